@@ -1,0 +1,1 @@
+"""The mathematics of Headwater. It knows no HTTP, SQL or job engine."""

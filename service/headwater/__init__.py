@@ -1,0 +1,1 @@
+"""Headwater: train it, serve it, look inside it."""

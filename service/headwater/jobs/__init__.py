@@ -1,0 +1,1 @@
+"""The job queue, as the API and the worker both see it."""

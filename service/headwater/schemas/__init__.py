@@ -1,0 +1,1 @@
+"""Requests and replies, shared by the API, the worker and the client."""

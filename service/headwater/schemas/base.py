@@ -1,0 +1,67 @@
+"""What all requests and replies have in common."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from headwater_models.notices import Notice
+
+NAME = r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,63}"
+
+ModelName = Annotated[
+    str,
+    Field(pattern=f"^{NAME}$", description="Up to 64 letters, digits, `.`, `-` and `_`."),
+]
+ModelRef = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=200,
+        description="`name` for a model's live version, or `name@3` for a given one.",
+    ),
+]
+DatasetId = Annotated[
+    str, Field(pattern=r"^[\w.-]{1,64}$", description="The `id` from `POST /v1/datasets`.")
+]
+
+
+def examples(*bodies: dict[str, Any]) -> ConfigDict:
+    """A model's config that shows these bodies in OpenAPI."""
+    return ConfigDict(json_schema_extra={"examples": list(bodies)})
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class Reply(BaseModel):
+    """Ignores unknown fields, so that a client can read a newer server."""
+
+    model_config = ConfigDict(frozen=True, from_attributes=True, use_attribute_docstrings=True)
+
+
+class Answered(Reply):
+    """A reply that says which model gave it."""
+
+    model: str
+    version: int
+    precision: str
+    revision: str | None = None
+    """The hub commit of a pretrained model."""
+    notices: list[Notice] = []
+
+
+class ErrorDetail(Reply):
+    code: str
+    """Stable, for programs."""
+    message: str
+    """The cause and the fix, for people."""
+    param: str | None = None
+    """The field at fault."""
+    type: str
+
+
+class ErrorReply(Reply):
+    error: ErrorDetail

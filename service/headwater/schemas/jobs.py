@@ -1,0 +1,41 @@
+"""Jobs, as callers see them."""
+
+from typing import Any, Literal
+
+from headwater.schemas.base import ErrorDetail, Reply
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+
+class Progress(Reply):
+    fraction: float
+    """From 0 to 1."""
+    epoch: float | None = None
+    step: int | None = None
+    loss: float | None = None
+    eta_seconds: float | None = None
+
+
+class Job(Reply):
+    id: str
+    kind: str
+    status: Status
+    progress: Progress | None = None
+    """Null until the job starts."""
+    result: dict[str, Any] | None = None
+    """For a training job, `{model, version, metrics}`."""
+    error: ErrorDetail | None = None
+    name: str | None = None
+    """The model that the job makes, if it makes one."""
+    attempts: int = 0
+    """How often a worker has taken the job up. More than 1 after a restart or a crash."""
+    created: float
+    """Seconds since 1970, like `started` and `finished`."""
+    started: float | None = None
+    finished: float | None = None
+
+
+class JobList(Reply):
+    object: Literal["list"] = "list"
+    data: list[Job]

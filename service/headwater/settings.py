@@ -1,0 +1,119 @@
+"""Every setting, read from `HEADWATER_*` variables and overridden by flags."""
+
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from headwater.errors import InvalidError, TooLargeError
+
+MIB = 2**20
+CGROUP = Path("/sys/fs/cgroup")
+
+Precision = Literal["auto", "fp32", "bf16", "int8"]
+Limit = Literal[
+    "max_body_bytes",
+    "max_upload_bytes",
+    "max_unpacked_bytes",
+    "max_reply_bytes",
+    "max_json_depth",
+    "max_inputs",
+    "max_characters",
+    "max_columns",
+    "max_terms",
+]
+CommaList = Annotated[
+    list[str],
+    NoDecode,
+    BeforeValidator(
+        lambda value: (
+            [part.strip() for part in value.split(",") if part.strip()]
+            if isinstance(value, str)
+            else value
+        )
+    ),
+]
+
+
+def usable_cores(cgroup: Path = CGROUP) -> int:
+    """The cores that this process may use: the lesser of its affinity and its cgroup quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, v1
+        if (cgroup / files[0]).exists():
+            quota, period = " ".join((cgroup / name).read_text() for name in files).split()
+            if quota not in ("max", "-1"):
+                return min(cores or 1, math.ceil(int(quota) / int(period)))
+    return cores or 1
+
+
+class Settings(BaseSettings):
+    """docs/configuration.md describes each field."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="HEADWATER_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    no_worker: bool = False
+    root_path: str = ""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    drain_seconds: PositiveInt = 30
+
+    data_dir: Path = Path("headwater-data")
+    database_url: SecretStr | None = None
+    store_url: str | None = None
+
+    api_key: SecretStr | None = None
+    inference_key: SecretStr | None = None
+    allow_unauthenticated: bool = False
+    allowed_hosts: CommaList = []
+    cors_origins: CommaList = []
+    import_allow: CommaList = [
+        "distilbert/*",
+        "FacebookAI/*",
+        "google-bert/*",
+        "HuggingFaceTB/*",
+        "openai-community/*",
+        "sentence-transformers/*",
+    ]
+
+    model: CommaList = []
+    offline: bool = False
+    precision: Precision = "auto"
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    threads: PositiveInt = Field(default_factory=usable_cores)
+    memory_budget_mb: PositiveInt = 4096
+    batch_tokens: PositiveInt = 1024
+
+    checkpoint_seconds: PositiveFloat = 60
+    worker_expiry_seconds: PositiveFloat = 30
+    max_attempts: PositiveInt = 5
+
+    max_body_bytes: PositiveInt = 16 * MIB
+    max_upload_bytes: PositiveInt = 4096 * MIB
+    max_unpacked_bytes: PositiveInt = 8192 * MIB
+    max_reply_bytes: PositiveInt = 128 * MIB
+    max_json_depth: PositiveInt = 32
+    max_inputs: PositiveInt = 8192
+    max_characters: PositiveInt = 2_000_000
+    max_columns: PositiveInt = 4096
+    max_terms: PositiveInt = 2048
+    max_queue: PositiveInt = 256
+    max_jobs: PositiveInt = 256
+
+    def enforce(self, limit: Limit, amount: float, *, param: str | None = None) -> None:
+        """Refuse an amount past a limit, naming the limit: 413 for bytes and 422 for counts."""
+        allowed: int = getattr(self, limit)
+        if amount > allowed:
+            error = TooLargeError if limit.endswith("_bytes") else InvalidError
+            subject = limit.removeprefix("max_").replace("_", " ").replace("json", "JSON")
+            raise error(
+                f"Past the limit on {subject}: {amount:,.0f} where {limit} is {allowed:,}. "
+                f"Ask for less, or raise HEADWATER_{limit.upper()} on the server.",
+                code=limit,
+                param=param,
+            )

@@ -1,0 +1,1 @@
+"""Language models: next token, scoring, sampling and training."""

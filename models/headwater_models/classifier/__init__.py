@@ -1,0 +1,1 @@
+"""Text classifiers: heads, recipes, evaluation and explanations."""

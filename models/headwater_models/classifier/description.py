@@ -1,0 +1,54 @@
+"""What a stored classifier's card says. Imports no torch."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from headwater_models.card import read_card, write_card
+
+ARCHITECTURE = "classifier"
+# Whatever quotes or fingerprints users' rows lives in this subfolder, which no download holds.
+PRIVATE = "private"
+PROBE = f"{PRIVATE}/probe.json"
+
+Task = Literal["single_label", "multi_label", "numeric"]
+Body = Literal["transformer", "mlp", "cnn"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class BaseVersion(Frozen):
+    """The pretrained model that training began from."""
+
+    name: str
+    version: int
+    source: str | None = None
+    """A hub id or a folder. Null for a model that lives in the store."""
+    revision: str | None = None
+
+
+class Description(Frozen):
+    task: Task
+    labels: tuple[str, ...]
+    """In the order of the head's outputs. Empty for a numeric target."""
+    pairs: bool = False
+    """Whether every input has a `text_pair`."""
+    body: Body = "transformer"
+    encoder: BaseVersion | None = None
+    """The frozen encoder under this head, or null when the folder holds its own."""
+    pooling: Literal["mean", "cls"] = "mean"
+    max_tokens: int | None = None
+    """The length of a window, special tokens included."""
+    abstain_below: float | None = None
+    label_threshold: float = 0.5
+    """The probability at which a multi-label model gives a label."""
+
+    def write(self, folder: Path) -> None:
+        write_card(folder, ARCHITECTURE, **self.model_dump(mode="json"))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Description":
+        return cls.model_validate(read_card(folder))

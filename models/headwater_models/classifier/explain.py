@@ -1,0 +1,76 @@
+"""Explanations by occlusion: what the answer loses when one word is left out.
+
+It needs only a model's outputs, so it serves every classifier at every precision.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from headwater_models.classifier.description import Task
+from headwater_models.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# Each word costs a pass over the whole text.
+MAX_WORDS = 1024
+
+
+@dataclass(frozen=True)
+class Contribution:
+    word: str
+    start: int
+    end: int
+    field: Literal["text", "text_pair"]
+    contribution: float
+    """The fall in the top label's log-odds, or in the value, when the word is left out."""
+
+
+def occlusions(text: str, text_pair: str | None = None) -> list[tuple[str, str | None]]:
+    """The input once for each word, without that word."""
+    words = len(text.split()) + len((text_pair or "").split())
+    if words > MAX_WORDS:
+        raise InputError(
+            f"An explanation covers at most {MAX_WORDS:,} words, and this input has {words:,}. "
+            "Explain a shorter passage.",
+            code="too_many_words",
+            param="inputs",
+        )
+    return [
+        *((_without(text, word), text_pair) for word in _words(text)),
+        *((text, _without(text_pair or "", word)) for word in _words(text_pair)),
+    ]
+
+
+def contributions(
+    text: str, text_pair: str | None, task: Task, whole: "Tensor", occluded: "Tensor"
+) -> list[Contribution]:
+    """`whole` (outputs,) is the input's logits; `occluded` has a row for each occlusion."""
+    top = int(whole.argmax())
+
+    def score(logits: "Tensor") -> "Tensor":
+        if task != "single_label" or len(whole) == 1:
+            return logits[..., top]
+        others = [label for label in range(len(whole)) if label != top]
+        return logits[..., top] - logits[..., others].logsumexp(-1)
+
+    falls = (score(whole.double()) - score(occluded.double().reshape(-1, len(whole)))).tolist()
+    places: list[tuple[Literal["text", "text_pair"], re.Match[str]]] = [
+        *(("text", word) for word in _words(text)),
+        *(("text_pair", word) for word in _words(text_pair)),
+    ]
+    return [
+        Contribution(word.group(), word.start(), word.end(), field, fall)
+        for (field, word), fall in zip(places, falls, strict=True)
+    ]
+
+
+def _words(text: str | None) -> list[re.Match[str]]:
+    return list(re.finditer(r"\S+", text or ""))
+
+
+def _without(text: str, word: re.Match[str]) -> str:
+    """One neighbouring gap goes with the word: a byte-level tokenizer would see a doubled one."""
+    before, after = text[: word.start()], text[word.end() :]
+    return before.rstrip() + after if before.strip() else before + after.lstrip()

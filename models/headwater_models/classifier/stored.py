@@ -1,0 +1,36 @@
+"""A classifier trained here, as it is loaded for serving."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor
+
+from headwater_models.classifier.description import Description
+from headwater_models.classifier.head import Head
+from headwater_models.classifier.static import Pair, StaticEncoder
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A head and its description. Whoever loads it supplies a transformer's vectors."""
+
+    description: Description
+    head: Head
+    static: StaticEncoder | None = None
+
+    @property
+    def bytes(self) -> int:
+        weights = self.static.parameters() if self.static else ()
+        return self.head.bytes + sum(weight.nbytes for weight in weights)
+
+    def static_outputs(self, texts: Sequence[Pair]) -> Tensor:
+        """A baseline's logits or values, (texts, outputs)."""
+        assert self.static is not None
+        return self.head(self.static.vectors(self.static.tokenize(texts)))
+
+
+def load(folder: Path) -> Classifier:
+    description = Description.read(folder)
+    static = None if description.body == "transformer" else StaticEncoder.read(folder)
+    return Classifier(description, Head.read(folder), static)

@@ -1,0 +1,82 @@
+"""A run's whole state, in safetensors and JSON.
+
+The batch order, the learning rates and every random stream follow from the plan and the step,
+so those two stand for the schedule and the random state.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.optim import Optimizer
+
+from headwater_models.training.plan import CurvePoint, Plan
+from headwater_models.training.task import Task
+
+FORMAT = 1
+
+
+@dataclass
+class Progress:
+    """What the loop carries from step to step, besides the weights and the optimizer."""
+
+    step: int = 0
+    first_loss: float | None = None
+    recent_losses: list[float] = field(default_factory=list)
+    curve: list[CurvePoint] = field(default_factory=list)
+    best_step: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def _identity(task: Task, plan: Plan) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "seed": plan.seed,
+        "batch_size": plan.batch_size,
+        "steps": plan.steps(len(task.lengths)),
+        "examples": len(task.lengths),
+        "shapes": {name: list(tensor.shape) for name, tensor in task.learned().items()},
+    }
+
+
+def write_checkpoint(
+    task: Task, optimizer: Optimizer, plan: Plan, progress: Progress, folder: Path
+) -> None:
+    moments = {
+        f"{index}.{name}": tensor.contiguous()
+        for index, state in optimizer.state_dict()["state"].items()
+        for name, tensor in state.items()
+    }
+    save_file(moments, folder / "optimizer.safetensors")
+    save_file(task.snapshot(), folder / "weights.safetensors")
+    save_file(progress.best_weights, folder / "best.safetensors")
+    state = {
+        "run": _identity(task, plan),
+        "step": progress.step,
+        "first_loss": progress.first_loss,
+        "recent_losses": progress.recent_losses,
+        "curve": [asdict(point) for point in progress.curve],
+        "best_step": progress.best_step,
+    }
+    (folder / "state.json").write_text(json.dumps(state), encoding="utf-8")
+
+
+def resume(folder: Path | None, task: Task, optimizer: Optimizer, plan: Plan) -> Progress:
+    """Put a checkpoint back. With none, or one of another run, training starts afresh."""
+    if folder is None:
+        return Progress()
+    state = json.loads((folder / "state.json").read_bytes())
+    if state.pop("run") != _identity(task, plan):
+        return Progress()
+    task.restore(load_file(folder / "weights.safetensors"))
+    moments: dict[int, dict[str, Tensor]] = {}
+    for key, tensor in load_file(folder / "optimizer.safetensors").items():
+        index, name = key.split(".")
+        moments.setdefault(int(index), {})[name] = tensor.clone()  # loaded tensors map the file
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+    best = {name: t.clone() for name, t in load_file(folder / "best.safetensors").items()}
+    curve = [CurvePoint(**point) for point in state.pop("curve")]
+    return Progress(**state, curve=curve, best_weights=best)

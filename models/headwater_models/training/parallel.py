@@ -1,0 +1,91 @@
+"""Runs the loop in several processes under torchrun, and supervises them as one piece of work.
+
+The ranks and their launcher talk through a private folder (see `relay`). The ranks also share the
+read end of a pipe that only the launcher writes to: when it closes, for whatever reason, they exit.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from pydantic import TypeAdapter
+from safetensors.torch import load_file
+from torch import Tensor
+
+from headwater_models.errors import InputError, TrainingError
+from headwater_models.supervision import Supervisor
+from headwater_models.training import relay
+from headwater_models.training.hardware import choose_device
+from headwater_models.training.plan import History, Plan
+from headwater_models.training.recipe import write_recipe
+from headwater_models.training.task import Task
+
+POLL_SECONDS = 0.1
+
+
+def run_in_processes(
+    recipe: Callable[[], Task], plan: Plan, supervisor: Supervisor, name: str
+) -> tuple[dict[str, Tensor], History]:
+    """The best weights and the history of a data-parallel run."""
+    if choose_device(plan.device).type == "cuda" and plan.processes > torch.cuda.device_count():
+        raise InputError(
+            f"Each process needs a GPU of its own, and the worker has {torch.cuda.device_count()}. "
+            "Ask for no more processes than that.",
+            param="processes",
+        )
+    with tempfile.TemporaryDirectory(prefix="headwater-ranks-") as temporary:
+        folder = Path(temporary)
+        write_recipe(recipe, folder)
+        (folder / relay.PLAN).write_bytes(TypeAdapter(Plan).dump_json(plan))
+        if checkpoint := supervisor.load(name):
+            shutil.copytree(checkpoint, folder / relay.RESUME)
+        # Leaving this block, as on a cancel, closes the pipe and waits for torchrun to end.
+        with _torchrun(folder, plan.processes) as torchrun:
+            while not _ended(torchrun):
+                relay.forward(folder, supervisor, name)
+        if not (folder / relay.HISTORY).exists():
+            raise relay.failure(folder) or TrainingError(
+                "A training process stopped without a word, which most often means that the "
+                "machine ran out of memory: each process holds the whole model. Try fewer "
+                "processes. The worker's log has the details.",
+                code="process_failed",
+            )
+        history = TypeAdapter(History).validate_json((folder / relay.HISTORY).read_bytes())
+        return {k: t.clone() for k, t in load_file(folder / relay.WEIGHTS).items()}, history
+
+
+def _torchrun(folder: Path, processes: int) -> subprocess.Popen[bytes]:
+    # torch's TCP store listens on every interface whatever address it is given, so both
+    # rendezvous go through files. Only the collectives open sockets, on loopback.
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    environment = os.environ | {
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+        "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // processes)),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    command = [
+        *(sys.executable, "-m", "torch.distributed.run"),
+        *("--nnodes=1", f"--nproc-per-node={processes}", "--max-restarts=0"),
+        *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"),
+        *(f"--rdzv-endpoint={folder / 'rendezvous'}", f"--log-dir={folder / 'logs'}"),
+        *("--module", "headwater_models.training.rank", str(folder)),
+    ]
+    # A session of its own, so that Ctrl-C leaves the ranks time to write a checkpoint.
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, env=environment, cwd=folder, start_new_session=True
+    )
+
+
+def _ended(process: subprocess.Popen[bytes]) -> bool:
+    try:
+        process.wait(POLL_SECONDS)
+    except subprocess.TimeoutExpired:
+        return False
+    return True

@@ -1,0 +1,73 @@
+"""What a training run is to do, and what it did. Imports no torch: requests use these too."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+Processes = Annotated[
+    int,
+    Field(
+        ge=1,
+        le=16,
+        description="Data-parallel processes on the worker's machine: one for each GPU, "
+        "or sharing its cores.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How long and how to train. The learning rates belong to the task's groups."""
+
+    epochs: float
+    batch_size: int = 32
+    seed: int = 0
+    warmup: float = 0.1  # the share of steps over which rates rise; they then fall linearly to 0
+    weight_decay: float = 0.01  # on matrices only
+    beta2: float = 0.999
+    clip: float = 1.0  # the largest gradient norm
+    evaluations: int = 8  # on the dev split, evenly spaced; the last is at the last step
+    patience: int | None = 3  # stop after so many evaluations without a new best
+    evaluate_first: bool = False  # lets the untrained weights win
+    # A batch is computed in parts, each with its own random stream, and processes share out the
+    # parts. So up to `parts` processes draw the very dropout masks that one process does.
+    parts: int = 2
+    part_tokens: int = 4096  # a batch gets more parts until each is about this small
+    processes: int = 1
+    device: str = "auto"
+    bf16: bool = True  # autocast, where the hardware has bf16
+
+    def steps_per_epoch(self, examples: int) -> int:
+        return math.ceil(examples / self.batch_size)
+
+    def steps(self, examples: int) -> int:
+        return max(1, round(self.epochs * self.steps_per_epoch(examples)))
+
+    def rate_factor(self, step: int, steps: int) -> float:
+        """What multiplies each group's rate at `step`, counted from 0."""
+        rising = int(self.warmup * steps)
+        return (step + 1) / (rising + 1) if step < rising else (steps - step) / (steps - rising)
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """One point of a learning curve. `train_loss` is the mean since the point before."""
+
+    step: int
+    epoch: float
+    train_loss: float | None
+    dev_loss: float | None = None
+    dev_score: float | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """How a run went. The weights that were kept are those of `best_step`."""
+
+    curve: list[CurvePoint]
+    best_step: int
+    steps: int
+    stopped_early: bool
+    precision: str

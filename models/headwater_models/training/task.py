@@ -1,0 +1,66 @@
+"""What the loop needs from a model and its data."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Group:
+    """Parameters that share a peak learning rate. Frozen ones are passed over."""
+
+    parameters: Iterable[nn.Parameter]
+    rate: float
+
+
+@dataclass(frozen=True)
+class DevResult:
+    """The best weights have the highest `score`, and among equals the lowest `loss`."""
+
+    loss: float
+    score: float | None = None
+
+
+class Task(nn.Module):
+    """A model together with its training examples, which the loop names by row number.
+
+    Hold the model as a submodule and the examples as plain attributes: the loop moves only the
+    former to the device. Draw random numbers from torch's default generators, which it seeds.
+    """
+
+    lengths: Sequence[int]  # tokens in each training example
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def groups(self) -> list[Group]:
+        raise NotImplementedError
+
+    def forward(self, rows: list[int]) -> Tensor:
+        """The loss of these examples, summed."""
+        raise NotImplementedError
+
+    def weight(self, rows: list[int]) -> float:
+        """What a whole batch's summed loss is divided by."""
+        return len(rows)
+
+    def evaluate(self) -> DevResult | None:
+        """The result on the dev split, if there is one. Called in eval mode, without gradients."""
+        return None
+
+    def learned(self) -> dict[str, Tensor]:
+        """The tensors that training changes, not copied. A tied weight is named once."""
+        stored = self.state_dict().keys()
+        return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad} | {
+            name: buffer for name, buffer in self.named_buffers() if name in stored
+        }
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: t.to("cpu", copy=True).contiguous() for name, t in self.learned().items()}
+
+    def restore(self, snapshot: dict[str, Tensor]) -> None:
+        for name, tensor in self.learned().items():
+            tensor.copy_(snapshot[name])

@@ -1,0 +1,57 @@
+"""The way into the training loop."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+
+from headwater_models.errors import TrainingError
+from headwater_models.supervision import Supervisor
+from headwater_models.training.hardware import choose_device, is_out_of_memory
+from headwater_models.training.loop import run
+from headwater_models.training.parallel import run_in_processes
+from headwater_models.training.plan import History, Plan
+from headwater_models.training.task import Task
+
+T = TypeVar("T", bound=Task)
+
+
+def train(
+    recipe: Callable[[], T], plan: Plan, supervisor: Supervisor, *, name: str = "training"
+) -> tuple[T, History]:
+    """Build a task and train it. It comes back with its best weights, in eval mode, on the device.
+
+    `name` is that of the run's checkpoint. With several processes each builds the task anew, so
+    `recipe` must then be one that `write_recipe` can store.
+    """
+    device = choose_device(plan.device)
+    with memory_advice():
+        if plan.processes == 1:
+            task = build(recipe, plan).to(device)
+            history = run(task, plan, supervisor, name)
+            return task.eval(), history
+        weights, history = run_in_processes(recipe, plan, supervisor, name)
+        task = build(recipe, plan)
+        task.restore(weights)
+        return task.to(device).eval(), history
+
+
+def build(recipe: Callable[[], T], plan: Plan) -> T:
+    torch.manual_seed(plan.seed)
+    return recipe()
+
+
+@contextmanager
+def memory_advice() -> Iterator[None]:
+    """Turn a failed allocation into an error that says what to change."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise TrainingError(
+            "Training ran out of memory. Try a smaller batch_size, shorter texts or a smaller "
+            "model, or give the worker more memory.",
+            code="out_of_memory",
+        ) from error

@@ -1,0 +1,120 @@
+"""Data sets: how a file is read, and what is known of it afterwards."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from headwater.schemas.base import DatasetId, Reply, Request
+from headwater_models.notices import Notice
+
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "text"]
+ColumnType = Literal["number", "integer", "boolean", "text"]
+ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
+Rows = Annotated[
+    list[dict[str, JsonValue]],
+    Field(min_length=1, max_length=1_000_000, description="One object a row."),
+]
+Cell = bool | int | float | str | None
+
+
+class TableSource(Request):
+    """A request that takes a stored data set or inline rows."""
+
+    dataset: DatasetId | None = None
+    rows: Rows | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.dataset is None) == (self.rows is None):
+            raise ValueError("Give either `dataset` (an upload's id) or `rows`, and not both.")
+        return self
+
+
+class ReadOptions(Request):
+    """Each option settles something that is otherwise inferred from the file."""
+
+    name: str | None = Field(None, max_length=255)
+    """A label for lists. By default, the name of a multipart file."""
+    format: Format | None = None
+    """`text` reads each line as a row of one column, `text`."""
+    encoding: str = Field("utf-8", max_length=40)
+    """Such as `windows-1252`, `latin-1`, `utf-16` or `shift_jis`."""
+    separator: Literal["comma", "semicolon", "tab", "pipe", "space", "none"] | None = None
+    """`none` is for a table of one column."""
+    quotes: bool = True
+    """False if `"` is an ordinary character, not a wrapper around a cell."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark. The other one groups thousands."""
+    header_row: int | None = Field(None, ge=0, le=1000)
+    """The row that holds the column names, counted from 1; 0 if there is none."""
+    skip_last: int = Field(0, ge=0, le=1_000_000)
+    """Rows to leave out at the end, such as totals or footnotes."""
+    sheet: str | None = Field(None, max_length=255)
+    """The name of a workbook's sheet."""
+    missing: list[Annotated[str, Field(max_length=255)]] = Field([], max_length=100)
+    """Cells that mean "missing" in every column, such as `NA` or `-999`. Repeat for several."""
+    as_text: list[ColumnName] = Field([], max_length=4096)
+    """Columns to keep as text, whatever they look like."""
+    as_number: list[ColumnName] = Field([], max_length=4096)
+    """Columns to read as numbers. Their other cells become missing."""
+
+
+class Column(Reply):
+    name: str
+    type: ColumnType
+    missing: int = 0
+    """Cells with no value, the stray ones included."""
+    stray: int = 0
+    """Cells of a number column that hold something else."""
+
+
+class Dataset(Reply):
+    id: str
+    name: str | None = None
+    created: datetime
+    sha256: str
+    """Of the stored table. Models record it."""
+    format: Format
+    """What the file was read as."""
+    rows: int
+    columns: list[Column]
+    notices: list[Notice] = []
+    provenance: dict[str, Any] | None = None
+    """For a job's result: the model, revision and options that made it."""
+
+
+class DatasetList(Reply):
+    data: list[Dataset]
+
+
+class Level(Reply):
+    value: str
+    count: int
+
+
+class ColumnSummary(Column):
+    """Numbers have the mean to the maximum; columns of few values or of text have `levels`."""
+
+    distinct: int
+    mean: float | None = None
+    sd: float | None = None
+    min: float | None = None
+    q1: float | None = None
+    median: float | None = None
+    q3: float | None = None
+    max: float | None = None
+    levels: list[Level] | None = None
+    """The ten most frequent values."""
+
+
+class DatasetDetail(Dataset):
+    columns: list[ColumnSummary]  # type: ignore[assignment]
+    head: list[dict[str, Cell]]
+    """The first rows."""
+
+
+class RowPage(Reply):
+    offset: int
+    total: int
+    rows: list[dict[str, Cell]]

@@ -1,0 +1,1 @@
+"""One reader for every route: files and inline rows become typed tables."""

@@ -1,0 +1,205 @@
+"""From any format's batches of cells to one typed table, in bounded memory."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from headwater.errors import InvalidError
+from headwater.schemas.datasets import Format, ReadOptions
+from headwater.settings import MIB, Settings
+from headwater.tables.column_types import Plan, plan_columns, stray_notice
+from headwater.tables.table import (
+    MISSING_MARKS,
+    StoredColumn,
+    Table,
+    quoted,
+    trimmed,
+    unknown_column,
+)
+from headwater.tables.tally import Tally
+from headwater_models.notices import Notice
+
+HELD_BYTES = 128 * MIB
+LONGEST_NAME = 1000
+TOTAL_ROW = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|mean|average|合计|合計|итого):?$"
+
+
+def key(position: int) -> str:
+    return f"c{position}"
+
+
+@dataclass
+class Sheet:
+    """What a format's reader gives. A batch's columns are named by `key`, and hold String,
+    Float64, Int64 or Boolean. `header` and `notices` are complete once `batches` is spent."""
+
+    format: Format
+    header: list[str] = field(default_factory=list)
+    batches: Iterable[pl.DataFrame] = ()
+    notices: list[Notice] = field(default_factory=list)
+    semicolons: bool = False
+
+
+class Spool:
+    """Batches in order: the first in memory, and the rest in a folder."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self.parts: list[pl.LazyFrame] = []
+        self.rows = 0
+        self.size = 0.0
+
+    def add(self, batch: pl.DataFrame) -> None:
+        self.rows += batch.height
+        self.size += batch.estimated_size() + 16 * batch.height * batch.width  # string views
+        if self.folder is None or self.size < HELD_BYTES:
+            self.parts.append(batch.lazy())
+        else:
+            path = self.folder / f"part-{len(self.parts)}.parquet"
+            batch.write_parquet(path, compression="lz4", statistics=False)
+            self.parts.append(pl.scan_parquet(path, glob=False))
+
+
+def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Path | None) -> Table:
+    """The table's cells are converted when they are read, from files in `folder`."""
+    localized = sheet.format in ("csv", "tsv")
+    tallies: dict[str, Tally] = defaultdict(lambda: Tally(localized))
+    spool = Spool(folder)
+    last = pl.DataFrame()
+    for batch in without_last(sheet.batches, options.skip_last):
+        if batch.height:
+            last = _blank_out(batch, options.missing)
+            spool.add(last)
+            settings.enforce("max_unpacked_bytes", spool.size)
+            for cells in last.iter_columns():
+                tallies[cells.name].add(cells)
+    names, notices = _name_columns(sheet.header, tallies)
+    if not spool.rows or not names:
+        found = f" below the header {quoted(names.values())}" if names else ""
+        raise InvalidError(
+            f"There are no rows of data{found}. A table needs column names and at least one row.",
+            code="empty_table",
+        )
+    for param, asked in (("as_text", options.as_text), ("as_number", options.as_number)):
+        for name in set(asked) - set(names.values()):
+            raise unknown_column(name, list(names.values()), param)
+    by_name = {name: tallies[key] for key, name in names.items()}
+    plans = dict(zip(names, plan_columns(by_name, options, sheet.semicolons), strict=True))
+    cells = pl.concat(_convert(part, plans) for part in spool.parts)
+    columns = [_describe(key, names[key], plan, cells, spool.rows) for key, plan in plans.items()]
+    notices += _total_row(last, plans)
+    return Table(cells, columns, spool.rows, sheet.format, sheet.notices + notices)
+
+
+def without_last(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    held: deque[pl.DataFrame] = deque()
+    height = 0
+    for batch in batches:
+        held.append(batch)
+        height += batch.height
+        while held and height - held[0].height >= rows:
+            height -= held[0].height
+            yield held.popleft()
+    if held:
+        yield held[0].head(max(0, height - rows))
+
+
+def _blank_out(batch: pl.DataFrame, missing: list[str]) -> pl.DataFrame:
+    """Empty the cells that the caller declared missing."""
+    if not missing:
+        return batch
+    numbers = pl.Series(missing).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    return batch.with_columns(
+        pl.when(
+            ~pl.col(name).cast(pl.String).str.strip_chars().is_in(missing)
+            & ~pl.col(name).cast(pl.Float64, strict=False).is_in(numbers).fill_null(False)
+        ).then(name)
+        for name, dtype in batch.schema.items()
+        if dtype != pl.Boolean
+    )
+
+
+def _name_columns(
+    header: list[str], tallies: dict[str, Tally]
+) -> tuple[dict[str, str], list[Notice]]:
+    """Names by key. A column with neither a name nor a value is left out."""
+    header = [name.strip()[:LONGEST_NAME] for name in header]
+    taken = set(header)
+    names: dict[str, str] = {}
+    seen: set[str] = set()
+    given = []
+    for position, name in enumerate(header):
+        if not name and not tallies[key(position)].filled:
+            continue
+        if not name or name in seen:
+            name = unused_name(name or f"column_{position + 1}", taken)
+            taken.add(name)
+            given.append(name)
+        seen.add(name)
+        names[key(position)] = name
+    if not given:
+        return names, []
+    message = (
+        f"Columns with no name, or with a repeated one, are now called {quoted(given)}. "
+        "If the names are in another row, upload with `header_row`."
+    )
+    return names, [Notice("columns_named", message)]
+
+
+def unused_name(name: str, taken: set[str]) -> str:
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
+
+
+def _convert(part: pl.LazyFrame, plans: dict[str, Plan]) -> pl.LazyFrame:
+    schema = part.collect_schema()
+    part = part.with_columns(pl.lit(None, pl.String).alias(k) for k in plans if k not in schema)
+    columns = []
+    for name, plan in plans.items():
+        columns.append(plan.convert(pl.col(name), schema.get(name, pl.String())).alias(name))
+        if plan.spelled:
+            columns.append(pl.col(name).cast(pl.String).alias(f"{name}_spelling"))
+    return part.select(columns)
+
+
+def _describe(key: str, name: str, plan: Plan, cells: pl.LazyFrame, rows: int) -> StoredColumn:
+    column = StoredColumn(
+        name=name,
+        type=plan.type,
+        missing=rows - plan.tally.filled + plan.missing,
+        stray=plan.stray,
+        key=key,
+        spelled=plan.spelled,
+        notices=list(plan.notices),
+    )
+    if not plan.stray:
+        return column
+    examples = (
+        cells.select(value=column.value, cell=trimmed(column.text))
+        .with_row_index("row", offset=1)
+        .filter(pl.col("value").is_null(), ~pl.col("cell").str.to_lowercase().is_in(MISSING_MARKS))
+        .select("row", "cell")
+        .head(3)
+        .collect()
+    )
+    stray = stray_notice(name, plan.stray, examples.rows())
+    return column.model_copy(update={"notices": [stray, *plan.notices]})
+
+
+def _total_row(last: pl.DataFrame, plans: dict[str, Plan]) -> list[Notice]:
+    cells = (cell for cell in last.row(-1) if cell is not None)
+    label = str(next(cells, "")).strip()
+    has_numbers = any(plan.type in ("number", "integer") for plan in plans.values())
+    if not (has_numbers and pl.Series([label]).str.contains(TOTAL_ROW).item()):
+        return []
+    message = (
+        f"The last row begins with {quoted([label])} and was read as data. "
+        "If it sums up the others, upload with `skip_last=1`."
+    )
+    return [Notice("total_row", message)]

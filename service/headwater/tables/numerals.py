@@ -1,0 +1,72 @@
+"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `−3`, `(3)`, `$3`, `3 kg`."""
+
+from typing import Literal
+
+import polars as pl
+
+Mark = Literal["point", "comma"]
+
+_CURRENCY = r"\p{Sc}"
+_UNIT = rf"^-?(?:US|[RAC])?({_CURRENCY})|[0-9](?: ?({_CURRENCY}|%|°[CF]?)| (\p{{L}}[\p{{L}}/23]{{0,5}}))$"
+
+
+def _grammar(decimal: str, group: str) -> str:
+    whole = "|".join(
+        [
+            "[0-9]+",
+            rf"[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+",
+            r"[1-9][0-9]{0,2}(?:[ '’][0-9]{3})+",
+            rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}",  # lakhs and crores
+        ]
+    )
+    return rf"^[+-]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+
+
+_GRAMMAR: dict[Mark, str] = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
+
+
+def finite(numbers: pl.Expr) -> pl.Expr:
+    return pl.when(numbers.is_finite()).then(numbers)
+
+
+def plain(cells: pl.Expr) -> pl.Expr:
+    """Numbers as programs write them, correctly rounded; null for anything else."""
+    return finite(cells.cast(pl.Float64, strict=False))
+
+
+def tidy(cells: pl.Expr) -> pl.Expr:
+    """ASCII digits and spaces, and a leading hyphen for each way of writing a minus."""
+    return (
+        cells.str.replace("[0-9][²³¹⁰-⁹]", "^")  # or NFKC would turn 10² into 102
+        .str.normalize("NFKC")
+        .str.replace("^[−–]", "-")
+        .str.replace(r"^\((.*[0-9].*)\)$", "-${1}")
+        .str.replace("^(.*[0-9])-$", "-${1}")
+    )
+
+
+def unit(tidied: pl.Expr) -> pl.Expr:
+    groups = tidied.str.extract_groups(_UNIT).struct
+    return pl.coalesce(groups.field("1"), groups.field("2"), groups.field("3"))
+
+
+def without_unit(tidied: pl.Expr) -> pl.Expr:
+    return tidied.str.replace(rf"^(-?)(?:US|[RAC])?{_CURRENCY} ?", "${1}").str.replace(
+        rf"([0-9])(?: ?(?:{_CURRENCY}|%|°[CF]?)| \p{{L}}[\p{{L}}/23]{{0,5}})$", "${1}"
+    )
+
+
+def written(tidied: pl.Expr, mark: Mark) -> pl.Expr:
+    """The numbers that the cells spell with this decimal mark; null for anything else."""
+    digits = tidied.str.replace_all("[, '’]" if mark == "point" else "[. '’]", "")
+    if mark == "comma":
+        digits = digits.str.replace(",", ".", literal=True)
+    return pl.when(tidied.str.contains(_GRAMMAR[mark])).then(plain(digits))
+
+
+def is_numeral(cell: str) -> bool:
+    """A quick look at one cell, for telling names from data."""
+    cell = cell.strip()
+    return any(c.isdigit() for c in cell[:4]) and not cell.strip(
+        "0123456789+-−.,eE%$€£() '\xa0\u202f"
+    )

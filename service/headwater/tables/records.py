@@ -1,0 +1,132 @@
+"""Rows given as objects: JSON, JSON Lines and a request's inline `rows`."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TextIO
+
+import polars as pl
+
+from headwater.errors import InvalidError
+from headwater.schemas.datasets import Format
+from headwater.settings import MIB, Settings
+from headwater.tables.assembly import Sheet, key
+from headwater_models.notices import Notice
+
+BATCH_CELLS = 500_000
+BATCH_ROWS = 50_000
+LIST_SEPARATOR = "|"
+LISTS_JOINED = Notice("lists_joined", "The items of each list were joined by `|`.")
+
+# Numbers stay as they were written, until the column's type is known.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_NESTED = {dict, list}
+_BETWEEN = re.compile(r"[\s,]*")
+_WRAPPER = re.compile(r'\s*\{\s*"(?:data|rows|records|items|results)"\s*:\s*\[(?=\s*\{)')
+
+
+def read_records(records: Iterable[Any], format: Format, settings: Settings) -> Sheet:
+    sheet = Sheet(format)
+    sheet.batches = _batches(records, sheet, settings)
+    return sheet
+
+
+def _batches(records: Iterable[Any], sheet: Sheet, settings: Settings) -> Iterator[pl.DataFrame]:
+    positions: dict[str, int] = {}
+    rows: list[dict[str, Any]] = []
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise InvalidError(
+                f'Row {number:,} is not an object. Write each row as {{"column": value, ...}}, '
+                "or upload with `format=text` if this is not a table.",
+                code="invalid_json",
+            )
+        if not _NESTED.isdisjoint(map(type, record.values())):
+            record = dict(_flatten(record, "", 1, sheet, settings))
+        if not record.keys() <= positions.keys():
+            for name in record:
+                positions.setdefault(name, len(positions))
+            settings.enforce("max_columns", len(positions))
+        rows.append(record)
+        if len(rows) >= BATCH_ROWS or len(rows) * len(positions) >= BATCH_CELLS:
+            yield _frame(rows, positions)
+            rows = []
+    sheet.header = list(positions)
+    yield _frame(rows, positions)
+
+
+def _flatten(
+    record: Mapping[str, Any], prefix: str, depth: int, sheet: Sheet, settings: Settings
+) -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if isinstance(value, dict):
+            settings.enforce("max_json_depth", depth + 1)
+            yield from _flatten(value, f"{prefix}{name}.", depth + 1, sheet, settings)
+        elif isinstance(value, list):
+            settings.enforce("max_json_depth", depth + _depth(value))
+            if LISTS_JOINED not in sheet.notices:
+                sheet.notices.append(LISTS_JOINED)
+            yield prefix + name, LIST_SEPARATOR.join(_spell(item) or "" for item in value)
+        else:
+            yield prefix + name, value
+
+
+def _depth(value: Any) -> int:
+    level, depth = [value], 0
+    while level := [item for item in level if type(item) in _NESTED]:
+        depth += 1
+        level = [v for item in level for v in (item.values() if type(item) is dict else item)]
+    return depth
+
+
+def _spell(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return value
+    return repr(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False)
+
+
+def _frame(rows: list[dict[str, Any]], positions: dict[str, int]) -> pl.DataFrame:
+    columns = {key(at): [_spell(row.get(name)) for row in rows] for name, at in positions.items()}
+    # With no column yet, rows that are all `{}` would not be counted.
+    columns = columns or {key(0): [None] * len(rows)}
+    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+
+
+def json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
+    """The items of an array, or a run of values, decoded one at a time from a moving window."""
+    window, at, line = file.read(MIB), 0, 1
+    wrapped = _WRAPPER.match(window)
+    opening = wrapped or re.match(r"\s*\[", window)
+    if opening:
+        at = opening.end()
+    while True:
+        at = _BETWEEN.match(window, at).end()  # type: ignore[union-attr]  # it matches nothing too
+        if opening and window.startswith("]", at):
+            if not wrapped and (window[at + 1 :] + file.read(MIB)).strip():
+                raise _invalid("more follows the array", line + window.count("\n", 0, at))
+            return
+        try:
+            value, at = _DECODER.raw_decode(window, at)
+        except RecursionError:
+            settings.enforce("max_json_depth", settings.max_json_depth + 1)
+        except json.JSONDecodeError as error:
+            # A value that the window cut short fails on the window's last line.
+            cut_short = not window[error.pos :].strip() or window.find("\n", error.pos) < 0
+            more = file.read(max(MIB, len(window) - at)) if cut_short else ""
+            if not more:
+                if at == len(window) and not opening:
+                    return
+                raise _invalid(error.msg, line + error.lineno - 1) from None
+            settings.enforce("max_body_bytes", len(window) - at)
+            line += window.count("\n", 0, at)
+            window, at = window[at:] + more, 0
+        else:
+            yield value
+
+
+def _invalid(cause: str, line: int) -> InvalidError:
+    return InvalidError(
+        f"Line {line:,} is not valid JSON ({cause}). Correct it, or upload with `format=csv` or "
+        "`format=text` if the file is not JSON.",
+        code="invalid_json",
+    )

@@ -1,0 +1,170 @@
+"""Where tables come from and go: stored data sets, inline rows and jobs' results."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, Protocol
+
+import polars as pl
+from pydantic import BaseModel
+
+from headwater.errors import InvalidError
+from headwater.schemas.datasets import ColumnType, Dataset, Format, ReadOptions, TableSource
+from headwater.settings import Settings
+from headwater.tables import numerals
+from headwater.tables.assembly import Spool, assemble, key, unused_name
+from headwater.tables.records import read_records
+from headwater.tables.table import LINE_ENDS, StoredColumn, Table
+from headwater_models.notices import Notice
+
+ROW_GROUP_CELLS = 2_000_000
+
+
+class Description(BaseModel):
+    """Kept beside the Parquet file. Every later release must be able to read it."""
+
+    version: Literal[1] = 1
+    format: Format
+    rows: int
+    columns: list[StoredColumn]
+    notices: list[Notice]
+    provenance: dict[str, Any] | None = None
+
+
+class Stored(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def created(self) -> datetime: ...
+    @property
+    def sha256(self) -> str: ...
+    @property
+    def description(self) -> Mapping[str, Any]: ...
+
+
+class Store(Protocol):
+    """What this package needs of `storage.datasets`, which lies above it."""
+
+    def add(
+        self, parquet: Path, description: dict[str, Any], *, name: str | None, id: str | None
+    ) -> Stored: ...
+    def get(self, id: str, /) -> Stored: ...
+    def path(self, id: str, /) -> Path: ...
+
+
+def open_table(source: TableSource, store: Store, settings: Settings) -> Table:
+    if source.dataset is not None:
+        return open_dataset(store, source.dataset)
+    return inline_table(source.rows or [], settings)
+
+
+def open_dataset(store: Store, id: str) -> Table:
+    stored = store.get(id)
+    about = Description.model_validate(stored.description)
+    cells = pl.scan_parquet(store.path(id), glob=False)
+    return Table(cells, about.columns, about.rows, about.format, about.notices, stored.sha256)
+
+
+def inline_table(rows: Sequence[Mapping[str, Any]], settings: Settings) -> Table:
+    try:
+        table = assemble(read_records(rows, "json", settings), ReadOptions(), settings, None)
+    except InvalidError as error:
+        raise InvalidError(error.message, code=error.code, param="rows") from None
+    return replace(table, cells=table.cells.collect().lazy())
+
+
+def describe(stored: Stored) -> Dataset:
+    about = Description.model_validate(stored.description)
+    return Dataset.model_validate(
+        about.model_dump()
+        | {"id": stored.id, "name": stored.name, "created": stored.created, "sha256": stored.sha256}
+        | {"notices": about.notices + [n for column in about.columns for n in column.notices]}
+    )
+
+
+def store_table(
+    store: Store,
+    table: Table,
+    folder: Path,
+    *,
+    name: str | None = None,
+    id: str | None = None,
+    provenance: dict[str, Any] | None = None,
+) -> Dataset:
+    """Write the table through `folder`, a batch at a time."""
+    path = folder / "table.parquet"
+    table.cells.sink_parquet(
+        path,
+        compression="lz4",
+        statistics=False,
+        row_group_size=min(100_000, max(1000, ROW_GROUP_CELLS // len(table.columns))),
+        metadata={"names": json.dumps(table.names)},  # so that the file's hash covers them
+    )
+    about = Description(
+        format=table.format,
+        rows=table.rows,
+        columns=table.columns,
+        notices=table.file_notices,
+        provenance=provenance,
+    )
+    return describe(store.add(path, about.model_dump(mode="json"), name=name, id=id))
+
+
+def store_frame(
+    store: Store,
+    frames: pl.DataFrame | Iterable[pl.DataFrame],
+    *,
+    beside: Table | None = None,
+    name: str | None = None,
+    id: str | None = None,
+    provenance: dict[str, Any] | None = None,
+) -> Dataset:
+    """Store a job's results, to the right of the columns of the table that they came from."""
+    columns = list(beside.columns) if beside else []
+    first = 1 + max((int(column.key[1:]) for column in columns), default=-1)
+    with TemporaryDirectory(prefix="headwater-") as folder:
+        spool = Spool(Path(folder))
+        names: list[str] = []
+        for frame in [frames] if isinstance(frames, pl.DataFrame) else frames:
+            names = frame.columns
+            frame = frame.select(
+                _storable(pl.nth(at), dtype).alias(key(first + at))
+                for at, dtype in enumerate(frame.dtypes)
+            )
+            if beside:
+                kept = beside.slice(spool.rows, frame.height).cells.drop(LINE_ENDS, strict=False)
+                frame = kept.collect().hstack(frame)
+            spool.add(frame)
+        cells = pl.concat(spool.parts, how="vertical_relaxed")
+        schema = cells.collect_schema()
+        missing = cells.select(pl.all().null_count()).collect(engine="streaming")
+        taken = {column.name for column in columns}
+        for at, wanted in enumerate(names, first):
+            title = unused_name(wanted, taken)
+            taken.add(title)
+            kind = _TYPES.get(schema[key(at)], "text")
+            columns.append(
+                StoredColumn(name=title, type=kind, missing=missing[0, key(at)], key=key(at))
+            )
+        table = Table(cells, columns, spool.rows, "parquet", beside.file_notices if beside else [])
+        return store_table(store, table, Path(folder), name=name, id=id, provenance=provenance)
+
+
+_TYPES: dict[pl.DataType, ColumnType] = {
+    pl.Float64(): "number",
+    pl.Int64(): "integer",
+    pl.Boolean(): "boolean",
+}
+
+
+def _storable(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    if dtype.is_float():
+        return numerals.plain(cells)
+    if dtype.is_integer():
+        return cells.cast(pl.Int64)
+    return cells if dtype in (pl.Boolean, pl.Null) else cells.cast(pl.String)

@@ -1,0 +1,1 @@
+"""Transformers for inference: tokenizers, packed forward passes and tuned linear layers."""

@@ -1,0 +1,96 @@
+"""Attention over packed tokens, in which no sequence sees another and none is padded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from headwater_models.transformer.cache import KeyValueCache
+from headwater_models.transformer.network import Segment
+
+
+@dataclass(frozen=True)
+class Run:
+    """Neighbouring sequences of one shape, which attend in one call."""
+
+    count: int
+    length: int
+    queries: int
+    mask: Tensor | None  # (queries, keys), True where a query may look
+    triangular: bool
+    cache: KeyValueCache | None
+
+
+def wanted_rows(segment: Segment) -> Sequence[int]:
+    positions = range(len(segment))
+    return positions if segment.rows is None else [positions[row] for row in segment.rows]
+
+
+def plan_runs(
+    segments: Sequence[Segment], *, causal: bool, pruned: bool, device: torch.device
+) -> list[Run]:
+    """With `pruned`, only each segment's wanted rows ask; otherwise all of them do."""
+
+    def shape(segment: Segment) -> tuple[int, Sequence[int], object]:
+        return len(segment), wanted_rows(segment) if pruned else range(len(segment)), segment.cache
+
+    runs = []
+    for (length, rows, cache), members in groupby(segments, shape):
+        assert cache is None or isinstance(cache, KeyValueCache)
+        past = 0 if cache is None else cache.length
+        sees_all = not causal or all(row == length - 1 for row in rows)
+        triangular = not sees_all and past == 0 and rows == range(length)
+        mask = None
+        if not sees_all and not triangular:
+            keys = torch.arange(past + length, device=device)
+            mask = keys <= past + torch.tensor(rows, device=device)[:, None]
+        runs.append(Run(len(list(members)), length, len(rows), mask, triangular, cache))
+    return runs
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, runs: list[Run], layer: int, layers: int) -> Tensor:
+    """(queries, heads, head_dim) and two of (tokens, key_heads, head_dim) -> (queries, width)."""
+    grouped = q.shape[1] != k.shape[1]
+    parts = []
+    asked = read = 0
+    for run in runs:
+        queries = _by_sequence(q, asked, run.count, run.queries)
+        keys = _by_sequence(k, read, run.count, run.length)
+        values = _by_sequence(v, read, run.count, run.length)
+        asked += run.count * run.queries
+        read += run.count * run.length
+        if run.cache is not None:
+            keys, values = run.cache.stage(layer, layers, keys, values).split(1)
+        if run.queries:
+            mixed = F.scaled_dot_product_attention(
+                queries, keys, values, run.mask, is_causal=run.triangular, enable_gqa=grouped
+            )
+            parts.append(mixed.transpose(1, 2).flatten(0, 1))
+    if asked < len(q) or not parts:
+        parts.append(torch.zeros_like(q[asked:]))  # the rows that round the batch up
+    return (parts[0] if len(parts) == 1 else torch.cat(parts)).flatten(1)
+
+
+def _by_sequence(x: Tensor, start: int, count: int, length: int) -> Tensor:
+    """A view of packed rows as (count, heads, length, head_dim)."""
+    row, head, _ = x.stride()
+    return x.as_strided(
+        (count, x.shape[1], length, x.shape[2]),
+        (length * row, head, row, 1),
+        x.storage_offset() + start * row,
+    )
+
+
+def rotation(positions: Tensor, head_dim: int, theta: float) -> tuple[Tensor, Tensor]:
+    """Rotary cosines and signed sines (Su et al. 2021), each (tokens, 1, head_dim)."""
+    rates = 1 / theta ** (torch.arange(0, head_dim, 2, device=positions.device) / head_dim)
+    angles = positions[:, None, None] * rates
+    cos, sin = angles.cos(), angles.sin()
+    return torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    return (x * cos).addcmul_(x.roll(x.shape[-1] // 2, -1), sin).to(x.dtype)

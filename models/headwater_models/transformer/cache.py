@@ -1,0 +1,67 @@
+"""Keys and values kept between the passes of one sequence."""
+
+import torch
+from torch import Tensor
+
+_GROWTH = 64
+_MOST_SHARED_PIECES = 4
+
+
+class KeyValueCache:
+    """Pieces shared with the caches that it was forked from, then a buffer of its own.
+
+    Nothing is ever overwritten, so a fork costs no copy, and a thousand candidates after one
+    context hold that context once.
+    """
+
+    def __init__(self, shared: tuple[Tensor, ...] = ()) -> None:
+        self._shared = shared  # each (layers, 2, key_heads, tokens, head_dim)
+        self._own: Tensor | None = None
+        self._used = 0
+        self._inherited = sum(piece.shape[3] for piece in shared)
+
+    @property
+    def length(self) -> int:
+        return self._inherited + self._used
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that this cache keeps alive, whoever else shares it."""
+        pieces = self._shared if self._own is None else (*self._shared, self._own)
+        return sum(piece.untyped_storage().nbytes() for piece in pieces)
+
+    def fork(self, length: int | None = None) -> "KeyValueCache":
+        left = self.length if length is None else length
+        if not 0 <= left <= self.length:
+            raise ValueError(f"Cannot keep {left} of {self.length} cached tokens.")
+        own = () if self._own is None else (self._own[:, :, :, : self._used],)
+        pieces = []
+        for piece in (*self._shared, *own):
+            if left:
+                pieces.append(piece[:, :, :, :left])
+                left -= pieces[-1].shape[3]
+        if len(pieces) > _MOST_SHARED_PIECES:
+            pieces = [torch.cat(pieces, dim=3)]
+        return KeyValueCache(tuple(pieces))
+
+    def stage(self, layer: int, layers: int, keys: Tensor, values: Tensor) -> Tensor:
+        """Write (1, key_heads, tokens, head_dim) past the end; return that layer's whole (2, …)."""
+        _, heads, count, head_dim = keys.shape
+        end = self._used + count
+        if self._own is None or end > self._own.shape[3]:
+            # Most forks take one short piece and stop: only a cache that grows gets spare room.
+            spare = 0 if self._own is None else max(_GROWTH, end // 4)
+            grown = keys.new_empty(layers, 2, heads, end + spare, head_dim)
+            if self._own is not None:
+                grown[:, :, :, : self._used] = self._own[:, :, :, : self._used]
+            self._own = grown
+        own = self._own[layer, :, :, :end]
+        own[:1, :, self._used :] = keys
+        own[1:, :, self._used :] = values
+        return (
+            torch.cat([*(piece[layer] for piece in self._shared), own], 2) if self._shared else own
+        )
+
+    def commit(self, count: int) -> None:
+        """Count staged tokens as read. A pass that fails never gets here, and can be run again."""
+        self._used += count

@@ -1,0 +1,64 @@
+"""A folder's safetensors, read one tensor at a time."""
+
+from pathlib import Path
+
+from safetensors import safe_open
+from torch import Tensor
+
+from headwater_models.errors import InputError
+
+_OLD_NAMES = {".gamma": ".weight", ".beta": ".bias"}
+
+
+def weight_files(folder: Path) -> list[Path]:
+    whole = folder / "model.safetensors"
+    files = [whole] if whole.exists() else sorted(folder.glob("model-*-of-*.safetensors"))
+    if not files:
+        raise InputError(
+            "This model has no model.safetensors, and pickled weights are never loaded. "
+            "Convert it to safetensors.",
+            code="unsupported_model",
+            param="model",
+        )
+    return files
+
+
+def missing_weights(names: list[str]) -> InputError:
+    return InputError(
+        f"This checkpoint lacks weights that its architecture needs ({', '.join(names[:3])}), and "
+        "random ones would give meaningless answers. Save it with its head, or train one.",
+        code="missing_weights",
+        param="model",
+    )
+
+
+class Checkpoint:
+    """Tensors by their names without the base model's `prefix`, which only some files have."""
+
+    def __init__(self, folder: Path, prefix: str) -> None:
+        self._places: dict[str, tuple[Path, str]] = {}
+        for file in weight_files(folder):
+            with safe_open(file, "pt") as tensors:
+                for stored in tensors.keys():  # noqa: SIM118 (not a dict)
+                    name = stored.removeprefix(f"{prefix}.")
+                    for old, new in _OLD_NAMES.items():
+                        name = name.removesuffix(old) + new if name.endswith(old) else name
+                    self._places[name] = file, stored
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._places:
+            raise missing_weights([name])
+        file, stored = self._places[name]
+        # Read, not mapped: a mapped file counts twice in memory, and can change under us.
+        with safe_open(file, "pt", backend="pread") as tensors:
+            tensor: Tensor = tensors.get_tensor(stored).float()
+        if not tensor.sum().isfinite():
+            raise InputError(
+                f"The weights {name} hold NaN or infinity. Restore the model from a good copy.",
+                code="damaged_model",
+                param="model",
+            )
+        return tensor

@@ -1,0 +1,221 @@
+"""Any other architecture, run by transformers behind the same interface."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from headwater_models.errors import InputError
+from headwater_models.transformer.attention import wanted_rows
+from headwater_models.transformer.checkpoint import missing_weights, weight_files
+from headwater_models.transformer.geometry import first_position, geometry_of
+from headwater_models.transformer.kinds import Kind
+from headwater_models.transformer.network import LayerTrace, Segment, check_fits, missing_head
+
+_AUTO_CLASSES = {
+    "classifier": "AutoModelForSequenceClassification",
+    "causal_lm": "AutoModelForCausalLM",
+    "masked_lm": "AutoModelForMaskedLM",
+    "encoder": "AutoModel",
+}
+
+
+@dataclass(eq=False)
+class ReplayCache:
+    """The tokens read so far. transformers' own state is kept when it can be, or else rebuilt."""
+
+    ids: list[int] = field(default_factory=list)
+    state: Any = None
+    bytes_per_token: int = 0
+
+    @property
+    def length(self) -> int:
+        return len(self.ids)
+
+    @property
+    def nbytes(self) -> int:
+        return self.length * self.bytes_per_token
+
+    def fork(self, length: int | None = None) -> "ReplayCache":
+        # Not every state can be cut short: a sliding window has already forgotten its start.
+        whole = length is None or length == self.length
+        state = copy.deepcopy(self.state) if whole else None
+        return ReplayCache(self.ids[:length], state, self.bytes_per_token)
+
+
+class TransformersNetwork:
+    """Always fp32. Only sequences of one length share a call, so padding changes no number."""
+
+    precision = "fp32"
+
+    def __init__(self, folder: Path, kind: Kind, device: torch.device) -> None:
+        import transformers
+
+        weight_files(folder)
+        transformers.logging.disable_progress_bar()
+        model, report = getattr(transformers, _AUTO_CLASSES[kind]).from_pretrained(
+            folder,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            local_files_only=True,
+            output_loading_info=True,
+        )
+        # An encoder's pooler may be absent: we pool hidden states ourselves.
+        unused = "pooler." if kind == "encoder" else "\0"
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith(unused)):
+            raise missing_weights(missing)
+        self._model = model.to(device).eval().requires_grad_(False)
+        self._kind = kind
+        self._device = device
+        config = model.config.get_text_config()
+        # Of an encoder-decoder, hidden states and attention are the encoder's.
+        self._body = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+        causal = kind == "causal_lm" or any(
+            getattr(module, "is_causal", False) is True for module in self._body.modules()
+        )
+        self.geometry = geometry_of(config, causal=causal)
+        self.nbytes = sum(parameter.nbytes for parameter in model.parameters())
+        self._first_position = first_position(config)
+        self._template = None
+        if kind in ("causal_lm", "masked_lm"):
+            self._template = self._body_output()
+
+    def hidden(self, segments: Sequence[Segment], layer: int | None = None) -> list[Tensor]:
+        depth = self.geometry.layers if layer is None else layer
+        check_fits(self.geometry, segments, depth)
+        inner = depth < self.geometry.layers
+        states = {}
+        for group in _like_shaped([None if segment.cache else segment for segment in segments]):
+            output = self._body(**self._inputs(segments, group), output_hidden_states=inner)
+            layer_states = output.hidden_states[depth] if inner else output.last_hidden_state
+            states |= dict(zip(group, layer_states, strict=True))
+        continued = [index for index, segment in enumerate(segments) if segment.cache]
+        stepped = {index: self._continue(segments[index]) for index in continued}
+        for index, (states[index], state) in stepped.items():  # noqa: B020
+            cache = segments[index].cache
+            assert isinstance(cache, ReplayCache)
+            cache.ids, cache.state = [*cache.ids, *segments[index].ids], state
+        return [states[index][list(wanted_rows(one))].cpu() for index, one in enumerate(segments)]
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        if self._template is None:
+            raise missing_head("predicting tokens")
+        # Heads differ (transforms, scaling, soft caps), and no method runs one alone. So run the
+        # whole model on one token, with the body's answer replaced by these rows.
+        output = copy.copy(self._template)
+        output["last_hidden_state"] = hidden[None].to(self._device)
+        with self._answering(output):
+            logits: Tensor = self._model(input_ids=self._one_token()).logits[0]
+        return logits.cpu()
+
+    def class_logits(self, segments: Sequence[Segment]) -> Tensor:
+        if self._kind != "classifier":
+            raise missing_head("classifying")
+        check_fits(self.geometry, segments, 0)
+        # Decoder heads refuse a batch without a padding id, and BART's with unlike separators.
+        alone = self.geometry.causal or self._model.config.is_encoder_decoder
+        groups = [[index] for index in range(len(segments))] if alone else _like_shaped(segments)
+        logits = {}
+        for group in groups:
+            batch = self._model(**self._inputs(segments, group)).logits
+            logits |= dict(zip(group, batch, strict=True))
+        return torch.stack([logits[index] for index in range(len(segments))]).cpu()
+
+    def new_cache(self) -> ReplayCache:
+        return ReplayCache(bytes_per_token=8 * self.geometry.layers * self.geometry.width)
+
+    def trace(self, segment: Segment, depth: int | None = None) -> list[LayerTrace]:
+        check_fits(self.geometry, [segment], depth or 0)
+        usual = self._model.config._attn_implementation
+        self._model.set_attn_implementation("eager")  # the fused kernels never form the maps
+        try:
+            output = self._body(**self._inputs([segment], [0]), output_attentions=True)
+        finally:
+            self._model.set_attn_implementation(usual)
+        maps = getattr(output, "attentions", None) or ()
+        square = (len(segment), len(segment))
+        if len(maps) != self.geometry.layers or any(one.shape[2:] != square for one in maps):
+            raise InputError(
+                "This architecture has no token-by-token attention map for each layer. "
+                "Choose another model.",
+                code="unsupported_model",
+                param="model",
+            )
+        return [LayerTrace(maps=one[0].cpu(), causal=self.geometry.causal) for one in maps[:depth]]
+
+    def word_table(self) -> Tensor:
+        table: Tensor = self._model.get_input_embeddings().weight
+        return table.cpu()
+
+    def position_table(self) -> Tensor | None:
+        for name, module in self._body.named_modules():
+            if name.endswith(("position_embeddings", "embed_positions", "wpe")) and isinstance(
+                module, torch.nn.Embedding
+            ):
+                return module.weight[getattr(module, "offset", self._first_position) :].cpu()
+        return None
+
+    def _continue(self, segment: Segment) -> tuple[Tensor, Any]:
+        cache = segment.cache
+        assert isinstance(cache, ReplayCache)
+        # transformers updates the state in place, so the cache gives it up until all has gone well.
+        state, cache.state = cache.state, None
+        ids = [*cache.ids, *segment.ids] if state is None else list(segment.ids)
+        past = {} if state is None else {"past_key_values": state}
+        output = self._body(
+            input_ids=torch.tensor([ids], device=self._device), use_cache=True, **past
+        )
+        return output.last_hidden_state[0, -len(segment) :], output.get("past_key_values")
+
+    def _inputs(self, segments: Sequence[Segment], group: list[int]) -> dict[str, Tensor]:
+        ids = torch.tensor([list(segments[index].ids) for index in group], device=self._device)
+        inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        if segments[group[0]].types is not None and getattr(
+            self._model.config, "type_vocab_size", 0
+        ):
+            types = [list(segments[index].types or ()) for index in group]
+            inputs["token_type_ids"] = torch.tensor(types, device=self._device)
+        return inputs
+
+    def _one_token(self) -> Tensor:
+        return torch.zeros(1, 1, dtype=torch.long, device=self._device)
+
+    def _body_output(self) -> Any:
+        """The body's kind of output, once it is shown that `logits` gives the model's own."""
+        ids = torch.arange(5, 9, device=self._device)[None]
+        expected = self._model(input_ids=ids).logits[0].cpu()
+        self._template = self._body(input_ids=ids)
+        found = self.logits(self._template.last_hidden_state[0])
+        if found.shape != expected.shape or not found.allclose(expected, atol=1e-3):
+            raise InputError(
+                f"The head of a {self._model.config.model_type} model cannot be run apart from "
+                "its body, so it cannot be served as a language model.",
+                code="unsupported_model",
+                param="model",
+            )
+        return self._template
+
+    @contextmanager
+    def _answering(self, output: Any) -> Iterator[None]:
+        # Some heads, such as OPT's, call the decoder inside their base model.
+        body = getattr(self._body, "decoder", self._body)
+        body.forward = lambda *_, **__: output
+        try:
+            yield
+        finally:
+            del body.forward
+
+
+def _like_shaped(segments: Sequence[Segment | None]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for index, segment in enumerate(segments):
+        if segment is not None:
+            groups[len(segment), segment.types is None].append(index)
+    return list(groups.values())

@@ -1,0 +1,28 @@
+"""What a checkpoint is for, from its small files alone."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+Kind = Literal["classifier", "causal_lm", "masked_lm", "encoder"]
+Overflow = Literal["error", "truncate", "window"]
+
+_SUFFIXES: dict[str, Kind] = {
+    "ForSequenceClassification": "classifier",
+    "ForCausalLM": "causal_lm",
+    "LMHeadModel": "causal_lm",
+    "ForMaskedLM": "masked_lm",
+    "ForPreTraining": "masked_lm",
+}
+
+
+def kind_of(folder: Path) -> Kind:
+    config = json.loads((folder / "config.json").read_bytes())
+    declared = (config.get("architectures") or [""])[0]
+    kind = next((kind for end, kind in _SUFFIXES.items() if declared.endswith(end)), "encoder")
+    if kind == "masked_lm" and config["model_type"] == "electra" and "PreTraining" in declared:
+        return "encoder"  # a discriminator: it spots replaced tokens and predicts none
+    # A sentence-transformers model keeps its ancestor's class name, but not that head.
+    if kind != "classifier" and (folder / "modules.json").exists():
+        return "encoder"
+    return kind

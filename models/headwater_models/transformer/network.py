@@ -1,0 +1,154 @@
+"""What every forward pass offers, whichever back end runs it.
+
+Whatever the device and the precision inside, tensors come back in fp32 on the CPU.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import torch
+from torch import Tensor
+
+from headwater_models.errors import InputError
+
+
+@dataclass(frozen=True)
+class Geometry:
+    layers: int
+    heads: int
+    width: int
+    vocabulary: int
+    """The rows of the word table, which may be more than the tokenizer has tokens."""
+    context: int
+    """The most tokens in one sequence, special ones included."""
+    causal: bool
+
+
+class Cache(Protocol):
+    """The keys and values of the tokens that a causal network has read so far."""
+
+    @property
+    def length(self) -> int: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def fork(self, length: int | None = None) -> Self:
+        """A cache of the first `length` tokens (or all) that grows apart from this one."""
+        ...
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One sequence of a batch, or the next piece of one."""
+
+    ids: Sequence[int]
+    types: Sequence[int] | None = None
+    rows: Sequence[int] | None = None
+    """The positions in `ids` whose states are wanted; negative from the end; None for all."""
+    cache: Cache | None = None
+    """What came before `ids`. A pass that succeeds appends them; use it once in a batch."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
+class LayerTrace:
+    """One layer's attention. Maps grow with the square of the length, so are made on demand."""
+
+    queries: Tensor | None = None  # (heads, tokens, head_dim), after any rotation
+    keys: Tensor | None = None  # likewise; a shared key head is repeated for each of its queries
+    values: Tensor | None = None
+    causal: bool = False
+    maps: Tensor | None = None  # (heads, tokens, tokens), from a back end that made them itself
+
+    def scores(self, heads: Sequence[int] | None = None) -> Tensor | None:
+        """q·k / √head_dim, unmasked: (heads, query, key). None if the back end hides them."""
+        if self.queries is None or self.keys is None:
+            return None
+        chosen = slice(None) if heads is None else list(heads)
+        scale: float = self.queries.shape[-1] ** -0.5
+        return (self.queries[chosen] @ self.keys[chosen].mT).mul_(scale)
+
+    def attention(self, heads: Sequence[int] | None = None) -> Tensor:
+        """(heads, query, key), each row summing to 1."""
+        if self.maps is not None:
+            return self.maps if heads is None else self.maps[list(heads)]
+        scores = self.scores(heads)
+        assert scores is not None
+        if self.causal:
+            future = torch.ones(scores.shape[1:], dtype=torch.bool).triu_(1)
+            scores.masked_fill_(future, -torch.inf)
+        return scores.softmax(-1)
+
+
+class Network(Protocol):
+    @property
+    def geometry(self) -> Geometry: ...
+
+    @property
+    def precision(self) -> str: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def hidden(self, segments: Sequence[Segment], layer: int | None = None) -> list[Tensor]:
+        """Each segment's chosen rows, (rows, width), the same whatever else is in the batch.
+
+        `layer` counts as transformers' `hidden_states` does: 0 is the embeddings, and
+        `geometry.layers`, the default, is the output. Caches need the default.
+        """
+        ...
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """The next-token or masked-token head: (rows, width) -> (rows, vocabulary)."""
+        ...
+
+    def class_logits(self, segments: Sequence[Segment]) -> Tensor:
+        """The checkpoint's own sequence-classification head: (segments, labels)."""
+        ...
+
+    def new_cache(self) -> Cache: ...
+
+    def trace(self, segment: Segment, depth: int | None = None) -> list[LayerTrace]:
+        """The attention of the first `depth` layers (or all)."""
+        ...
+
+    def word_table(self) -> Tensor:
+        """(vocabulary, width). Not a copy: do not write to it."""
+        ...
+
+    def position_table(self) -> Tensor | None:
+        """(context, width), row 0 for the first token; None if positions are not a table."""
+        ...
+
+
+def check_fits(geometry: Geometry, segments: Sequence[Segment], depth: int) -> None:
+    """The last guard: callers refuse these with better advice before they queue any work."""
+    if not 0 <= depth <= geometry.layers:
+        raise InputError(f"This model has {geometry.layers} layers, not {depth}.", param="layer")
+    for segment in segments:
+        length = len(segment) + (segment.cache.length if segment.cache else 0)
+        if not len(segment) or length > geometry.context:
+            raise InputError(
+                f"A sequence must have 1 to {geometry.context:,} tokens, and one has {length:,}.",
+                code="context_length_exceeded" if len(segment) else "empty_text",
+            )
+        if not 0 <= min(segment.ids) <= max(segment.ids) < geometry.vocabulary:
+            raise InputError(
+                f"This model's token ids run from 0 to {geometry.vocabulary - 1:,}, and the input "
+                "has one outside them.",
+                code="unknown_token",
+            )
+        if segment.cache and (depth < geometry.layers or not geometry.causal):
+            raise ValueError("A cache needs every layer of a causal network.")
+
+
+def missing_head(purpose: str) -> InputError:
+    return InputError(
+        f"This model has no head for {purpose}. Choose a model that has one, or train one.",
+        code="wrong_model_kind",
+        param="model",
+    )

@@ -1,0 +1,152 @@
+"""A tokenizer that any number of threads can share, because nothing ever changes it."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import tokenizers
+
+from headwater_models.errors import InputError
+from headwater_models.transformer.kinds import Overflow
+from headwater_models.transformer.tokens import Fitted, Tokens, fit
+
+Text = str | tuple[str, str | None]
+
+# GPT-2's alphabet: a printable byte stands for itself, and the others follow from U+0100.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(0x100 + index): byte for index, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
+}
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+class Tokenizer:
+    """Takes `backend` for its own. Cutting and windowing work on the ids, never through it."""
+
+    def __init__(
+        self,
+        backend: tokenizers.Tokenizer,
+        *,
+        context: int,
+        bos_id: int | None = None,
+        eos_id: int | None = None,
+        mask_id: int | None = None,
+        unknown_id: int | None = None,
+        typed: bool = False,
+    ) -> None:
+        backend.no_truncation()
+        backend.no_padding()
+        self._backend = backend
+        self._typed = typed
+        self._added = backend.get_added_tokens_decoder()
+        self.context = context
+        self.bos_id = bos_id
+        self.eos_id = eos_id
+        self.mask_id = mask_id
+        self.unknown_id = unknown_id
+        self.size: int = backend.get_vocab_size()
+        self.special_ids = frozenset(id_ for id_, token in self._added.items() if token.special)
+
+    @classmethod
+    def from_file(
+        cls, file: Path, *, context: int, bos_id: int | None = None, eos_id: int | None = None
+    ) -> "Tokenizer":
+        """A bare tokenizer.json, as a model that is not a transformer has."""
+        backend = tokenizers.Tokenizer.from_file(str(file))
+        return cls(backend, context=context, bos_id=bos_id, eos_id=eos_id)
+
+    @classmethod
+    def load(cls, folder: Path, *, context: int | None = None) -> "Tokenizer":
+        """A transformers folder's tokenizer. `context` defaults to its config's usable length."""
+        from transformers import AutoConfig, AutoTokenizer
+
+        from headwater_models.transformer.geometry import usable_context
+
+        loaded = AutoTokenizer.from_pretrained(
+            folder, local_files_only=True, trust_remote_code=False
+        )
+        backend = getattr(loaded, "backend_tokenizer", None)
+        # Given no vocabulary file, transformers makes a tokenizer of special tokens alone.
+        if backend is None or backend.get_vocab_size() <= len(loaded.all_special_ids):
+            raise InputError(
+                "This model has no usable tokenizer. Save it with its tokenizer.json.",
+                code="unsupported_model",
+                param="model",
+            )
+        if context is None:
+            context = usable_context(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+        return cls(
+            backend,
+            context=min(context, loaded.model_max_length),
+            bos_id=loaded.bos_token_id,
+            eos_id=loaded.eos_token_id,
+            mask_id=loaded.mask_token_id,
+            unknown_id=loaded.unk_token_id,
+            typed="token_type_ids" in loaded.model_input_names,
+        )
+
+    def encode(self, text: Text, *, special: bool = True) -> Tokens:
+        """All of a text or a pair, however long. `special` adds the template's tokens."""
+        return self.encode_all([text], special=special)[0]
+
+    def encode_all(self, texts: Sequence[Text], *, special: bool = True) -> list[Tokens]:
+        plain = [text[0] if isinstance(text, tuple) and text[1] is None else text for text in texts]
+        # Unlike `encode`, `encode_batch` lets other Python threads run meanwhile.
+        encodings = self._backend.encode_batch(plain, add_special_tokens=special)
+        return [
+            Tokens(one.ids, one.type_ids if self._typed else None, one.offsets, one.sequence_ids)
+            for one in encodings
+        ]
+
+    def fit(
+        self,
+        texts: Sequence[Text],
+        overflow: Overflow = "error",
+        *,
+        limit: int | None = None,
+        param: str = "inputs",
+    ) -> list[Fitted]:
+        """Encode texts and fit each to the context, or to a smaller `limit`."""
+        limit = min(limit or self.context, self.context)
+        many = len(texts) > 1
+        # A decoder's template adds nothing, so its empty text is the start of a document.
+        start = [id_ for id_ in (self.bos_id, self.eos_id) if id_ is not None][:1]
+        empty = Tokens(start, None, [(0, 0)] * len(start), [None] * len(start))
+        return [
+            fit(tokens or empty, limit, overflow, param=f"{param}[{index}]" if many else param)
+            for index, tokens in enumerate(self.encode_all(texts))
+        ]
+
+    def decode(self, ids: Sequence[int], *, special: bool = True) -> str:
+        text: str = self._backend.decode(list(ids), skip_special_tokens=not special)
+        return text
+
+    def piece(self, id_: int) -> str:
+        """The vocabulary's own spelling (`Ġthe`, `##ing`); empty for an id that has none."""
+        return self._backend.id_to_token(id_) or ""
+
+    def id_of(self, piece: str) -> int | None:
+        id_: int | None = self._backend.token_to_id(piece)
+        return id_
+
+    def token_bytes(self, id_: int) -> bytes:
+        """What the token adds to a text, with its leading space; perhaps part of a character."""
+        piece = self.piece(id_)
+        if id_ in self._added or not piece:
+            return piece.encode()
+        if "ByteLevel" in self._decoders:
+            return b"".join(bytes([_BYTE_OF[c]]) if c in _BYTE_OF else c.encode() for c in piece)
+        if "WordPiece" in self._decoders:
+            return (piece[2:] if piece.startswith("##") else f" {piece}").encode()
+        if "ByteFallback" in self._decoders and (byte := _BYTE_PIECE.fullmatch(piece)):
+            return bytes.fromhex(byte[1])
+        return piece.replace("▁", " ").encode()
+
+    @cached_property
+    def _decoders(self) -> frozenset[str]:
+        if self._backend.decoder is None:
+            return frozenset()
+        decoder = json.loads(self._backend.decoder.__getstate__())
+        return frozenset(step["type"] for step in decoder.get("decoders", [decoder]))

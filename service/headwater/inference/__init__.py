@@ -1,0 +1,1 @@
+"""Serving models: the cache, the batcher, and one module for each operation."""

@@ -1,0 +1,168 @@
+"""One model thread, and the order in which waiting work gets it.
+
+A batch is what waits when the thread comes free, up to a budget of tokens: there is no timer.
+Long requests take turns a slice at a time, and together get half of the thread while short ones
+wait, so neither kind can shut the other out. All but the thread's own work runs on the event loop.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from headwater.errors import OverloadedError, UnavailableError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+BatchFunction = Callable[[list[Any]], Iterable[Any]]
+
+# Turns of the event loop in which a caller just answered can ask again, as each of several
+# generations does after a step, and so stay in one batch with the others.
+_REJOIN_TURNS = 3
+
+
+@dataclass(eq=False)
+class _Work:
+    function: BatchFunction
+    items: Sequence[Any]
+    costs: list[int]
+    waiting: deque[int]
+    """The items not yet run, longest first, so that a batch holds like lengths."""
+    future: asyncio.Future[list[Any]]
+    results: dict[int, Any] = field(default_factory=dict)
+
+
+_Batch = dict[_Work, list[int]]
+
+
+@dataclass
+class Totals:
+    batches: int = 0
+    tokens: int = 0
+    busy_seconds: float = 0
+    refused: int = 0
+
+
+class Batcher:
+    def __init__(self, budget: int, capacity: int, prepare_thread: Callable[[], None]) -> None:
+        self.budget = budget
+        self.totals = Totals()
+        self.observe: Callable[[int], None] = lambda tokens: None
+        """Called with each batch's tokens."""
+        self._capacity = capacity
+        self._thread = ThreadPoolExecutor(1, "model", prepare_thread)
+        self._short: deque[_Work] = deque()
+        self._long: deque[_Work] = deque()
+        self._owed = 0.0  # seconds that short work may take before the next long slice
+        self._driver: asyncio.Task[None] | None = None
+        self._closed = False
+
+    @property
+    def queued(self) -> int:
+        return len(self._short) + len(self._long)
+
+    def admit(self) -> None:
+        if self.queued >= self._capacity:
+            self.totals.refused += 1
+            raise OverloadedError(
+                f"{self.queued} requests are waiting for a model, which is max_queue. "
+                "Try again shortly, or send more inputs in each request."
+            )
+
+    async def map(
+        self,
+        function: Callable[[list[Item]], Iterable[Result]],
+        items: Sequence[Item],
+        costs: Iterable[int],
+    ) -> list[Result]:
+        if self._closed:
+            raise UnavailableError("The server is shutting down. Try again shortly.")
+        if not items:
+            return []
+        tokens = [max(cost, 1) for cost in costs]
+        order = deque(sorted(range(len(items)), key=lambda index: -tokens[index]))
+        work = _Work(function, items, tokens, order, asyncio.get_running_loop().create_future())
+        queue = self._short if sum(tokens) <= self.budget // 4 else self._long
+        queue.append(work)
+        if self._driver is None or self._driver.done():
+            self._driver = asyncio.create_task(self._drive())
+        try:
+            return await work.future
+        finally:
+            if work in queue:  # its caller has left, or one of its slices has failed
+                queue.remove(work)
+
+    async def close(self) -> None:
+        self._closed = True
+        for work in (*self._short, *self._long):
+            work.future.cancel()
+        if self._driver:
+            await asyncio.wait([self._driver])
+        self._thread.shutdown()
+
+    async def _drive(self) -> None:
+        while self.queued:
+            short = bool(self._short) and (self._owed >= 0 or not self._long)
+            if batch := self._gather(self._short if short else self._long):
+                start = time.perf_counter()
+                await self._run(batch)
+                seconds = time.perf_counter() - start
+                self.totals.busy_seconds += seconds
+                if not short:
+                    self._owed = min(self._owed, 0) + seconds
+                elif self._long:
+                    self._owed -= seconds
+                # Whoever has had a slice goes behind those that came meanwhile.
+                for work in batch:
+                    if work in self._long:
+                        self._long.remove(work)
+                        self._long.append(work)
+            for _ in range(_REJOIN_TURNS):
+                await asyncio.sleep(0)
+
+    def _gather(self, queue: deque[_Work]) -> _Batch:
+        """Items for the function of the first in line. One dearer than the budget runs alone."""
+        batch: _Batch = {}
+        room = self.budget
+        function = queue[0].function
+        for work in list(queue):
+            if work.future.done():
+                queue.remove(work)
+            elif room > 0 and work.function == function:
+                # From the long end while they fit, then short ones to fill the batch.
+                for end, take in ((0, work.waiting.popleft), (-1, work.waiting.pop)):
+                    while work.waiting and (not batch or work.costs[work.waiting[end]] <= room):
+                        room -= work.costs[work.waiting[end]]
+                        batch.setdefault(work, []).append(take())
+                if not work.waiting:
+                    queue.remove(work)
+        return batch
+
+    async def _run(self, batch: _Batch) -> None:
+        function = next(iter(batch)).function
+        places = [(work, index) for work, indices in batch.items() for index in indices]
+        items = [work.items[index] for work, index in places]
+        tokens = sum(work.costs[index] for work, index in places)
+        self.totals.batches += 1
+        self.totals.tokens += tokens
+        self.observe(tokens)
+        try:
+            results = await asyncio.wrap_future(self._thread.submit(lambda: list(function(items))))
+            answers = list(zip(places, results, strict=True))
+        except Exception as error:
+            for work, indices in batch.items():
+                if work.future.done():
+                    continue
+                if len(batch) == 1:
+                    work.future.set_exception(error)
+                else:  # find whose fault it was, so that the others are still answered
+                    await self._run({work: indices})
+            return
+        for (work, index), result in answers:
+            work.results[index] = result
+        for work in batch:
+            if not work.waiting and not work.future.done():
+                work.future.set_result([work.results[index] for index in range(len(work.items))])

@@ -1,0 +1,205 @@
+"""What every operation runs on: the model cache, the batcher, and the thread between them."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+
+from headwater.errors import HeadwaterError, InvalidError, UnavailableError
+from headwater.inference.batcher import Batcher
+from headwater.inference.cache import ModelCache
+from headwater.inference.loaded import Loaded, Served
+from headwater.inference.loading import Loader, cache_key, unloadable
+from headwater.settings import MIB, Settings
+from headwater.storage.store import Storage
+from headwater.storage.versions import ModelVersion
+from headwater_models.transformer.hardware import choose_device, choose_precision
+from headwater_models.transformer.kinds import Overflow
+from headwater_models.transformer.tokenizer import Text, Tokenizer
+from headwater_models.transformer.tokens import Fitted
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+TEXT_KINDS = ("classifier", "causal_lm", "masked_lm", "encoder")
+_KIND_NAMES = {
+    "classifier": "a classifier",
+    "causal_lm": "a left-to-right language model",
+    "masked_lm": "a masked language model",
+    "encoder": "an encoder",
+    "regression": "a regression",
+}
+# Below this, handing text to another thread takes longer than tokenizing it.
+_INLINE_CHARACTERS = 2000
+_WATCH_SECONDS = 0.1
+_RETRY_SECONDS = 5
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Stats:
+    queued: int
+    models: int
+    model_bytes: int
+    batches: int
+    """This and the rest count up from the start."""
+    batch_tokens: int
+    busy_seconds: float
+    refused: int
+    evictions: int
+
+
+class Runtime:
+    """Works without `start`, which only loads models ahead of their first request."""
+
+    def __init__(self, settings: Settings, storage: Storage) -> None:
+        self.settings = settings
+        self.storage = storage
+        self.device = choose_device(settings.device)
+        self.ready = False
+        self.failures: dict[str, str] = {}
+        """Why a model's live version could not be loaded, by its name."""
+        self.batcher = Batcher(settings.batch_tokens, settings.max_queue, self._prepare_thread)
+        self._cache = ModelCache(settings.memory_budget_mb * MIB)
+        self._loader = Loader(storage.catalog, self._cache, self.device, self._prepare_thread)
+        self._watcher: asyncio.Task[None] | None = None
+        torch.set_num_threads(settings.threads)
+
+    async def start(self) -> None:
+        """Returns at once. `ready` turns true when the stored and flagged models are loaded."""
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def close(self) -> None:
+        self.ready = False
+        if self._watcher:
+            self._watcher.cancel()
+        await self.batcher.close()
+        self._cache.close()
+        self._loader.close()
+
+    async def model(
+        self, reference: str, kinds: Collection[str] = TEXT_KINDS, *, exact: bool = False
+    ) -> Served:
+        """The model that a request names, if of one of these kinds; in fp32 if `exact`.
+
+        This is where a request is admitted: once it has its model, it is never turned away.
+        """
+        self.batcher.admit()
+        version = await self._describe(self.storage.catalog.resolve(reference))
+        if version.kind not in kinds:
+            raise InvalidError(
+                f"Model {version.name!r} is {_KIND_NAMES.get(str(version.kind), version.kind)}, "
+                f"and this route needs {' or '.join(_KIND_NAMES[kind] for kind in kinds)}. "
+                "GET /v1/models gives each model's kind.",
+                code="wrong_model_kind",
+                param="model",
+            )
+        served = Served(version, await self._load(version, exact=exact))
+        self.batcher.admit()
+        return served
+
+    async def fit(
+        self,
+        tokenizer: Tokenizer,
+        texts: Sequence[Text],
+        overflow: Overflow = "error",
+        *,
+        limit: int | None = None,
+        param: str = "inputs",
+    ) -> list[Fitted]:
+        """`tokenizer.fit`, without holding up the event loop."""
+        fit = partial(tokenizer.fit, texts, overflow, limit=limit, param=param)
+        parts = (part for text in texts for part in ([text] if isinstance(text, str) else text))
+        small = sum(len(part or "") + 20 for part in parts) <= _INLINE_CHARACTERS
+        return fit() if small else await asyncio.to_thread(fit)
+
+    async def map(
+        self,
+        function: Callable[[list[Item]], Iterable[Result]],
+        items: Sequence[Item],
+        cost: Callable[[Any], int] = len,
+    ) -> list[Result]:
+        """Each item's result, from batches run on the model thread with gradients off.
+
+        Requests whose functions are equal share batches, so pass a bound method or a frozen
+        dataclass, not a lambda. `cost` is an item's tokens. A shared batch that raises is run
+        again for each request alone. Cancelling drops the items that have not begun.
+        """
+        return await self.batcher.map(function, items, map(cost, items))
+
+    async def call(self, function: Callable[[], Result], cost: int) -> Result:
+        """Run one piece of work, about as dear as `cost` tokens, alone on the model thread."""
+        [result] = await self.batcher.map(lambda _: [function()], [None], [cost])
+        return result
+
+    def loaded(self, version: ModelVersion) -> Loaded | None:
+        """The version as it is in memory now, if it is: its precision, probes and notices."""
+        return self._cache.peek(cache_key(version, self._precision(version)))
+
+    def stats(self) -> Stats:
+        totals = self.batcher.totals
+        return Stats(
+            queued=self.batcher.queued,
+            models=len(self._cache),
+            model_bytes=self._cache.nbytes,
+            batches=totals.batches,
+            batch_tokens=totals.tokens,
+            busy_seconds=totals.busy_seconds,
+            refused=totals.refused,
+            evictions=self._cache.evictions,
+        )
+
+    def _prepare_thread(self) -> None:
+        torch.set_num_threads(self.settings.threads)
+        torch.set_grad_enabled(False)
+
+    def _precision(self, version: ModelVersion) -> str:
+        return choose_precision(self.settings.precision, str(version.kind), self.device)
+
+    async def _describe(self, version: ModelVersion) -> ModelVersion:
+        if version.kind:
+            return version
+        try:
+            return await asyncio.to_thread(self.storage.catalog.describe, version)
+        except (OSError, ValueError, KeyError) as error:
+            raise unloadable(version, error) from error
+
+    async def _load(self, version: ModelVersion, *, exact: bool = False) -> Loaded:
+        loaded = await self._loader.get(version, "fp32" if exact else self._precision(version))
+        if version.name in self.failures and version in self.storage.catalog.live():
+            del self.failures[version.name]
+        return loaded
+
+    async def _watch(self) -> None:
+        """Load each version as it goes live, so that its first request finds it warm."""
+        tried: set[tuple[str, str | None]] = set()
+        while True:
+            live = self.storage.catalog.to_preload()
+            for name in self.failures.keys() - {version.name for version in live}:
+                del self.failures[name]
+            for version in live:
+                # At start-up the newest come first: the rest must not push them out again.
+                full = not self.ready and self._cache.evictions > 0
+                if (version.name, version.artifact) in tried:
+                    continue
+                if full or await self._warm(version):
+                    tried.add((version.name, version.artifact))
+            self.ready = True
+            settled = all((version.name, version.artifact) in tried for version in live)
+            await asyncio.sleep(_WATCH_SECONDS if settled else _RETRY_SECONDS)
+
+    async def _warm(self, version: ModelVersion) -> bool:
+        """Whether the outcome is final. It is not if the store was away."""
+        try:
+            version = await self._describe(version)
+            if version.kind in TEXT_KINDS:
+                await self._load(version)
+        except HeadwaterError as error:
+            self.failures[version.name] = error.message
+            log.warning("A model cannot be served: %s", error.message, extra={"model": version.key})
+            return not isinstance(error, UnavailableError)
+        return True

@@ -1,0 +1,50 @@
+"""POST /v1/classify"""
+
+from typing import Any
+
+from pydantic import Field
+
+from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.text import Inputs, Overflow
+from headwater_models.classifier.explain import Contribution
+
+
+def _if_any() -> Any:
+    """A field that only some models or options give, left out of the JSON otherwise."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class ClassifyRequest(Request):
+    model_config = examples({"model": "sentiment", "inputs": ["A warm, funny film.", "Tedious."]})
+
+    model: ModelRef
+    inputs: Inputs
+    overflow: Overflow | None = None
+    """The default is `window` for a classifier trained here, and `error` for any other."""
+    top_k: int | None = Field(None, ge=1, le=100_000)
+    """Keep only this many of the likeliest labels in `probs`."""
+    explain: bool = False
+    """Give each word's contribution. It costs one more pass over the text for each word."""
+
+
+class Classification(Reply):
+    label: str | None = None
+    """The likeliest label. Null on abstaining, and for multi-label and numeric models."""
+    prob: float | None = _if_any()
+    """The probability of the likeliest label, even on abstaining."""
+    probs: dict[str, float] | None = _if_any()
+    labels: list[str] | None = _if_any()
+    """The labels that a multi-label model gives, likeliest first."""
+    value: float | None = _if_any()
+    """A numeric model's prediction."""
+    values: dict[str, float] | None = _if_any()
+    """The predictions of a numeric model that has several outputs."""
+    truncated: bool = False
+    """Whether part of the text went unread."""
+    windows: int = 1
+    """The number of pieces in which the text was read."""
+    explanation: list[Contribution] | None = _if_any()
+
+
+class ClassifyReply(Answered):
+    results: list[Classification]

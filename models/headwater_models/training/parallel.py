@@ -50,9 +50,9 @@ def run_in_processes(
                 relay.forward(folder, supervisor, name)
         if not (folder / relay.HISTORY).exists():
             raise relay.failure(folder) or TrainingError(
-                "A training process stopped without a word, which most often means that the "
-                "machine ran out of memory: each process holds the whole model. Try fewer "
-                "processes. The worker's log has the details.",
+                "A training process ended unexpectedly, and the worker's log says how. If it was "
+                "killed, memory ran out: each process holds the whole model, so try fewer "
+                "processes.",
                 code="process_failed",
             )
         history = TypeAdapter(History).validate_json((folder / relay.HISTORY).read_bytes())
@@ -68,7 +68,9 @@ def _torchrun(folder: Path, processes: int) -> subprocess.Popen[bytes]:
         "NCCL_SOCKET_IFNAME": loopback,
         "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
         "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // processes)),
-        "PYTHONPATH": os.pathsep.join(sys.path),
+        # The ranks import from where this process does, and from nowhere else.
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+        "PYTHONSAFEPATH": "1",
     }
     command = [
         *(sys.executable, "-m", "torch.distributed.run"),
@@ -79,7 +81,7 @@ def _torchrun(folder: Path, processes: int) -> subprocess.Popen[bytes]:
     ]
     # A session of its own, so that Ctrl-C leaves the ranks time to write a checkpoint.
     return subprocess.Popen(
-        command, stdin=subprocess.PIPE, env=environment, cwd=folder, start_new_session=True
+        command, stdin=subprocess.PIPE, env=environment, start_new_session=True
     )
 
 

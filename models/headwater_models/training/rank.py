@@ -7,14 +7,19 @@ from datetime import timedelta
 from pathlib import Path
 
 
-def exit_with_launcher() -> None:
+def exit_with_launcher(folder: Path) -> None:
     """Standard input ends when the launcher closes it or dies, even by SIGKILL."""
     os.read(0, 1)
-    os._exit(1)
+    try:
+        # A killed launcher cannot clear its folder, and these are the large files.
+        for tensors in list(folder.rglob("*.safetensors")):
+            tensors.unlink(missing_ok=True)
+    finally:
+        os._exit(1)
 
 
 def main(folder: Path) -> None:
-    threading.Thread(target=exit_with_launcher, daemon=True).start()
+    threading.Thread(target=exit_with_launcher, args=[folder], daemon=True).start()
     # Imported only now, so that a job cancelled in its first seconds need not wait for torch.
     import torch
     import torch.distributed as dist

@@ -1,0 +1,84 @@
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+from headwater_models.errors import TrainingError
+from headwater_models.supervision import Unsupervised
+from headwater_models.training.plan import Plan
+from headwater_models.training.train import train
+from tests.support.training import Interrupted, Keeper, Parity
+
+ONE = Plan(epochs=4, batch_size=4, patience=None, evaluate_first=True, bf16=False, device="cpu")
+TWO = replace(ONE, processes=2)
+
+LAUNCHER = """
+from functools import partial
+from headwater_models.supervision import Unsupervised
+from headwater_models.training.plan import Plan
+from headwater_models.training.train import train
+from tests.support.training import Parity
+
+class Announcer(Unsupervised):
+    def report(self, fraction, **progress):
+        if progress:
+            print("training", flush=True)
+
+train(partial(Parity), Plan(epochs=1e6, processes=2, device="cpu"), Announcer())
+"""
+
+
+def test_two_processes_give_the_curve_and_weights_of_one():
+    # Batches have three rows or four, and one of three is not cut: the second rank then idles.
+    alone, expected = train(partial(Parity), ONE, Unsupervised())
+    together, history = train(partial(Parity), TWO, Unsupervised())
+    for point, wanted in zip(history.curve[1:], expected.curve[1:], strict=True):
+        assert point.train_loss == pytest.approx(wanted.train_loss, rel=1e-5)
+        assert point.dev_loss == pytest.approx(wanted.dev_loss, rel=1e-5)
+    torch.testing.assert_close(together.state_dict(), alone.state_dict())
+
+
+@pytest.mark.slow
+def test_two_processes_report_checkpoint_stop_and_resume(tmp_path):
+    plan = replace(TWO, epochs=60)
+    before = set(psutil.Process().children(recursive=True))
+    with pytest.raises(Interrupted):
+        train(partial(Parity), plan, Keeper(tmp_path, save_at=1))
+    assert set(psutil.Process().children(recursive=True)) <= before
+
+    keeper = Keeper(tmp_path)
+    resumed, history = train(partial(Parity), plan, keeper)
+    assert min(step for _, step, _ in keeper.reports if step) > 1
+    alone, expected = train(partial(Parity), replace(plan, processes=1), Unsupervised())
+    assert history.best_step == expected.best_step
+    torch.testing.assert_close(resumed.state_dict(), alone.state_dict())
+
+
+@pytest.mark.slow
+def test_advice_from_a_rank_reaches_the_caller():
+    with pytest.raises(TrainingError, match="learning_rate"):
+        train(partial(Parity, rate=1e30), TWO, Unsupervised())
+
+
+@pytest.mark.slow
+def test_ranks_listen_on_loopback_only_and_die_with_a_killed_launcher():
+    root = Path(__file__).parents[3]
+    with subprocess.Popen(
+        [sys.executable, "-c", LAUNCHER], stdout=subprocess.PIPE, cwd=root
+    ) as launcher:
+        try:
+            assert launcher.stdout.readline() == b"training\n"
+            family = psutil.Process(launcher.pid).children(recursive=True)
+            addresses = {c.laddr.ip for process in family for c in process.net_connections()}
+        finally:
+            launcher.kill()
+        assert len(family) == 3  # torchrun and two ranks
+        assert addresses == {"127.0.0.1"}
+        launcher.stdout.read()  # ends when the last of them has gone
+    _, left = psutil.wait_procs(family, timeout=2)
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in left)

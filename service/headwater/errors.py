@@ -75,3 +75,15 @@ class UnavailableError(HeadwaterError):
     status = 503
     type = "server_error"
     code = "unavailable"
+
+
+class DiskFullError(HeadwaterError):
+    status = 507
+    type = "server_error"
+    code = "disk_full"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The server's disk is full. Nothing stored before is harmed. Free some space, or "
+            "delete data sets and old versions, and try again."
+        )

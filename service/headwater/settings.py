@@ -92,6 +92,7 @@ class Settings(BaseSettings):
     checkpoint_seconds: PositiveFloat = 60
     worker_expiry_seconds: PositiveFloat = 30
     max_attempts: PositiveInt = 5
+    worker_nice: int = Field(10, ge=0, le=19)
 
     max_body_bytes: PositiveInt = 16 * MIB
     max_upload_bytes: PositiveInt = 4096 * MIB

@@ -1,0 +1,188 @@
+"""Every model that a request may name. Held in memory, so it answers while the database is away."""
+
+import difflib
+import logging
+import threading
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from headwater.errors import ConflictError, HeadwaterError, ModelUnavailableError, NotFoundError
+from headwater.settings import Settings
+from headwater.storage import hub, schema
+from headwater.storage.artifacts import Artifacts, DamagedError
+from headwater.storage.database import Database
+from headwater.storage.versions import STORED, ModelVersion
+
+POLL_SECONDS = 0.25
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    generation: int = -1
+    versions: dict[str, dict[int, ModelVersion]] = field(default_factory=dict)
+    live: dict[str, ModelVersion] = field(default_factory=dict)
+
+
+def stored_version(row: sa.Row[Any]) -> ModelVersion:
+    source = f"{STORED}{row.name}@{row.version}"
+    revision = row.record.get("revision")
+    return ModelVersion(
+        row.name, row.version, row.kind, source, revision, row.artifact, row.created, row.record
+    )
+
+
+class Catalog:
+    def __init__(self, settings: Settings, database: Database, artifacts: Artifacts) -> None:
+        self._offline = settings.offline
+        self._database = database
+        self._artifacts = artifacts
+        self._flagged = {model.name: model for model in map(hub.parse_model_flag, settings.model)}
+        self._pretrained = hub.BUILT_INS | self._flagged
+        self._stored = _Stored()
+        self._refreshing = threading.Lock()
+        self.connected = True
+        self.refresh()
+        for name in self._flagged.keys() & self._stored.live.keys():
+            log.warning("A --model flag hides a stored model", extra={"model": name})
+
+    def refresh(self) -> None:
+        """Catch up with the registry."""
+        with self._refreshing, self._database.connect() as connection:
+            generation = connection.scalars(sa.select(schema.installation.c.generation)).one()
+            if generation == self._stored.generation:
+                return
+            stored = _Stored(generation)
+            query = sa.select(schema.versions, schema.models.c.live_version).join(
+                schema.models, schema.models.c.name == schema.versions.c.name
+            )
+            for row in connection.execute(query.order_by(schema.versions.c.version)):
+                version = stored_version(row)
+                stored.versions.setdefault(row.name, {})[row.version] = version
+                if row.version == row.live_version:
+                    stored.live[row.name] = version
+            self._stored = stored
+
+    def follow(self, stop: threading.Event) -> None:
+        """Refresh until told to stop, through any outage."""
+        while not stop.wait(POLL_SECONDS):
+            was_connected = self.connected
+            try:
+                self.refresh()
+                self.connected = True
+            except (HeadwaterError, sa.exc.SQLAlchemyError):
+                self.connected = False
+            if self.connected != was_connected:
+                log.warning("The database is %s", "back" if self.connected else "away")
+
+    def resolve(self, reference: str, *, param: str = "model") -> ModelVersion:
+        """`name` is its live version, and `name@3` that one. Never blocks."""
+        name, pinned, number = reference.partition("@")
+        live = self._pretrained.get(name) or self._stored.live.get(name)
+        if live is None:
+            raise NotFoundError(self._unknown(name), code="model_not_found", param=param)
+        if not pinned:
+            return live
+        versions = self.versions(name)
+        for version in versions:
+            if str(version.version) == number:
+                return version
+        known = ", ".join(str(version.version) for version in versions[-20:])
+        raise NotFoundError(
+            f"Model {name!r} has no version {number[:20]!r}. It has {known}.",
+            code="version_not_found",
+            param=param,
+        )
+
+    def versions(self, name: str) -> list[ModelVersion]:
+        """Oldest first."""
+        if name in self._pretrained:
+            return [self._pretrained[name]]
+        return list(self._stored.versions.get(name, {}).values())
+
+    def live(self) -> list[ModelVersion]:
+        return list((self._stored.live | self._pretrained).values())
+
+    def to_preload(self) -> list[ModelVersion]:
+        """The `--model` flags, then the live stored versions, newest first."""
+        stored = [v for v in self._stored.live.values() if v.name not in self._pretrained]
+        return [*self._flagged.values(), *sorted(stored, key=lambda v: -v.created)]
+
+    def flags(self) -> list[str]:
+        """The `--model` flags, in a form that means the same in any process."""
+        return [
+            f"{model.name}={model.source}" + (f"@{model.revision}" if model.revision else "")
+            for model in self._flagged.values()
+        ]
+
+    def folder(self, version: ModelVersion) -> Path:
+        """The version's files on this machine, downloaded and verified. Blocks."""
+        if version.artifact is None:
+            return hub.fetch(version.source, version.revision, offline=self._offline)
+        try:
+            return self._artifacts.open(version.artifact)
+        except DamagedError as error:
+            raise ModelUnavailableError(
+                f"Model {version.key} is damaged: {error}. Make another version live, train it "
+                "again, or restore a backup.",
+                code="model_damaged",
+                param="model",
+            ) from error
+
+    def locate(self, source: str, revision: str | None) -> Path:
+        """The folder for a version's `source` and `revision`, as saved by a model on top."""
+        if not source.startswith(STORED):
+            return hub.fetch(source, revision, offline=self._offline)
+        name, _, number = source.removeprefix(STORED).partition("@")
+        return self.folder(self._stored.versions.get(name, {}).get(int(number)) or _gone(source))
+
+    def describe(self, version: ModelVersion) -> ModelVersion:
+        """The version with its kind and exact revision, which may take a download. Blocks."""
+        if version.artifact or version.kind:
+            return version
+        folder = self.folder(version)
+        revision = hub.revision_of(version.source, folder)
+        described = replace(version, kind=hub.kind_of(folder), revision=revision)
+        self._pretrained = self._pretrained | {version.name: described}
+        return described
+
+    def check_trainable(self, name: str, kind: str | None) -> None:
+        """Refuse a name that a new version of this kind cannot take."""
+        if name in self._pretrained:
+            raise ConflictError(
+                f"{name!r} is the name of a built-in or of a --model flag. Choose another name.",
+                code="name_taken",
+                param="name",
+            )
+        live = self._stored.live.get(name)
+        if live and kind and live.kind != kind:
+            raise kind_conflict(name, str(live.kind), kind)
+
+    def _unknown(self, name: str) -> str:
+        if "/" in name:
+            return (
+                "A request names a served model, never a hub id or a path. Serve it with "
+                "--model NAME=HUB_ID, or import it with POST /v1/models."
+            )
+        close = difflib.get_close_matches(name[:64], [model.name for model in self.live()], n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        return f"There is no model {name[:64]!r}.{hint} GET /v1/models lists them."
+
+
+def kind_conflict(name: str, present: str, wanted: str) -> ConflictError:
+    return ConflictError(
+        f"{name!r} is a model of kind {present}, so it cannot get a version of kind {wanted}. "
+        "Choose another name.",
+        code="name_taken",
+        param="name",
+    )
+
+
+def _gone(source: str) -> ModelVersion:
+    raise ModelUnavailableError(
+        f"This model stands on {source.removeprefix(STORED)}, which is not in the registry.",
+        param="model",
+    )

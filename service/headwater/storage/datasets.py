@@ -1,0 +1,98 @@
+"""Stored data sets: one Parquet file each, and a row that describes it."""
+
+import json
+import time
+import uuid
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from headwater.errors import ConflictError, NotFoundError
+from headwater.schemas.jobs import UNFINISHED
+from headwater.storage.artifacts import Artifacts, DamagedError, file_hash
+from headwater.storage.database import Database
+from headwater.storage.schema import datasets, jobs
+
+TABLE = "table.parquet"
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    id: str
+    name: str | None
+    created: float
+    sha256: str
+    artifact: str
+    description: dict[str, Any]
+
+
+class Datasets:
+    def __init__(self, database: Database, artifacts: Artifacts) -> None:
+        self._database = database
+        self._artifacts = artifacts
+
+    def add(
+        self,
+        parquet: Path,
+        description: dict[str, Any],
+        *,
+        name: str | None = None,
+        id: str | None = None,
+    ) -> StoredDataset:
+        """Store a table. A second call with one `id` returns what the first stored."""
+        dataset = StoredDataset(
+            id=id or f"ds_{uuid.uuid4().hex[:20]}",
+            name=name,
+            created=time.time(),
+            sha256=file_hash(parquet),
+            artifact=self._artifacts.put({TABLE: parquet}),
+            description=description,
+        )
+        try:
+            self._database.change(datasets.insert().values(asdict(dataset)))
+        except sa.exc.IntegrityError:
+            self._artifacts.discard(dataset.artifact)
+            return self.get(dataset.id)
+        return dataset
+
+    def get(self, id: str) -> StoredDataset:
+        if id.isprintable():
+            for row in self._database.rows(datasets.select().where(datasets.c.id == id)):
+                return StoredDataset(**row._asdict())
+        raise NotFoundError(
+            f"There is no data set {id[:64]!r}. POST /v1/datasets stores one and returns its id; "
+            "GET /v1/datasets lists them.",
+            code="dataset_not_found",
+            param="dataset",
+        )
+
+    def path(self, id: str) -> Path:
+        """The Parquet file, on this machine."""
+        try:
+            return self._artifacts.open(self.get(id).artifact) / TABLE
+        except DamagedError as error:
+            raise ConflictError(
+                f"Data set {id} is damaged: {error}. Upload it again, or restore a backup.",
+                code="dataset_damaged",
+                param="dataset",
+            ) from error
+
+    def delete(self, id: str) -> None:
+        dataset = self.get(id)
+        with self._database.write() as connection:
+            waiting = sa.select(jobs.c.id, jobs.c.spec).where(jobs.c.status.in_(UNFINISHED))
+            for job in connection.execute(waiting).all():
+                if json.dumps(id) in json.dumps(job.spec):
+                    raise ConflictError(
+                        f"Job {job.id} needs data set {id}. Wait for the job, or cancel it.",
+                        code="dataset_in_use",
+                    )
+            connection.execute(datasets.delete().where(datasets.c.id == id))
+        self._artifacts.discard(dataset.artifact)
+
+    def list(self) -> list[StoredDataset]:
+        """Newest first."""
+        rows = self._database.rows(datasets.select().order_by(datasets.c.created.desc()))
+        return [StoredDataset(**row._asdict()) for row in rows]

@@ -1,0 +1,184 @@
+"""Changes to stored models: publish, promote and delete, each in one transaction."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from headwater.errors import ConflictError, NotFoundError, UnavailableError
+from headwater.storage.artifacts import Artifacts
+from headwater.storage.catalog import Catalog, kind_conflict, stored_version
+from headwater.storage.database import Database
+from headwater.storage.schema import installation, models, versions
+from headwater.storage.versions import STORED, ModelVersion
+from headwater_models.card import read_card
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The stage of a job that publishes. A stage publishes once, however often it runs."""
+
+    job_id: str
+    stage: str
+    fence: Callable[[sa.Connection], None]
+    """Runs in the transaction, and raises if this attempt may no longer publish."""
+
+
+class Registry:
+    def __init__(self, database: Database, artifacts: Artifacts, catalog: Catalog) -> None:
+        self._database = database
+        self._artifacts = artifacts
+        self._catalog = catalog
+
+    def publish(
+        self,
+        name: str,
+        kind: str,
+        folder: Path,
+        record: dict[str, Any],
+        *,
+        promote: bool,
+        origin: Origin | None = None,
+    ) -> ModelVersion:
+        """Store a folder as the name's next version. A name's first version always goes live."""
+        self._catalog.check_trainable(name, None)
+        row = {
+            "name": name,
+            "kind": kind,
+            "record": record,
+            "needs": _needs(folder),
+            "artifact": (artifact := self._artifacts.put(folder)),
+            "created": time.time(),
+        }
+        try:
+            with self.changing() as connection:
+                published = None
+                if origin:
+                    origin.fence(connection)
+                    published = _by_stage(connection, origin.job_id, origin.stage)
+                    row |= {"job_id": origin.job_id, "stage": origin.stage}
+                published = published or _insert(connection, row, promote)
+        except UnavailableError:
+            raise  # the commit may have gone through, so the files stay; else a sweep takes them
+        except BaseException:
+            self._artifacts.discard(artifact)
+            raise
+        if published.artifact != artifact:
+            self._artifacts.discard(artifact)
+        return published
+
+    def published(self, job_id: str, stage: str) -> ModelVersion | None:
+        with self._database.connect() as connection:
+            return _by_stage(connection, job_id, stage)
+
+    def promote(self, name: str, version: int) -> None:
+        self._check_stored(name)
+        with self.changing() as connection:
+            _existing(connection, name, version)
+            connection.execute(
+                models.update().where(models.c.name == name).values(live_version=version)
+            )
+
+    def delete(self, name: str, version: int | None, *, force: bool) -> list[int]:
+        """Delete one version, or all. The live one goes only by `force`, and only as the last."""
+        self._check_stored(name)
+        with self.changing() as connection:
+            present = _existing(connection, name, version)
+            doomed = [row for row in present if version in (None, row.version)]
+            live = connection.scalar(sa.select(models.c.live_version).where(models.c.name == name))
+            whole = len(doomed) == len(present)
+            if (whole and not force) or (not whole and version == live):
+                raise ConflictError(
+                    f"{name}@{live} is live. Make another version live first, or delete the whole "
+                    f"model with DELETE /v1/models/{name}?force=true.",
+                    code="version_is_live",
+                )
+            numbers = [row.version for row in doomed]
+            _check_unneeded(connection, [f"{name}@{number}" for number in numbers])
+            connection.execute(
+                versions.delete().where(versions.c.name == name, versions.c.version.in_(numbers))
+            )
+            if whole:
+                connection.execute(
+                    models.update().where(models.c.name == name).values(live_version=None)
+                )
+        for row in doomed:
+            self._artifacts.discard(row.artifact)
+        return numbers
+
+    def _check_stored(self, name: str) -> None:
+        self._catalog.refresh()
+        if self._catalog.resolve(name, param="name").artifact is None:
+            raise ConflictError(
+                f"{name!r} is a built-in or a --model flag, so it has no stored versions.",
+                code="not_stored",
+                param="name",
+            )
+
+    @contextmanager
+    def changing(self) -> Iterator[sa.Connection]:
+        """A transaction that every replica's catalog will notice."""
+        with self._database.write() as connection:
+            yield connection
+            connection.execute(
+                installation.update().values(generation=installation.c.generation + 1)
+            )
+        with suppress(UnavailableError):
+            self._catalog.refresh()
+
+
+def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> ModelVersion:
+    name = row["name"]
+    present = connection.scalar(sa.select(versions.c.kind).where(versions.c.name == name).limit(1))
+    if present not in (None, row["kind"]):
+        raise kind_conflict(name, present, row["kind"])
+    if row["needs"]:
+        base, _, number = row["needs"].partition("@")
+        _existing(connection, base, int(number))
+    model = connection.execute(models.select().where(models.c.name == name)).first()
+    version = model.last_version + 1 if model else 1
+    live = version if promote or not model or not model.live_version else model.live_version
+    change = models.update().where(models.c.name == name) if model else models.insert()
+    connection.execute(change.values(name=name, last_version=version, live_version=live))
+    insert = versions.insert().values(version=version, **row).returning(versions)
+    return stored_version(connection.execute(insert).one())
+
+
+def _by_stage(connection: sa.Connection, job_id: str, stage: str) -> ModelVersion | None:
+    query = versions.select().where(versions.c.job_id == job_id, versions.c.stage == stage)
+    row = connection.execute(query).first()
+    return stored_version(row) if row else None
+
+
+def _existing(connection: sa.Connection, name: str, version: int | None) -> list[sa.Row[Any]]:
+    """All versions of a stored name, which must include `version`."""
+    rows = list(connection.execute(versions.select().where(versions.c.name == name)))
+    if not rows:
+        raise NotFoundError(f"There is no stored model {name!r}.", code="model_not_found")
+    numbers = sorted(row.version for row in rows)
+    if version is not None and version not in numbers:
+        raise NotFoundError(
+            f"Model {name!r} has no version {version}. It has {numbers[-20:]}.",
+            code="version_not_found",
+            param="version",
+        )
+    return rows
+
+
+def _needs(folder: Path) -> str | None:
+    """The stored version that the folder's card names as the `source` of its encoder."""
+    source: str = ((read_card(folder) or {}).get("encoder") or {}).get("source", "")
+    return source.removeprefix(STORED) if source.startswith(STORED) else None
+
+
+def _check_unneeded(connection: sa.Connection, keys: list[str]) -> None:
+    for row in connection.execute(versions.select().where(versions.c.needs.in_(keys))).all():
+        if f"{row.name}@{row.version}" not in keys:
+            raise ConflictError(
+                f"{row.name}@{row.version} uses the weights of {row.needs}. Delete it first.",
+                code="version_in_use",
+            )

@@ -1,0 +1,107 @@
+"""Who may call what: keys, and the checks that keep other web sites off a keyless server."""
+
+import hmac
+import ipaddress
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from starlette.datastructures import Headers
+
+from headwater.errors import ForbiddenError, InvalidError, UnauthorizedError
+from headwater.settings import Settings
+
+Access = Literal["public", "inference", "admin"]
+Role = Literal["inference", "admin"]
+
+
+def check_exposure(settings: Settings) -> None:
+    """Refuse to listen beyond this machine with the door open."""
+    if _keyed(settings) or settings.allow_unauthenticated or settings.host == "localhost":
+        return
+    if not (address := _address(settings.host)) or not address.is_loopback:
+        raise InvalidError(
+            f"On {settings.host!r}, anyone who can reach this machine could use it. "
+            "Set HEADWATER_API_KEY, or pass --allow-unauthenticated."
+        )
+
+
+def admit(settings: Settings, headers: Headers, needed: Access) -> Role | None:
+    """The caller's role, if it is enough for a route that needs this access."""
+    role = _role(settings, headers)
+    if needed == "public":
+        return role
+    if settings.allowed_hosts or not _keyed(settings):
+        _check_host(settings, headers)
+    if not _keyed(settings):
+        _check_origin(settings, headers)
+    if role is None:
+        raise UnauthorizedError("Send this server's API key as `Authorization: Bearer KEY`.")
+    if needed == "admin" and role != "admin":
+        raise ForbiddenError(
+            "This key is for inference only. Training, deleting, data sets, jobs and reports need "
+            "the key in HEADWATER_API_KEY.",
+            code="inference_only_key",
+        )
+    return role
+
+
+def _keyed(settings: Settings) -> bool:
+    return bool(settings.api_key or settings.inference_key)
+
+
+def _role(settings: Settings, headers: Headers) -> Role | None:
+    if not _keyed(settings):
+        return "admin"
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    offered = token.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+    admin, inference = (
+        key and hmac.compare_digest(offered, key.get_secret_value().encode())
+        for key in (settings.api_key, settings.inference_key)
+    )
+    return "admin" if admin else "inference" if inference else None
+
+
+def _check_host(settings: Settings, headers: Headers) -> None:
+    """A foreign page can point its own name at this machine, but cannot be at a bare address."""
+    name = _hostname(headers.get("host", "localhost"))
+    if not (name == "localhost" or _address(name) or _allowed(settings, name)):
+        raise ForbiddenError(
+            f"This server does not answer to the name {name[:80]!r}. If it should, add the name to "
+            "--allowed-hosts.",
+            code="host_not_allowed",
+        )
+
+
+def _check_origin(settings: Settings, headers: Headers) -> None:
+    origin = headers.get("origin")
+    if origin is None:  # a browser sends none with an <img>, but says where the request is from
+        if headers.get("sec-fetch-site", "none") in ("none", "same-origin"):
+            return
+    elif (
+        (authority := origin.partition("://")[2]) == headers.get("host")
+        or headers.get("sec-fetch-site") == "same-origin"  # a proxy has rewritten Host
+        or _hostname(authority) in settings.allowed_hosts
+        or not {origin, "*"}.isdisjoint(settings.cors_origins)
+    ):
+        return
+    raise ForbiddenError(
+        "A page on another origin may not call this server. To let it, add its origin to "
+        "--cors-origins.",
+        code="origin_not_allowed",
+    )
+
+
+def _allowed(settings: Settings, name: str) -> bool:
+    return any(fnmatchcase(name, pattern.lower()) for pattern in settings.allowed_hosts)
+
+
+def _hostname(authority: str) -> str:
+    bracketed = authority.startswith("[")
+    return (authority[1:].partition("]") if bracketed else authority.partition(":"))[0].lower()
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(name)
+    except ValueError:
+        return None

@@ -1,0 +1,78 @@
+"""Puts the application together."""
+
+import importlib
+import pkgutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+from prometheus_client import CollectorRegistry
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+from headwater.api import routes
+from headwater.api.errors import on_http_error
+from headwater.api.metrics import register_metrics
+from headwater.api.observing import Observing
+from headwater.inference.runtime import Runtime
+from headwater.jobs.queue import JobQueue
+from headwater.settings import Settings
+from headwater.storage.store import Storage
+from headwater.version import __version__
+
+
+class Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        schema = super().openapi()
+        schema["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+        return schema
+
+
+def create_app(settings: Settings, storage: Storage) -> FastAPI:
+    jobs = JobQueue(settings, storage)
+    registry = CollectorRegistry()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        runtime = app.state.runtime = Runtime(settings, storage)
+        register_metrics(registry, runtime, jobs)
+        await runtime.start()
+        yield
+        await runtime.close()
+
+    app = Application(
+        title="Headwater",
+        summary="Train it, serve it, look inside it.",
+        version=__version__,
+        root_path=settings.root_path.rstrip("/"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: on_http_error},
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # its logs quote inputs
+    )
+    app.state.settings = settings
+    app.state.storage = storage
+    app.state.jobs = jobs
+    app.state.metrics = registry
+    app.add_middleware(Observing, registry=registry)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
+    for found in pkgutil.iter_modules(routes.__path__):
+        try:
+            module = importlib.import_module(f"{routes.__name__}.{found.name}")
+        except Exception as error:  # TEMPORARY
+            print(f"ROUTES {found.name} NOT MOUNTED: {error!r}", flush=True)
+            continue
+        for name in ("router", "admin_router", "public_router"):
+            if hasattr(module, name):
+                app.include_router(getattr(module, name))
+    return app

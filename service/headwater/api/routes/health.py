@@ -1,0 +1,45 @@
+"""Probes and metrics."""
+
+from fastapi import Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.responses import PlainTextResponse
+
+from headwater.api.dependencies import RuntimeDep, StorageDep
+from headwater.api.errors import DOCUMENTED
+from headwater.api.routing import resource
+from headwater.errors import UnavailableError
+from headwater.schemas.health import Health, Readiness
+from headwater.version import __version__
+
+public_router = resource("Service", access="public")
+router = resource("Service", access="inference")
+
+
+@public_router.get("/healthz", summary="Is the process alive?")
+async def health() -> Health:
+    """Needs no key."""
+    return Health(version=__version__)
+
+
+@public_router.get(
+    "/readyz",
+    summary="Can it answer?",
+    responses={503: DOCUMENTED[503] | {"description": "Stored models are still loading."}},
+)
+async def readiness(request: Request, runtime: RuntimeDep, storage: StorageDep) -> Readiness:
+    """200 once stored models are loaded. It stays 200, as `degraded`, while the database is away
+    or a model is refused, because the other models still answer. Needs no key."""
+    if not runtime.ready:
+        raise UnavailableError("Stored models are still loading.", code="loading")
+    connected, failures = storage.catalog.connected, dict(runtime.failures)
+    return Readiness(
+        status="ready" if connected and not failures else "degraded",
+        database=connected,
+        failed_models=failures if request.state.role else None,
+    )
+
+
+@router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    """Latency by route, the model thread's queue and batches, jobs by status, and memory."""
+    return Response(generate_latest(request.app.state.metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,34 @@
+"""Runs the application under uvicorn."""
+
+import socket
+import sys
+
+import uvicorn
+
+from headwater.api.app import create_app
+from headwater.settings import Settings
+from headwater.storage.store import Storage
+
+
+def run_server(settings: Settings, storage: Storage, listener: socket.socket) -> None:
+    """Serve until SIGTERM or Ctrl-C, then finish the requests in flight and return."""
+    config = uvicorn.Config(
+        create_app(settings, storage),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=75,  # longer than a proxy's or client's, so they close first
+        timeout_graceful_shutdown=settings.drain_seconds,
+    )
+    _Announcing(config).run([listener])
+
+
+class _Announcing(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for listener in sockets if sockets and self.started else []:
+            host, port, *_ = listener.getsockname()
+            name = f"[{host}]" if ":" in host else host
+            sys.stdout.write(f"Headwater is at http://{name}:{port}\n")
+            sys.stdout.flush()

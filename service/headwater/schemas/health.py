@@ -1,0 +1,23 @@
+"""Replies of the probes."""
+
+from typing import Literal
+
+from headwater.schemas.base import Reply, examples
+
+
+class Health(Reply):
+    model_config = examples({"status": "alive", "version": "0.1.0"})
+
+    status: Literal["alive"] = "alive"
+    version: str
+    """Headwater's release."""
+
+
+class Readiness(Reply):
+    model_config = examples({"status": "ready", "database": True, "failed_models": {}})
+
+    status: Literal["ready", "degraded"]
+    database: bool
+    """Whether the database answers."""
+    failed_models: dict[str, str] | None
+    """Why each refused model was refused. Null unless the caller may use models."""

@@ -118,3 +118,20 @@ class RowPage(Reply):
     offset: int
     total: int
     rows: list[dict[str, Cell]]
+
+
+PlotKind = Literal["histogram", "box", "violin", "bar", "line", "scatter"]
+
+
+class PlotOptions(Request):
+    plot: PlotKind | None = None
+    """By default a histogram of numbers, bars for text, and a scatter when `x` is given."""
+    column: ColumnName
+    """The values to draw. In a line or a scatter, the vertical axis."""
+    x: ColumnName | None = None
+    """The horizontal axis of a line (numbers or ISO dates; by default the row) or a scatter."""
+    by: ColumnName | None = None
+    """A column whose values form groups. Bars then show each group's mean."""
+    bins: int | None = Field(None, ge=1, le=200)
+    format: Literal["svg", "png"] | None = None
+    """Overrides `Accept`. SVG by default."""

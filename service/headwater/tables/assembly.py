@@ -22,7 +22,7 @@ from headwater.tables.table import (
 from headwater.tables.tally import Tally
 from headwater_models.notices import Notice
 
-HELD_BYTES = 128 * MIB
+HELD_BYTES = 96 * MIB
 LONGEST_NAME = 1000
 TOTAL_ROW = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|mean|average|合计|合計|итого):?$"
 
@@ -54,7 +54,7 @@ class Spool:
 
     def add(self, batch: pl.DataFrame) -> None:
         self.rows += batch.height
-        self.size += batch.estimated_size() + 16 * batch.height * batch.width  # string views
+        self.size += batch.estimated_size()
         if self.folder is None or self.size < HELD_BYTES:
             self.parts.append(batch.lazy())
         else:
@@ -69,7 +69,7 @@ def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Pat
     tallies: dict[str, Tally] = defaultdict(lambda: Tally(localized))
     spool = Spool(folder)
     last = pl.DataFrame()
-    for batch in without_last(sheet.batches, options.skip_last):
+    for batch in _without_last(sheet.batches, options.skip_last):
         if batch.height:
             last = _blank_out(batch, options.missing)
             spool.add(last)
@@ -94,7 +94,17 @@ def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Pat
     return Table(cells, columns, spool.rows, sheet.format, sheet.notices + notices)
 
 
-def without_last(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+def without_empty_rows(batch: pl.DataFrame) -> pl.DataFrame:
+    empty = pl.repeat(True, batch.height, eager=True)
+    for cells in batch.iter_columns():
+        is_text = cells.dtype == pl.String
+        empty &= (cells.str.strip_chars() == "").fill_null(True) if is_text else cells.is_null()
+        if not empty.any():
+            return batch
+    return batch.filter(~empty)
+
+
+def _without_last(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
     held: deque[pl.DataFrame] = deque()
     height = 0
     for batch in batches:

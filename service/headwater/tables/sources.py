@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, Protocol
@@ -40,7 +39,7 @@ class Stored(Protocol):
     @property
     def name(self) -> str | None: ...
     @property
-    def created(self) -> datetime: ...
+    def created(self) -> float: ...
     @property
     def sha256(self) -> str: ...
     @property

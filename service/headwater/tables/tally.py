@@ -54,7 +54,8 @@ class Readings:
 
 
 def _are_whole(numbers: pl.Series) -> bool:
-    return bool(((numbers.floor() == numbers) & (numbers.abs() < EXACT_INTEGERS)).all())
+    values = numbers.drop_nulls().to_numpy()
+    return bool((values == values.round()).all() and (abs(values) < EXACT_INTEGERS).all())
 
 
 @dataclass
@@ -91,7 +92,7 @@ class Tally:
             self.booleans += len(cells)
             self.canonical_integers = False
         elif cells.dtype == pl.Int64:
-            self.bare.same += len(cells)
+            self._add_integers(cells)
         else:
             self.canonical_integers = False
             self.bare.same += int(cells.is_finite().sum())
@@ -100,11 +101,17 @@ class Tally:
             if len(self.bare.fractional) < 2 and not _are_whole(cells.filter(cells.is_finite())):
                 self.bare.fractional |= {"point", "comma"}
 
+    def _add_integers(self, integers: pl.Series) -> None:
+        self.bare.same += len(integers)
+        if not _are_whole(integers.cast(pl.Float64)):  # too large to pass through a float
+            self.bare.fractional |= {"point", "comma"}
+
     def _add_text(self, cells: pl.Series) -> None:
         if self.canonical_integers:
-            if cells.cast(pl.Int64, strict=False).cast(pl.String).eq_missing(cells).all():
+            integers = cells.cast(pl.Int64, strict=False)
+            if not integers.has_nulls() and (integers.cast(pl.String) == cells).all():
                 self.filled += len(cells)
-                self.bare.same += len(cells)
+                self._add_integers(integers)
                 return
             self.canonical_integers = False
         cells = cells.str.strip_chars()
@@ -176,4 +183,5 @@ class Tally:
         return self.bare.under(mark) + (self.with_unit.under(mark) if self.unit else 0)
 
     def is_whole(self, mark: Mark) -> bool:
-        return mark not in self.bare.fractional | self.readings.fractional
+        fractional = self.bare.fractional | self.readings.fractional
+        return self.canonical_integers or mark not in fractional

@@ -1,0 +1,84 @@
+"""A route's picture in place of its JSON, for a caller whose `Accept` prefers an image."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from fastapi import Depends, Query, Request, Response
+
+from headwater.plots.canvas import ImageFormat, render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MEDIA_TYPES: dict[ImageFormat, str] = {"svg": "image/svg+xml", "png": "image/png"}
+PICTURES: dict[int | str, dict[str, Any]] = {
+    200: {
+        "content": {
+            "image/svg+xml": {"schema": {"type": "string"}},
+            "image/png": {"schema": {"type": "string", "format": "binary"}},
+        }
+    }
+}
+HEADERS = {
+    "Vary": "Accept",
+    "X-Content-Type-Options": "nosniff",
+    # An SVG that is opened in a tab is a document of this origin.
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+}
+
+# Pictures are drawn one at a time, so waiting ones must not hold the threads that routes share.
+_EASEL = ThreadPoolExecutor(1, thread_name_prefix="pictures")
+
+
+@dataclass(frozen=True)
+class Picture:
+    format: ImageFormat
+
+    async def draw(self, plot: "Callable[..., Figure]", /, *args: Any, **kwargs: Any) -> Response:
+        """Call a function that returns a figure, off the event loop, and reply with the image."""
+        drawing = _EASEL.submit(render, partial(plot, *args, **kwargs), self.format)
+        image = await asyncio.wrap_future(drawing)
+        return Response(image, media_type=MEDIA_TYPES[self.format], headers=HEADERS)
+
+
+def preferred_image(accept: str) -> ImageFormat | None:
+    """The image format that the header ranks above JSON (RFC 9110, section 12.5.1), if any."""
+    ranges: dict[str, tuple[float, int]] = {}
+    for position, entry in enumerate(accept.lower().replace(" ", "").split(",")):
+        media_range, *parameters = entry.split(";")
+        try:
+            quality = float(next((p[2:] for p in parameters if p.startswith("q=")), 1))
+        except ValueError:
+            quality = 0
+        ranges.setdefault(media_range, (quality, -position))
+
+    def rank(media_type: str) -> tuple[float, int, int]:
+        """By quality, then by how exactly the type was named, then by which came first."""
+        for vagueness, name in enumerate((media_type, media_type.split("/")[0] + "/*", "*/*")):
+            if name in ranges:
+                return ranges[name][0], -vagueness, ranges[name][1]
+        return 0, 0, 0
+
+    best = max(MEDIA_TYPES, key=lambda format: rank(MEDIA_TYPES[format]))
+    wanted = rank(MEDIA_TYPES[best])
+    return best if wanted[0] > 0 and wanted > rank("application/json") else None
+
+
+async def _picture_if_wanted(request: Request) -> Picture | None:
+    format = preferred_image(request.headers.get("accept", ""))
+    return Picture(format) if format else None
+
+
+async def _picture(
+    request: Request,
+    format: Annotated[ImageFormat | None, Query(description="Overrides `Accept`.")] = None,
+) -> Picture:
+    return Picture(format or preferred_image(request.headers.get("accept", "")) or "svg")
+
+
+PictureDep = Annotated[Picture | None, Depends(_picture_if_wanted)]
+PictureOnlyDep = Annotated[Picture, Depends(_picture)]

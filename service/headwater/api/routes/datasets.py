@@ -1,0 +1,150 @@
+"""Upload, inspect, draw, download and delete data sets."""
+
+import asyncio
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Annotated, BinaryIO, Literal
+
+from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from headwater.api.dependencies import SettingsDep, StorageDep
+from headwater.api.pictures import PICTURES, Picture, preferred_image
+from headwater.api.routing import resource
+from headwater.api.uploads import FILE_BODY, receive_file
+from headwater.plots.datasets import prepare
+from headwater.schemas.datasets import (
+    Dataset,
+    DatasetDetail,
+    DatasetList,
+    PlotOptions,
+    ReadOptions,
+    RowPage,
+)
+from headwater.settings import MIB
+from headwater.tables import export, summary
+from headwater.tables.reader import read_table
+from headwater.tables.sources import describe, open_dataset, store_table
+
+router = resource("Data sets", access="admin")
+
+DOWNLOADS = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+# Each parse holds a few hundred megabytes at most, so this bounds the memory of them all.
+_PARSERS = ThreadPoolExecutor(4, thread_name_prefix="uploads")
+
+
+@router.post("/v1/datasets", summary="Upload a data set", status_code=201, openapi_extra=FILE_BODY)
+async def upload_dataset(
+    request: Request,
+    options: Annotated[ReadOptions, Query()],
+    settings: SettingsDep,
+    storage: StorageDep,
+) -> Dataset:
+    """Send CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain text, as the body or as the multipart
+    field `file`. The format is told from the content. `notices` says what was assumed, and which
+    option changes it."""
+    folder = Path(mkdtemp(prefix="headwater-"))
+
+    def store(name: str | None) -> Dataset:
+        named = options.model_copy(update={"name": name})
+        table = read_table(folder / "upload", named, settings, folder)
+        return store_table(storage.datasets, table, folder, name=name)
+
+    try:
+        file_name = await receive_file(request, folder / "upload", settings)
+        return await asyncio.wrap_future(_PARSERS.submit(store, options.name or file_name))
+    finally:
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+@router.get("/v1/datasets", summary="List data sets")
+def list_datasets(storage: StorageDep) -> DatasetList:
+    """Newest first."""
+    return DatasetList(data=[describe(stored) for stored in storage.datasets.list()])
+
+
+@router.get("/v1/datasets/{id}", summary="Inspect a data set")
+def inspect_dataset(id: str, storage: StorageDep) -> DatasetDetail:
+    """Each column's type, missing count and summary, and the first ten rows."""
+    table = open_dataset(storage.datasets, id)
+    inside = {"columns": summary.summarize(table), "head": summary.preview(table, 10)}
+    return DatasetDetail.model_validate(dict(describe(storage.datasets.get(id))) | inside)
+
+
+@router.get("/v1/datasets/{id}/rows", summary="Page through a data set's rows")
+def list_rows(
+    id: str,
+    settings: SettingsDep,
+    storage: StorageDep,
+    offset: Annotated[int, Query(ge=0, le=2**40)] = 0,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+) -> RowPage:
+    """Typed values, with null for missing ones."""
+    table = open_dataset(storage.datasets, id)
+    a_row = sum(len(name) + 24 for name in table.names)
+    settings.enforce("max_reply_bytes", a_row * table.slice(offset, limit).rows, param="limit")
+    rows = summary.page(table, offset, limit)
+    settings.enforce("max_reply_bytes", rows.estimated_size(), param="limit")
+    return RowPage(offset=offset, total=table.rows, rows=rows.to_dicts())
+
+
+@router.get(
+    "/v1/datasets/{id}/plot",
+    summary="Draw a data set's columns",
+    response_class=Response,
+    responses=PICTURES,
+)
+async def plot_dataset(
+    id: str, options: Annotated[PlotOptions, Query()], request: Request, storage: StorageDep
+) -> Response:
+    """A histogram with its density, or a box, violin, bar, line or scatter plot, as SVG or PNG.
+    For example, `?plot=box&column=price&by=district`."""
+    plot = await asyncio.to_thread(lambda: prepare(open_dataset(storage.datasets, id), options))
+    format = options.format or preferred_image(request.headers.get("accept", "")) or "svg"
+    return await Picture(format).draw(plot)
+
+
+@router.get(
+    "/v1/datasets/{id}/download",
+    summary="Download a data set",
+    response_class=Response,
+    responses={200: {"content": {media_type: {} for media_type in DOWNLOADS.values()}}},
+)
+def download_dataset(
+    id: str,
+    storage: StorageDep,
+    format: Literal["csv", "parquet"] = "csv",
+    spreadsheet: Annotated[
+        bool, Query(description="In CSV, put `'` before text that a spreadsheet would evaluate.")
+    ] = True,
+) -> Response:
+    """As UTF-8 CSV with commas and decimal points, or as Parquet."""
+    table = open_dataset(storage.datasets, id)
+    with TemporaryDirectory(prefix="headwater-") as folder:
+        path = Path(folder, "download")
+        if format == "csv":
+            export.write_csv(table, path, escape=spreadsheet)
+        else:
+            export.write_parquet(table, path)
+        # The open file outlives its folder, so nothing is left behind however the reply ends.
+        size, file = path.stat().st_size, path.open("rb")
+    headers = {
+        "Content-Disposition": f'attachment; filename="{id}.{format}"',
+        "Content-Length": str(size),
+    }
+    return StreamingResponse(_chunks(file), media_type=DOWNLOADS[format], headers=headers)
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(MIB):
+            yield chunk
+
+
+@router.delete("/v1/datasets/{id}", summary="Delete a data set", status_code=204)
+def delete_dataset(id: str, storage: StorageDep) -> None:
+    """Models that were trained on it stay. Refused while an unfinished job needs it."""
+    storage.datasets.delete(id)

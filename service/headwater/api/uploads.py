@@ -1,0 +1,116 @@
+"""A request's file, written to disk as it arrives, whether it is the body or a multipart field."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import BinaryIO
+
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+from starlette.requests import Request
+
+from headwater.errors import InvalidError
+from headwater.settings import MIB, Settings
+
+FILE_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            "multipart/form-data": {
+                "schema": {
+                    "type": "object",
+                    "properties": {"file": {"type": "string", "format": "binary"}},
+                    "required": ["file"],
+                }
+            },
+            "text/csv": {"schema": {"type": "string"}, "example": "x,y\n1,2.1\n2,3.9\n3,6.2\n"},
+            "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+        },
+    }
+}
+
+
+async def receive_file(request: Request, path: Path, settings: Settings) -> str | None:
+    """Returns the file's name, if the client gave one. The name is never used as a path."""
+    if (length := request.headers.get("content-length", "")).isdecimal():
+        settings.enforce("max_upload_bytes", int(length))
+    media_type, parameters = parse_options_header(request.headers.get("content-type"))
+    boundary = parameters.get(b"boundary") if media_type.lower() == b"multipart/form-data" else None
+    with path.open("wb") as file:
+        try:
+            form = _Form(boundary, file) if boundary else None
+            async for piece in _pieces(request, settings):
+                await asyncio.to_thread(form.parser.write if form else file.write, piece)
+        except FormParserError as error:
+            raise _malformed(f"cannot be parsed ({str(error)[:100]})") from None
+    if form and not (form.has_file and form.ended):
+        raise _malformed("was cut short" if form.has_file else "has no file")
+    return form.file_name if form else None
+
+
+async def _pieces(request: Request, settings: Settings) -> AsyncIterator[bytes]:
+    """The body in pieces that are large enough to be worth a thread."""
+    held, received = bytearray(), 0
+    async for chunk in request.stream():
+        received += len(chunk)
+        settings.enforce("max_upload_bytes", received)
+        held += chunk
+        if len(held) >= 4 * MIB:
+            yield bytes(held)
+            held.clear()
+    yield bytes(held)
+
+
+def _malformed(fault: str) -> InvalidError:
+    return InvalidError(
+        f"The multipart body {fault}. Send one field, `file`, and put options in the query "
+        "string: `curl -F file=@table.csv '.../v1/datasets?encoding=latin-1'`.",
+        code="invalid_multipart",
+        param="file",
+    )
+
+
+class _Form:
+    """Starlette's parser would copy the file twice, and decode one that has no name."""
+
+    def __init__(self, boundary: bytes, file: BinaryIO) -> None:
+        self.file_name: str | None = None
+        self.has_file = self.ended = False
+        self._header = bytearray()
+        self._disposition = b""
+        self.parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": self._on_header_text,
+                "on_header_value": self._on_header_text,
+                "on_header_end": self._on_header_end,
+                "on_headers_finished": self._on_headers_finished,
+                "on_part_data": lambda data, start, end: _write(file, data[start:end]),
+                "on_end": self._on_end,
+            },
+        )
+
+    def _on_header_text(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _on_header_end(self) -> None:
+        if self._header.lower().startswith(name := b"content-disposition"):
+            self._disposition = bytes(self._header[len(name) :])
+        self._header.clear()
+
+    def _on_headers_finished(self) -> None:
+        _, parameters = parse_options_header(self._disposition)
+        field = parameters.get(b"name", b"").decode(errors="replace")
+        if self.has_file or field != "file":
+            raise _malformed(f"has an unexpected field, {field[:40]!r}")
+        self.has_file = True
+        name = parameters.get(b"filename", b"").decode(errors="replace")
+        self.file_name = "".join(filter(str.isprintable, name))[-255:] or None
+
+    def _on_end(self) -> None:
+        self.ended = True
+
+
+def _write(file: BinaryIO, data: bytes) -> None:
+    file.write(data)

@@ -1,0 +1,1 @@
+"""Arrays in, figure out. matplotlib is imported when the first picture is drawn."""

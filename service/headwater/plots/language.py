@@ -1,0 +1,193 @@
+"""Pictures of what a language model expects, and of what lies inside it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from headwater.plots import canvas, marks
+from headwater.plots.canvas import BLUE, GREY, VERMILION, Floats, Values, floats
+from headwater.plots.lettering import ending, label, token
+from headwater_models.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_TOKENS = 40
+MOST_PANELS = 8
+WORDS_A_PANEL = 40
+NAMED_WORDS = 150
+THUMBNAIL = 96  # cells a side
+
+
+def next_token(
+    prompt: str,
+    tokens: Sequence[str],
+    probs: Values,
+    *,
+    entropy_bits: float | None = None,
+    title: str | None = None,
+) -> Figure:
+    names = [token(text, 24) for text in tokens[:MOST_TOKENS]]
+    (chances,) = canvas.complete(np.nan_to_num(floats(probs)[:MOST_TOKENS]))
+    sheet, axes = canvas.panel("", "Probability", height=1.6 + 0.27 * len(names))
+    after = f"After “{ending(prompt, 44)}”" if prompt else "At the start of a text"
+    axes.set_title(label(title, 52) if title else after)
+    bars = axes.barh(range(len(names)), chances, color=BLUE, height=0.72)
+    axes.bar_label(bars, [f"{100 * p:.3g}%" for p in chances], padding=3, fontsize=9)
+    axes.set_yticks(range(len(names)), names, fontsize=10)
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.14 * chances.max() or 1))
+    axes.xaxis.set_major_formatter(lambda p, _: f"{100 * p:.3g}%" if p <= 1 else "")
+    axes.grid(False, axis="y")
+    axes.tick_params(axis="y", length=0)
+    notes = [f"These hold {chances.sum():.1%} of the probability."]
+    if entropy_bits is not None:
+        notes.append(f"Entropy: {entropy_bits:.2f} bits.")
+    if any("␣" in name for name in names):
+        notes.append("␣ is a space.")
+    canvas.footnote(sheet, " ".join(notes))
+    return sheet
+
+
+def surprisal(texts: Sequence[tuple[Sequence[str], Values]]) -> Figure:
+    """One panel a text, on one scale. A long text runs on over several panels."""
+    pieces = [
+        (number, words[start : start + WORDS_A_PANEL], floats(bits)[start : start + WORDS_A_PANEL])
+        for number, (words, bits) in enumerate(texts[:MOST_PANELS], 1)
+        for start in range(0, min(len(words), WORDS_A_PANEL * MOST_PANELS), WORDS_A_PANEL)
+    ][:MOST_PANELS]
+    (known,) = canvas.complete(np.concatenate([[], *(bits for _, _, bits in pieces)]))
+    longest = max(len(words) for _, words, _ in pieces)
+    width = min(13.0, max(5.5, 1 + 0.62 * longest))
+    sheet = canvas.figure(width, 0.9 + 2.1 * len(pieces))
+    for at, (number, words, bits) in enumerate(pieces):
+        axes = sheet.add_subplot(len(pieces), 1, at + 1)
+        is_first = at == 0 or pieces[at - 1][0] != number
+        title = "Surprisal" if len(texts) == 1 else f"Surprisal: text {number}"
+        canvas.name_axes(axes, title if is_first else "", "", "Bits")
+        bars = axes.bar(range(len(words)), np.nan_to_num(bits), color=BLUE, width=0.72)
+        values = ["–" if np.isnan(value) else f"{value:.1f}" for value in bits]
+        axes.bar_label(bars, values, padding=2, fontsize=8)
+        _name_words(axes, [label(word.strip() or word, 16) for word in words], width / longest)
+        axes.set(xlim=(-0.6, longest - 0.4), ylim=(min(0, known.min()), 1.15 * known.max() or 1))
+    shown, total = sum(len(words) for _, words, _ in pieces), sum(len(w) for w, _ in texts)
+    if shown < total:
+        canvas.footnote(sheet, f"The first {shown:,} of {total:,} words.")
+    return sheet
+
+
+def _name_words(axes: Axes, names: list[str], inches_each: float) -> None:
+    pairs = (len(a) + len(b) for a, b in zip(names, [*names[1:], ""], strict=True))
+    if 0.04 * max(pairs) < 0.85 * inches_each:
+        axes.set_xticks(range(len(names)), names)
+    else:
+        axes.set_xticks(range(len(names)), names, rotation=45, rotation_mode="anchor", ha="right")
+    axes.grid(False, axis="x")
+    axes.tick_params(axis="x", length=0)
+
+
+def word_vectors(
+    words: Sequence[str], vectors: Values, *, groups: Sequence[str] | None = None
+) -> Figure:
+    """On the vectors' first two principal components."""
+    if len(words) < 2:
+        raise InputError("A picture of vectors needs two words or more.", code="nothing_to_draw")
+    shown = np.sort(marks.sample(len(words)))
+    plane, shares = _principal_plane(np.nan_to_num(floats(vectors))[shown])
+    x_name, y_name = (f"Component {k + 1} ({shares[k]:.0%} of the variance)" for k in (0, 1))
+    sheet, axes = canvas.panel("Word vectors", x_name, y_name, width=7.0, height=5.4)
+    members = np.array([groups[i] if groups else "" for i in shown], dtype=object)
+    entries = [
+        (marks.points(axes, *plane[members == group].T, kind=kind, crowd=len(shown)), group)
+        for kind, group in enumerate(dict.fromkeys(members))
+    ]
+    if len(entries) > 1:
+        canvas.legend(axes, entries[:14])
+    axes.margins(0.12)
+    named = _name_points(axes, [label(words[i], 20) for i in shown[:NAMED_WORDS]], plane)
+    if named < len(words):
+        canvas.footnote(sheet, f"{named:,} of {len(words):,} words have room for their names.")
+    return sheet
+
+
+def _principal_plane(vectors: Floats) -> tuple[Floats, Floats]:
+    centred = np.pad(vectors - vectors.mean(0), ((0, 0), (0, max(0, 2 - vectors.shape[1]))))
+    left, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+    plane = left[:, :2] * sizes[:2]
+    plane *= np.where(plane[0] > 0, -1, 1)  # the first word to the lower left, on any machine
+    return plane, sizes[:2] ** 2 / ((sizes**2).sum() or 1)
+
+
+def _name_points(axes: Axes, names: list[str], plane: Floats) -> int:
+    """Put each name at the first place around its point that is free. Returns how many fit."""
+    spans = np.array([marks.span(plane[:, 0]), marks.span(plane[:, 1])])
+    at = (plane - spans[:, 0]) / np.ptp(spans, axis=1) * (330, 255)  # roughly, in points
+    taken = [(x - 2, y - 2, x + 2, y + 2) for x, y in at[: len(names)]]
+    for name, point, (x, y) in zip(names, plane, at, strict=False):
+        width, height = 5.4 * len(name), 10
+        for dx, dy in [(dx, dy) for dy in (-4, 3, -12, 13, -22) for dx in (5, -5 - width)]:
+            box = (x + dx, y + dy, x + dx + width, y + dy + height)
+            if not any(
+                box[0] < other[2] and other[0] < box[2] and box[1] < other[3] and other[1] < box[3]
+                for other in taken
+            ):
+                taken.append(box)
+                offset, side = ((5, dy), "left") if dx > 0 else ((-5, dy), "right")
+                axes.annotate(
+                    name, point, offset, textcoords="offset points", size=9, ha=side, va="bottom"
+                ).set_in_layout(False)
+                break
+    return len(taken) - len(names)
+
+
+def attention_map(
+    tokens: Sequence[str], weights: Values, *, title: str, boundary: int | None = None
+) -> Figure:
+    names = [label(text.strip(" ") or "␣", 16) for text in tokens]
+    side = marks.matrix_side(len(names)) + marks.label_room(names)
+    sheet, axes = canvas.panel(
+        title, "Attends to (key)", "From (query)", width=side + 1.6, height=side + 0.8
+    )
+    values = floats(weights)
+    scale = marks.share_scale(float(np.nan_to_num(values).max()) or 1.0, lift=False)
+    image = marks.matrix(axes, values, names, cmap="Blues", norm=scale)
+    marks.colour_key(axes, image, "Attention weight")
+    if boundary:
+        axes.axvline(boundary - 0.5, color=VERMILION, linewidth=1)
+        axes.axhline(boundary - 0.5, color=VERMILION, linewidth=1)
+    return sheet
+
+
+def attention_grid(attention: Values, layers: Sequence[int], heads: Sequence[int | str]) -> Figure:
+    """All the maps as one image, which draws a hundred times faster than a panel each."""
+    from matplotlib import colormaps
+
+    maps = np.asarray(attention, dtype=np.float32)  # (layer, head, query, key)
+    starts = np.arange(0, maps.shape[-1], math.ceil(maps.shape[-1] / THUMBNAIL))
+    if len(starts) < maps.shape[-1]:  # the largest of each block, so that thin lines survive
+        maps = np.maximum.reduceat(np.maximum.reduceat(maps, starts, 3), starts, 2)
+    zoom = THUMBNAIL // len(starts)
+    maps = maps.repeat(zoom, 2).repeat(zoom, 3)
+    gap = max(1, maps.shape[-1] // 12)
+    pitch = maps.shape[-1] + gap
+    tiles = np.pad(maps, ((0, 0), (0, 0), (0, gap), (0, gap)), constant_values=np.nan)
+    mosaic = tiles.transpose(0, 2, 1, 3).reshape(len(layers) * pitch, -1)[:-gap, :-gap]
+
+    each = min(2.0, 9 / max(len(layers), len(heads)))
+    width, height = max(4.8, each * len(heads) + 1.7), each * len(layers) + 1.3
+    sheet, axes = canvas.panel("Attention by head", "Head", "Layer", width=width, height=height)
+    colours = colormaps["Blues"].with_extremes(bad="white")
+    scale = marks.share_scale(1.0, lift=True)
+    image = axes.imshow(mosaic, cmap=colours, norm=scale, interpolation_stage="rgba")
+    for axis, numbers in ((axes.xaxis, heads), (axes.yaxis, layers)):
+        axis.set_ticks(np.arange(len(numbers)) * pitch + (pitch - gap) / 2, map(str, numbers))
+    axes.grid(False)
+    axes.tick_params(length=0, colors=GREY, labelcolor=canvas.INK)
+    axes.spines[:].set_visible(False)
+    marks.colour_key(axes, image, "Attention weight", ticks=[0, 0.05, 0.25, 0.5, 1], format="%g")
+    canvas.footnote(sheet, "In each map, a row's token attends to the columns' tokens.")
+    return sheet

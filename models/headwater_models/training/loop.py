@@ -32,7 +32,7 @@ def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0
         model = DistributedDataParallel(task, find_unused_parameters=True)
 
     if plan.evaluate_first and progress.step == 0 and rank == 0:
-        _evaluate(task, progress, epoch=0, bf16=bf16)
+        _evaluate(task, plan, progress, epoch=0, bf16=bf16)
     batches = batches_from(progress.step, task.lengths, plan)
     stalled = False
     while progress.step < steps and not stalled:
@@ -59,7 +59,7 @@ def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0
                     progress.step, f"rose from {progress.first_loss:.3g} to {recent:.3g}"
                 )
             if rank == 0:
-                _evaluate(task, progress, epoch, bf16)
+                _evaluate(task, plan, progress, epoch, bf16)
             since_best = sum(point.step > progress.best_step for point in progress.curve)
             stalled = rank == 0 and plan.patience is not None and since_best >= plan.patience
             stalled = _total(stalled, task, plan) > 0
@@ -121,7 +121,7 @@ def _total(value: float, task: Task, plan: Plan) -> float:
     return total.item()
 
 
-def _evaluate(task: Task, progress: Progress, epoch: float, bf16: bool) -> None:
+def _evaluate(task: Task, plan: Plan, progress: Progress, epoch: float, bf16: bool) -> None:
     """Add a point to the curve, and keep the weights if they are the best so far."""
     task.eval()
     with torch.no_grad(), torch.autocast(task.device.type, torch.bfloat16, enabled=bf16):
@@ -136,14 +136,17 @@ def _evaluate(task: Task, progress: Progress, epoch: float, bf16: bool) -> None:
         raise _diverged(progress.step, "on the dev split is no longer a finite number")
     score = dev.score if dev.score is not None and math.isfinite(dev.score) else None
     progress.curve.append(CurvePoint(progress.step, epoch, train_loss, dev.loss, score))
-    if max(progress.curve, key=_merit).step == progress.step:
+    if plan.keep == "last":
+        progress.best_step = progress.step
+    elif max(progress.curve, key=partial(_merit, plan)).step == progress.step:
         progress.best_step = progress.step
         progress.best_weights.clear()  # so that two copies are never held at once
         progress.best_weights = task.snapshot()
 
 
-def _merit(point: CurvePoint) -> tuple[float, float]:
-    return (-math.inf if point.dev_score is None else point.dev_score, -(point.dev_loss or 0.0))
+def _merit(plan: Plan, point: CurvePoint) -> tuple[float, float]:
+    score = point.dev_score if plan.keep == "best_score" else None
+    return (-math.inf if score is None else score, -(point.dev_loss or 0.0))
 
 
 def _diverged(step: int, what: str) -> TrainingError:

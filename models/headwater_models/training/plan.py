@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -30,6 +30,7 @@ class Plan:
     clip: float = 1.0  # the largest gradient norm
     evaluations: int = 8  # on the dev split, evenly spaced; the last is at the last step
     patience: int | None = 3  # stop after so many evaluations without a new best
+    keep: Literal["best_score", "best_loss", "last"] = "best_score"  # equal scores go by loss
     evaluate_first: bool = False  # lets the untrained weights win
     # A batch is computed in parts, each with its own random stream, and processes share out the
     # parts. So up to `parts` processes draw the very dropout masks that one process does.

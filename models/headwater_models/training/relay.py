@@ -68,16 +68,16 @@ class Relay:
 
 def forward(folder: Path, supervisor: Supervisor, name: str) -> None:
     """Pass on what rank 0 has left, and ask it for a checkpoint when one is due."""
-    if not (folder / PROGRESS).exists():
-        supervisor.report(0.0)  # so that a cancel is noticed while the ranks start
-        return
-    supervisor.report(**json.loads((folder / PROGRESS).read_bytes()))
     if (folder / CHECKPOINT).exists():
         supervisor.save(name, partial(shutil.copytree, folder / CHECKPOINT, dirs_exist_ok=True))
         (folder / WANTED).unlink()
         shutil.rmtree(folder / CHECKPOINT)
-    elif not (folder / WANTED).exists() and supervisor.checkpoint_due():
-        (folder / WANTED).touch()
+    elif not (folder / PROGRESS).exists():
+        supervisor.report(0.0)  # so that a cancel is noticed while the ranks start
+    elif not (folder / WANTED).exists():  # to a stopping worker, more reports mean no checkpoint
+        supervisor.report(**json.loads((folder / PROGRESS).read_bytes()))
+        if supervisor.checkpoint_due():
+            (folder / WANTED).touch()
 
 
 def failure(folder: Path) -> TrainingError | None:

@@ -17,7 +17,7 @@ class Group:
 
 @dataclass(frozen=True)
 class DevResult:
-    """The best weights have the highest `score`, and among equals the lowest `loss`."""
+    """A higher `score` is better. The plan says whether it or `loss` chooses the weights."""
 
     loss: float
     score: float | None = None

@@ -11,6 +11,7 @@ from headwater_models.supervision import Unsupervised
 from headwater_models.training.batches import cut, epoch_batches
 from headwater_models.training.plan import Plan
 from headwater_models.training.recipe import read_recipe, write_recipe
+from headwater_models.training.task import DevResult
 from headwater_models.training.train import train
 from tests.support.training import Interrupted, Keeper, Parity
 
@@ -137,3 +138,19 @@ def test_a_recipe_survives_being_written_down(tmp_path, features):
     recipe = read_recipe(tmp_path)
     assert (recipe.func, recipe.keywords["rate"]) == (Parity, 0.1)
     torch.testing.assert_close(recipe.keywords["features"], features)
+
+
+@pytest.mark.parametrize(("keep", "step"), [("best_score", 14), ("best_loss", 28), ("last", 42)])
+def test_the_plan_says_which_weights_are_kept(keep, step):
+    results = iter([DevResult(2.0, 0.9), DevResult(1.0, 0.8), DevResult(3.0, 0.9)])
+    snapshots = []
+
+    class Scripted(Parity):
+        def evaluate(self):
+            snapshots.append(self.snapshot())
+            return next(results)
+
+    plan = replace(PLAN, keep=keep, evaluations=3, evaluate_first=False)
+    task, history = train(Scripted, plan, Unsupervised())
+    assert history.best_step == step
+    torch.testing.assert_close(task.snapshot(), snapshots[step // 14 - 1], rtol=0, atol=0)

@@ -1,0 +1,58 @@
+"""A transformer decoder as a causal model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from headwater_models.language.causal import Framing
+from headwater_models.transformer.model import Transformer
+from headwater_models.transformer.network import Cache, Network, Segment
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    network: Network
+    framing: Framing
+    context: int
+
+    @classmethod
+    def of(cls, transformer: Transformer, card: Mapping[str, Any] | None = None) -> Self:
+        """`card` is that of a model trained here, all of whose documents had a start token."""
+        tokenizer, config = transformer.tokenizer, transformer.config.get_text_config()
+        size = transformer.network.geometry.vocabulary
+
+        def known(*ids: int | list[int] | None) -> list[int]:
+            listed = [id_ for one in ids for id_ in (one if isinstance(one, list) else [one])]
+            return [id_ for id_ in listed if id_ is not None and 0 <= id_ < size]
+
+        ends = known(tokenizer.eos_id, getattr(config, "eos_token_id", None))
+        starts = known(tokenizer.bos_id, getattr(config, "bos_token_id", None)) + ends
+        framing = Framing(
+            start=starts[0] if starts else None,
+            ends=frozenset(ends),
+            separator=tuple((card or {}).get("separator") or ()),
+            expects_start=card is not None or tokenizer.encode("a").parts[:1] == [None],
+        )
+        return cls(transformer.network, framing, tokenizer.context)
+
+    @property
+    def vocabulary_size(self) -> int:
+        return self.network.geometry.vocabulary
+
+    def begin(self) -> Cache:
+        return self.network.new_cache()
+
+    def read(
+        self, sequences: Sequence[Sequence[int]], pasts: Sequence[Cache | None], keep: Sequence[int]
+    ) -> Tensor:
+        segments = [
+            Segment(ids, rows=range(len(ids) - count, len(ids)), cache=past)
+            for ids, past, count in zip(sequences, pasts, keep, strict=True)
+        ]
+        return torch.cat(self.network.hidden(segments))
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self.network.logits(states)

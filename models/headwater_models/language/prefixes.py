@@ -1,0 +1,69 @@
+"""Recent prompts' keys and values, so that a prompt that grows pays only for its new tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self, runtime_checkable
+
+from headwater_models.language.causal import Past
+from headwater_models.language.measures import Question
+from headwater_models.language.reading import Reading
+from headwater_models.language.sampling import Floats
+
+MAX_BYTES = 128 * 2**20
+MAX_PROMPTS = 32
+# A context shorter than this costs less to read again than to share.
+SHORT_CONTEXT = 4
+
+
+@runtime_checkable
+class Rewindable(Past, Protocol):
+    """A past that holds something for each token, as a transformer's does."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def fork(self, length: int | None = None) -> Self:
+        """A copy that has read only the first `length` tokens."""
+        ...
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """A prompt that has been read. It never changes: whoever reads on forks its past."""
+
+    ids: tuple[int, ...]
+    past: Past
+    logprobs: Floats
+    """Of the next token."""
+
+    def then(self, ids: Sequence[int], question: Question) -> Reading:
+        if len(self.ids) < SHORT_CONTEXT:
+            return Reading([*self.ids, *ids], question)
+        return Reading(ids, question, self.past, shared=len(self.ids))
+
+
+class PrefixCache:
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
+        self._entries: list[tuple[Prefix, int]] = []  # with their sizes, the newest last
+
+    def nearest(self, ids: tuple[int, ...]) -> tuple[Prefix | None, int]:
+        """The prompt that shares most leading tokens with `ids`, and how many."""
+        shares = [(prefix, _shared(prefix.ids, ids)) for prefix, _ in self._entries]
+        return max(shares, key=lambda share: (share[1], -len(share[0].ids)), default=(None, 0))
+
+    def add(self, prefix: Prefix) -> None:
+        if not isinstance(prefix.past, Rewindable) or prefix.past.nbytes > self._max_bytes:
+            return
+        self._entries = [entry for entry in self._entries if entry[0].ids != prefix.ids]
+        self._entries.append((prefix, prefix.past.nbytes))
+        while (
+            len(self._entries) > MAX_PROMPTS
+            or sum(size for _, size in self._entries) > self._max_bytes
+        ):
+            del self._entries[0]
+
+
+def _shared(one: Sequence[int], other: Sequence[int]) -> int:
+    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))

@@ -1,0 +1,130 @@
+"""From a caller's text to the tokens that a model reads. No space is ever added or stripped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from headwater_models.errors import InputError
+from headwater_models.language.causal import Framing
+from headwater_models.notices import Notice
+from headwater_models.transformer.kinds import Overflow
+from headwater_models.transformer.tokenizer import Tokenizer
+from headwater_models.transformer.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Prompt:
+    start: tuple[int, ...]
+    """The start token, or nothing."""
+    tokens: Tokens
+    """The caller's own."""
+    separator: tuple[int, ...] = ()
+    truncated: bool = False
+
+    @property
+    def ids(self) -> tuple[int, ...]:
+        return (*self.start, *self.tokens.ids, *self.separator)
+
+    @property
+    def runs_on(self) -> bool:
+        """Whether what follows carries its text on, and does not begin a new one."""
+        return bool(self.tokens.ids) and not self.separator
+
+    def __len__(self) -> int:
+        return len(self.start) + len(self.tokens) + len(self.separator)
+
+    def fit(self, limit: int, overflow: Overflow, *, param: str, after: int = 0) -> "Prompt":
+        """Refuse a prompt that leaves no room for `after` more tokens, or keep its end."""
+        excess = len(self) + after - limit
+        if excess <= 0:
+            return self
+        curable = excess < len(self.tokens) + bool(self.start)
+        if overflow == "error" or not curable:
+            raise too_long(param, len(self) + after, limit, after=after, curable=curable)
+        kept = self.tokens.take(range(excess, len(self.tokens)))
+        return Prompt(self.start, kept, self.separator, truncated=True)
+
+
+def frame(tokens: Tokens, framing: Framing, *, bos: bool) -> Prompt:
+    """Put the start token before a text and, for a model of pairs, the separator after it."""
+    if bos and framing.start is None:
+        raise InputError(
+            "This model has no start token. Send some text, with bos set to false.",
+            code="no_start_token",
+            param="bos",
+        )
+    start = (framing.start,) if bos and framing.start is not None else ()
+    separator, ids = framing.separator, tuple(tokens.ids)
+    if separator and (
+        not ids or any(ids[at : at + len(separator)] == separator for at in range(len(ids)))
+    ):
+        separator = ()
+    return Prompt(start, tokens, separator)
+
+
+def encode_continuations(tokenizer: Tokenizer, texts: Sequence[str]) -> list[Tokens]:
+    """Texts that follow another, each tokenized on its own.
+
+    SentencePiece would put a space before each. It puts it before a line break instead.
+    """
+    probe = tokenizer.encode("a", special=False).ids
+    if not probe or not tokenizer.token_bytes(probe[0]).startswith(b" "):
+        return tokenizer.encode_all(texts, special=False)
+    encoded = []
+    for tokens in tokenizer.encode_all([f"\n{text}" for text in texts], special=False):
+        own = tokens.take([at for at, (_, end) in enumerate(tokens.offsets) if end > 1])
+        offsets = [(max(start - 1, 0), end - 1) for start, end in own.offsets]
+        encoded.append(Tokens(own.ids, own.types, offsets, own.parts))
+    return encoded
+
+
+def encode_candidates(
+    tokenizer: Tokenizer, texts: Sequence[str], before: Prompt
+) -> list[list[int]]:
+    if before.runs_on:
+        encoded = encode_continuations(tokenizer, texts)
+    else:
+        encoded = tokenizer.encode_all(texts, special=False)
+    for index, tokens in enumerate(encoded):
+        if not tokens.ids:
+            raise InputError(
+                f"candidates[{index}] has no tokens for this model. Remove it.",
+                code="empty_text",
+                param="candidates",
+            )
+    return [tokens.ids for tokens in encoded]
+
+
+def too_long(
+    param: str, length: int, limit: int, *, after: int = 0, curable: bool = True
+) -> InputError:
+    parts = f" ({length - after:,}, and {after:,} to follow)" if after else ""
+    fix = "Shorten it, or set overflow to accept a cut result." if curable else "Ask for less."
+    return InputError(
+        f"{param} needs {length:,} tokens{parts}, and the context holds {limit:,}. {fix}",
+        code="context_length_exceeded",
+        param=param,
+    )
+
+
+def spacing_notices(text: str, param: str) -> list[Notice]:
+    if not text.endswith(" "):
+        return []
+    message = (
+        f"The {param} ends in a space, which was kept. Most models join a space to the word after "
+        f"it, so ordinary words become unlikely here. Move it from the {param} to what follows."
+    )
+    return [Notice("trailing_space", message)]
+
+
+def unknown_notices(tokenizer: Tokenizer, sequences: Sequence[Sequence[int]]) -> list[Notice]:
+    unknown = tokenizer.unknown_id
+    # GPT-2 has no unknown token, but names its end token as one.
+    if unknown is None or unknown in (tokenizer.bos_id, tokenizer.eos_id):
+        return []
+    if not (count := sum(ids.count(unknown) for ids in sequences)):
+        return []
+    message = (
+        f"{count:,} of the tokens are outside this model's vocabulary and were read as "
+        f"{tokenizer.piece(unknown)}, whose probability is that of all unknown text together."
+    )
+    return [Notice("unknown_tokens", message)]

@@ -1,0 +1,54 @@
+"""POST /v1/completions, as OpenAI has it."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from headwater.api.arrays import model_headers
+from headwater.api.dependencies import RuntimeDep
+from headwater.api.routing import resource
+from headwater.failures import detail, explain
+from headwater.inference.completions import Completer
+from headwater.logs import request_id
+from headwater.schemas.base import ErrorReply
+from headwater.schemas.completions import Completion, CompletionRequest
+
+router = resource("Language models", access="inference")
+
+EVENT_STREAM = "text/event-stream"
+# Without the second, nginx holds events back until its buffer is full.
+STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+
+@router.post(
+    "/v1/completions",
+    summary="Generate text",
+    response_model=Completion,
+    responses={200: {"content": {EVENT_STREAM: {"schema": {"type": "string"}}}}},
+)
+async def completions(request: CompletionRequest, runtime: RuntimeDep) -> Response:
+    """Continue prompts, or score them with `echo` and `logprobs`.
+
+    OpenAI's clients and lm-eval work as they are. Headers say which version and precision
+    answered. Generation ends when its client leaves.
+    """
+    completer = await Completer.open(runtime, request)
+    headers = model_headers(completer.answered)
+    if request.stream:
+        return StreamingResponse(_events(completer), 200, headers | STREAM_HEADERS, EVENT_STREAM)
+    whole = await completer.whole()
+    return Response(whole.model_dump_json(), 200, headers, "application/json")
+
+
+async def _events(completer: Completer) -> AsyncIterator[str]:
+    try:
+        async with aclosing(completer.events()) as events:
+            async for event in events:
+                yield f"data: {event.model_dump_json()}\n\n"
+    except Exception as error:  # the status is sent already; OpenAI's clients raise this event
+        reply = ErrorReply(error=detail(explain(error, request_id.get() or "no id")))
+        yield f"data: {reply.model_dump_json()}\n\n"
+    else:
+        yield "data: [DONE]\n\n"

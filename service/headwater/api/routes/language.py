@@ -1,0 +1,90 @@
+"""Read a language model: next token, scores, ranks and masks."""
+
+import math
+
+from fastapi import Request, Response
+
+from headwater.api.arrays import BINARY_CONTENT, binary_reply, json_reply, numbers, wants_binary
+from headwater.api.dependencies import RuntimeDep
+from headwater.api.pictures import PICTURES, PictureDep
+from headwater.api.routing import resource
+from headwater.errors import InvalidError
+from headwater.inference import fill_mask as filling
+from headwater.inference import next_token as predicting
+from headwater.inference import rank as ranking
+from headwater.inference import score as scoring
+from headwater.plots import language as plots
+from headwater.schemas.fill_mask import FillMaskReply, FillMaskRequest
+from headwater.schemas.next_token import NextTokenReply, NextTokenRequest
+from headwater.schemas.rank import RankReply, RankRequest
+from headwater.schemas.score import ScoreReply, ScoreRequest
+
+router = resource("Language models", access="inference")
+
+
+@router.post(
+    "/v1/next-token",
+    summary="Predict the next token",
+    response_model=NextTokenReply,
+    responses={200: {"content": PICTURES[200]["content"] | BINARY_CONTENT}},
+)
+async def next_token(
+    request: NextTokenRequest, http: Request, runtime: RuntimeDep, picture: PictureDep
+) -> Response:
+    """The distribution of the token that follows a prompt, and its entropy.
+
+    Also, on request, the probabilities of your own `candidates` and the likeliest whole words.
+    For `Accept: application/octet-stream` the whole distribution comes as a safetensors file, and
+    for an image type the likeliest tokens come as a bar chart.
+    """
+    found = await predicting.next_token(runtime, request)
+    outline = found.outline
+    if picture:
+        if not outline.top:
+            raise InvalidError("A picture needs a top_k of 1 or more.", param="top_k")
+        tokens, probs = zip(*((one.token, one.prob) for one in outline.top), strict=True)
+        entropy = outline.entropy_bits
+        return await picture.draw(
+            plots.next_token, request.prompt, tokens, probs, entropy_bits=entropy
+        )
+    if wants_binary(http):
+        return binary_reply(outline.model_dump(), {"logprobs": found.logprobs})
+    whole = numbers(found.logprobs) if request.full else None
+    return json_reply(outline.model_dump() | {"logprobs": whole})
+
+
+@router.post("/v1/score", summary="Score texts", response_model=ScoreReply, responses=PICTURES)
+async def score(
+    request: ScoreRequest, runtime: RuntimeDep, picture: PictureDep
+) -> ScoreReply | Response:
+    """Each text's log-probability and perplexity; each token's and word's surprisal, entropy, rank.
+
+    A text longer than the context is read in sliding windows. A masked model gives
+    pseudo-log-likelihood. For an image type, the reply is a chart of the words' surprisal.
+    """
+    if picture is None:
+        return await scoring.score(runtime, request)
+    reply = await scoring.score(runtime, request.model_copy(update={"detail": "words"}))
+    texts = [
+        (
+            [word.word for word in result.words],
+            [math.nan if w.surprisal_bits is None else w.surprisal_bits for w in result.words],
+        )
+        for result in reply.results
+    ]
+    return await picture.draw(plots.surprisal, texts)
+
+
+@router.post("/v1/rank", summary="Rank candidates")
+async def rank(request: RankRequest, runtime: RuntimeDep) -> RankReply:
+    """Compare spellings, transcripts or translations by their probability after one context.
+
+    With a prompt as the context and labels as the candidates, this is zero-shot classification.
+    """
+    return await ranking.rank(runtime, request)
+
+
+@router.post("/v1/fill-mask", summary="Fill masks")
+async def fill_mask(request: FillMaskRequest, runtime: RuntimeDep) -> FillMaskReply:
+    """The likeliest tokens for each mask in a text, and the probabilities of your own `targets`."""
+    return await filling.fill_mask(runtime, request)

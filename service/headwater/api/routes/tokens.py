@@ -1,0 +1,20 @@
+"""A model's vocabulary, and a text's tokens."""
+
+from headwater.api.dependencies import RuntimeDep
+from headwater.api.routing import resource
+from headwater.inference import tokens as operation
+from headwater.schemas.tokens import TokenizeReply, TokenizeRequest, VocabularyReply
+
+router = resource("Language models", access="inference")
+
+
+@router.post("/v1/tokenize", summary="Split texts into tokens")
+async def tokenize(request: TokenizeRequest, runtime: RuntimeDep) -> TokenizeReply:
+    """Each token's id, text, bytes and offsets, for any text model and a text of any length."""
+    return await operation.tokenize(runtime, request)
+
+
+@router.get("/v1/models/{name}/vocabulary", summary="List a model's tokens")
+async def vocabulary(name: str, runtime: RuntimeDep) -> VocabularyReply:
+    """Every token in the order of its id. `name` may be `name@3`."""
+    return await operation.vocabulary(runtime, name)

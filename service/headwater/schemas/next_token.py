@@ -1,0 +1,78 @@
+"""The distribution of the token that follows a prompt."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.text import Overflow
+from headwater.schemas.tokens import PlacedToken, Token
+
+Candidate = Annotated[str, Field(min_length=1)]
+
+
+class NextTokenRequest(Request):
+    model_config = examples(
+        {"prompt": "The Eiffel Tower is in the city of", "top_k": 5},
+        {"prompt": "She poured a cup of", "candidates": [" tea", " hot chocolate"], "top_words": 3},
+    )
+
+    model: ModelRef = "gpt2"
+    prompt: str = ""
+    """Empty for the start of a document."""
+    bos: bool = True
+    """Put one start token before the prompt."""
+    top_k: int = Field(10, ge=0, le=1_000_000)
+    """How many of the likeliest tokens to list. It does not change their probabilities."""
+    full: bool = False
+    """Add `logprobs`, the whole distribution."""
+    temperature: float = Field(1.0, ge=0, le=100)
+    """Divides the logits. Every probability in the reply reflects it."""
+    top_p: float = Field(1.0, gt=0, le=1)
+    """Keep the fewest tokens that hold this much probability, and share it all among them."""
+    candidates: list[Candidate] | None = None
+    """Continuations of any number of tokens whose probabilities you want. No space is added."""
+    top_words: int = Field(0, ge=0, le=50)
+    """How many of the likeliest whole words to list."""
+    word_prefix: str = Field("", max_length=100)
+    """The letters typed so far of the next word, which `top_words` must then begin with."""
+    overflow: Overflow = "error"
+    """`truncate` and `window` both keep the end of a prompt that is too long."""
+
+
+@dataclass(frozen=True, slots=True)
+class LikelyToken(Token):
+    prob: float
+    logprob: float
+
+
+class Continuation(Reply):
+    text: str
+    ids: list[int]
+    prob: float
+    logprob: float | None
+    """Null if the probability is 0."""
+
+
+class LikelyWord(Continuation):
+    """`text` is what to append to the prompt. The probability includes the word's ending there."""
+
+    word: str
+
+
+class NextTokenOutline(Answered):
+    """All of a reply but the whole distribution."""
+
+    entropy_bits: float
+    top: list[LikelyToken]
+    candidates: list[Continuation] | None = None
+    top_words: list[LikelyWord] | None = None
+    tokens: list[PlacedToken]
+    """The prompt's tokens that the model read."""
+    truncated: bool
+
+
+class NextTokenReply(NextTokenOutline):
+    logprobs: list[float | None] | None = None
+    """One for each id of `/v1/models/{name}/vocabulary`; null where the probability is 0."""

@@ -25,8 +25,8 @@ class BaseVersion(Frozen):
 
     name: str
     version: int
-    source: str | None = None
-    """A hub id or a folder. Null for a model that lives in the store."""
+    source: str
+    """A hub id, a folder, or a stored version."""
     revision: str | None = None
 
 

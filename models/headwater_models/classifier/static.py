@@ -1,6 +1,7 @@
 """Baselines over static word vectors: their mean, or the convolutions of Kim (2014)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -9,20 +10,29 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
+from headwater_models.classifier.batching import batches
+from headwater_models.classifier.examples import Pair
+
 WIDTHS = (3, 4, 5)
 FILTERS = 100
 BATCH_TOKENS = 16_384
 
-Pair = tuple[str, str | None]
 Sides = tuple[list[int], ...]  # the token ids of a text, and of its pair if it has one
 
 
-class StaticEncoder(nn.Module):
-    """Turns texts into vectors. It has no context limit, and so no windows."""
+def tokenize(tokenizer: Tokenizer, texts: Sequence[Pair]) -> list[Sides]:
+    sides = [[text for text, _ in texts]]
+    if texts and texts[0][1] is not None:
+        sides.append([pair or "" for _, pair in texts])
+    encoded = [tokenizer.encode_batch_fast(side, add_special_tokens=False) for side in sides]
+    return [tuple(side.ids for side in row) for row in zip(*encoded, strict=True)]
 
-    def __init__(self, tokenizer: Tokenizer, table: Tensor, *, convolve: bool) -> None:
+
+class StaticEncoder(nn.Module):
+    """Turns token ids into a text's vector. It has no context limit, and so no windows."""
+
+    def __init__(self, table: Tensor, *, convolve: bool) -> None:
         super().__init__()
-        self.tokenizer = tokenizer
         self.table = nn.Parameter(table, requires_grad=False)  # (vocabulary, dimensions)
         self.filters = nn.ModuleList(
             nn.Conv1d(table.shape[1], FILTERS, width, padding=width - 1)
@@ -31,15 +41,6 @@ class StaticEncoder(nn.Module):
 
     def width(self, pairs: bool) -> int:
         return (len(self.filters) * FILTERS or self.table.shape[1]) * (4 if pairs else 1)
-
-    def tokenize(self, texts: Sequence[Pair]) -> list[Sides]:
-        sides = [[text for text, _ in texts]]
-        if texts and texts[0][1] is not None:
-            sides.append([pair or "" for _, pair in texts])
-        encoded = [
-            self.tokenizer.encode_batch_fast(side, add_special_tokens=False) for side in sides
-        ]
-        return [tuple(side.ids for side in row) for row in zip(*encoded, strict=True)]
 
     def forward(self, rows: Sequence[Sides]) -> Tensor:
         first, *others = (self._encode(side) for side in zip(*rows, strict=True))
@@ -68,23 +69,27 @@ class StaticEncoder(nn.Module):
     @torch.no_grad()
     def vectors(self, rows: Sequence[Sides]) -> Tensor:
         """The vectors of any number of texts, in batches of bounded size."""
-        lengths = [max(1, *map(len, row)) for row in rows]
-        order = sorted(range(len(rows)), key=lambda row: -lengths[row])
-        parts, start = [], 0
-        while start < len(order):
-            stop = start + max(1, BATCH_TOKENS // lengths[order[start]])
-            parts.append(self([rows[row] for row in order[start:stop]]))
-            start = stop
-        return torch.cat(parts)[torch.tensor(order).argsort()]
+        vectors = torch.empty(len(rows), self.width(pairs=len(rows[0]) > 1))
+        for batch in batches([max(map(len, row)) for row in rows], BATCH_TOKENS):
+            vectors[batch] = self([rows[at] for at in batch]).cpu()
+        return vectors
+
+
+@dataclass(frozen=True)
+class StaticBody:
+    tokenizer: Tokenizer
+    encoder: StaticEncoder
+
+    def vectors(self, texts: Sequence[Pair]) -> Tensor:
+        return self.encoder.vectors(tokenize(self.tokenizer, texts))
 
     def write(self, folder: Path) -> None:
         self.tokenizer.save(str(folder / "tokenizer.json"))
-        save_file(self.state_dict(), folder / "static.safetensors")
+        save_file(self.encoder.state_dict(), folder / "static.safetensors")
 
     @classmethod
-    def read(cls, folder: Path) -> "StaticEncoder":
+    def read(cls, folder: Path) -> "StaticBody":
         tensors = load((folder / "static.safetensors").read_bytes())
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        encoder = cls(tokenizer, tensors["table"], convolve=len(tensors) > 1)
+        encoder = StaticEncoder(tensors["table"], convolve=len(tensors) > 1)
         encoder.load_state_dict(tensors, assign=True)
-        return encoder.eval()
+        return cls(Tokenizer.from_file(str(folder / "tokenizer.json")), encoder.eval())

@@ -7,8 +7,9 @@ from pathlib import Path
 from torch import Tensor
 
 from headwater_models.classifier.description import Description
+from headwater_models.classifier.examples import Pair
 from headwater_models.classifier.head import Head
-from headwater_models.classifier.static import Pair, StaticEncoder
+from headwater_models.classifier.static import StaticBody
 
 
 @dataclass(frozen=True)
@@ -17,20 +18,20 @@ class Classifier:
 
     description: Description
     head: Head
-    static: StaticEncoder | None = None
+    static: StaticBody | None = None
 
     @property
     def bytes(self) -> int:
-        weights = self.static.parameters() if self.static else ()
+        weights = self.static.encoder.parameters() if self.static else ()
         return self.head.bytes + sum(weight.nbytes for weight in weights)
 
     def static_outputs(self, texts: Sequence[Pair]) -> Tensor:
         """A baseline's logits or values, (texts, outputs)."""
         assert self.static is not None
-        return self.head(self.static.vectors(self.static.tokenize(texts)))
+        return self.head(self.static.vectors(texts))
 
 
 def load(folder: Path) -> Classifier:
     description = Description.read(folder)
-    static = None if description.body == "transformer" else StaticEncoder.read(folder)
+    static = None if description.body == "transformer" else StaticBody.read(folder)
     return Classifier(description, Head.read(folder), static)

@@ -1,0 +1,75 @@
+"""How a classifier is to be trained. Imports no torch: requests use these too."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from headwater_models.training.plan import Processes
+
+Method = Literal["auto", "head", "finetune", "mlp", "cnn"]
+BASELINES: tuple[Method, ...] = ("mlp", "cnn")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class MlpHead(Strict):
+    """A head with hidden layers."""
+
+    hidden: list[Annotated[int, Field(ge=1, le=4096)]] = Field([256], min_length=1, max_length=8)
+    """The width of each hidden layer."""
+    activation: Literal["logistic", "tanh", "relu"] = "relu"
+    dropout: float = Field(0.2, ge=0, le=0.9)
+    batch_norm: bool = False
+
+
+class Options(Strict):
+    """An option left null is chosen from the data and the base, and the report gives its value."""
+
+    method: Method = "auto"
+    """`head` leaves the encoder frozen, `finetune` tunes it, and `auto` keeps the better of the
+    two. `mlp` and `cnn` are baselines over static word vectors."""
+    head: Literal["linear", "mlp"] | MlpHead | None = None
+    """Linear by default, except for `method: mlp`."""
+    epochs: float | None = Field(None, gt=0, le=10_000)
+    """The most passes over the training rows. A linear head on a frozen encoder needs none."""
+    learning_rate: float | None = Field(None, gt=0, le=1e6)
+    """The encoder's peak rate in fine-tuning; otherwise that of the whole model."""
+    batch_size: int | None = Field(None, ge=1, le=4096)
+    early_stopping: bool = True
+    """Keep the weights that did best on dev, and stop once they no longer improve."""
+    class_weight: Literal["auto", "none", "balanced"] = "auto"
+    """`balanced` makes every class count equally. `auto` goes half-way, if classes are skewed."""
+    max_length: int | None = Field(None, ge=8, le=32_768)
+    """The length of a window. A longer text is pooled over several."""
+    tune_vectors: bool = False
+    """Whether a baseline tunes its word vectors."""
+    abstain_precision: float | None = Field(None, gt=0, lt=1)
+    """Answer `label: null` below the probability at which dev answers are right this often."""
+    dev_fraction: float | None = Field(None, ge=0.01, le=0.4)
+    test_fraction: float | None = Field(None, ge=0, le=0.4)
+    folds: int | None = Field(None, ge=2, le=20)
+    """Cross-validate in place of a dev split, then fit on all the folds."""
+    seed: int = Field(0, ge=0, le=2**32 - 1)
+    processes: Processes = 1
+
+    @model_validator(mode="after")
+    def _drops_nothing(self) -> Self:
+        if self.folds and self.dev_fraction:
+            raise ValueError("`folds` takes the place of a dev split: leave out `dev_fraction`.")
+        if self.method == "mlp" and self.head == "linear":
+            raise ValueError("`method: mlp` has hidden layers: leave out `head: linear`.")
+        if self.tune_vectors and self.method not in BASELINES:
+            raise ValueError("`tune_vectors` is for the methods `mlp` and `cnn`.")
+        if self.max_length and self.method in BASELINES:
+            raise ValueError("`mlp` and `cnn` read a text whole: leave out `max_length`.")
+        return self
+
+    @property
+    def mlp(self) -> MlpHead | None:
+        if isinstance(self.head, MlpHead):
+            return self.head
+        return MlpHead() if "mlp" in (self.head, self.method) else None

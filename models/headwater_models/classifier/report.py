@@ -1,0 +1,179 @@
+"""The account that a classifier gives of itself. Imports no torch: replies use these too."""
+
+from typing import Any, Literal
+
+from headwater_models.classifier.description import BaseVersion, Frozen, Task
+from headwater_models.notices import Notice
+from headwater_models.training.plan import History
+
+Interval = tuple[float, float]
+HeldOut = Literal["test", "dev", "cross_validation"]
+
+
+class Metrics(Frozen):
+    """A figure is null where the task has no such thing, or the rows cannot define it."""
+
+    rows: int
+    accuracy: float | None = None
+    """For several labels a row, the share of rows whose whole set is right."""
+    accuracy_interval: Interval | None = None
+    """Wilson's, at 95%."""
+    majority_baseline: float | None = None
+    """The accuracy of always giving these rows' commonest answer."""
+    macro_f1: float | None = None
+    micro_f1: float | None = None
+    auc: float | None = None
+    """The mean over labels, each against the rest."""
+    log_loss: float | None = None
+    calibration_error: float | None = None
+    """The mean gap between probability and frequency, over ten bins."""
+    coverage: float | None = None
+    """The share of rows that an abstaining model answers. The figures above count every row."""
+    answered_accuracy: float | None = None
+    pearson_r: float | None = None
+    pearson_r_interval: Interval | None = None
+    """By Fisher's transformation, at 95%."""
+    spearman_r: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+    baseline_rmse: float | None = None
+    """That of always giving these rows' mean."""
+
+
+class Roc(Frozen):
+    false_positive_rate: list[float]
+    true_positive_rate: list[float]
+
+
+class ClassFigures(Frozen):
+    label: str
+    support: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    auc: float | None
+    roc: Roc | None
+
+
+class Confusion(Frozen):
+    labels: list[str]
+    counts: list[list[int]]
+    """A row for each true label and a column for each predicted one."""
+
+
+class CalibrationBin(Frozen):
+    rows: int
+    mean_prob: float
+    frequency: float
+
+
+class CoverageRow(Frozen):
+    threshold: float
+    coverage: float
+    precision: float | None
+
+
+class Figures(Frozen):
+    """How a model did on one set of rows."""
+
+    metrics: Metrics
+    by_class: list[ClassFigures] = []
+    confusion: Confusion | None = None
+    calibration: list[CalibrationBin] = []
+    coverage: list[CoverageRow] = []
+
+
+class Suspect(Frozen):
+    """A held-out row whose label the model confidently disputes."""
+
+    row: int
+    split: HeldOut
+    text: str
+    text_pair: str | None
+    given: list[str] | float
+    predicted: list[str] | float
+    loss: float
+
+
+class Trial(Frozen):
+    """One candidate, judged on the same held-out rows as its rival."""
+
+    method: str
+    dev_loss: float
+    dev_score: float | None
+    """Accuracy; micro-F1 for several labels a row; Pearson's r for a numeric target."""
+    kept: bool
+
+
+class PenaltyPoint(Frozen):
+    """A linear head under one penalty. Both losses are Brier scores, or squared errors."""
+
+    penalty: float
+    train_loss: float
+    dev_loss: float
+
+
+class Promotion(Frozen):
+    policy: Literal["if_better", "always", "never"]
+    promoted: bool
+    reason: str
+    against: int | None = None
+    """The version that was live."""
+    rows: int = 0
+    """Rows that neither version trained on."""
+    metric: str | None = None
+    new_score: float | None = None
+    live_score: float | None = None
+    added_labels: list[str] = []
+    removed_labels: list[str] = []
+
+
+class DataAccount(Frozen):
+    dataset: str
+    sha256: str | None
+    dev_sha256: str | None = None
+    test_sha256: str | None = None
+    train_rows: int
+    dev_rows: int
+    test_rows: int
+    folds: int | None
+    duplicate_rows: int
+    test_overlap: int
+    """Test rows whose text was also trained on. Only a split of your own can have any."""
+
+
+class Summary(Frozen):
+    """What a version's record holds. It quotes no row."""
+
+    task: Task
+    labels: list[str]
+    method: str
+    """The method that made this version; never `auto`."""
+    base: BaseVersion | None
+    encoder: BaseVersion | None
+    """The frozen encoder that this version needs, if it holds none of its own."""
+    data: DataAccount
+    options: dict[str, Any]
+    """The request, with the values that were chosen for it."""
+    measured_on: HeldOut
+    metrics: Metrics
+    temperature: float
+    abstain_below: float | None
+    label_threshold: float | None
+    trials: list[Trial]
+    promotion: Promotion
+    notices: list[Notice]
+
+
+class Report(Summary):
+    history: History | None
+    """The learning curve by step."""
+    penalty_path: list[PenaltyPoint] = []
+    """The learning curve of a linear head on a frozen encoder, which takes no steps."""
+    dev: Figures
+    """On the dev split or across the folds: the rows that every choice was made on."""
+    test: Figures | None
+    test_without_overlap: Metrics | None = None
+    fold_scores: list[float | None] = []
+    mislabeled: list[Suspect] | None = None
+    """Null for the inference-only key."""

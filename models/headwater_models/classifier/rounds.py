@@ -1,0 +1,118 @@
+"""Runs of the training loop: one for each held-out set and, after folds, one on them all."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+
+import torch
+
+from headwater_models.classifier.learning_head import Shape
+from headwater_models.classifier.options import Options
+from headwater_models.classifier.problem import Judged, Problem
+from headwater_models.classifier.tasks import ClassifierTask, Lesson
+from headwater_models.supervision import Supervisor
+from headwater_models.training.plan import History, Plan
+from headwater_models.training.train import train
+
+T = TypeVar("T", bound=ClassifierTask)
+FINAL = -1
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: float
+    learning_rate: float
+    batch_size: int
+
+    def adapted(self, options: Options, rows: int, *, least_steps: int, most_epochs: int) -> Self:
+        """The options, or else these values with more epochs where rows are few."""
+        batch_size = options.batch_size or self.batch_size
+        needed = min(most_epochs, math.ceil(least_steps * batch_size / rows))
+        epochs = options.epochs or max(self.epochs, needed)
+        return type(self)(epochs, options.learning_rate or self.learning_rate, batch_size)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A supervisor for work that makes up one stretch of the whole."""
+
+    whole: Supervisor
+    start: float
+    stop: float
+
+    def report(
+        self,
+        fraction: float,
+        *,
+        epoch: float | None = None,
+        step: int | None = None,
+        loss: float | None = None,
+    ) -> None:
+        done = self.start + fraction * (self.stop - self.start)
+        self.whole.report(done, epoch=epoch, step=step, loss=loss)
+
+    def checkpoint_due(self) -> bool:
+        return self.whole.checkpoint_due()
+
+    def save(self, name: str, write: Callable[[Path], None]) -> None:
+        self.whole.save(name, write)
+
+    def load(self, name: str) -> Path | None:
+        return self.whole.load(name)
+
+
+@dataclass
+class Rounds(Generic[T]):
+    problem: Problem
+    shape: Shape
+    schedule: Schedule
+    recipe: Callable[..., Callable[[], T]]
+    """`recipe(round, lesson=, goal=)` gives the loop its recipe."""
+    count: int
+    """How many of the split's rounds are run."""
+    supervisor: Supervisor
+    name: str
+    processes: int
+    _model: T | None = None
+
+    def judge(self, visit: Callable[[T], None] | None = None) -> Judged:
+        histories, outputs = [], []
+        folds = [held for _, held in self.problem.split.rounds[: self.count]]
+        for at, held in enumerate(folds):
+            task, history = self._run(at, *self.problem.split.rounds[at])
+            histories.append(history)
+            outputs.append(task.outputs(held))
+            if visit:
+                visit(task)
+            self._model = None if self.problem.split.folds else task
+            del task  # so that two models are never held at once
+        return Judged(folds, torch.cat(outputs), histories[0])
+
+    def final(self) -> T:
+        """The model that was judged on dev or, after folds, a new one."""
+        return self._model or self._run(FINAL, self.problem.split.train, [])[0]
+
+    def _run(self, at: int, rows: list[int], held: list[int]) -> tuple[T, History]:
+        options, goal, folds = self.problem.options, self.problem.goal, self.problem.split.folds
+        # A fold that chose when to stop would flatter the model, and the final fit has none.
+        stops_early = options.early_stopping and not folds
+        plan = Plan(
+            epochs=self.schedule.epochs,
+            batch_size=self.schedule.batch_size,
+            seed=options.seed,
+            evaluations=min(20, max(4, round(2 * self.schedule.epochs))),
+            patience=4 if stops_early else None,
+            keep="best_loss" if stops_early else "last",
+            processes=self.processes,
+            device=self.problem.device,
+        )
+        recipe = self.recipe(
+            at,
+            lesson=Lesson(goal.task, self.shape, rows, held, self.schedule.learning_rate),
+            goal={"targets": goal.targets, "weights": goal.weights},
+        )
+        runs = self.count + bool(folds)
+        span = Span(self.supervisor, at % runs / runs, (at % runs + 1) / runs)
+        return train(recipe, plan, span, name=f"{self.name}-{at % runs}")

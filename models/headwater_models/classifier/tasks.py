@@ -1,0 +1,190 @@
+"""The three kinds of classifier that the training loop is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from headwater_models.classifier import description
+from headwater_models.classifier.batching import batches
+from headwater_models.classifier.dropout import slice_dropout
+from headwater_models.classifier.encoder import Window
+from headwater_models.classifier.head import pool_windows
+from headwater_models.classifier.learning_head import LearningHead, Shape
+from headwater_models.classifier.objective import calibrated_losses, dev_score, losses
+from headwater_models.classifier.static import Sides, StaticEncoder
+from headwater_models.training.task import DevResult, Group, Task
+
+PASS_TOKENS = 4096
+SMOOTHING = 0.05
+HEAD_RATE = 3e-4
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`train` and `dev` are positions among all the examples."""
+
+    task: description.Task
+    shape: Shape
+    train: list[int]
+    dev: list[int]
+    rate: float
+
+
+class ClassifierTask(Task):
+    """A head over whatever `vectors` gives."""
+
+    def __init__(self, lesson: Lesson, goal: dict[str, Tensor], sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.lesson, self.sizes = lesson, sizes
+        self.targets, self.weights = goal["targets"], goal["weights"]
+        self.lengths = [sizes[at] for at in lesson.train]
+        self.head = LearningHead(lesson.shape)
+
+    def vectors(self, examples: list[int]) -> Tensor:
+        raise NotImplementedError
+
+    def groups(self) -> list[Group]:
+        return [Group(self.parameters(), self.lesson.rate)]
+
+    def forward(self, rows: list[int]) -> Tensor:
+        examples = [self.lesson.train[row] for row in rows]
+        outputs = self.head(self.vectors(examples))
+        each = losses(self.lesson.task, outputs, self.targets[examples].to(self.device), SMOOTHING)
+        return (each * self.weights[examples].to(self.device)).sum()
+
+    @torch.no_grad()
+    def outputs(self, examples: list[int]) -> Tensor:
+        outputs = torch.empty(len(examples), self.lesson.shape.outputs)
+        for batch in batches([self.sizes[at] for at in examples], PASS_TOKENS // 4):
+            outputs[batch] = self.head(self.vectors([examples[at] for at in batch])).cpu()
+        return outputs
+
+    def evaluate(self) -> DevResult | None:
+        if not self.lesson.dev:
+            return None
+        outputs, targets = self.outputs(self.lesson.dev), self.targets[self.lesson.dev]
+        if not outputs.isfinite().all():
+            return DevResult(torch.nan)
+        loss = calibrated_losses(self.lesson.task, outputs, targets).mean()
+        return DevResult(float(loss), dev_score(self.lesson.task, outputs, targets))
+
+
+class HeadTask(ClassifierTask):
+    """A head on vectors that were computed once."""
+
+    def __init__(self, lesson: Lesson, goal: dict[str, Tensor], frozen: Tensor) -> None:
+        super().__init__(lesson, goal, [1] * len(frozen))
+        self.frozen = frozen
+        self.head.standardize(frozen[lesson.train])
+
+    def vectors(self, examples: list[int]) -> Tensor:
+        return self.frozen[examples].to(self.device)
+
+
+class StaticTask(ClassifierTask):
+    def __init__(
+        self,
+        lesson: Lesson,
+        goal: dict[str, Tensor],
+        texts: list[Sides],
+        table: Tensor,
+        convolve: bool,
+        tune: bool,
+    ) -> None:
+        super().__init__(lesson, goal, [max(1, *map(len, sides)) for sides in texts])
+        self.texts = texts
+        self.encoder = StaticEncoder(table.clone(), convolve=convolve)
+        self.encoder.table.requires_grad_(tune)
+        if not convolve:
+            self.head.standardize(self.encoder.vectors([texts[at] for at in lesson.train]))
+
+    def vectors(self, examples: list[int]) -> Tensor:
+        vectors: Tensor = self.encoder([self.texts[at] for at in examples])
+        return vectors
+
+
+class TuningTask(ClassifierTask):
+    """A pretrained transformer, tuned together with a head that was first fitted to it frozen.
+
+    A random head would push large, meaningless gradients into it (Kumar et al. 2022).
+    """
+
+    def __init__(
+        self,
+        lesson: Lesson,
+        goal: dict[str, Tensor],
+        texts: list[list[Window]],
+        base: Path,
+        pooling: Literal["mean", "cls"],
+        head: dict[str, Tensor],
+    ) -> None:
+        super().__init__(lesson, goal, [sum(len(ids) for ids, _ in text) for text in texts])
+        self.texts, self.pooling = texts, pooling
+        self.head.load_state_dict(head)
+        self.model = _pretrained(base)
+        self.padding = getattr(self.model.config, "pad_token_id", None) or 0
+
+    def groups(self) -> list[Group]:
+        rate = self.lesson.rate
+        return [
+            Group(self.model.parameters(), rate),
+            Group(self.head.parameters(), max(rate, HEAD_RATE)),
+        ]
+
+    def vectors(self, examples: list[int]) -> Tensor:
+        texts = [self.texts[at] for at in examples]
+        flat = [window for text in texts for window in text]
+        lengths = [len(ids) for ids, _ in flat]
+        step = max(1, PASS_TOKENS // max(lengths))
+        passes = [flat[start : start + step] for start in range(0, len(flat), step)]
+        # However long a text is, the activations of two passes at most are held at once.
+        recompute = self.training and len(passes) > 2
+        pooled = [
+            checkpoint(self._pooled, part, use_reentrant=False) if recompute else self._pooled(part)
+            for part in passes
+        ]
+        return pool_windows(torch.cat(pooled), lengths, [len(text) for text in texts])
+
+    def _pooled(self, windows: list[Window]) -> Tensor:
+        longest = max(len(ids) for ids, _ in windows)
+
+        def padded(rows: list[list[int]], value: int) -> Tensor:
+            filled = [row + [value] * (longest - len(row)) for row in rows]
+            return torch.tensor(filled, device=self.device)
+
+        mask = padded([[1] * len(ids) for ids, _ in windows], 0)
+        inputs = {"input_ids": padded([ids for ids, _ in windows], self.padding)}
+        if windows[0][1] is not None:
+            inputs["token_type_ids"] = padded([types or [] for _, types in windows], 0)
+        body = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
+        states: Tensor = body(**inputs, attention_mask=mask).last_hidden_state.float()
+        if self.pooling == "cls":
+            return states[:, 0]
+        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def _pretrained(base: Path) -> Any:
+    """The transformer without any head of its own."""
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()  # it would list the head that it leaves behind
+    model = transformers.AutoModel.from_pretrained(
+        base,
+        dtype=torch.float32,
+        use_safetensors=True,
+        local_files_only=True,
+        trust_remote_code=False,
+    )
+    model.config.use_cache = False
+    # The word table is half of MiniLM's weights, and a short run hardly moves it.
+    model.get_input_embeddings().requires_grad_(False)
+    if isinstance(pooler := getattr(model, "pooler", None), nn.Module):
+        pooler.requires_grad_(False)
+    slice_dropout(model)
+    return model

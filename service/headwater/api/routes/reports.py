@@ -1,0 +1,68 @@
+"""What a stored version can be asked for: its report, its splits and its files."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Path, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import TypeAdapter
+
+from headwater.api.dependencies import AdminDep, StorageDep
+from headwater.api.pictures import PICTURES, PictureDep
+from headwater.api.report_pictures import drawing
+from headwater.api.routing import resource
+from headwater.schemas.classifiers import SplitRows
+from headwater.schemas.reports import AnyReport, ReportPlot
+from headwater.training import reports
+from headwater.training.downloads import archive_of
+
+router = resource("Models", access="inference")
+admin_router = resource("Models", access="admin")
+
+Name = Annotated[
+    str, Path(description="`name` for the live version, or `name@3`.", examples=["reviews"])
+]
+ZIP = "application/zip"
+_REPORT: TypeAdapter[AnyReport] = TypeAdapter(AnyReport)
+
+
+@router.get(
+    "/v1/models/{name}/report",
+    summary="Read a version's report",
+    response_model=AnyReport,
+    responses=PICTURES,
+)
+async def read_report(
+    name: Name,
+    storage: StorageDep,
+    admin: AdminDep,
+    picture: PictureDep,
+    plot: Annotated[ReportPlot, Query(description="For an image.")] = "learning_curve",
+) -> AnyReport | Response:
+    """How the version was made and how well it did. Only the admin key sees quoted rows."""
+    report = await asyncio.to_thread(
+        lambda: _REPORT.validate_python(reports.read_report(storage.catalog, name, quoting=admin))
+    )
+    return await picture.draw(drawing(report, plot)) if picture else report
+
+
+@admin_router.get("/v1/models/{name}/splits", summary="Read a classifier's splits")
+def read_splits(name: Name, storage: StorageDep) -> SplitRows:
+    """Which rows of its data set the version trained on, and which it held out."""
+    return reports.read_splits(storage.catalog, name)
+
+
+@admin_router.get(
+    "/v1/models/{name}/download",
+    summary="Download a version",
+    response_class=StreamingResponse,
+    responses={200: {"content": {ZIP: {"schema": {"type": "string", "format": "binary"}}}}},
+)
+def download_model(name: Name, storage: StorageDep) -> StreamingResponse:
+    """A zip of the version's folder, which `--model NAME=FOLDER` serves.
+
+    A transformer also loads in transformers, and a classifier on one in sentence-transformers.
+    """
+    archive = archive_of(storage.catalog, name)
+    disposition = {"Content-Disposition": f'attachment; filename="{archive.filename}"'}
+    return StreamingResponse(archive.chunks(), media_type=ZIP, headers=disposition)

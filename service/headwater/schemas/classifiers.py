@@ -1,0 +1,113 @@
+"""Training a classifier, and evaluating one."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from headwater.schemas.base import DatasetId, ModelName, ModelRef, Reply, Request, examples
+from headwater.schemas.datasets import ColumnName
+from headwater_models.classifier.description import Task
+from headwater_models.classifier.options import BASELINES, Options
+from headwater_models.classifier.report import Figures, HeldOut, Metrics, Promotion, Trial
+from headwater_models.notices import Notice
+
+Label = Annotated[str, Field(min_length=1, max_length=1000)]
+
+
+class LabeledColumns(Request):
+    """Where a data set keeps its texts and their labels."""
+
+    text_column: ColumnName = "text"
+    text_pair_column: ColumnName | None = None
+    """The second text of a pair. By default `text_pair`, if there is such a column."""
+    label_column: ColumnName | Annotated[list[ColumnName], Field(min_length=2, max_length=1000)] = (
+        "label"
+    )
+    """A column of labels or numbers; or one column of ones and zeros for each label."""
+    label_separator: str = Field("|", min_length=1, max_length=10)
+    """What stands between the labels of a row that has several."""
+    skip_bad_rows: bool = False
+    """Leave out rows without a text or a label, in place of refusing the data."""
+
+
+class ClassifierRequest(Options, LabeledColumns):
+    model_config = examples({"name": "reviews", "dataset": "ds_0123456789abcdef"})
+
+    name: ModelName
+    dataset: DatasetId
+    base: ModelRef = "minilm"
+    """Any served encoder or decoder."""
+    task: Literal["auto"] | Task = "auto"
+    """`auto` goes by the label column, and a notice says so unless it finds plain classes."""
+    dev_dataset: DatasetId | None = None
+    test_dataset: DatasetId | None = None
+    """Used for the report alone."""
+    split_column: ColumnName | None = None
+    """A column that says `train`, `dev` or `test`."""
+    word_vectors: DatasetId | None = None
+    """An uploaded GloVe file, for a baseline to use in place of the base's embedding table."""
+    promote: Literal["if_better", "always", "never"] = "if_better"
+    """Whether the new version goes live. A name's first version always does."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.word_vectors and self.method not in BASELINES:
+            raise ValueError("`word_vectors` is for the methods `mlp` and `cnn`.")
+        if self.dev_dataset and (self.folds or self.dev_fraction):
+            raise ValueError("With `dev_dataset`, leave out `folds` and `dev_fraction`.")
+        if self.test_dataset and self.test_fraction:
+            raise ValueError("With `test_dataset`, leave out `test_fraction`.")
+        return self
+
+
+class TrainedClassifier(Reply):
+    """The `result` of a job that trained a classifier."""
+
+    model: str
+    version: int
+    metrics: Metrics
+    measured_on: HeldOut
+    method: str
+    trials: list[Trial]
+    promotion: Promotion
+    notices: list[Notice]
+
+
+class EvaluationRequest(LabeledColumns):
+    model_config = examples({"model": "reviews@1", "dataset": "ds_0123456789abcdef", "by": "shop"})
+
+    model: ModelRef
+    dataset: DatasetId
+    by: ColumnName | None = None
+    """Also give the figures for each value of this column."""
+    label_map: dict[Label, Label] = Field({}, max_length=1000)
+    """The model's label for each label that the data spell differently."""
+
+
+class Group(Reply):
+    value: str | None
+    metrics: Metrics
+
+
+class Evaluation(Figures):
+    """The `result` of a job that evaluated a classifier."""
+
+    model: str
+    version: int
+    dataset: str
+    sha256: str | None
+    groups: list[Group]
+    trained_rows: int | None
+    """Rows whose text this version trained on. Null for a model that was not trained here."""
+    untrained: Metrics | None
+    """The figures without those rows, if there are some of each kind."""
+    notices: list[Notice]
+
+
+class SplitRows(Reply):
+    """Row numbers in the training data set, counted from 1 after the header."""
+
+    train: list[int]
+    dev: list[int]
+    test: list[int]
+    folds: list[list[int]]

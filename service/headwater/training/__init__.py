@@ -1,0 +1,1 @@
+"""Training as the API and the worker see it: checking data, and publishing models."""

@@ -1,0 +1,159 @@
+"""Trains a classifier and publishes it."""
+
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import TypeAdapter
+
+from headwater.errors import ModelUnavailableError
+from headwater.schemas.classifiers import TrainedClassifier
+from headwater.storage.versions import ModelVersion
+from headwater.training.classifier_data import ClassifierSpec, TrainingData, read_data, vector_lines
+from headwater.training.classifier_promotion import decide, live_version
+from headwater.training.classifier_report import make_report, write_report
+from headwater.worker.context import JobContext
+from headwater_models.classifier import word_vectors
+from headwater_models.classifier.baselines import WordTable, fit_baseline
+from headwater_models.classifier.encoder import Encoder
+from headwater_models.classifier.finishing import finish
+from headwater_models.classifier.ledger import Ledger
+from headwater_models.classifier.options import BASELINES
+from headwater_models.classifier.problem import Candidate, Problem
+from headwater_models.classifier.report import Summary, Trial
+from headwater_models.classifier.splits import Role, Split, split
+from headwater_models.classifier.tuned import fit_transformer
+from headwater_models.classifier.vocabulary import vocabulary_notices
+from headwater_models.notices import Notice
+from headwater_models.training.hardware import choose_device, has_bf16
+from headwater_models.training.train import memory_advice
+
+INTERIM, FINAL = "head", "final"
+_SPLIT = TypeAdapter(Split)
+
+
+def run(job: JobContext) -> dict[str, Any]:
+    if published := job.published(FINAL):
+        return _result(published)
+    spec = ClassifierSpec.model_validate(job.spec)
+    with memory_advice():
+        data = read_data(spec.request, job.storage, job.settings)
+        device = str(choose_device(job.settings.device))
+        problem = Problem(data.examples, _split(job, spec, data), spec.request, device)
+        return _Run(job, spec, data, problem).train()
+
+
+@dataclass(frozen=True)
+class _Run:
+    job: JobContext
+    spec: ClassifierSpec
+    data: TrainingData
+    problem: Problem
+    notices: list[Notice] = field(default_factory=list)
+
+    def train(self) -> dict[str, Any]:
+        if self.spec.request.method in BASELINES:
+            candidate = fit_baseline(self.problem, self._word_table(), self.job)
+            return _result(self._publish(candidate, [], FINAL))
+        candidate, trials = fit_transformer(self.problem, self._encoder(), self.job, self._offer)
+        if candidate.method == "head" and (interim := self.job.published(INTERIM)):
+            self.job.seal()
+            return _result(interim, trials=trials)
+        return _result(self._publish(candidate, trials, FINAL))
+
+    def _offer(self, head: Candidate) -> None:
+        """Give a name that has no model something to serve meanwhile."""
+        replaceable = self.spec.request.promote != "never"
+        if replaceable and not live_version(self.job.storage.catalog, self.spec.name):
+            self._publish(head, [], INTERIM)
+
+    def _publish(self, candidate: Candidate, trials: list[Trial], stage: str) -> ModelVersion:
+        job, request = self.job, self.spec.request
+        finished = finish(self.problem, candidate, self.spec.base)
+        with tempfile.TemporaryDirectory(dir=job.scratch) as scratch:
+            folder = Path(scratch)
+            finished.write(folder)
+            own_split = bool(request.split_column or request.dev_dataset)
+            ledger = Ledger.of(
+                finished, own_split=own_split, test_dataset=bool(request.test_dataset)
+            )
+            ledger.write(folder)
+            promotion = decide(
+                request,
+                finished,
+                folder,
+                job.storage.catalog,
+                job.published(INTERIM),
+                lambda _: job.report(job.progress.fraction),
+            )
+            report = make_report(self.spec, self.data, finished, trials, promotion, self.notices)
+            write_report(folder, report, self.data, finished)
+            record = report.model_dump(mode="json", include=set(Summary.model_fields))
+            return job.publish(
+                request.name,
+                "classifier",
+                folder,
+                record,
+                stage=stage,
+                promote=promotion.promoted,
+                final=stage == FINAL,
+            )
+
+    def _base_folder(self) -> Path:
+        assert self.spec.base is not None
+        return self.job.storage.catalog.locate(self.spec.base.source, self.spec.base.revision)
+
+    def _encoder(self) -> Encoder:
+        device = self.problem.device
+        quick = self.job.settings.precision != "fp32" and has_bf16(torch.device(device))
+        precision = "bf16" if quick else "fp32"
+        encoder = Encoder.load(self._base_folder(), self.spec.request.max_length, precision, device)
+        tokenizer = encoder.transformer.tokenizer
+        self.notices.extend(
+            vocabulary_notices(
+                self.data.examples.texts[: self.data.own_rows],
+                lambda words: [tokens.ids for tokens in tokenizer.encode_all(words, special=False)],
+                tokenizer.size,
+                tokenizer.unknown_id,
+            )
+        )
+        return encoder
+
+    def _word_table(self) -> WordTable:
+        texts = self.data.examples.texts[: self.data.own_rows]
+        if dataset := self.spec.request.word_vectors:
+            sides = (side for pair in texts for side in pair if side)
+            tokenizer, table = word_vectors.read(vector_lines(self.job.storage, dataset), sides)
+            words = WordTable(tokenizer, torch.from_numpy(table), unknown_id=0)
+        else:
+            words = WordTable.of_model(self._base_folder())
+        self.notices.extend(
+            vocabulary_notices(texts, words.encode, len(words.table), words.unknown_id)
+        )
+        return words
+
+
+def _split(job: JobContext, spec: ClassifierSpec, data: TrainingData) -> Split:
+    """Drawn once: it depends on the live version, which may change before the job resumes."""
+    if saved := job.load("split"):
+        return _SPLIT.validate_json((saved / "split.json").read_bytes())
+    earlier: dict[int, Role] = {}
+    with suppress(ModelUnavailableError):
+        live = live_version(job.storage.catalog, spec.name)
+        if live and (ledger := Ledger.read(job.storage.catalog.folder(live))):
+            earlier = ledger.roles(spec.request)
+    drawn = split(data.examples, data.roles, spec.request, earlier)
+
+    def write(folder: Path) -> None:
+        (folder / "split.json").write_bytes(_SPLIT.dump_json(drawn))
+
+    job.save("split", write)
+    return drawn
+
+
+def _result(version: ModelVersion, **later: Any) -> dict[str, Any]:
+    fields = version.record | {"model": version.name, "version": version.version} | later
+    return TrainedClassifier.model_validate(fields).model_dump(mode="json")

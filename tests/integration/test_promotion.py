@@ -1,0 +1,77 @@
+"""Which version of a classifier goes live, and evaluating any of them."""
+
+import random
+
+import numpy as np
+import pytest
+
+from tests.support.calls import finish, ok, refusal, upload
+from tests.support.classifiers import as_csv, classify, codes, labelled, train
+
+
+def live(client, name):
+    return ok(client.get(f"/v1/models/{name}"))["version"]
+
+
+def shuffled_labels(rows):
+    generator = random.Random(0)
+    return [row | {"label": generator.choice("xy")} for row in rows]
+
+
+def evaluation(client, model, rows, **options):
+    body = {"model": model, "dataset": upload(client, as_csv(rows))} | options
+    return client.post("/v1/evaluations", json=body)
+
+
+def test_a_worse_version_goes_live_only_when_told_to(client):
+    train(client, "guarded", labelled(100))
+    worse = shuffled_labels(labelled(100))
+    assert not train(client, "guarded", worse)["promotion"]["promoted"]
+    assert live(client, "guarded") == 1
+    train(client, "guarded", labelled(100), promote="never")
+    assert live(client, "guarded") == 1
+    train(client, "guarded", worse, promote="always")
+    assert live(client, "guarded") == 4
+
+
+def test_a_better_version_goes_live_and_says_how_its_labels_differ(client):
+    train(client, "relabelled", labelled(60, "xy"))
+    promotion = train(client, "relabelled", labelled(60, "xz", seed=1))["promotion"]
+    assert (promotion["added_labels"], promotion["removed_labels"]) == (["z"], ["y"])
+    assert promotion["new_score"] > promotion["live_score"]
+    assert live(client, "relabelled") == 2
+
+
+def test_versions_are_compared_on_rows_that_neither_trained_on(client):
+    rows = list({row["text"]: row for row in labelled(150)}.values())
+    train(client, "fair", rows, dev_fraction=0.2)
+    promotion = train(client, "fair", rows, dev_fraction=0.2, seed=1)["promotion"]
+    first, second = (ok(client.get(f"/v1/models/fair@{n}/splits")) for n in (1, 2))
+    assert promotion["rows"] == len(set(second["dev"]) - set(first["train"])) > 0
+
+
+def test_an_evaluation_agrees_with_classify_overall_and_by_a_column(client):
+    trained = labelled(60)
+    train(client, "judged", trained)
+    rows = [row | {"shop": "north"} for row in trained[:10]]
+    rows += [row | {"shop": "south"} for row in shuffled_labels(labelled(30, seed=5))]
+    result = finish(client, evaluation(client, "judged@1", rows, by="shop"))["result"]
+    served = classify(client, "judged", [row["text"] for row in rows])
+    right = [r["label"] == row["label"] for r, row in zip(served, rows, strict=True)]
+    assert result["metrics"]["accuracy"] == np.mean(right)
+    by_shop = {group["value"]: group["metrics"]["accuracy"] for group in result["groups"]}
+    assert by_shop == {"north": np.mean(right[:10]), "south": np.mean(right[10:])}
+    assert result["trained_rows"] == 10 and "training_overlap" in codes(result)
+    assert result["untrained"]["accuracy"] == np.mean(right[10:])
+
+
+def test_a_pretrained_classifier_is_evaluated_under_the_datas_spelling(client):
+    rows = [*labelled(10), {"text": "a b " * 100, "label": "x"}]
+    assert refusal(evaluation(client, "tiny-sentiment", rows))["code"] == "unknown_label"
+    assert refusal(evaluation(client, "tiny-bert", rows))["code"] == "wrong_model_kind"
+    spelled = [row | {"label": row["label"].replace("y", "negative")} for row in rows]
+    job = finish(client, evaluation(client, "tiny-sentiment", spelled, label_map={"x": "POSITIVE"}))
+    served = classify(client, "tiny-sentiment", [row["text"] for row in rows], overflow="window")
+    truth = [{"x": "POSITIVE", "y": "NEGATIVE"}[row["label"]] for row in rows]
+    loss = -np.mean([np.log(r["probs"][label]) for r, label in zip(served, truth, strict=True)])
+    assert job["result"]["metrics"]["log_loss"] == pytest.approx(loss, abs=1e-4)

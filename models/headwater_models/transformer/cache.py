@@ -47,20 +47,21 @@ class KeyValueCache:
     def stage(self, layer: int, layers: int, keys: Tensor, values: Tensor) -> Tensor:
         """Write (1, key_heads, tokens, head_dim) past the end; return that layer's whole (2, …)."""
         _, heads, count, head_dim = keys.shape
-        end = self._used + count
-        if self._own is None or end > self._own.shape[3]:
-            # Most forks take one short piece and stop: only a cache that grows gets spare room.
-            spare = 0 if self._own is None else max(_GROWTH, end // 4)
-            grown = keys.new_empty(layers, 2, heads, end + spare, head_dim)
-            if self._own is not None:
-                grown[:, :, :, : self._used] = self._own[:, :, :, : self._used]
-            self._own = grown
-        own = self._own[layer, :, :, :end]
+        if self._own is None:
+            # Most forks take one short piece and stop, so this copies nothing and spares no room.
+            self._own = keys.new_empty(layers, 2, heads, count, head_dim)
+        elif self._used + count > self._own.shape[3]:
+            # One that goes on is a generation. Joining its pieces now saves that at every step.
+            spare = max(_GROWTH, self.length // 4)
+            room = keys.new_empty(layers, 2, heads, count + spare, head_dim)
+            self._own = torch.cat([*self._shared, self._own[:, :, :, : self._used], room], dim=3)
+            self._shared, self._inherited, self._used = (), 0, self.length
+        own = self._own[layer, :, :, : self._used + count]
         own[:1, :, self._used :] = keys
         own[1:, :, self._used :] = values
-        return (
-            torch.cat([*(piece[layer] for piece in self._shared), own], 2) if self._shared else own
-        )
+        if not self._shared:
+            return own
+        return torch.cat([*(piece[layer] for piece in self._shared), own], dim=2)
 
     def commit(self, count: int) -> None:
         """Count staged tokens as read. A pass that fails never gets here, and can be run again."""

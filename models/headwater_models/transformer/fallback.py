@@ -1,6 +1,7 @@
 """Any other architecture, run by transformers behind the same interface."""
 
 import copy
+import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -83,6 +84,9 @@ class TransformersNetwork:
         self.geometry = geometry_of(config, causal=causal)
         self.nbytes = sum(parameter.nbytes for parameter in model.parameters())
         self._first_position = first_position(config)
+        # transformers is renaming this argument, one architecture at a time.
+        renamed = "cache" in inspect.signature(self._body.forward).parameters
+        self._state_name = "cache" if renamed else "past_key_values"
         self._template = None
         if kind in ("causal_lm", "masked_lm"):
             self._template = self._body_output()
@@ -98,7 +102,8 @@ class TransformersNetwork:
             states |= dict(zip(group, layer_states, strict=True))
         continued = [index for index, segment in enumerate(segments) if segment.cache]
         stepped = {index: self._continue(segments[index]) for index in continued}
-        for index, (states[index], state) in stepped.items():  # noqa: B020
+        for index, (rows, state) in stepped.items():
+            states[index] = rows
             cache = segments[index].cache
             assert isinstance(cache, ReplayCache)
             cache.ids, cache.state = [*cache.ids, *segments[index].ids], state
@@ -168,11 +173,11 @@ class TransformersNetwork:
         # transformers updates the state in place, so the cache gives it up until all has gone well.
         state, cache.state = cache.state, None
         ids = [*cache.ids, *segment.ids] if state is None else list(segment.ids)
-        past = {} if state is None else {"past_key_values": state}
+        past = {} if state is None else {self._state_name: state}
         output = self._body(
             input_ids=torch.tensor([ids], device=self._device), use_cache=True, **past
         )
-        return output.last_hidden_state[0, -len(segment) :], output.get("past_key_values")
+        return output.last_hidden_state[0, -len(segment) :], output.get(self._state_name)
 
     def _inputs(self, segments: Sequence[Segment], group: list[int]) -> dict[str, Tensor]:
         ids = torch.tensor([list(segments[index].ids) for index in group], device=self._device)

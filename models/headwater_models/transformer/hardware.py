@@ -5,6 +5,7 @@ from functools import cache
 import torch
 
 from headwater_models.errors import InputError
+from headwater_models.transformer.linear import largest_int8_weight, onednn_has_bf16
 
 
 def choose_device(wanted: str) -> str:
@@ -26,7 +27,20 @@ def choose_precision(wanted: str, kind: str, device: str) -> str:
     return "bf16" if has_bf16() else "fp32"
 
 
+def ladder(precision: str, device: str) -> list[str]:
+    """The precisions from this one up to fp32 that the device runs faster than fp32."""
+    if precision == "fp32":
+        return ["fp32"]
+    if device != "cpu":
+        bf16 = precision == "bf16" and torch.cuda.is_bf16_supported(including_emulation=False)
+        return ["bf16", "fp16", "fp32"] if bf16 else ["fp16", "fp32"]
+    int8 = precision == "int8" and largest_int8_weight() > 0
+    return ["int8"] * int8 + ["bf16"] * has_bf16() + ["fp32"]
+
+
 @cache
 def has_bf16() -> bool:
+    """oneDNN emulates bf16 on any AVX-512 CPU, more slowly than fp32, so ask the CPU as well."""
     features = torch.cpu.get_capabilities()
-    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return native and onednn_has_bf16()

@@ -4,6 +4,7 @@ Each kernel is checked against `F.linear` before its first use, and left out whe
 wrong or slower.
 """
 
+import math
 import time
 from collections.abc import Callable
 from functools import cache, partial
@@ -90,6 +91,24 @@ class PackedLinear:
         return y if residual is None else residual + y
 
 
+class IntegerProduct:
+    """uint8 rows times int8 weights, scaled by output: activation((x - zero)·Wᵀ·scale + b)."""
+
+    def __init__(
+        self, weight: Tensor, scale: Tensor, zero: int, bias: Tensor | None, activation: Activation
+    ) -> None:
+        packed = torch.ops.onednn.qlinear_prepack(weight.contiguous(), None)
+        symmetric = torch.zeros(len(scale), dtype=torch.long)
+        post_op, algorithm = _POST_OPS[activation]
+        self._operator = torch.ops.onednn.qlinear_pointwise.default
+        self._arguments = (1.0, zero, packed, scale, symmetric, bias, 1.0, 0, torch.float32)
+        self._post_op: tuple[str, list[float], str] = (post_op, [], algorithm)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        y: Tensor = self._operator(x, *self._arguments, *self._post_op)
+        return y
+
+
 def make_linear(weight: Tensor, bias: Tensor | None, activation: Activation = "none") -> Linear:
     """The fastest correct layer for `weight`, (outputs, inputs), in its dtype and on its device."""
     packed = weight.device.type == "cpu" and packing_pays(weight.dtype)
@@ -110,8 +129,39 @@ def packing_pays(dtype: torch.dtype) -> bool:
             return False
     except (AttributeError, RuntimeError):
         return False
-    # The margin keeps a noisy machine from losing the packed kernel, and its fusions, by chance.
-    return _seconds(packed, x) < 1.5 * _seconds(plain, x)
+    return _keeps_up(partial(packed, x), partial(plain, x))
+
+
+@cache
+def largest_int8_weight() -> int:
+    """127 where the int8 kernel is exact, and 0 where there is none worth using.
+
+    Without VNNI, x86 adds pairs of products in 16 bits, which overflow unless weights stop at 63.
+    """
+    x, weight, bias, _ = _sample(torch.float32)
+    rows, scale = torch.where(x > 0, 255, 3).to(torch.uint8), torch.full_like(bias, 1e-5)
+    plain = PlainLinear(weight, bias)
+    for largest in (127, 63):
+        signs = weight.sign() * largest
+        try:
+            for activation in ACTIVATIONS:
+                product = IntegerProduct(signs.to(torch.int8), scale, 128, bias, activation)
+                expected = PlainLinear(signs * 1e-5, bias, activation)(rows - 128.0)
+                if not product(rows).allclose(expected, 0, 1e-3):
+                    break
+            else:
+                return largest if _keeps_up(partial(product, rows), partial(plain, x)) else 0
+        except (AttributeError, RuntimeError):
+            break
+    return 0
+
+
+def onednn_has_bf16() -> bool:
+    """False also where ONEDNN_MAX_CPU_ISA holds oneDNN to an older instruction set."""
+    try:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    except (AttributeError, RuntimeError):
+        return False
 
 
 def _sample(dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -120,10 +170,14 @@ def _sample(dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return x.to(dtype), weight.to(dtype), bias.to(dtype), residual.to(dtype)
 
 
-def _seconds(layer: Linear, x: Tensor) -> float:
-    times = []
-    for _ in range(10):
-        start = time.perf_counter()
-        layer(x)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def _keeps_up(kernel: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
+    """Many tries and a margin, so that a busy machine does not lose a good kernel by chance."""
+    best = {kernel: math.inf, plain: math.inf}
+    for attempt in range(40):
+        for call in best:
+            start = time.perf_counter()
+            call()
+            best[call] = min(best[call], time.perf_counter() - start)
+        if attempt >= 3 and best[kernel] < 1.5 * best[plain]:
+            return True
+    return False

@@ -1,6 +1,7 @@
 """A transformers folder, loaded for inference."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,18 +13,23 @@ from headwater_models.errors import InputError
 from headwater_models.transformer.architectures import blueprint_of
 from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.fallback import TransformersNetwork
+from headwater_models.transformer.geometry import usable_context
 from headwater_models.transformer.kinds import Kind, kind_of
+from headwater_models.transformer.linear import Linear
 from headwater_models.transformer.network import Network
 from headwater_models.transformer.packed import PackedNetwork
+from headwater_models.transformer.passages import CALIBRATION
 from headwater_models.transformer.pooling import Pooler, Pooling, read_pooling
-from headwater_models.transformer.tokenizer import Tokenizer
+from headwater_models.transformer.quantization import Quantizer
+from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Tokens
-from headwater_models.transformer.weights import WeightReader
+from headwater_models.transformer.weights import Affine, WeightReader, make_float
 
 Task = Literal["single_label", "multi_label", "numeric"]
 
 # What a vocabulary entry costs in the tokenizer's own maps, roughly.
 _BYTES_PER_TOKEN = 600
+_CALIBRATION_TOKENS = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,28 +67,49 @@ def load_transformer(
     device: str = "cpu",
     kind: Kind | None = None,
     pooling: Pooling | None = None,
+    tokenizer: Tokenizer | None = None,
+    calibration: Sequence[Text] = CALIBRATION,
 ) -> Transformer:
-    """Load at just this precision, unchecked. `kind="encoder"` leaves any head unread."""
+    """Load at just this precision, unchecked. `kind="encoder"` leaves any head unread.
+
+    `pooling` and `tokenizer` stand in for the folder's own. Only int8 reads `calibration`.
+    """
     from transformers import AutoConfig
 
     kind = kind or kind_of(folder)
     config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-    network = _network(folder, config, kind, precision, torch.device(device))
-    classifies = kind == "classifier"
+    _check_supported(config)
+    tokenizer = tokenizer or Tokenizer.load(folder, context=usable_context(config))
+    blueprint = blueprint_of(config)
+    network: Network
+    if blueprint is None or (kind == "causal_lm" and not blueprint.causal):
+        network = TransformersNetwork(folder, kind, torch.device(device))
+    else:
+        checkpoint = Checkpoint(folder, blueprint.names.prefix)
+
+        def build(kind: Kind, make: Callable[[Affine], Linear]) -> PackedNetwork:
+            reader = WeightReader(checkpoint, blueprint, precision, torch.device(device), make)
+            return PackedNetwork(config, blueprint, reader.read(config, kind), precision)
+
+        if precision == "int8":
+            quantizer = Quantizer()
+            texts = tokenizer.fit(calibration, "truncate", limit=_CALIBRATION_TOKENS)
+            build("encoder", quantizer.watched).hidden([t.windows[0].segment() for t in texts])
+            network = build(kind, quantizer.quantized)
+        else:
+            network = build(kind, make_float)
     return Transformer(
         kind,
         network,
-        Tokenizer.load(folder, context=network.geometry.context),
+        tokenizer,
         pooling or read_pooling(folder, causal=network.geometry.causal),
         config,
-        labels=_labels(config) if classifies else (),
+        labels=_labels(config) if kind == "classifier" else (),
         task=_task(config),
     )
 
 
-def _network(
-    folder: Path, config: Any, kind: Kind, precision: str, device: torch.device
-) -> Network:
+def _check_supported(config: Any) -> None:
     # transformers 5 drops this option and would add absolute positions in silence.
     if config.model_type in ("bert", "roberta", "xlm-roberta", "camembert") and getattr(
         config, "position_embedding_type", "absolute"
@@ -93,16 +120,13 @@ def _network(
             code="unsupported_model",
             param="model",
         )
-    blueprint = blueprint_of(config)
-    if blueprint is None or (kind == "causal_lm" and not blueprint.causal):
-        return TransformersNetwork(folder, kind, device)
-    checkpoint = Checkpoint(folder, blueprint.names.prefix)
-    weights = WeightReader(checkpoint, blueprint, precision, device).read(config, kind)
-    return PackedNetwork(config, blueprint, weights, precision)
 
 
 def _labels(config: Any) -> tuple[str, ...]:
-    return tuple(str(config.id2label[index]) for index in range(config.num_labels))
+    labels = [str(config.id2label[index]) for index in range(config.num_labels)]
+    # Two outputs under one name would share a key in the reply, and one would be lost.
+    counts = Counter(labels)
+    return tuple(f"{name} ({at})" if counts[name] > 1 else name for at, name in enumerate(labels))
 
 
 def _task(config: Any) -> Task:

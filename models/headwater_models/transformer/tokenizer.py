@@ -119,6 +119,12 @@ class Tokenizer:
             for index, tokens in enumerate(self.encode_all(texts))
         ]
 
+    def word_ids(self, text: str) -> list[int | None]:
+        """For each token of `encode(text, special=False)`, the pre-tokenizer's word."""
+        [encoding] = self._backend.encode_batch([text], add_special_tokens=False)
+        words: list[int | None] = encoding.word_ids
+        return words
+
     def decode(self, ids: Sequence[int], *, special: bool = True) -> str:
         text: str = self._backend.decode(list(ids), skip_special_tokens=not special)
         return text

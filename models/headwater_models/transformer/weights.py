@@ -1,7 +1,7 @@
 """A checkpoint's tensors, made into the layers that the packed forward pass calls."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -21,7 +21,22 @@ DTYPES = {
 }
 
 Layer = Callable[[Tensor], Tensor]
-LinearMaker = Callable[[Tensor, Tensor | None, Activation], Linear]
+
+
+@dataclass(frozen=True)
+class Affine:
+    """One of a block's linear layers, before it is packed."""
+
+    name: str
+    weight: Tensor  # (outputs, inputs)
+    bias: Tensor | None
+    activation: Activation = "none"
+    follows: Activation | None = None
+    """The activation that its input comes straight from. A gated product counts as "none"."""
+
+
+def make_float(affine: Affine) -> Linear:
+    return make_linear(affine.weight, affine.bias, affine.activation)
 
 
 @dataclass(frozen=True)
@@ -74,7 +89,7 @@ class WeightReader:
         blueprint: Blueprint,
         precision: str,
         device: torch.device,
-        make: LinearMaker = make_linear,
+        make: Callable[[Affine], Linear] = make_float,
     ) -> None:
         self._checkpoint = checkpoint
         self._blueprint = blueprint
@@ -109,29 +124,33 @@ class WeightReader:
         blueprint, names = self._blueprint, self._names
         under = f"{names.block}.{index}."
 
-        def affine(modules: Sequence[str], biased: bool) -> tuple[Tensor, Tensor | None]:
-            weight = torch.cat([self._tensor(f"{under}{name}.weight") for name in modules])
+        def read(modules: Sequence[str], biased: bool) -> Affine:
+            weight, *more = (self._tensor(f"{under}{name}.weight") for name in modules)
+            weight = (torch.cat([weight, *more]) if more else weight).to(self._dtype)
             biases = [self._tensor(f"{under}{name}.bias") for name in modules if biased]
-            return weight.T if names.transposed else weight, torch.cat(biases) if biased else None
+            bias = torch.cat(biases).to(self._dtype) if biased else None
+            return Affine(under + modules[0], weight.T if names.transposed else weight, bias)
 
-        def mlp(name: str, activation: Activation = "none") -> Linear:
-            return self._linear(*affine([name], blueprint.mlp_bias), activation)
+        def mlp(name: str, activation: Activation, follows: Activation | None = None) -> Linear:
+            affine = read([name], blueprint.mlp_bias)
+            return self._linear(replace(affine, activation=activation, follows=follows))
 
-        mix, mix_bias = affine([names.mix], blueprint.attention_bias)
-        weight, bias = affine(names.qkv, blueprint.attention_bias)
-        split = mix.shape[1] if last else 0
+        mix, qkv = (read(one, blueprint.attention_bias) for one in ([names.mix], names.qkv))
+        split = mix.weight.shape[1] if last else 0
 
         def project(rows: slice) -> Linear:
-            return self._linear(weight[rows], None if bias is None else bias[rows])
+            bias = None if qkv.bias is None else qkv.bias[rows]
+            return self._linear(Affine(qkv.name, qkv.weight[rows], bias))
 
+        ungated: Activation = "none" if names.gate else blueprint.activation
         return Block(
             query=project(slice(split)) if last else None,
             qkv=project(slice(split, None)),
-            mix=self._linear(mix, mix_bias),
+            mix=self._linear(mix),
             attention_norm=self._norm(under + names.attention_norm, self._stream),
             gate=mlp(names.gate, blueprint.activation) if names.gate else None,
-            up=mlp(names.up, "none" if names.gate else blueprint.activation),
-            down=mlp(names.down),
+            up=mlp(names.up, ungated),
+            down=mlp(names.down, "none", follows=ungated),
             mlp_norm=self._norm(under + names.mlp_norm, self._stream),
         )
 
@@ -159,11 +178,8 @@ class WeightReader:
         bias = None if self._blueprint.causal else self._tensor(f"{name}.bias")
         return PlainLinear(self._table(name), bias, activation)
 
-    def _linear(
-        self, weight: Tensor, bias: Tensor | None, activation: Activation = "none"
-    ) -> Linear:
-        bias = None if bias is None else bias.to(self._dtype)
-        layer = self._make(weight.to(self._dtype), bias, activation)
+    def _linear(self, affine: Affine) -> Linear:
+        layer = self._make(affine)
         self._nbytes += layer.nbytes
         return layer
 

@@ -1,6 +1,7 @@
 """From a version's files to a model in the cache."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,13 +17,19 @@ from headwater.storage.catalog import Catalog
 from headwater.storage.versions import STORED, ModelVersion
 from headwater_models.card import read_card
 from headwater_models.classifier import stored
-from headwater_models.classifier.description import BaseVersion
+from headwater_models.classifier.description import PROBE, BaseVersion
 from headwater_models.errors import InputError
-from headwater_models.transformer.model import load_transformer
+from headwater_models.transformer import passages
+from headwater_models.transformer.comparison import Comparison
+from headwater_models.transformer.hardware import ladder
+from headwater_models.transformer.memory import release_free_memory
+from headwater_models.transformer.model import Transformer
 from headwater_models.transformer.pooling import Pooling
+from headwater_models.transformer.probe import Probe, load_checked, stepped_up
 from headwater_models.transformer.tokenizer import Tokenizer
 
 Result = TypeVar("Result")
+_LEAST_DEV_ROWS = 16
 log = logging.getLogger(__name__)
 
 
@@ -35,8 +42,15 @@ class Loader:
     """Reads one model at a time, on a thread of its own, while the others go on answering."""
 
     def __init__(
-        self, catalog: Catalog, cache: ModelCache, device: str, prepare_thread: Callable[[], None]
+        self,
+        catalog: Catalog,
+        cache: ModelCache,
+        device: str,
+        prepare_thread: Callable[[], None],
+        *,
+        automatic: bool,
     ) -> None:
+        self._automatic = automatic
         self._catalog = catalog
         self._cache = cache
         self._device = device
@@ -52,11 +66,19 @@ class Loader:
     async def _load(self, version: ModelVersion, precision: str) -> Loaded:
         try:
             folder = await asyncio.to_thread(self._catalog.folder, version)
-            return await self._open(folder, precision)
+            loaded = await self._open(folder, precision)
         except HeadwaterError:
             raise
         except Exception as error:  # safetensors, tokenizers and transformers each have their own
             raise unloadable(version, error) from error
+        await self._on_thread(release_free_memory)
+        # Nobody asked for the precision that `auto` tries, so only its failure is news.
+        if self._automatic and not loaded.probes:
+            return loaded
+        notices = stepped_up(precision, loaded.precision, loaded.probes)
+        for notice in notices:
+            log.warning(notice.message, extra={"model": version.key})
+        return replace(loaded, notices=tuple(notices))
 
     async def _open(self, folder: Path, precision: str) -> Loaded:
         card = await self._on_thread(read_card, folder)
@@ -65,7 +87,9 @@ class Loader:
                 return replace(await self._classifier(folder, precision), card=card)
             case "ngram" | "lstm":
                 return await self._on_thread(self._small_language_model, folder, card)
-        return replace(await self._on_thread(self._transformer, folder, precision), card=card)
+        return replace(
+            await self._on_thread(self._transformer, folder, precision, Probe()), card=card
+        )
 
     async def _classifier(self, folder: Path, precision: str) -> Loaded:
         classifier = await self._on_thread(stored.load, folder)
@@ -73,20 +97,39 @@ class Loader:
         if description.body != "transformer":
             return Loaded(folder, classifier.bytes, classifier=classifier)
         pooling = Pooling((description.pooling,))
+        probe = await self._on_thread(_dev_probe, folder, classifier)
         if description.encoder is None:
-            own = await self._on_thread(self._transformer, folder, precision, pooling)
+            own = await self._on_thread(self._transformer, folder, precision, probe, pooling)
             return replace(own, classifier=classifier, nbytes=own.nbytes + classifier.bytes)
+
+        # A frozen head that strays moves up alone: others may do well on the same encoder.
         base = self._base(description.encoder)
-        encoder = (await self.get(base, precision)).transformer
-        assert encoder is not None
+        *lower, _ = await self._on_thread(ladder, precision, self._device)
+        comparisons: list[Comparison] = []
+        if lower:
+            exact = await self._on_thread(probe.outputs, await self._encoder(base, "fp32", pooling))
+        for step in [*lower, "fp32"]:
+            encoder = await self._encoder(base, step, pooling)
+            if encoder.precision == "fp32":
+                break
+            comparisons.append(await self._on_thread(probe.compare, encoder, exact))
+            if comparisons[-1].passed:
+                break
         return Loaded(
             folder,
             classifier.bytes,
             tokenizer=encoder.tokenizer,
-            transformer=replace(encoder, pooling=pooling),
+            transformer=encoder,
             classifier=classifier,
-            base=cache_key(base, precision),
+            base=cache_key(base, step),
+            probes=tuple(comparisons),
         )
+
+    async def _encoder(self, base: ModelVersion, precision: str, pooling: Pooling) -> Transformer:
+        """The cached model's own network and tokenizer, under a head's way of pooling."""
+        encoder = (await self.get(base, precision)).transformer
+        assert encoder is not None
+        return replace(encoder, pooling=pooling)
 
     def _base(self, encoder: BaseVersion) -> ModelVersion:
         if encoder.source and not encoder.source.startswith(STORED):
@@ -95,9 +138,18 @@ class Loader:
             )
         return self._catalog.resolve(f"{encoder.name}@{encoder.version}")
 
-    def _transformer(self, folder: Path, precision: str, pooling: Pooling | None = None) -> Loaded:
-        model = load_transformer(folder, precision=precision, device=self._device, pooling=pooling)
-        return Loaded(folder, model.nbytes, tokenizer=model.tokenizer, transformer=model)
+    def _transformer(
+        self, folder: Path, precision: str, probe: Probe, pooling: Pooling | None = None
+    ) -> Loaded:
+        checked = load_checked(folder, precision, self._device, probe, pooling)
+        model = checked.model
+        return Loaded(
+            folder,
+            model.nbytes,
+            tokenizer=model.tokenizer,
+            transformer=model,
+            probes=checked.comparisons,
+        )
 
     def _small_language_model(self, folder: Path, card: dict[str, Any]) -> Loaded:
         from headwater_models.language.training.lstm import load_lstm
@@ -116,6 +168,14 @@ class Loader:
 
     async def _on_thread(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.wrap_future(self._thread.submit(function, *arguments))
+
+
+def _dev_probe(folder: Path, classifier: stored.Classifier) -> Probe:
+    """A classifier is judged on its own dev rows, where it has enough."""
+    file, description = folder / PROBE, classifier.description
+    rows = [(text, pair) for text, pair in json.loads(file.read_bytes())] if file.exists() else []
+    texts = rows if len(rows) >= _LEAST_DEV_ROWS else [*rows, *passages.PROBE]
+    return Probe(texts, classifier.head, description.task, description.max_tokens)
 
 
 def unloadable(version: ModelVersion, error: Exception) -> ModelUnavailableError:

@@ -19,6 +19,7 @@ from headwater.storage.store import Storage
 from headwater.storage.versions import ModelVersion
 from headwater_models.transformer.hardware import choose_device, choose_precision
 from headwater_models.transformer.kinds import Overflow
+from headwater_models.transformer.memory import keep_working_memory
 from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Fitted
 
@@ -65,9 +66,16 @@ class Runtime:
         """Why a model's live version could not be loaded, by its name."""
         self.batcher = Batcher(settings.batch_tokens, settings.max_queue, self._prepare_thread)
         self._cache = ModelCache(settings.memory_budget_mb * MIB)
-        self._loader = Loader(storage.catalog, self._cache, self.device, self._prepare_thread)
+        self._loader = Loader(
+            storage.catalog,
+            self._cache,
+            self.device,
+            self._prepare_thread,
+            automatic=settings.precision == "auto",
+        )
         self._watcher: asyncio.Task[None] | None = None
         torch.set_num_threads(settings.threads)
+        keep_working_memory()
 
     async def start(self) -> None:
         """Returns at once. `ready` turns true when the stored and flagged models are loaded."""
@@ -169,7 +177,9 @@ class Runtime:
             raise unloadable(version, error) from error
 
     async def _load(self, version: ModelVersion, *, exact: bool = False) -> Loaded:
-        loaded = await self._loader.get(version, "fp32" if exact else self._precision(version))
+        usual = self.loaded(version) if exact else None
+        apart = exact and not (usual and usual.precision == "fp32")
+        loaded = await self._loader.get(version, "fp32" if apart else self._precision(version))
         if version.name in self.failures and version in self.storage.catalog.live():
             del self.failures[version.name]
         return loaded

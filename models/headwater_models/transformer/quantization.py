@@ -1,0 +1,134 @@
+"""int8 linear layers, with outlier channels smoothed into the weights (Xiao et al. 2023).
+
+No scale depends on a batch, so a text's answer does not depend on its neighbours.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from headwater_models.transformer.linear import (
+    Activation,
+    IntegerProduct,
+    Linear,
+    largest_int8_weight,
+)
+from headwater_models.transformer.weights import Affine, make_float
+
+# How much of a channel's range moves from the activations to the weights.
+_MIGRATION = 0.7
+# Room beyond the range seen in calibration, past which a value is clipped.
+_MARGIN = 1.25
+# Adding 1.5·2²³ rounds an fp32 number to an integer and leaves that in its lowest byte, in about
+# half the time of `round` and a cast.
+_ROUNDER = 1.5 * 2**23
+_LOWEST: dict[Activation | None, float] = {
+    "gelu": -0.171,
+    "gelu_tanh": -0.171,
+    "relu": 0.0,
+    "silu": -0.279,
+}
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """What each input channel of a layer held in calibration."""
+
+    low: Tensor
+    high: Tensor
+    mean: Tensor
+
+
+class Quantizer:
+    """Run sample texts through a network of `watched` layers, then build one of `quantized`."""
+
+    def __init__(self) -> None:
+        self._ranges: dict[str, Ranges] = {}
+
+    def watched(self, affine: Affine) -> Linear:
+        return _Watched(make_float(affine), affine.name, self._ranges)
+
+    def quantized(self, affine: Affine) -> Linear:
+        # After an activation a few tokens are hundreds of times the rest, so no one scale will do.
+        layer = FixedScaleLinear if affine.follows is None else RowScaleLinear
+        return layer(affine, self._ranges[affine.name])
+
+
+@dataclass
+class _Watched:
+    layer: Linear
+    name: str
+    ranges: dict[str, Ranges]
+    nbytes: int = 0
+
+    def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        self.ranges[self.name] = Ranges(x.amin(0), x.amax(0), x.mean(0))
+        return self.layer(x, residual)
+
+
+class FixedScaleLinear:
+    """Scales fixed in calibration, so that rescaling, bias and activation fuse with the product."""
+
+    def __init__(self, affine: Affine, ranges: Ranges) -> None:
+        middle = (ranges.low + ranges.high) / 2
+        smoothing = _smoothing(affine.weight, ranges.high - middle)
+        step = (
+            smoothing * ((ranges.high - middle) / smoothing).max().clamp(min=1e-6) * _MARGIN / 127
+        )
+        shift = (middle / step).round()
+        weight, scale, bias = _quantize(affine, step, shift * step, ranges.mean)
+        self._gain, self._offset = 1 / step, _ROUNDER + 128 - shift
+        self._product = IntegerProduct(weight, scale, 128, bias, affine.activation)
+        self.nbytes = weight.nbytes
+
+    def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        levels = torch.addcmul(self._offset, x, self._gain).clamp_(_ROUNDER, _ROUNDER + 255)
+        y = self._product(_lowest_bytes(levels))
+        return y if residual is None else y.add_(residual)
+
+
+class RowScaleLinear:
+    """A scale for each token, so that nothing is clipped. It overwrites its input."""
+
+    def __init__(self, affine: Affine, ranges: Ranges) -> None:
+        # Counting up from an activation's least value gains a bit over a signed range.
+        self._signed = affine.follows not in _LOWEST
+        origin = torch.full_like(ranges.low, _LOWEST.get(affine.follows, 0))
+        smoothing = _smoothing(affine.weight, (ranges.high - origin).maximum(origin - ranges.low))
+        weight, scale, self._bias = _quantize(affine, smoothing, origin, ranges.mean)
+        zero = 128 if self._signed else 0
+        self._gain, self._offset = 1 / smoothing, -origin / smoothing
+        self._rounder = torch.full_like(origin, _ROUNDER + zero)
+        self._product = IntegerProduct(weight, scale, zero, None, "none")
+        self.nbytes = weight.nbytes
+
+    def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        torch.addcmul(self._offset, x, self._gain, out=x)
+        step = x.abs().amax(1, True).div_(127) if self._signed else x.amax(1, True).div_(255)
+        torch.addcdiv(self._rounder, x, step.clamp_(min=1e-20), out=x)
+        y = self._product(_lowest_bytes(x))
+        torch.addcmul(self._bias, y, step, out=y)
+        return y if residual is None else y.add_(residual)
+
+
+def _smoothing(weight: Tensor, spread: Tensor) -> Tensor:
+    # A channel that was quiet in calibration may not be so on other text.
+    spread = spread.clamp(min=max(float(spread.median()), float(spread.max()) * 1e-3, 1e-6))
+    return spread**_MIGRATION / weight.abs().amax(0).clamp(min=1e-6) ** (1 - _MIGRATION)
+
+
+def _quantize(
+    affine: Affine, unit: Tensor, origin: Tensor, mean: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """int8 weights, each output's scale, and the bias, for inputs given as (x - origin) / unit."""
+    exact = affine.weight * unit
+    scale = exact.abs().amax(1).clamp(min=1e-20) / largest_int8_weight()
+    weight = exact.div_(scale[:, None]).round_()
+    # Chosen so that the rounding of the weights costs nothing at the mean input.
+    bias = affine.weight @ mean - weight @ ((mean - origin) / unit) * scale
+    return weight.to(torch.int8), scale, bias if affine.bias is None else bias + affine.bias
+
+
+def _lowest_bytes(rounded: Tensor) -> Tensor:
+    return rounded.view(torch.int32).to(torch.uint8)

@@ -1,0 +1,171 @@
+"""Each back end against transformers, which reads every sequence alone and unpadded."""
+
+import random
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from headwater_models.transformer.fallback import TransformersNetwork
+from headwater_models.transformer.model import load_transformer
+from headwater_models.transformer.network import Segment
+from headwater_models.transformer.packed import PackedNetwork
+from tests.support.checkpoints import CONTEXT, WORDS, save_checkpoint
+
+LINEAR_ROPE = {"rope_type": "linear", "factor": 4.0, "rope_theta": 1e4}
+OWN, OTHER = PackedNetwork, TransformersNetwork
+ENCODERS = {
+    "bert": ("bert", {}, OWN),
+    "bert-untied-relu": ("bert", {"tie_word_embeddings": False, "hidden_act": "relu"}, OWN),
+    "distilbert": ("distilbert", {"sinusoidal_pos_embds": True}, OWN),
+    "roberta": ("roberta", {"hidden_act": "gelu_new"}, OWN),
+    "xlm-roberta": ("xlm-roberta", {}, OWN),
+    "camembert": ("camembert", {}, OWN),
+    "bert-mish": ("bert", {"hidden_act": "mish"}, OTHER),
+    "modernbert": ("modernbert", {}, OTHER),
+    "mpnet": ("mpnet", {}, OTHER),
+}
+DECODERS = {
+    "gpt2": ("gpt2", {}, OWN),
+    "llama": ("llama", {}, OWN),
+    "llama-biased-tied": (
+        "llama",
+        {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True},
+        OWN,
+    ),
+    "gpt2-layer-scaled": ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, OTHER),
+    "gpt2-unscaled": ("gpt2", {"scale_attn_weights": False}, OTHER),
+    "llama-stretched": ("llama", {"rope_parameters": LINEAR_ROPE}, OTHER),
+    "bert-decoder": ("bert", {"is_decoder": True}, OTHER),
+    "neox": ("gpt_neox", {}, OTHER),
+    "opt": ("opt", {}, OTHER),
+}
+CASES = ENCODERS | DECODERS
+
+
+def sequence(length, seed=0):
+    ids = random.Random(seed * 100 + length).choices(range(4, len(WORDS)), k=length)
+    return [0, *ids[2:], 2][-length:]
+
+
+MIXED = [sequence(length, seed) for seed, length in enumerate([7, 3, CONTEXT, 7, 1, 20, 3])]
+
+
+def assert_near(found, expected, tolerance):
+    torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    built = {}
+
+    def build(name):
+        if name not in built:
+            architecture, options, back_end = CASES[name]
+            folder = tmp_path_factory.mktemp(name)
+            kind = "causal_lm" if name in DECODERS else "masked_lm"
+            oracle = save_checkpoint(folder, architecture, kind, **options)
+            built[name] = load_transformer(folder).network, oracle
+            assert isinstance(built[name][0], back_end)
+        return built[name]
+
+    return build
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_log_probabilities_match_alone_and_in_a_mixed_batch(build, name):
+    network, oracle = build(name)
+    together = network.hidden([Segment(ids) for ids in MIXED])
+    for ids, batched in zip(MIXED, together, strict=True):
+        expected = oracle(torch.tensor([ids])).logits[0].log_softmax(-1)
+        for states in (batched, *network.hidden([Segment(ids)])):
+            assert_near(network.logits(states).log_softmax(-1), expected, 1e-4)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_attention_and_every_layers_states_match(build, name):
+    network, oracle = build(name)
+    ids = sequence(37)
+    expected = oracle(torch.tensor([ids]), output_attentions=True, output_hidden_states=True)
+    for traced, maps in zip(network.trace(Segment(ids)), expected.attentions, strict=True):
+        assert_near(traced.attention(), maps[0], 1e-5)
+        assert_near(traced.attention([2, 0]), maps[0, [2, 0]], 1e-5)
+    for layer, states in enumerate(expected.hidden_states[:-1]):
+        [_, found] = network.hidden([Segment(MIXED[0]), Segment(ids, rows=[5, -1])], layer)
+        assert_near(found, states[0, [5, -1]], 1e-4)
+    assert network.geometry.context == CONTEXT
+    assert network.geometry.causal == (name in DECODERS)
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    ["bert", "distilbert", "roberta", "xlm-roberta", "gpt2", "llama", "modernbert", "bart"],
+)
+def test_class_probabilities_match_alone_and_in_a_mixed_batch(tmp_path, architecture):
+    oracle = save_checkpoint(tmp_path, architecture, "classifier", num_labels=3)
+    network = load_transformer(tmp_path).network
+    batch = [*MIXED, [0, 9, 1, 9, 2, 1]]  # the last has the padding token typed into it
+    segments = [Segment(ids) for ids in batch]
+    expected = torch.cat(
+        [oracle(torch.tensor([ids]), torch.ones(1, len(ids)).long()).logits for ids in batch]
+        if architecture == "bart"
+        else [oracle(torch.tensor([ids])).logits for ids in batch]
+    ).softmax(-1)
+    assert_near(network.class_logits(segments).softmax(-1), expected, 1e-5)
+    assert_near(network.class_logits(segments[:1]).softmax(-1), expected[:1], 1e-5)
+
+
+@pytest.mark.parametrize("name", ["bert", "bert-mish"])
+def test_token_types_count(build, name):
+    network, oracle = build(name)
+    ids, types = sequence(9), [0] * 4 + [1] * 5
+    expected = oracle.bert(torch.tensor([ids]), token_type_ids=torch.tensor([types]))
+    assert_near(network.hidden([Segment(ids, types)])[0], expected.last_hidden_state[0], 1e-4)
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta", "gpt2", "llama"])
+@settings(max_examples=20)
+@given(data=st.data())
+def test_any_choice_of_rows_gives_those_rows_of_the_whole(build, name, data):
+    network, _ = build(name)
+    segments = []
+    for seed, length in enumerate(data.draw(st.lists(st.integers(1, 20), min_size=1, max_size=5))):
+        rows = data.draw(st.none() | st.lists(st.integers(-length, length - 1), max_size=4))
+        segments.append(Segment(sequence(length, seed), rows=rows))
+    for segment, found in zip(segments, network.hidden(segments), strict=True):
+        [whole] = network.hidden([Segment(segment.ids)])
+        assert_near(found, whole if segment.rows is None else whole[segment.rows], 1e-4)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "neox"])
+@settings(max_examples=15)
+@given(data=st.data())
+def test_forked_caches_read_on_as_if_from_the_start(build, name, data):
+    network, oracle = build(name)
+    lines = [([], network.new_cache())]
+    for step in range(7):
+        ids, cache = data.draw(st.sampled_from(lines))
+        kept = data.draw(st.none() | st.integers(0, len(ids)))
+        lines = [*lines[-2:], (ids[:kept], cache.fork(kept))]
+        pieces = [sequence(data.draw(st.integers(1, 6)), step + at) for at in range(len(lines))]
+        rows = data.draw(st.sampled_from([None, [-1], [0], []]))
+        segments = [
+            Segment(piece, rows=rows, cache=cache)
+            for piece, (_, cache) in zip(pieces, lines, strict=True)
+        ]
+        *found, _ = network.hidden([*segments, Segment(sequence(3))])
+        for (ids, cache), piece, states in zip(lines, pieces, found, strict=True):
+            ids += piece
+            whole = oracle.base_model(torch.tensor([ids])).last_hidden_state[0, -len(piece) :]
+            assert_near(states, whole if rows is None else whole[rows], 1e-4)
+            assert cache.length == len(ids)
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta", "gpt2", "mpnet", "opt"])
+def test_the_static_tables_are_the_checkpoints(build, name):
+    network, oracle = build(name)
+    assert torch.equal(network.word_table(), oracle.get_input_embeddings().weight)
+    ends = ("position_embeddings.weight", "wpe.weight", "embed_positions.weight")
+    [stored] = [weight for key, weight in oracle.named_parameters() if key.endswith(ends)]
+    assert torch.equal(network.position_table(), stored[-CONTEXT:])

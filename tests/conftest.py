@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.server import Server
+from tests.support.services import Postgres, Seaweed
 from tests.support.tiny_models import tiny_models
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -77,6 +78,24 @@ def start_server(tmp_path):
             return servers.enter_context(Server(*flags, data_dir=data_dir, **options))
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    with Seaweed(tmp_path_factory.mktemp("seaweed")) as seaweed:
+        yield seaweed
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.services)])
+def database(request):
+    """The variables for an empty database of each kind."""
+    return {} if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -18,7 +18,8 @@ INHERITED = ("HEADWATER_THREADS", "HEADWATER_WORKER_NICE")
 
 def environment(**variables):
     """This process's variables, less any that would point a test at someone's real service."""
-    kept = {k: v for k, v in os.environ.items() if k in INHERITED or not k.startswith("HEADWATER_")}
+    ours = ("HEADWATER_", "AWS_")
+    kept = {k: v for k, v in os.environ.items() if k in INHERITED or not k.startswith(ours)}
     return kept | {name: str(value) for name, value in variables.items()}
 
 
@@ -32,12 +33,13 @@ def until(condition, seconds=90, pause=0.05):
 
 
 class Process:
-    def __init__(self, command, env=None, cwd=None):
+    def __init__(self, command, env=None, cwd=None, user=None):
         self._output = tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115
         self.process = subprocess.Popen(
             [str(part) for part in command],
             env=environment(**(env or {})),
             cwd=cwd,
+            user=user,
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=subprocess.STDOUT,

@@ -25,6 +25,13 @@ from headwater.settings import Settings
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+CREDENTIALS = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_METADATA_ENDPOINT",
+)
 
 
 class DamagedError(Exception):
@@ -53,12 +60,7 @@ class Artifacts:
         if self._remote:
             self._root = (settings.data_dir / "cache").resolve()
             self._root.mkdir(exist_ok=True)
-            retries = timedelta(seconds=10)
-            self._store = S3Store.from_url(
-                url,
-                client_options={"timeout": timedelta(minutes=30)},
-                retry_config={"max_retries": 4, "retry_timeout": retries},
-            )
+            self._store = _bucket(url)
         elif "://" in url.removeprefix("file://"):
             raise InvalidError("HEADWATER_STORE_URL must be a folder or s3://bucket/prefix.")
         else:
@@ -123,6 +125,21 @@ class Artifacts:
                     with (part := Path(folder, "part")).open("wb") as file:
                         file.writelines(self._store.get(entry["path"]))
                     part.replace(target)
+
+
+def _bucket(url: str) -> S3Store:
+    """obstore reads the AWS_* variables. Given none, it would ask a cloud's metadata address."""
+    if not any(os.environ.get(name) for name in CREDENTIALS):
+        raise InvalidError(
+            "An s3:// store needs credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+            f"or for a role one of {', '.join(CREDENTIALS[1:])}."
+        )
+    return S3Store.from_url(
+        url,
+        # Plain HTTP is used only for an AWS_ENDPOINT_URL that says so.
+        client_options={"timeout": timedelta(minutes=30), "allow_http": True},
+        retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)},
+    )
 
 
 def _verified(home: Path) -> Path:

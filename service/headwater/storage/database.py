@@ -19,7 +19,7 @@ class Database:
         self.url = _url(settings)
         self.embedded = self.url.get_backend_name() == "sqlite"
         if self.embedded:
-            self.engine = sa.create_engine(self.url, connect_args={"timeout": 30})
+            self.engine = sa.create_engine(self.url, connect_args={"timeout": 10})
             sa.event.listen(self.engine, "connect", _use_wal)
         else:
             self.engine = sa.create_engine(

@@ -1,0 +1,1 @@
+"""Looking inside a transformer: attention maps, hidden states and static tables."""

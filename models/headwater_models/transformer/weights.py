@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from headwater_models.errors import InputError
 from headwater_models.transformer.architectures import Blueprint
 from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.kinds import Kind
@@ -102,20 +103,20 @@ class WeightReader:
 
     def read(self, config: Any, kind: Kind) -> Weights:
         names = self._names
-        words = self._table(names.words)
+        words = self._sized(names.words, config.vocab_size)
         # The head's packing needs the most spare memory, so it goes while little else is held.
         predicts = kind in ("causal_lm", "masked_lm")
         vocabulary_head = self._vocabulary_head(config, words) if predicts else []
-        layers = config.num_hidden_layers
+        layers, length = config.num_hidden_layers, config.max_position_embeddings
         return Weights(
             words=words,
-            positions=self._table(names.positions) if names.positions else None,
+            positions=self._sized(names.positions, length) if names.positions else None,
             types=self._table(names.types) if names.types else None,
             embedding_norm=self._norm(names.embedding_norm) if names.embedding_norm else None,
             blocks=[self._block(index, last=index == layers - 1) for index in range(layers)],
             final_norm=self._norm(names.final_norm) if names.final_norm else None,
             vocabulary_head=vocabulary_head,
-            class_head=self._class_head() if kind == "classifier" else [],
+            class_head=self._class_head(config.num_labels) if kind == "classifier" else [],
             stream=self._stream,
             nbytes=self._nbytes,
         )
@@ -171,7 +172,8 @@ class WeightReader:
         self._nbytes += head.nbytes
         return [*layers, head]
 
-    def _class_head(self) -> list[Layer]:
+    def _class_head(self, labels: int) -> list[Layer]:
+        self._sized(self._names.class_head[-1][0], labels)
         return [self._small_linear(name, activation) for name, activation in self._names.class_head]
 
     def _small_linear(self, name: str, activation: Activation) -> Linear:
@@ -186,6 +188,17 @@ class WeightReader:
     def _norm(self, name: str, dtype: torch.dtype = torch.float32) -> Norm:
         bias = None if self._blueprint.rms_norm else self._tensor(f"{name}.bias").to(dtype)
         return Norm(self._tensor(f"{name}.weight").to(dtype), bias, self._blueprint.epsilon)
+
+    def _sized(self, name: str, rows: int) -> Tensor:
+        table = self._table(name)
+        if len(table) != rows:
+            raise InputError(
+                f"Its config gives {name} {rows:,} rows, and its weights {len(table):,}. "
+                "Supply files that belong together.",
+                code="damaged_model",
+                param="model",
+            )
+        return table
 
     def _table(self, name: str) -> Tensor:
         table = self._tensor(f"{name}.weight")

@@ -58,6 +58,7 @@ class Batcher:
         self._long: deque[_Work] = deque()
         self._owed = 0.0  # seconds that short work may take before the next long slice
         self._driver: asyncio.Task[None] | None = None
+        self._preparing = 0
         self._closed = False
 
     @property
@@ -65,12 +66,21 @@ class Batcher:
         return len(self._short) + len(self._long)
 
     def admit(self) -> None:
-        if self.queued >= self._capacity:
+        waiting = self.queued + self._preparing
+        if waiting >= self._capacity:
             self.totals.refused += 1
             raise OverloadedError(
-                f"{self.queued} requests are waiting for a model, which is max_queue. "
+                f"{waiting} requests are waiting for a model, which is max_queue. "
                 "Try again shortly, or send more inputs in each request."
             )
+
+    async def prepare(self, function: Callable[[], Result]) -> Result:
+        """Run `function` on another thread. Its request holds a place in the queue meanwhile."""
+        self._preparing += 1
+        try:
+            return await asyncio.to_thread(function)
+        finally:
+            self._preparing -= 1
 
     async def map(
         self,

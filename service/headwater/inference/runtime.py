@@ -123,7 +123,7 @@ class Runtime:
         fit = partial(tokenizer.fit, texts, overflow, limit=limit, param=param)
         parts = (part for text in texts for part in ([text] if isinstance(text, str) else text))
         small = sum(len(part or "") + 20 for part in parts) <= _INLINE_CHARACTERS
-        return fit() if small else await asyncio.to_thread(fit)
+        return fit() if small else await self.batcher.prepare(fit)
 
     async def map(
         self,

@@ -1,0 +1,97 @@
+"""POST /hf/{task}/{model}, for Hugging Face's `InferenceClient`."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Path, Response
+
+from headwater.api.arrays import json_reply, model_headers, numbers
+from headwater.api.dependencies import RuntimeDep
+from headwater.api.routing import resource
+from headwater.errors import NotFoundError
+from headwater.inference import huggingface as tasks
+from headwater.inference.embeddings import embed
+from headwater.inference.inspecting import JSON_NUMBER_BYTES
+from headwater.schemas.huggingface import (
+    ClassificationTask,
+    FeatureExtractionTask,
+    FilledMask,
+    FillMaskTask,
+    ScoredLabel,
+    ZeroShotTask,
+)
+from headwater.schemas.text import read_inputs
+
+router = resource("Hugging Face", access="inference")
+
+Model = Annotated[str, Path(max_length=200, description="A served model: `name` or `name@3`.")]
+
+
+@router.post(
+    "/hf/text-classification/{model:path}",
+    summary="Classify, as Hugging Face does",
+    response_model=list[list[ScoredLabel]],
+)
+async def text_classification(
+    model: Model, task: ClassificationTask, runtime: RuntimeDep
+) -> Response:
+    """For each text, its labels from the likeliest down."""
+    return _reply(await tasks.text_classification(runtime, model, task))
+
+
+@router.post(
+    "/hf/fill-mask/{model:path}",
+    summary="Fill masks, as Hugging Face does",
+    response_model=list[FilledMask | list[FilledMask | list[FilledMask]]],
+)
+async def fill_mask(model: Model, task: FillMaskTask, runtime: RuntimeDep) -> Response:
+    """The likeliest fillings. Several texts, and several masks, each add a level of nesting."""
+    return _reply(await tasks.mask_filling(runtime, model, task))
+
+
+@router.post(
+    "/hf/feature-extraction/{model:path}",
+    summary="Embed, as Hugging Face does",
+    response_model=list[float] | list[list[float]],
+)
+async def feature_extraction(
+    model: Model, task: FeatureExtractionTask, runtime: RuntimeDep
+) -> Response:
+    """One pooled vector for a text, or a matrix for a list of texts."""
+    found = await embed(
+        runtime,
+        model,
+        [text for text, _ in read_inputs(task.inputs, runtime.settings)],
+        overflow="truncate" if task.truncate else "error",
+        normalize=task.normalize,
+        dimensions=task.dimensions,
+        number_bytes=JSON_NUMBER_BYTES,
+    )
+    vectors = found.vectors[0] if isinstance(task.inputs, str) else found.vectors
+    return json_reply(await asyncio.to_thread(numbers, vectors), model_headers(found.answered))
+
+
+@router.post(
+    "/hf/zero-shot-classification/{model:path}",
+    summary="Classify among any labels, as Hugging Face does",
+    response_model=list[ScoredLabel | list[ScoredLabel]],
+)
+async def zero_shot_classification(
+    model: Model, task: ZeroShotTask, runtime: RuntimeDep
+) -> Response:
+    """Rank labels with a natural language inference model, or with a language model."""
+    return _reply(await tasks.zero_shot_classification(runtime, model, task))
+
+
+@router.post("/hf/{task}/{model:path}", include_in_schema=False)
+async def unknown_task(task: str) -> Response:
+    raise NotFoundError(
+        f"There is no task {task[:64]!r}. The tasks are text-classification, fill-mask, "
+        "feature-extraction and zero-shot-classification.",
+        code="unknown_task",
+        param="task",
+    )
+
+
+def _reply(reply: tasks.TaskReply) -> Response:
+    return json_reply(reply.body, model_headers(reply.answered))

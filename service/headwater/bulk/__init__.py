@@ -1,0 +1,1 @@
+"""Running a text operation over a stored data set."""

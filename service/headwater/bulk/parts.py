@@ -1,0 +1,57 @@
+"""A job's finished batches: kept on disk, and checkpointed a few at a time."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
+import polars as pl
+
+from headwater_models.notices import Notice
+from headwater_models.supervision import Supervisor
+
+NOTICES = "notices.json"
+
+
+class Parts:
+    """Each checkpoint holds the batches since the last one, and is named after the first of them.
+
+    So saving costs the same late in a job as early, and a new attempt follows the chain of names.
+    """
+
+    def __init__(self, folder: Path, supervisor: Supervisor) -> None:
+        self._folder = folder
+        self._supervisor = supervisor
+        self._files: list[Path] = []
+        self.notices: dict[str, Notice] = {}
+        while saved := supervisor.load(self._checkpoint(len(self))):
+            self._files += sorted(saved.glob("*.parquet"))
+            notices = (Notice(**fields) for fields in orjson.loads((saved / NOTICES).read_bytes()))
+            self.notices = {notice.code: notice for notice in notices}
+        self._saved = len(self)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return (pl.read_parquet(file, glob=False) for file in self._files)
+
+    def add(self, frame: pl.DataFrame, notices: list[Notice]) -> None:
+        file = self._folder / f"{len(self):09}.parquet"
+        frame.write_parquet(file, compression="lz4")
+        self._files.append(file)
+        self.notices |= {notice.code: notice for notice in notices}
+
+    def checkpoint(self) -> None:
+        def write(folder: Path) -> None:
+            for file in self._files[self._saved :]:
+                shutil.copy(file, folder)
+            (folder / NOTICES).write_bytes(orjson.dumps(list(self.notices.values())))
+
+        if len(self) > self._saved and self._supervisor.checkpoint_due():
+            self._supervisor.save(self._checkpoint(self._saved), write)
+            self._saved = len(self)
+
+    @staticmethod
+    def _checkpoint(first: int) -> str:
+        return f"batches-1-{first}"  # 1 is the format: another way of batching needs another name

@@ -1,0 +1,189 @@
+"""How a data set is cut into batches, and how their results return to its rows."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import polars as pl
+
+from headwater.bulk import columns
+from headwater.bulk.columns import Columns
+from headwater.bulk.passages import read_passages
+from headwater.errors import InvalidError
+from headwater.inference.runtime import Runtime
+from headwater.schemas.bulk import (
+    BulkClassifyRequest,
+    BulkEmbedRequest,
+    BulkRequest,
+    BulkScoreRequest,
+)
+from headwater.settings import Settings
+from headwater.tables.table import Table, quoted
+from headwater_models.errors import InputError
+from headwater_models.notices import Notice
+
+# Checkpoints count batches, so a change to either needs a new name for them in `parts`.
+BATCH_INPUTS = 512
+BATCH_CHARACTERS = 16_000
+# A trial runs while the caller waits. Scoring is dear, and by default no text is too long for it.
+_TRIAL_CHARACTERS = 20_000
+_SCORING_TRIAL_CHARACTERS = 40
+_ROWS_AT_ONCE = 65_536
+
+
+@dataclass(frozen=True)
+class Batch:
+    operation: Callable[[Runtime, Any], Awaitable[Columns]]
+    inputs: Sequence[Any]
+    places: Sequence[str]
+    """Where each input is in the data set, for messages."""
+    fraction: float = 0
+    """How much of the job is done after this batch."""
+
+    async def run(self, runtime: Runtime) -> Columns:
+        try:
+            return await self.operation(runtime, self.inputs)
+        except (InputError, InvalidError) as error:
+            # The operation counts within the batch, which means nothing to the caller.
+            message, found = re.subn(
+                r"\binputs\[(\d+)\]|^inputs\b",
+                lambda match: self.places[int(match[1] or 0)],
+                error.message,
+            )
+            if not found:
+                raise
+            message = message[0].upper() + message[1:]
+            raise InvalidError(message, code=error.code, param="text_column") from None
+
+
+class Plan(Protocol):
+    """Made by reading the data set, which blocks."""
+
+    trial: Batch
+    """A little of the work. It meets what can be foreseen, and shows the new columns."""
+    notices: list[Notice]
+
+    def batches(self) -> Iterator[Batch]: ...
+
+    def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """The batches' results, as consecutive pieces with a row for each row of the data set."""
+        ...
+
+
+def plan_for(table: Table, request: BulkRequest, settings: Settings) -> Plan:
+    if isinstance(request, BulkScoreRequest) and request.by_region:
+        return _ByRegion(table, request, settings)
+    return _ByRow(table, request, settings)
+
+
+class _ByRow:
+    def __init__(self, table: Table, request: BulkRequest, settings: Settings) -> None:
+        text = table.column(request.text_column, "text_column").text
+        second = pl.lit(None, pl.String)
+        self._operation: Callable[[Runtime, Any], Awaitable[Columns]]
+        present, clip = text.is_not_null(), _TRIAL_CHARACTERS
+        match request:
+            case BulkClassifyRequest():
+                self._operation = partial(columns.classified, request)
+                if request.text_pair_column:
+                    second = table.column(request.text_pair_column, "text_pair_column").text
+                    present &= second.is_not_null()
+            case BulkScoreRequest():
+                self._operation = partial(columns.scored, request)
+                clip = _SCORING_TRIAL_CHARACTERS
+                if request.context_column:
+                    second = table.column(request.context_column, "context_column").text
+            case BulkEmbedRequest():
+                self._operation = partial(columns.embedded, request)
+        size = pl.col("text").str.len_chars() + pl.col("second").str.len_chars().fill_null(0)
+        self._rows = table.rows
+        self._cells = table.cells.with_columns(text=text, second=second, present=present).select(
+            "text", "second", size=pl.when("present").then(size)
+        )
+        sizes = self._cells.select("size").collect(engine="streaming").to_series()
+        longest = sizes.arg_max()
+        if longest is None or sizes.null_count() == len(sizes):
+            raise _no_text(request)
+        settings.enforce("max_characters", sizes[longest], param="text_column")
+        self._present = sizes.is_not_null()
+        first, other, _ = self._cells.slice(longest, 1).collect().row(0)
+        sample = (first[:clip], other and other[:clip])
+        self.trial = Batch(self._operation, [sample], [f"the text in row {longest + 1:,}"])
+        self.notices = _empty(sizes.null_count())
+
+    def batches(self) -> Iterator[Batch]:
+        for offset in range(0, self._rows, BATCH_INPUTS):
+            numbered = self._cells.slice(offset, BATCH_INPUTS).with_row_index("row", offset + 1)
+            cells = numbered.collect().drop_nulls("size")
+            for start, stop in _cuts(cells["size"].to_list()):
+                part = cells[start:stop]
+                places = [f"the text in row {row:,}" for row in part["row"]]
+                inputs = part.select("text", "second").rows()
+                yield Batch(self._operation, inputs, places, part["row"][-1] / self._rows)
+
+    def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        homes = self._present.arg_true()
+        placed = row = 0
+        for frame in results:
+            placed += frame.height
+            stop = homes[placed] if placed < len(homes) else self._rows
+            for start in range(row, stop, _ROWS_AT_ONCE):
+                present = self._present[start : min(start + _ROWS_AT_ONCE, stop)]
+                slots = pl.select(pl.when(present).then(present.cum_sum().cast(pl.Int64) - 1))
+                yield frame.select(pl.all().gather(slots.to_series()))
+                frame = frame[int(present.sum()) :]
+            row = stop
+
+
+class _ByRegion:
+    def __init__(self, table: Table, request: BulkScoreRequest, settings: Settings) -> None:
+        passages = read_passages(table, request.text_column, request.groups, request.order_by)
+        self._operation = partial(columns.scored_by_region, request)
+        self._regions, self._slots = passages.regions, passages.slots
+        self._sizes = self._regions.list.join(request.separator).str.len_chars().to_list()
+        if not self._sizes:
+            raise _no_text(request)
+        settings.enforce("max_characters", max(self._sizes), param="group_by")
+        sample = self._regions[0][0][:_SCORING_TRIAL_CHARACTERS]
+        self.trial = Batch(self._operation, [[sample]], ["the first text"])
+        self.notices = passages.notices + _empty(self._slots.null_count())
+
+    def batches(self) -> Iterator[Batch]:
+        done, total = 0, sum(self._sizes)
+        for start, stop in _cuts(self._sizes):
+            passages = self._regions[start:stop].to_list()
+            places = [f"the text that begins {quoted([' '.join(one[:8])])}" for one in passages]
+            done += sum(self._sizes[start:stop])
+            yield Batch(self._operation, passages, places, done / total)
+
+    def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        regions = pl.concat(results)  # a few numbers for each distinct region
+        for start in range(0, len(self._slots), _ROWS_AT_ONCE):
+            yield regions.select(pl.all().gather(self._slots[start : start + _ROWS_AT_ONCE]))
+
+
+def _cuts(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The start and stop of each batch. An input larger than a batch is one alone."""
+    start = characters = 0
+    for at, size in enumerate(sizes):
+        if at > start and (characters + size > BATCH_CHARACTERS or at - start == BATCH_INPUTS):
+            yield start, at
+            start, characters = at, 0
+        characters += size
+    if sizes:
+        yield start, len(sizes)
+
+
+def _empty(rows: int) -> list[Notice]:
+    said = f"{rows:,} of the rows have no text, so their new cells are empty."
+    return [Notice("missing_text", said)] if rows else []
+
+
+def _no_text(request: BulkRequest) -> InvalidError:
+    return InvalidError(
+        f"No row has text in column {quoted([request.text_column])}. Choose another column.",
+        code="missing_value",
+        param="text_column",
+    )

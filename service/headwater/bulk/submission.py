@@ -1,0 +1,19 @@
+"""Check a bulk request while its caller waits."""
+
+import asyncio
+
+from headwater.bulk.plan import plan_for
+from headwater.inference.runtime import Runtime
+from headwater.schemas.bulk import BulkRequest, BulkSpec, Operation
+from headwater.tables.sources import open_dataset
+
+
+async def prepare(runtime: Runtime, operation: Operation, request: BulkRequest) -> BulkSpec:
+    """The job's spec, once a trial has passed. A later promotion will not change its model."""
+    storage, settings = runtime.storage, runtime.settings
+    request = request.model_copy(update={"model": storage.catalog.resolve(request.model).key})
+    table = await asyncio.to_thread(open_dataset, storage.datasets, request.dataset)
+    plan = await asyncio.to_thread(plan_for, table, request, settings)
+    trial = await plan.trial.run(runtime)
+    settings.enforce("max_columns", len(table.columns) + trial.frame.width, param="dataset")
+    return BulkSpec(operation=operation, request=request.model_dump(mode="json"))

@@ -1,0 +1,121 @@
+"""Jobs that run a text operation over a stored data set."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from headwater.schemas.base import DatasetId, ModelRef, Reply, Request, examples
+from headwater.schemas.datasets import ColumnName
+from headwater.schemas.embeddings import EmbeddingOptions
+from headwater.schemas.score import ScoreOptions
+from headwater.schemas.text import Overflow
+from headwater_models.notices import Notice
+
+
+class BulkSource(Request):
+    dataset: DatasetId
+    text_column: ColumnName = "text"
+    prefix: str = Field("", max_length=100)
+    """Put before the name of each new column."""
+    name: str | None = Field(None, max_length=255)
+    """A label for the new data set."""
+
+
+class BulkClassifyRequest(BulkSource):
+    model_config = examples({"dataset": "ds_0123456789abcdef0123", "model": "sentiment"})
+
+    model: ModelRef
+    text_pair_column: ColumnName | None = None
+    probs: bool = True
+    """Add a column for each label's probability."""
+    overflow: Overflow | None = None
+    """The default is `window` for a classifier trained here, and `error` for any other."""
+
+
+class BulkScoreRequest(ScoreOptions, BulkSource):
+    model_config = examples(
+        {
+            "dataset": "ds_0123456789abcdef0123",
+            "text_column": "word",
+            "group_by": ["item"],
+            "order_by": "position",
+        }
+    )
+
+    model: ModelRef = "gpt2"
+    context_column: ColumnName | None = None
+    """Read before each row's text but not scored. No space is added."""
+    group_by: ColumnName | Annotated[list[ColumnName], Field(max_length=16)] = []
+    """With this or `order_by`, a row is one word or region, and each group makes one text."""
+    order_by: ColumnName | None = None
+    """A column of numbers that orders a group's rows. By default they keep the file's order."""
+    separator: Literal[" ", ""] = " "
+    """What stands between a group's words or regions."""
+    lags: int = Field(2, ge=0, le=16)
+    """For how many earlier rows of the group to repeat surprisal and length."""
+
+    @property
+    def groups(self) -> list[str]:
+        return [self.group_by] if isinstance(self.group_by, str) else self.group_by
+
+    @property
+    def by_region(self) -> bool:
+        return bool(self.group_by or self.order_by)
+
+    @model_validator(mode="after")
+    def _options_apply(self) -> Self:
+        if self.by_region and self.context_column:
+            raise ValueError("A group's earlier rows are its context: leave `context_column` out.")
+        if not self.by_region and self.space_correction:
+            raise ValueError("`space_correction` is for words. Add `group_by` or `order_by`.")
+        return self
+
+
+class BulkEmbedRequest(EmbeddingOptions, BulkSource):
+    model_config = examples({"dataset": "ds_0123456789abcdef0123", "model": "minilm"})
+
+
+BulkRequest = BulkClassifyRequest | BulkScoreRequest | BulkEmbedRequest
+Operation = Literal["classify", "score", "embed"]
+REQUESTS: dict[Operation, type[BulkRequest]] = {
+    "classify": BulkClassifyRequest,
+    "score": BulkScoreRequest,
+    "embed": BulkEmbedRequest,
+}
+
+
+class BulkSpec(Request):
+    """A queued job. Every later release must be able to read it."""
+
+    format: Literal[1] = 1
+    operation: Operation
+    request: dict[str, Any]
+    """With its model pinned to a version."""
+
+
+class Provenance(Reply):
+    """What to cite for a bulk job's numbers."""
+
+    operation: Operation
+    job: str
+    dataset: str
+    dataset_sha256: str | None
+    model: str
+    version: int
+    source: str
+    revision: str | None
+    precision: str
+    options: dict[str, Any]
+    """As used, with the defaults filled in."""
+    headwater_version: str
+
+
+class BulkResult(Reply):
+    """The `result` of a bulk job."""
+
+    dataset: str
+    rows: int
+    columns: list[str]
+    """The names of the new columns."""
+    provenance: Provenance
+    notices: list[Notice]

@@ -1,0 +1,225 @@
+import csv
+import io
+import math
+import random
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+from headwater.version import __version__
+from tests.support.calls import finish, ok, refusal, upload
+from tests.support.server import until
+
+TABLE = """id,code,price,label,text
+1,007,1.10,x,a good film
+2,010,2.50,y,
+3,abc,NA,x,None
+4,=1+1,4,y,"the dull, awful book"
+"""
+TEXTS = ["a good film", "None", "the dull, awful book"]
+SENTENCES = [
+    "the quick brown fox jumps over the lazy dog",
+    "once upon a time there was a lovely zebra",
+    "my cat sat on this question",
+]
+
+
+def run(client, operation, dataset, **options):
+    job = finish(client, client.post(f"/v1/bulk/{operation}", json={"dataset": dataset, **options}))
+    assert job["status"] == "succeeded", job["error"]
+    return job["result"]
+
+
+def download(client, result):
+    response = client.get(f"/v1/datasets/{result['dataset']}/download?format=parquet")
+    return pl.read_parquet(response.content)
+
+
+def as_csv(header, rows):
+    text = io.StringIO()
+    csv.writer(text).writerows([header.split(","), *rows])
+    return text.getvalue()
+
+
+@pytest.fixture(scope="module")
+def table(client):
+    return upload(client, TABLE)
+
+
+@pytest.fixture(scope="module")
+def surprisals(tiny):
+    """Each word's surprisal by transformers, whose tokens here each begin within one word."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(tiny["tiny-gpt2"])
+    model = AutoModelForCausalLM.from_pretrained(tiny["tiny-gpt2"]).requires_grad_(False)
+
+    def of(regions):
+        pieces = [tokenizer(" " * bool(at) + one)["input_ids"] for at, one in enumerate(regions)]
+        ids = torch.tensor([0, *(id_ for piece in pieces for id_ in piece)])
+        logprobs = model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])
+        return [-part.sum().item() / math.log(2) for part in logprobs.split([*map(len, pieces)])]
+
+    return of
+
+
+def test_classifying_keeps_the_callers_columns_and_says_what_made_the_rest(client, table):
+    result = run(client, "classify", table, model="tiny-sentiment", name="labelled")
+    source, made = (ok(client.get(f"/v1/datasets/{id_}")) for id_ in (table, result["dataset"]))
+    assert made["columns"][:5] == source["columns"]
+    frame = download(client, result)
+    assert frame[:, :5].equals(download(client, {"dataset": table}))
+    assert frame.columns[5:] == result["columns"]
+
+    request = {"model": "tiny-sentiment", "inputs": TEXTS}
+    expected = ok(client.post("/v1/classify", json=request))["results"]
+    assert frame["prediction"].to_list() == [
+        expected[0]["label"],
+        None,
+        *(e["label"] for e in expected[1:]),
+    ]
+    positive = [one["probs"]["POSITIVE"] for one in expected]
+    assert_allclose(frame["prob_POSITIVE"].drop_nulls(), positive, atol=1e-5)
+    assert [notice["code"] for notice in result["notices"]] == ["missing_text"]
+
+    provenance = result["provenance"]
+    assert (made["provenance"], made["name"]) == (provenance, "labelled")
+    assert provenance["revision"] == ok(client.post("/v1/classify", json=request))["revision"]
+    assert (provenance["dataset_sha256"], provenance["version"]) == (source["sha256"], 1)
+    assert (provenance["headwater_version"], provenance["precision"]) == (__version__, "fp32")
+    assert provenance["options"]["overflow"] == "error"
+
+
+def test_pairs_and_several_labels(client, table):
+    result = run(client, "classify", table, model="tiny-multilabel", text_pair_column="code")
+    request = {"model": "tiny-multilabel", "inputs": {"text": TEXTS[0], "text_pair": "007"}}
+    [expected] = ok(client.post("/v1/classify", json=request))["results"]
+    row = download(client, result).row(0, named=True)
+    assert (row["prediction"] or "") == "|".join(expected["labels"])
+    assert row["prob_fear"] == pytest.approx(expected["probs"]["fear"], abs=1e-5)
+
+
+def test_embedding_adds_a_column_for_each_dimension_in_the_rows_order(client):
+    texts = [None, *(f"{index} cat" if index % 7 else None for index in range(1200)), "cat " * 60]
+    dataset = upload(client, as_csv("row,text", enumerate(texts)))
+    options = {"model": "tiny-encoder", "overflow": "truncate"}
+    result = run(client, "embed", dataset, **options)
+    request = {"input": [text for text in texts if text], **options}
+    expected = [row["embedding"] for row in ok(client.post("/v1/embeddings", json=request))["data"]]
+    frame = download(client, result)
+    assert frame["embedding_0"].is_null().to_list() == [text is None for text in texts]
+    assert_allclose(frame.select("^embedding_.*$").drop_nulls(), expected, atol=1e-5)
+    assert frame["truncated"].arg_true().to_list() == [len(texts) - 1]
+    assert [notice["code"] for notice in result["notices"]] == ["missing_text", "truncated"]
+
+
+def test_scoring_after_a_context_and_a_name_that_is_taken(client, surprisals):
+    dataset = upload(client, 'before,text,logprob\nthe cat," sat on",1\n,a dog,2\n')
+    result = run(client, "score", dataset, model="tiny-gpt2", context_column="before")
+    frame = download(client, result)
+    expected = [surprisals(["the cat", "sat on"])[1], surprisals(["a dog"])[0]]
+    assert_allclose(frame["surprisal_bits"], expected, atol=1e-3)
+    assert frame["logprob"].to_list() == [1, 2]
+    assert (result["columns"][0], result["notices"][0]["code"]) == ("logprob_2", "renamed_columns")
+    assert result["provenance"]["options"]["stride"] == 32
+
+
+def test_reading_time_is_regressed_on_surprisal_with_no_file_leaving(client, surprisals):
+    rows = []
+    for item, sentence in enumerate(SENTENCES):
+        words, bits = sentence.split(), surprisals(sentence.split())
+        for at, word in enumerate(words):
+            time = 200 + 4 * bits[at] + 6 * len(word) + (2 * bits[at - 1] if at else 0)
+            rows += [(who, item, at + 5, word, time + slow) for who, slow in [("a", 9), ("b", -9)]]
+    random.Random(0).shuffle(rows)
+    dataset = upload(client, as_csv("reader,item,position,word,rt", rows))
+    options = {"text_column": "word", "group_by": "item", "order_by": "position", "lags": 1}
+    result = run(client, "score", dataset, model="tiny-gpt2", **options)
+
+    predictors = ["surprisal_bits", "length", "surprisal_lag1_bits", "length_lag1"]
+    request = {"dataset": result["dataset"], "response": "rt", "predictors": predictors}
+    fit = ok(client.post("/v1/regressions", json=request))
+    assert fit["n"] == len(rows) - 2 * len(SENTENCES)  # a first word has no lag
+    estimates = [term["estimate"] for term in fit["coefficients"]]
+    assert estimates == pytest.approx([200, 4, 6, 2, 0], abs=1e-3)
+
+
+def test_regions_in_the_files_order_with_the_space_correction(client):
+    regions = ["The cat", "sat on", "the mat."]
+    rows = [("x", regions[0]), ("y", "hello"), ("x", regions[1]), ("x", ""), ("x", regions[2])]
+    dataset = upload(client, as_csv("item,text", rows))
+    options = {"model": "tiny-gpt2", "space_correction": True}
+    frame = download(
+        client, run(client, "score", dataset, group_by=["item"], prefix="lm_", **options)
+    )
+    [whole] = ok(client.post("/v1/score", json={"inputs": " ".join(regions), **options}))["results"]
+    expected = np.reshape([word["surprisal_bits"] for word in whole["words"]], (3, 2)).sum(1)
+    assert_allclose(frame["lm_surprisal_bits"][[0, 2, 4]], expected, atol=1e-3)
+    assert frame["lm_length"].to_list() == [7, 5, 6, None, 8]
+    assert frame["lm_length_lag2"].to_list() == [None, None, None, None, 7]
+
+
+def test_a_story_longer_than_the_context_is_scored_to_its_end(client):
+    words = " ".join(SENTENCES * 4).split()
+    dataset = upload(client, as_csv("zone,text", enumerate(words)))
+    frame = download(client, run(client, "score", dataset, model="tiny-gpt2", order_by="zone"))
+    request = {"model": "tiny-gpt2", "inputs": " ".join(words)}
+    [whole] = ok(client.post("/v1/score", json=request))["results"]
+    assert_allclose(
+        frame["surprisal_bits"], [w["surprisal_bits"] for w in whole["words"]], atol=1e-3
+    )
+    assert frame["windowed"].all()
+
+
+@pytest.mark.parametrize(
+    ("operation", "options", "status", "param"),
+    [
+        ("classify", {"model": "tiny-gpt2"}, 422, "model"),
+        ("classify", {"model": "nobody"}, 404, "model"),
+        ("classify", {"model": "tiny-sentiment", "text_column": "txt"}, 422, "text_column"),
+        ("classify", {"model": "tiny-sentiment", "dataset": "ds_none"}, 404, "dataset"),
+        ("embed", {"model": "tiny-encoder", "dimensions": 99}, 422, "dimensions"),
+        ("score", {"model": "tiny-gpt2", "stride": 99}, 422, "stride"),
+        ("score", {"model": "tiny-gpt2", "order_by": "label"}, 422, "order_by"),
+        ("score", {"model": "tiny-gpt2", "order_by": "price"}, 422, "order_by"),
+        ("score", {"model": "tiny-gpt2", "group_by": "group"}, 422, "group_by"),
+    ],
+)
+def test_what_can_be_foreseen_is_refused_before_queueing(
+    client, table, operation, options, status, param
+):
+    response = client.post(f"/v1/bulk/{operation}", json={"dataset": table, **options})
+    assert refusal(response, status)["param"] == param
+
+
+def test_a_text_that_is_too_long_is_named_by_its_row(client):
+    def submit(*texts):
+        dataset = upload(client, as_csv("id,text", enumerate(texts)))
+        return client.post(
+            "/v1/bulk/classify", json={"dataset": dataset, "model": "tiny-sentiment"}
+        )
+
+    assert refusal(submit("a", "cat " * 70, "b"))["message"].startswith("The text in row 2 is 72")
+    assert refusal(submit("", ""))["code"] == "missing_value"
+    # The text with the most characters fits, so the trial passes.
+    job = finish(client, submit("question " * 40, "", "x" * 70))
+    assert job["status"] == "failed"
+    assert job["error"]["message"].startswith("The text in row 3 is 72")
+
+
+def test_a_running_job_shows_progress_and_leaves_nothing_when_cancelled(client):
+    dataset = upload(client, as_csv("id,text", enumerate([SENTENCES[0] * 3] * 50_000)))
+    job = ok(client.post("/v1/bulk/score", json={"dataset": dataset, "model": "tiny-gpt2"}), 202)
+    path = f"/v1/jobs/{job['id']}"
+    until(lambda: 0 < (ok(client.get(path))["progress"] or {"fraction": 0})["fraction"] < 0.9)
+    assert ok(client.post(f"{path}/cancel"))["status"] == "cancelled"
+    run(
+        client, "embed", upload(client, "id,text\n1,a\n"), model="tiny-encoder"
+    )  # the worker is free
+    made_by = [
+        (one["provenance"] or {}).get("job") for one in ok(client.get("/v1/datasets"))["data"]
+    ]
+    assert job["id"] not in made_by

@@ -1,0 +1,1 @@
+"""Linear, logistic, multinomial and Poisson regression, with inference and validation."""

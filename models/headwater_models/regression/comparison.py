@@ -1,0 +1,174 @@
+"""Several models on the same rows: side by side, or along a sweep of degree or λ."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from headwater_models.errors import InputError
+from headwater_models.notices import Notice
+from headwater_models.regression import ridge, tails
+from headwater_models.regression.blocks import Floats, blocks
+from headwater_models.regression.cautions import held_out_cautions
+from headwater_models.regression.estimation import Estimate, estimate, prepare
+from headwater_models.regression.factorization import householder
+from headwater_models.regression.folds import make_folds
+from headwater_models.regression.inference import standardized
+from headwater_models.regression.options import FitOptions, Penalty, Validation
+from headwater_models.regression.outcome import Outcome, learn_outcome
+from headwater_models.regression.results import ComparedModel, Comparison, SweepResult, Test
+from headwater_models.regression.sample import Sample
+from headwater_models.regression.scores import curve_point, score
+from headwater_models.regression.solution import Solution
+from headwater_models.regression.terms import Specification, listing
+from headwater_models.regression.tuning import default_strengths, ridge_curve
+from headwater_models.regression.validation import hold_out
+
+
+def compare(
+    specifications: list[Specification], sample: Sample, plan: Validation, seed: int
+) -> Comparison:
+    outcomes = [learn_outcome(specification, sample) for specification in specifications]
+    helds = [hold_out(outcome, sample, FitOptions(seed=seed), plan) for outcome in outcomes]
+    lacking = np.any([np.isnan(held.eta[:, 0]) for held in helds], axis=0)
+    unscored = helds[0].rows - int((~lacking).sum())
+    notices = list(held_out_cautions(unscored, sum(held.unsettled for held in helds)))
+    models, before = [], None
+    for number, (outcome, held) in enumerate(zip(outcomes, helds, strict=True), 1):
+        fit = estimate(outcome, sample)
+        log_likelihood = outcome.log_likelihood(sample, fit.deviance)
+        aic, bic = outcome.criteria(log_likelihood, fit.objective.size, len(sample))
+        ratio, f_test, obstacle = _test(before, fit) if before else (None, None, None)
+        if obstacle:
+            message = f"Models {number - 1} and {number} are not tested, because {obstacle}."
+            notices.append(Notice("not_tested", f"{message} Compare AIC or held-out figures."))
+        held.eta[lacking] = np.nan
+        models.append(
+            ComparedModel(
+                formula=outcome.specification.formula,
+                parameters=fit.objective.size,
+                deviance=outcome.squared_units(fit.deviance),
+                log_likelihood=log_likelihood,
+                aic=aic,
+                bic=bic,
+                held_out=score(outcome, sample, held.eta, held.variances),
+                likelihood_ratio=ratio,
+                f_test=f_test,
+            )
+        )
+        before = fit
+    return Comparison(n=len(sample), models=models, notices=notices)
+
+
+def _test(first: Estimate, second: Estimate) -> tuple[Test | None, Test | None, str | None]:
+    """The likelihood ratio and F, or the reason why there are none."""
+    small, large = sorted((first, second), key=lambda fit: fit.objective.size)
+    df = large.objective.size - small.objective.size
+    if not df or not _nested(small, large):
+        return None, None, "neither is nested in the other with fewer coefficients"
+    if not (small.solution.converged and large.solution.converged):
+        return None, None, "one has no maximum: the outcome is separated, or it did not converge"
+    if large.perfect:
+        return None, None, "one fits every row exactly"
+    gain = [fit.outcome.log_likelihood(fit.sample, fit.deviance) for fit in (large, small)]
+    ratio = tails.chi2_test(2 * (gain[0] - gain[1]), df)
+    if not large.linear:
+        return ratio, None, None
+    growth = float(np.expm1(2 * (gain[0] - gain[1]) / len(large.sample)))  # RSS0 / RSS1 - 1
+    return ratio, tails.f_test(growth * large.df_residual / df, df, large.df_residual), None
+
+
+def _nested(small: Estimate, large: Estimate) -> bool:
+    """Whether the larger model's columns span the smaller's, however they are written."""
+    if small.outcome.specification.exposure != large.outcome.specification.exposure:
+        return False
+    inner, outer = small.design.matrix, large.design.matrix
+    width = inner.shape[1] + outer.shape[1]
+    parts = (np.hstack([outer[rows], inner[rows]]) for rows in blocks(len(inner), width))
+    columns = householder(parts, width)[:, outer.shape[1] :]
+    outside = np.linalg.norm(columns[outer.shape[1] :], axis=0)
+    return bool((outside <= 1e-7 * np.linalg.norm(columns, axis=0)).all())
+
+
+def with_degree(specification: Specification, column: str | None, degree: int) -> Specification:
+    """The model with every use of a numeric column raised to a polynomial."""
+    numeric = list(dict.fromkeys(f.column for f in specification.factors if f.role == "number"))
+    column = numeric[0] if column is None and len(numeric) == 1 else column
+    if column not in numeric:
+        raise InputError(
+            f"Set `sweep.column` to one of the numeric predictors: {listing(numeric) or 'none'}.",
+            param="sweep.column",
+        )
+    powers = tuple(range(1, degree + 1))
+    terms = (
+        tuple(
+            replace(f, powers=powers) if (f.column, f.role) == (column, "number") else f for f in t
+        )
+        for t in specification.terms
+    )
+    return replace(specification, terms=tuple(dict.fromkeys(terms)))
+
+
+def sweep_degrees(
+    specifications: dict[int, Specification], sample: Sample, options: FitOptions, plan: Validation
+) -> SweepResult:
+    points, unscored, unsettled, short = [], 0, 0, []
+    for degree, specification in specifications.items():
+        outcome = learn_outcome(specification, sample)
+        held = hold_out(outcome, sample, options, plan)
+        points.append(curve_point(outcome, degree, held.train, held.test))
+        unscored = max(unscored, held.rows - int((~np.isnan(held.eta[:, 0])).sum()))
+        unsettled += held.unsettled
+        short += [str(degree)] * held.aliased
+    notices = list(held_out_cautions(unscored, unsettled))
+    if short:
+        message = f"At degree {listing(short)}, some terms were collinear and were left out."
+        notices.append(Notice("collinear", message))
+    scored = [point for point in points if point.held_out_loss is not None]
+    return SweepResult(
+        n=len(sample),
+        parameter="degree",
+        loss=outcome.family.loss_name,
+        points=points,
+        best=min(scored, key=lambda point: point.held_out_loss or 0).value if scored else None,
+        notices=notices,
+    )
+
+
+def sweep_lambdas(
+    specification: Specification,
+    sample: Sample,
+    strengths: list[float] | None,
+    options: FitOptions,
+    plan: Validation,
+) -> SweepResult:
+    outcome = learn_outcome(specification, sample)
+    standardize = (options.penalty or Penalty()).standardize
+    strengths = sorted(set(strengths or default_strengths(outcome, sample, standardize)))[::-1]
+    folds = list(make_folds(outcome, sample, plan, options.seed))
+    points, best = ridge_curve(outcome, sample, strengths, standardize, folds)
+    terms, path = shrinkage_path(outcome, sample, strengths, standardize)
+    return SweepResult(
+        n=len(sample),
+        parameter="lambda",
+        loss=outcome.family.loss_name,
+        points=points[::-1],
+        best=best,
+        terms=terms,
+        path=path[::-1].tolist(),
+    )
+
+
+def shrinkage_path(
+    outcome: Outcome, sample: Sample, strengths: list[float], standardize: bool
+) -> tuple[list[str], Floats]:
+    """The terms, and their standardised ridge estimates at each λ."""
+    design, objective = prepare(outcome, sample, penalized=True)
+    shown = np.tile([c.term is not None for c in design.encoding.columns], objective.family.outputs)
+    path = []
+    for theta in ridge.path(objective, design, strengths, standardize):
+        solution = Solution(theta, objective.eta(theta), None, "ridge", 1)
+        fit = Estimate(outcome, sample, design, objective, solution)
+        path.append(standardized(fit, fit.uncentered(theta))[shown])
+    prefixes = [f"{name}: " for name in outcome.classes[1:]] if len(outcome.classes) > 2 else [""]
+    names = [c.name for c in design.encoding.columns if c.term is not None]
+    return [prefix + name for prefix in prefixes for name in names], np.array(path)

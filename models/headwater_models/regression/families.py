@@ -1,0 +1,214 @@
+"""Each family's likelihood, as a function of the linear predictor `eta`, of shape (rows, outputs).
+
+Classes are coded from 0, the reference. All links are canonical.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from headwater_models.regression.blocks import Floats, Mask, blocks
+from headwater_models.regression.factorization import gram, weighted_blocks
+from headwater_models.regression.options import FamilyName
+
+IMPOSSIBLE = 800.0  # exp(-800) is exactly 0
+
+
+class Family(ABC):
+    outputs = 1
+    loss_name: str
+    loss_scale = 1.0  # the usual loss over the mean deviance
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """(rows, outputs)."""
+
+    @abstractmethod
+    def variance(self, eta: Floats) -> Floats:
+        """(rows,). With several outputs, a bound on the curvature."""
+
+    @abstractmethod
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        """(rows,)."""
+
+    @abstractmethod
+    def null(self, y: Floats, weights: Floats | None, offset: Floats | None) -> Floats:
+        """The intercepts of the model that has nothing else, (outputs,)."""
+
+    def residual(self, y: Floats, eta: Floats) -> Floats:
+        return y[:, None] - self.mean(eta)
+
+    def saturated(self, y: Floats) -> Floats:
+        """Each row's log-likelihood at a deviance of zero."""
+        return np.zeros_like(y)
+
+    def information(self, matrix: Floats, eta: Floats, weights: Floats | None) -> Floats:
+        return gram(matrix, _times(self.variance(eta), weights))
+
+    def information_rows(
+        self, matrix: Floats, eta: Floats, weights: Floats | None
+    ) -> Iterator[Floats]:
+        """Blocks whose Gram matrices add up to the information, for QR."""
+        return weighted_blocks(matrix, _times(self.variance(eta), weights))
+
+    def margins(self, y: Floats, eta: Floats) -> Floats:
+        """Linear in `eta`: how far each outcome that a row did not have is from happening."""
+        return np.zeros_like(eta)
+
+    def barrier(self, y: Floats, excluded: Mask) -> Floats:
+        """An offset that makes the outcomes marked among the `margins` impossible."""
+        return IMPOSSIBLE * self.margins(y, np.ones(excluded.shape)) * excluded
+
+
+class Gaussian(Family):
+    loss_name = "mse"
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def variance(self, eta: Floats) -> Floats:
+        return np.ones(len(eta))
+
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        return np.square(y - eta[:, 0])
+
+    def null(self, y: Floats, weights: Floats | None, offset: Floats | None) -> Floats:
+        return np.array([np.average(y, weights=weights)])
+
+
+class Binomial(Family):
+    loss_name = "log_loss"
+    loss_scale = 0.5
+
+    def mean(self, eta: Floats) -> Floats:
+        return 1 / (1 + np.exp(-eta))
+
+    def variance(self, eta: Floats) -> Floats:
+        odds: Floats = np.exp(-np.abs(eta[:, 0]))
+        return odds / np.square(1 + odds)
+
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        margin = (2 * y - 1) * eta[:, 0]
+        return np.asarray(2 * (np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0)))
+
+    def null(self, y: Floats, weights: Floats | None, offset: Floats | None) -> Floats:
+        return _log_odds(y, weights, 2)
+
+    def residual(self, y: Floats, eta: Floats) -> Floats:
+        sign = 2 * y[:, None] - 1
+        return sign / (1 + np.exp(sign * eta))  # y - p would cancel as p nears y
+
+    def margins(self, y: Floats, eta: Floats) -> Floats:
+        return (2 * y[:, None] - 1) * eta
+
+
+class Poisson(Family):
+    loss_name = "mean_deviance"
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def variance(self, eta: Floats) -> Floats:
+        return np.exp(eta[:, 0])
+
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        gap = eta[:, 0] - np.log(np.where(y > 0, y, 1))
+        return 2 * np.where(y > 0, y * (np.expm1(gap) - gap), np.exp(gap))
+
+    def null(self, y: Floats, weights: Floats | None, offset: Floats | None) -> Floats:
+        exposure = 1 if offset is None else np.average(np.exp(offset[:, 0]), weights=weights)
+        return np.log(np.array([max(np.average(y, weights=weights), 1e-300) / exposure]))
+
+    def saturated(self, y: Floats) -> Floats:
+        large = np.maximum(y, 1e4)  # from here Stirling's series avoids the cancellation
+        stirling = -0.5 * np.log(2 * math.pi * large) - 1 / (12 * large)
+        return np.where(y < 1e4, special.xlogy(y, y) - y - special.gammaln(y + 1), stirling)
+
+    def margins(self, y: Floats, eta: Floats) -> Floats:
+        return np.where(y[:, None] == 0, -eta, 0)
+
+
+class Multinomial(Family):
+    loss_name = "log_loss"
+    loss_scale = 0.5
+
+    def __init__(self, classes: int) -> None:
+        self.outputs = classes - 1
+
+    def mean(self, eta: Floats) -> Floats:
+        return probabilities(eta)[:, 1:]
+
+    def variance(self, eta: Floats) -> Floats:
+        return np.full(len(eta), 0.5)  # Böhning 1992
+
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        margins = self.margins(y, eta)
+        least = margins.min(axis=1)
+        return np.asarray(2 * (np.log(np.exp(least[:, None] - margins).sum(axis=1)) - least))
+
+    def null(self, y: Floats, weights: Floats | None, offset: Floats | None) -> Floats:
+        return _log_odds(y, weights, self.outputs + 1)
+
+    def residual(self, y: Floats, eta: Floats) -> Floats:
+        own = y[:, None] == np.arange(self.outputs + 1)
+        others = np.where(own, 0, probabilities(eta))
+        return np.where(own, others.sum(axis=1, keepdims=True), -others)[:, 1:]
+
+    def information(self, matrix: Floats, eta: Floats, weights: Floats | None) -> Floats:
+        count, width = matrix.shape
+        shares = probabilities(eta)
+        total = np.zeros((self.outputs * width,) * 2)
+        for rows in blocks(count, len(total)):
+            roots = _times(np.ones(rows.stop - rows.start), weights, rows) ** 0.5
+            spread = _outer(shares[rows, 1:] * roots[:, None], matrix[rows])
+            total -= spread.T @ spread
+        for k in range(1, self.outputs + 1):
+            others = shares[:, :k].sum(axis=1) + shares[:, k + 1 :].sum(axis=1)
+            own = slice((k - 1) * width, k * width)
+            total[own, own] = gram(matrix, _times(shares[:, k] * others, weights))
+        return total
+
+    def information_rows(
+        self, matrix: Floats, eta: Floats, weights: Floats | None
+    ) -> Iterator[Floats]:
+        # diag(p) - ppᵀ = Σ p_k (e_k - p)(e_k - p)ᵀ
+        for rows in blocks(len(matrix), self.outputs * matrix.shape[1]):
+            for k, share in enumerate(probabilities(eta[rows]).T):
+                roots = np.sqrt(_times(share, weights, rows))[:, None]
+                yield _outer(self.residual(np.full(len(share), k), eta[rows]) * roots, matrix[rows])
+
+    def margins(self, y: Floats, eta: Floats) -> Floats:
+        logits = np.column_stack([np.zeros(len(eta)), eta])
+        return np.take_along_axis(logits, y.astype(np.intp)[:, None], axis=1) - logits
+
+    def barrier(self, y: Floats, excluded: Mask) -> Floats:
+        return IMPOSSIBLE * (excluded[:, :1].astype(np.float64) - excluded[:, 1:])
+
+
+def family_of(name: FamilyName, classes: int) -> Family:
+    if name == "multinomial":
+        return Multinomial(classes)
+    return Gaussian() if name == "gaussian" else Binomial() if name == "binomial" else Poisson()
+
+
+def probabilities(eta: Floats) -> Floats:
+    """(rows, classes), the reference first."""
+    return np.asarray(special.softmax(np.column_stack([np.zeros(len(eta)), eta]), axis=1))
+
+
+def _log_odds(y: Floats, weights: Floats | None, classes: int) -> Floats:
+    counts = np.bincount(y.astype(np.intp), weights, classes)
+    logs: Floats = np.log(np.where(counts > 0, counts, counts[counts > 0].min() / 2))
+    return np.asarray(logs[1:] - logs[0])
+
+
+def _times(values: Floats, weights: Floats | None, rows: slice = slice(None)) -> Floats:
+    return values if weights is None else values * weights[rows]
+
+
+def _outer(left: Floats, right: Floats) -> Floats:
+    """Row by row: (rows, a) and (rows, b) to (rows, a * b)."""
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)

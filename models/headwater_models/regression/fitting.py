@@ -1,0 +1,111 @@
+"""A whole regression: check, choose, estimate, validate and report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from headwater_models.errors import InputError
+from headwater_models.regression.cautions import cautions, held_out_cautions
+from headwater_models.regression.covariance import covariance_of
+from headwater_models.regression.estimation import Estimate, estimate
+from headwater_models.regression.model import Model
+from headwater_models.regression.options import FitOptions, Penalty, Validation
+from headwater_models.regression.outcome import learn_outcome
+from headwater_models.regression.results import Fit
+from headwater_models.regression.sample import Sample
+from headwater_models.regression.summary import summarize
+from headwater_models.regression.terms import Specification
+from headwater_models.regression.tuning import choose
+from headwater_models.regression.validation import hold_out, summarize_held_out
+
+
+@dataclass(frozen=True)
+class Regression:
+    result: Fit
+    model: Model
+    estimate: Estimate
+
+
+def regress(
+    specification: Specification,
+    sample: Sample,
+    options: FitOptions,
+    progress: Callable[[float], None] = lambda fraction: None,
+) -> Regression:
+    """The coefficients always come from all rows. Validation judges the procedure."""
+    options = settle(specification, options)
+    outcome, plan = learn_outcome(specification, sample), options.validation
+    choices, validated, notices = None, None, []
+    if plan:
+        held = hold_out(outcome, sample, options, plan, lambda done: progress(0.8 * done))
+        choices = held.dev_choices
+        validated = summarize_held_out(outcome, sample, held, plan, options.seed)
+        notices = list(held_out_cautions(validated.unscored, held.unsettled))
+    choices = choices or choose(outcome, sample, options)
+    fit = estimate(choices.outcome, sample, options, choices.ridge)
+    progress(0.9)
+    covariance = covariance_of(fit, options)
+    result = summarize(fit, covariance, options, choices)
+    extras = {"validation": validated, "notices": cautions(fit, result) + notices}
+    return Regression(result.model_copy(update=extras), Model.of(fit, covariance), fit)
+
+
+def settle(specification: Specification, options: FitOptions) -> FitOptions:
+    """Fill in what a text predictor implies, and refuse options that do not go together."""
+    has_text = any(factor.role == "text" for factor in specification.factors)
+    if has_text:
+        penalty, plan = options.penalty or Penalty(), options.validation or Validation()
+        options = options.model_copy(update={"penalty": penalty, "validation": plan})
+    family, kind = specification.family, options.penalty and options.penalty.type
+    ridge = options.penalty is not None and kind == "ridge" and options.penalty.lambda_ != 0
+    robust = options.standard_errors != "classical"
+    descent = options.descent
+    rules = [
+        (has_text and not ridge, "penalty", "A text predictor needs a ridge penalty above 0."),
+        (
+            kind == "firth"
+            and (family in ("gaussian", "multinomial") or options.solver != "direct"),
+            "penalty",
+            "Firth's fit is for the binomial and poisson families, with the direct solver. "
+            "Otherwise use ridge.",
+        ),
+        (
+            (ridge or kind == "firth") and (robust or bool(options.clusters)),
+            "standard_errors",
+            "Robust and clustered errors are for unpenalised fits. Leave out one or the other.",
+        ),
+        (
+            robust and bool(options.clusters),
+            "standard_errors",
+            "`cluster` gives clustered (CR1) errors by itself. Leave out `standard_errors`.",
+        ),
+        (
+            family == "multinomial" and options.standard_errors in ("HC2", "HC3"),
+            "standard_errors",
+            "HC2 and HC3 need one leverage a row, which a multinomial fit lacks. Use HC0 or HC1.",
+        ),
+        (
+            options.diagnostics and (ridge or family == "multinomial"),
+            "diagnostics",
+            "Ridge and multinomial fits have no influence diagnostics. Leave out `diagnostics`.",
+        ),
+        (
+            descent is not None and options.solver == "direct",
+            "descent",
+            "`descent` sets up an iterative solver. Set `solver` to gd or sgd.",
+        ),
+        (
+            descent is not None and descent.batch_size is not None and options.solver == "gd",
+            "descent",
+            "gd uses every row in each step. For `batch_size`, set `solver` to sgd.",
+        ),
+        (
+            options.selection is not None and (not specification.intercept or has_text),
+            "selection",
+            "Selection starts from the intercept, and compares unpenalised fits. Keep the "
+            "intercept, and leave out text predictors.",
+        ),
+    ]
+    for broken, param, message in rules:
+        if broken:
+            raise InputError(message, code="incompatible_options", param=param)
+    return options

@@ -1,0 +1,108 @@
+"""A fitted regression that predicts, and its stored form: JSON and safetensors."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+from safetensors.numpy import load_file, save_file
+
+from headwater_models.card import read_card, write_card
+from headwater_models.errors import InputError
+from headwater_models.regression.blocks import Floats
+from headwater_models.regression.covariance import Covariance
+from headwater_models.regression.encoding import Encoding
+from headwater_models.regression.estimation import Estimate
+from headwater_models.regression.layout import Layout
+from headwater_models.regression.outcome import Outcome
+
+ARRAYS = "regression.safetensors"
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    """The served model that embeds a regression's text columns."""
+
+    name: str
+    version: int
+    source: str
+    revision: str | None
+
+
+@dataclass(frozen=True)
+class Model:
+    outcome: Outcome
+    layout: Layout
+    coefficients: Floats  # (working columns, outputs)
+    covariance: Covariance | None
+    dispersion: float | None  # a linear fit's error variance, in working units
+    encoder: TextEncoder | None = None
+
+    @staticmethod
+    def of(fit: Estimate, covariance: Covariance | None) -> "Model":
+        design = fit.design
+        return Model(
+            fit.outcome,
+            Layout(design.declared, design.encoding, design.aliased),
+            fit.working_coefficients(),
+            covariance,
+            fit.dispersion if covariance and fit.linear else None,
+        )
+
+    @property
+    def bytes(self) -> int:
+        roots = 2 * self.covariance.root.nbytes if self.covariance else 0
+        mixes = sum(mix.nbytes for mix in self.layout.aliased.values())
+        return roots + mixes + 2048 * len(self.layout.declared.columns)
+
+
+@dataclass(frozen=True)
+class _Card:
+    outcome: Outcome
+    declared: Encoding
+    encoding: Encoding
+    aliased: list[int]
+    df: int | None
+    dispersion: float | None
+    encoder: TextEncoder | None
+
+
+_CARD = TypeAdapter(_Card)
+
+
+def save(model: Model, folder: Path) -> None:
+    layout, covariance = model.layout, model.covariance
+    card = _Card(
+        model.outcome,
+        layout.declared,
+        layout.encoding,
+        list(layout.aliased),
+        covariance.df if covariance else None,
+        model.dispersion,
+        model.encoder,
+    )
+    write_card(folder, "regression", **_CARD.dump_python(card, mode="json"))
+    arrays = {
+        "coefficients": model.coefficients,
+        "mixes": np.array(list(layout.aliased.values())) if layout.aliased else None,
+        "root": covariance.root if covariance else None,
+        "middle": covariance.middle if covariance else None,
+    }
+    present = {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}
+    save_file(present, folder / ARRAYS)
+
+
+def load(folder: Path) -> Model:
+    fields = read_card(folder)
+    if fields is None or fields["architecture"] != "regression":
+        raise InputError("This folder holds no regression.", code="wrong_kind", param="model")
+    card, arrays = _CARD.validate_python(fields), load_file(folder / ARRAYS)
+    aliased = dict(zip(card.aliased, arrays.get("mixes", []), strict=True))
+    return Model(
+        card.outcome,
+        Layout(card.declared, card.encoding, aliased),
+        arrays["coefficients"],
+        Covariance(arrays["root"], arrays.get("middle"), card.df) if "root" in arrays else None,
+        card.dispersion,
+        card.encoder,
+    )

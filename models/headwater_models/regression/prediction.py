@@ -1,0 +1,125 @@
+"""Predictions for new rows, with intervals, or the reason why a row gets none."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from headwater_models.notices import Notice
+from headwater_models.regression.blocks import Floats, Mask
+from headwater_models.regression.families import probabilities
+from headwater_models.regression.layout import Encoded
+from headwater_models.regression.model import Model
+from headwater_models.regression.results import Prediction
+from headwater_models.regression.sample import Sample
+from headwater_models.regression.scores import linear_predictor
+from headwater_models.regression.tails import critical
+from headwater_models.regression.terms import listing
+
+
+def predict(
+    model: Model, sample: Sample, confidence: float
+) -> tuple[list[Prediction], list[Notice]]:
+    encoded = model.layout.encode(sample)
+    fields = predicted(model, sample, encoded.matrix, confidence)
+    reasons: dict[int, str] = {}
+    for rows, reason in _obstacles(model, sample, encoded, ~np.isfinite(fields["value"])):
+        for row in np.flatnonzero(rows).tolist():
+            reasons.setdefault(row, f"Row {row + 1}: {reason}.")
+    shares = fields.pop("probs", None)
+    classes, columns = model.outcome.classes, {k: v.tolist() for k, v in fields.items()}
+    results = []
+    for row in range(len(sample)):
+        if row in reasons:
+            results.append(Prediction(reason=reasons[row]))
+            continue
+        values = {name: column[row] for name, column in columns.items()}
+        if shares is not None:
+            values["label"] = classes[int(shares[row].argmax())]
+            values["probs"] = dict(zip(classes, shares[row].tolist(), strict=True))
+        results.append(Prediction(**values))
+    scored = ~np.isin(np.arange(len(sample)), list(reasons))
+    return results, list(_cautions(model, sample, encoded, scored))
+
+
+def predicted(model: Model, sample: Sample, matrix: Floats, confidence: float) -> dict[str, Floats]:
+    """The numeric fields of `Prediction`, each for all rows."""
+    outcome, covariance = model.outcome, model.covariance
+    eta = linear_predictor(outcome, sample, matrix, model.coefficients)
+    fields = {"probs": probabilities(eta)} if outcome.classes else {}
+    if outcome.specification.family == "multinomial":
+        return fields | {"value": fields["probs"].max(axis=1)}
+
+    def mean(shift: Floats | float) -> Floats:
+        working = outcome.family.mean((eta[:, 0] + shift)[:, None])[:, 0]
+        return np.ldexp(working, outcome.variable.exponent) + outcome.variable.center
+
+    fields["value"] = mean(0)
+    if covariance is None:
+        return fields
+    errors, reach = covariance.errors(matrix @ covariance.root), critical(confidence, covariance.df)
+    fields["std_error"] = np.ldexp(errors * outcome.family.variance(eta), outcome.variable.exponent)
+    fields["ci_low"], fields["ci_high"] = mean(-reach * errors), mean(reach * errors)
+    if model.dispersion is not None:
+        column = outcome.specification.weights
+        weights = (
+            sample.number(column) if column and column in sample.numbers else np.ones(len(eta))
+        )
+        reaches = reach * np.hypot(errors, np.sqrt(model.dispersion / weights))
+        fields["prediction_low"], fields["prediction_high"] = mean(-reaches), mean(reaches)
+    return fields
+
+
+def _obstacles(
+    model: Model, sample: Sample, encoded: Encoded, failed: Mask
+) -> Iterator[tuple[Mask, str]]:
+    """Rows that get no prediction, with the most telling reasons first."""
+    declared = model.layout.declared
+    for column, unseen in encoded.unseen.items():
+        category = sample.category(column)
+        yield category.codes < 0, f"{column} is missing"
+        known = listing(declared.levels[column], 30)
+        for code in np.unique(category.codes[unseen & (category.codes >= 0)]):
+            level = listing([category.levels[code]])
+            reason = f"{column} has the level {level}, unseen in the fit. Known levels: {known}"
+            yield category.codes == code, reason
+    for variable in declared.variables:
+        if not variable.component:
+            values = sample.number(variable.column, variable.component)
+            yield np.isnan(values), f"{variable.column} is missing or not a number"
+            outside = ~np.isfinite(variable.values(sample))
+            yield outside, f"{variable.transform}({variable.column}) does not exist"
+    if exposure := model.outcome.specification.exposure:
+        yield ~(sample.number(exposure) > 0), f"{exposure} is missing or not positive"
+    yield encoded.uncombined, "its combination of levels and values never occurred in the fit"
+    yield failed, "the prediction is too large for a double"
+
+
+def _cautions(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> Iterator[Notice]:
+    specification = model.outcome.specification
+    if lost := int((~scored).sum()):
+        yield Notice("unscored_rows", f"Rows with no prediction: {lost:,}. Each has its `reason`.")
+    outside = []
+    for variable in model.layout.declared.variables:
+        if variable.component is None:
+            values = variable.values(sample)[scored]
+            if ((values < variable.bounds[0]) | (values > variable.bounds[1])).any():
+                outside.append(variable.column)
+    if outside:
+        yield Notice(
+            "extrapolation",
+            f"Some rows lie outside the fitted range of {listing(list(dict.fromkeys(outside)))}.",
+        )
+    if (encoded.inconsistent & scored).any():
+        names = [model.layout.declared.columns[index].name for index in model.layout.aliased]
+        yield Notice(
+            "not_estimable",
+            f"In the fit {listing(names)} was constant or collinear, and in some of these rows it "
+            "is not. Their predictions give it no effect, which the data could not confirm.",
+        )
+    if specification.response.transform:
+        yield Notice("transformed_response", f"The values are of {specification.response.name}.")
+    if model.dispersion is not None and specification.weights not in (None, *sample.numbers):
+        yield Notice(
+            "unit_weight",
+            f"Prediction intervals are for a weight of 1. Give {specification.weights} for others.",
+        )

@@ -1,0 +1,27 @@
+"""A fit's predictions along one or two columns, with the other columns held still."""
+
+import numpy as np
+
+from headwater_models.regression.blocks import Floats
+from headwater_models.regression.model import Model
+from headwater_models.regression.prediction import predicted
+from headwater_models.regression.sample import Categories, Sample
+
+
+def profile(
+    model: Model, sample: Sample, varied: dict[str, Floats], confidence: float
+) -> dict[str, Floats]:
+    """Other numbers are at their means, and categories at their reference levels."""
+    size = len(next(iter(varied.values())))
+    numbers = {name: np.full(size, sample.number(name).mean()) for name in sample.numbers}
+    levels = model.layout.declared.levels
+    grid = Sample(
+        np.arange(size),
+        numbers | varied,
+        {name: Categories(np.zeros(size, np.intp), known) for name, known in levels.items()},
+        {
+            name: np.broadcast_to(vectors[sample.rows].mean(axis=0), (size, vectors.shape[1]))
+            for name, vectors in sample.vectors.items()
+        },
+    )
+    return predicted(model, grid, model.layout.encode(grid).matrix, confidence)

@@ -1,0 +1,1 @@
+"""Regressions and correlations of tables, for the API and the worker alike."""

@@ -1,0 +1,50 @@
+"""POST /v1/correlations"""
+
+from fastapi import Response
+
+from headwater.analysis.correlations import chosen_columns, correlate_columns
+from headwater.api.analyses import FitsDep
+from headwater.api.dependencies import SettingsDep, StorageDep
+from headwater.api.pictures import PICTURES, PictureDep
+from headwater.api.routing import resource
+from headwater.plots import regression as plots
+from headwater.schemas.correlations import CorrelationRequest
+from headwater.tables.sources import open_table
+from headwater_models.regression.results import Correlations
+
+router = resource("Regression", access="admin")
+
+
+@router.post(
+    "/v1/correlations",
+    summary="Correlate columns",
+    response_model=Correlations,
+    responses=PICTURES,
+)
+async def correlate(
+    request: CorrelationRequest,
+    bench: FitsDep,
+    storage: StorageDep,
+    settings: SettingsDep,
+    picture: PictureDep,
+) -> Correlations | Response:
+    """Pearson or Spearman correlations and covariances, with intervals and adjusted p-values.
+
+    Each pair uses the rows that have both columns. The picture is a heat map that marks the pairs
+    that are significant after adjustment.
+    """
+    table = await bench.run(lambda: open_table(request, storage.datasets, settings))
+    names = await bench.run(lambda: chosen_columns(request, table, settings))
+    with bench.reserve(16 * table.rows * len(names)):
+        result = await bench.run(lambda: correlate_columns(request, table, names))
+    if picture is None:
+        return result
+    return await picture.draw(
+        plots.correlations,
+        result.columns,
+        result.r,
+        result.p_adjusted,
+        alpha=round(1 - request.confidence, 12),
+        method=request.method,
+        adjustment=request.adjust.replace("_", "-"),
+    )

@@ -1,0 +1,151 @@
+"""POST /v1/regressions, and the routes beneath it"""
+
+import asyncio
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+from fastapi import Header, Query, Response
+
+from headwater.analysis import regressions, stored
+from headwater.analysis.embedding import embed_texts
+from headwater.api.analyses import FitsDep
+from headwater.api.dependencies import RuntimeDep, SettingsDep, StorageDep, SubmitDep
+from headwater.api.pictures import PICTURES, PictureDep
+from headwater.api.regression_pictures import fit_picture, sweep_picture
+from headwater.api.routing import resource
+from headwater.schemas.jobs import Job
+from headwater.schemas.regressions import (
+    ComparisonRequest,
+    Plot,
+    RegressionReply,
+    RegressionRequest,
+    ReportReply,
+    ReportRequest,
+    SweepRequest,
+)
+from headwater.storage.versions import ModelVersion
+from headwater_models.regression.reports import report
+from headwater_models.regression.results import Comparison, SweepResult
+
+router = resource("Regression", access="admin")
+
+Axis = Annotated[str | None, Query(max_length=1000, description="A column to draw along.")]
+
+
+@router.post(
+    "/v1/regressions",
+    summary="Fit a regression",
+    response_model=RegressionReply,
+    responses={**PICTURES, 202: {"model": Job, "description": "With `Prefer: respond-async`."}},
+)
+async def fit_regression(
+    request: RegressionRequest,
+    bench: FitsDep,
+    storage: StorageDep,
+    settings: SettingsDep,
+    runtime: RuntimeDep,
+    submit: SubmitDep,
+    picture: PictureDep,
+    prefer: Annotated[str, Header(description="`respond-async` makes the fit a job.")] = "",
+    plot: Annotated[Plot | None, Query(description="Which picture, if one is accepted.")] = None,
+    x: Axis = None,
+    y: Axis = None,
+) -> RegressionReply | Response:
+    """Linear, logistic, multinomial or Poisson regression, with its tests and diagnostics.
+
+    Name the model by `response` and `predictors`, or by `formula`. With `name` the fit is stored
+    for `POST /v1/predict`. Read `notices`: they name dropped rows, collinearity and separation.
+    """
+    study = await bench.run(lambda: regressions.plan_fit(request, storage, settings))
+    if re.search(r"(^|,)\s*respond-async\s*($|[,;])", prefer, re.IGNORECASE):
+        job = await submit(
+            "regression", regressions.RegressionSpec(name=request.name, request=request)
+        )
+        headers = {"Preference-Applied": "respond-async"}
+        return Response(job.model_dump_json(), 202, headers, "application/json")
+    with bench.reserve(study.bytes):
+        reading = await bench.run(study.read)
+        embedding = await embed_texts(runtime, request.encoder, reading.sample, reading.texts)
+        fitted = await bench.run(
+            lambda: regressions.fit(request, study, reading, embedding, settings)
+        )
+        image = None
+        if picture:
+            axes = [name for name in (x, y) if name]
+            image = await picture.draw(await bench.run(lambda: fit_picture(fitted, plot, axes)))
+    if request.name is None:
+        return image or fitted.reply
+
+    def publish(name: str) -> ModelVersion:
+        with TemporaryDirectory() as scratch:
+            record = stored.write_fit(folder := Path(scratch), fitted, request, study)
+            promote = request.promote == "always"
+            return storage.registry.publish(name, stored.KIND, folder, record, promote=promote)
+
+    version = await asyncio.to_thread(publish, request.name)
+    return image or fitted.reply.model_copy(
+        update={"model": version.name, "version": version.version}
+    )
+
+
+@router.post("/v1/regressions/compare", summary="Compare regressions on the same rows")
+async def compare_regressions(
+    request: ComparisonRequest, bench: FitsDep, storage: StorageDep, settings: SettingsDep
+) -> Comparison:
+    """Fit each model to the rows that all of them can use, and hold out the same folds.
+
+    Where a model and the one before it are nested, it has a likelihood-ratio test, and for linear
+    fits an F test.
+    """
+    study = await bench.run(lambda: regressions.plan_comparison(request, storage, settings))
+    with bench.reserve(2 * study.bytes):
+        return await bench.run(lambda: regressions.compare(request, study, settings))
+
+
+@router.post(
+    "/v1/regressions/sweep",
+    summary="Sweep a regression over degree or λ",
+    response_model=SweepResult,
+    responses=PICTURES,
+)
+async def sweep_regression(
+    request: SweepRequest,
+    bench: FitsDep,
+    storage: StorageDep,
+    settings: SettingsDep,
+    runtime: RuntimeDep,
+    picture: PictureDep,
+    plot: Literal["error", "shrinkage"] = "error",
+) -> SweepResult | Response:
+    """Training against held-out loss at each degree or λ, to show where overfitting starts."""
+    study = await bench.run(lambda: regressions.plan_sweep(request, storage, settings))
+    with bench.reserve(study.bytes):
+        reading = await bench.run(study.read)
+        embedding = await embed_texts(runtime, request.encoder, reading.sample, reading.texts)
+        result = await bench.run(
+            lambda: regressions.sweep(request, study, reading, embedding, settings)
+        )
+    return await picture.draw(sweep_picture(result, plot)) if picture else result
+
+
+@router.post("/v1/regressions/report", summary="Tabulate stored regressions")
+async def report_regressions(
+    request: ReportRequest, bench: FitsDep, storage: StorageDep
+) -> ReportReply:
+    """One stored fit in full, or several side by side, as plain text, Markdown or LaTeX."""
+    versions = {name: stored.resolve(storage.catalog, name, "models") for name in request.models}
+
+    def tabulate() -> str:
+        fits = {name: stored.read_fit(storage.catalog, v) for name, v in versions.items()}
+        return report(fits, request.format, request.digits)
+
+    return ReportReply(format=request.format, report=await bench.run(tabulate))
+
+
+@router.get("/v1/regressions/{model}", summary="Read a stored regression")
+async def read_regression(model: str, storage: StorageDep) -> RegressionReply:
+    """The reply that the fit gave when it was stored. `model` is `name` or `name@3`."""
+    version = stored.resolve(storage.catalog, model)
+    return await asyncio.to_thread(stored.read_fit, storage.catalog, version)

@@ -1,0 +1,19 @@
+"""Predictions of a stored regression."""
+
+from headwater.schemas.base import Answered, ModelRef, Request, examples
+from headwater.schemas.datasets import Rows
+from headwater_models.regression.options import Confidence
+from headwater_models.regression.results import Prediction
+
+
+class PredictRequest(Request):
+    model_config = examples({"model": "line", "rows": [{"x": 2.5}]})
+
+    model: ModelRef
+    rows: Rows
+    confidence: Confidence = 0.95
+
+
+class PredictReply(Answered):
+    results: list[Prediction]
+    """One for each row, in order."""

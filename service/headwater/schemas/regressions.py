@@ -1,0 +1,107 @@
+"""Fitting, comparing and reporting regressions."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from headwater.schemas.base import ModelName, ModelRef, Reply, Request, examples
+from headwater.schemas.datasets import ColumnName, TableSource
+from headwater_models.regression.options import (
+    FitOptions,
+    Level,
+    OutcomeOptions,
+    Penalty,
+    ReportFormat,
+    Seed,
+    Sweep,
+    TermOptions,
+    Validation,
+)
+from headwater_models.regression.results import Fit
+
+Operator = Literal["eq", "ne", "lt", "le", "gt", "ge", "in", "not_in", "missing", "not_missing"]
+Plot = Literal["fit", "boundary", "coefficients", "shrinkage", "residuals", "loss", "error", "roc"]
+
+_ROWS = [{"y": y, "x": x} for x, y in enumerate([1.1, 1.9, 3.2, 3.9, 5.1, 6.3, 6.8, 8.1])]
+
+
+class Condition(Request):
+    """A row passes if its cell does. A missing cell passes only `missing`."""
+
+    column: ColumnName
+    op: Operator = "eq"
+    value: Level | Annotated[list[Level], Field(max_length=10_000)] | None = None
+
+    @model_validator(mode="after")
+    def _value_suits_op(self) -> Self:
+        wants_list, wants_none = self.op in ("in", "not_in"), self.op.endswith("missing")
+        if isinstance(self.value, list) != wants_list or (self.value is None) != wants_none:
+            wanted = (
+                "a list as `value`" if wants_list else "no `value`" if wants_none else "one `value`"
+            )
+            raise ValueError(f"`{self.op}` takes {wanted}.")
+        return self
+
+
+class FilteredSource(TableSource):
+    where: Annotated[list[Condition], Field(max_length=64)] = []
+    """Only rows that pass every condition are used."""
+
+
+class RegressionRequest(FitOptions, OutcomeOptions, TermOptions, FilteredSource):
+    model_config = examples({"rows": _ROWS, "response": "y", "predictors": ["x"], "name": "line"})
+
+    encoder: ModelRef = "minilm"
+    """The model that embeds text predictors."""
+    name: ModelName | None = None
+    """Store the fit as a new version of this model, for `POST /v1/predict`."""
+    promote: Literal["always", "never"] = "always"
+    """Whether the new version goes live. A name's first version always does."""
+    report: ReportFormat | None = None
+    """Add the fit as a table in this format."""
+
+
+class RegressionReply(Fit):
+    model: str | None = None
+    version: int | None = None
+    precision: str = "fp64"
+    encoder: str | None = None
+    """The model and version that embedded the text predictors."""
+    report: str | None = None
+
+
+class ComparisonRequest(OutcomeOptions, FilteredSource):
+    model_config = examples(
+        {"rows": _ROWS, "models": [{"formula": "y ~ x"}, {"formula": "y ~ poly(x, 2)"}]}
+    )
+
+    models: Annotated[list[TermOptions], Field(min_length=2, max_length=16)]
+    """Of one response. Each is tested against the one before it."""
+    validation: Validation = Validation()
+    seed: Seed = 0
+
+
+class SweepRequest(OutcomeOptions, TermOptions, FilteredSource):
+    model_config = examples({"rows": _ROWS, "formula": "y ~ x", "sweep": {"degrees": [1, 2, 3]}})
+
+    sweep: Sweep
+    penalty: Penalty | None = None
+    """With `degrees`, the penalty of every fit. With `lambdas`, only `standardize` applies."""
+    validation: Validation = Validation()
+    encoder: ModelRef = "minilm"
+    seed: Seed = 0
+
+
+class ReportRequest(Request):
+    model_config = examples({"models": ["line"], "format": "markdown"})
+
+    models: Annotated[list[ModelRef], Field(min_length=1, max_length=16)]
+    """Stored regressions. One is shown in full, and several side by side."""
+    format: ReportFormat = "text"
+    digits: Annotated[int, Field(ge=1, le=17)] = 4
+    """Significant digits."""
+
+
+class ReportReply(Reply):
+    format: ReportFormat
+    report: str

@@ -1,0 +1,71 @@
+"""Fits on plain arrays, and ways to read and judge their results."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+
+from headwater.analysis.study import plan_study, specify
+from headwater.schemas.regressions import RegressionRequest
+from headwater.settings import Settings
+from headwater.tables.table import StoredColumn, Table
+from headwater_models.regression.blocks import watched
+from headwater_models.regression.fitting import regress
+
+SETTINGS = Settings()
+
+
+def table_of(columns):
+    """A typed table without the reader, which has tests of its own."""
+    frame = pl.DataFrame({f"c{i}": np.asarray(v) for i, v in enumerate(columns.values())})
+    frame = frame.fill_nan(None)
+    described = [
+        StoredColumn(
+            name=name,
+            key=cells.name,
+            type="text" if cells.dtype == pl.String else "number",
+            missing=cells.null_count(),
+        )
+        for name, cells in zip(columns, frame, strict=True)
+    ]
+    return Table(frame.lazy(), described, frame.height, "parquet", [])
+
+
+def regression(columns, formula, **options):
+    request = RegressionRequest(dataset="unused", formula=formula, **options)
+    table = table_of(dict(columns))
+    specification = specify(table, request, request)
+    study = plan_study(table, [specification], request.where, request.validation, request.clusters)
+    with watched(lambda: None):
+        sample = study.read().sample
+        study.check_size(sample, SETTINGS)
+        return regress(specification, sample, request)
+
+
+def fit(columns, formula, **options):
+    return regression(columns, formula, **options).result
+
+
+def column(result, field="estimate"):
+    """One field of every coefficient, with NaN for null. Takes a result or its JSON."""
+    rows = result["coefficients"] if isinstance(result, dict) else map(dict, result.coefficients)
+    return np.array([row[field] for row in rows], float)
+
+
+def notices(result):
+    """Messages by code."""
+    found = result["notices"] if isinstance(result, dict) else map(vars, result.notices)
+    return {notice["code"]: notice["message"] for notice in found}
+
+
+def correct_digits(value, certified):
+    """NIST's log relative error, or the log absolute error where the true value is 0."""
+    error = abs(Decimal(value) - Decimal(certified)) / (abs(Decimal(certified)) or 1)
+    return min(-math.log10(error), 15) if error else 15
+
+
+def as_printed(value, printed):
+    """Whether a value rounds to a published figure."""
+    half = Decimal(1).scaleb(Decimal(printed).as_tuple().exponent) / 2
+    return abs(Decimal(value) - Decimal(printed)) <= half * Decimal("1.000001")

@@ -18,6 +18,7 @@ Limit = Literal[
     "max_body_bytes",
     "max_upload_bytes",
     "max_unpacked_bytes",
+    "max_corpus_bytes",
     "max_reply_bytes",
     "max_json_depth",
     "max_inputs",
@@ -97,6 +98,7 @@ class Settings(BaseSettings):
     max_body_bytes: PositiveInt = 16 * MIB
     max_upload_bytes: PositiveInt = 4096 * MIB
     max_unpacked_bytes: PositiveInt = 8192 * MIB
+    max_corpus_bytes: PositiveInt = 256 * MIB
     max_reply_bytes: PositiveInt = 128 * MIB
     max_json_depth: PositiveInt = 32
     max_inputs: PositiveInt = 8192

@@ -47,6 +47,7 @@ def create_app(settings: Settings, storage: Storage) -> FastAPI:
         version=__version__,
         root_path=settings.root_path.rstrip("/"),
         lifespan=lifespan,
+        docs_url=None,  # the console serves /docs, with no CDN
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,

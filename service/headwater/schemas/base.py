@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from headwater_models.notices import Notice
+from headwater_models.records import Options, Result
 
 NAME = r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,63}"
 
@@ -30,16 +31,12 @@ def examples(*bodies: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
 
-class Request(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
+class Request(Options):
+    pass
 
 
-class Reply(BaseModel):
-    """Ignores unknown fields, so that a client can read a newer server."""
-
-    model_config = ConfigDict(frozen=True, from_attributes=True, use_attribute_docstrings=True)
+class Reply(Result):
+    pass
 
 
 class Answered(Reply):

@@ -26,7 +26,7 @@ def run(job: JobContext) -> dict[str, Any]:
             param="source",
         )
     job.report(0.9)
-    record = {"source": request.source, "revision": folder.name, "headwater": __version__}
+    record = {"source": request.source, "revision": folder.name, "headwater_version": __version__}
     version = job.publish(
         request.name,
         hub.kind_of(folder),

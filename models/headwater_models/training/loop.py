@@ -49,7 +49,8 @@ def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0
         progress.step += 1
         progress.recent_losses.append(loss)
         if progress.first_loss is None:
-            progress.first_loss = loss
+            # One batch may be an easy one, so the starting weights' dev loss counts too.
+            progress.first_loss = max([loss, *(point.dev_loss or 0 for point in progress.curve)])
         epoch = progress.step / per_epoch
         supervisor.report(progress.step / steps, epoch=epoch, step=progress.step, loss=loss)
         if progress.step in stops:

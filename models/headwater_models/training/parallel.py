@@ -80,9 +80,7 @@ def _torchrun(folder: Path, processes: int) -> subprocess.Popen[bytes]:
         *("--module", "headwater_models.training.rank", str(folder)),
     ]
     # A session of its own, so that Ctrl-C leaves the ranks time to write a checkpoint.
-    return subprocess.Popen(
-        command, stdin=subprocess.PIPE, env=environment, start_new_session=True
-    )
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True)
 
 
 def _ended(process: subprocess.Popen[bytes]) -> bool:

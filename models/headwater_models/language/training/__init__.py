@@ -1,0 +1,1 @@
+"""Language models made here: n-grams, LSTMs, small transformers and fine-tuned ones."""

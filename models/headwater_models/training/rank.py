@@ -42,7 +42,7 @@ def main(folder: Path) -> None:
         torch.cuda.set_device(device)
     dist.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
-        store=dist.FileStore(str(folder / "store"), plan.processes),
+        init_method=f"file://{folder}/store",
         rank=rank,
         world_size=plan.processes,
         timeout=timedelta(hours=6),  # the others wait while rank 0 evaluates or saves

@@ -8,6 +8,7 @@ write as JSON and read back by the maker's annotation (numbers, lists, paths, da
 import json
 from collections.abc import Callable
 from functools import partial
+from inspect import isfunction
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_type_hints
@@ -52,6 +53,6 @@ def read_recipe(folder: Path) -> Callable[[], Task]:
 
 
 def _adapter(maker: Any, name: str) -> TypeAdapter[Any]:
-    hint = get_type_hints(maker.__init__ if isinstance(maker, type) else maker)[name]
+    hint = get_type_hints(maker if isfunction(maker) else maker.__init__)[name]
     # Tensors never come this way, but `Tensor | None` does when it is None.
     return TypeAdapter(Any if "torch.Tensor" in str(hint) else hint)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from safetensors import safe_open
 
@@ -65,16 +66,17 @@ def fit(
     if options.method == "ngram":
         return _count(corpus, options, folder, supervisor)
     asked, options = options, defaults.with_network(options, pairs=corpus.pairs)
-    assert options.context
+    context = options.context
+    assert context
     source: Shape | Pretrained
     if base is None:
-        context = CONTEXT if options.method == "lstm" else options.context
+        context = CONTEXT if options.method == "lstm" else context
         options, tokenizer, framing = _learn_vocabulary(corpus, options, context, folder)
         source = _shape(options, tokenizer)
         weights = source.weights
     else:
         tokenizer, source = Tokenizer.load(base), Pretrained(base, kind_of(base) != "causal_lm")
-        options = options.model_copy(update={"context": min(options.context, tokenizer.context)})
+        options = options.model_copy(update={"context": min(context, tokenizer.context)})
         framing, weights = _pretrained_framing(tokenizer, corpus.pairs), _weights_in(base)
 
     check_room(weights, options.processes, choose_device(device))
@@ -182,7 +184,7 @@ def _recipe(
     options: LanguageOptions,
     tokenizer: Tokenizer,
 ) -> Callable[[], LanguageTask]:
-    given = {
+    given: dict[str, Any] = {
         "source": source,
         "train_examples": Examples.pack(examples),
         "dev_examples": Examples.pack(dev),

@@ -45,7 +45,7 @@ class Level:
 
 
 def count_levels(
-    documents: Sequence[Integers], order: int, vocabulary: int, smoothing: Smoothing
+    documents: Sequence[NDArray[np.int32]], order: int, vocabulary: int, smoothing: Smoothing
 ) -> Iterator[Level]:
     """Count each token after its history, which is padded with start tokens. Shortest first."""
     padding = np.full(order - 1, START_ID)
@@ -142,7 +142,8 @@ class NgramModel:
             probabilities[rows[owner], level.grams[grams] % size] += given
             left[rows] = share * (discount * followers + added)
         uniform = (known[:, None] > 0) & (estimator.smoothing == "add_k")
-        return probabilities + left[:, None] * np.where(uniform, 1 / size, self.unigrams)
+        probabilities += left[:, None] * np.where(uniform, 1 / size, self.unigrams)
+        return probabilities
 
     def _unigrams(self) -> NDArray[np.float64]:
         level, size = self.levels[0], self.vocabulary_size

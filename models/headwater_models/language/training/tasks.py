@@ -1,6 +1,7 @@
 """The two objectives: the next token, and masked tokens (Devlin et al. 2019)."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -78,7 +79,7 @@ class MaskedWord(LanguageTask):
         super().__init__(source, train_examples, dev_examples, rate)
         self.mask_id = mask_id
         self.special_ids = torch.tensor(special_ids)
-        self.config = self.network.get_submodule("model").config
+        self.config: Any = self.network.get_submodule("model").config
 
     def weight(self, rows: list[int]) -> float:
         ids, real, _ = self.examples.padded(rows)

@@ -35,6 +35,7 @@ def learn_tokenizer(
 ) -> tuple[Tokenizer, Framing]:
     """Byte-level BPE can spell any text. Words that `size` leaves out become UNKNOWN."""
     specials = [START, END, *[UNKNOWN] * (unit == "word"), *[SEPARATOR] * pairs]
+    trainer: trainers.Trainer
     if unit == "word":
         backend = tokenizers.Tokenizer(models.WordLevel(unk_token=UNKNOWN))
         backend.pre_tokenizer = pre_tokenizers.Sequence(
@@ -69,7 +70,7 @@ def learn_tokenizer(
         "clean_up_tokenization_spaces": False,
     }
     (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=1), encoding="utf-8")
-    separator = (backend.token_to_id(SEPARATOR),) if pairs else ()
+    separator = [specials.index(SEPARATOR)] if pairs else []
     return open_tokenizer(folder, context), learned_framing(separator)
 
 

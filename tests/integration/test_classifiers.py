@@ -108,6 +108,14 @@ def test_auto_keeps_its_first_version_when_tuning_does_harm(client):
     assert len(ok(client.get("/v1/models/harmed"))["versions"]) == 1
 
 
+def test_much_text_gets_its_first_head_from_a_sample(client):
+    rows = [row | {"text": row["text"] + " " * 6000} for row in labelled(200)]
+    result = train(client, "sampled", rows, method="auto", **QUICK)
+    first, last = report(client, "sampled@1"), report(client, "sampled")
+    assert "sampled" in codes(first) - codes(last) and last["version"] == result["version"] == 2
+    assert first["data"]["train_rows"] < last["data"]["train_rows"] / 2
+
+
 def test_a_diverging_job_fails_with_advice_and_leaves_the_live_version(client):
     train(client, "diverges", labelled(100))
     wild = submit(client, "diverges", labelled(100), method="finetune", learning_rate=1e3, **QUICK)

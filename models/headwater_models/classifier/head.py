@@ -5,7 +5,7 @@ linear layers, so that any library that can multiply matrices gives the served n
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ ACTIVATIONS = {
     "tanh": "torch.nn.modules.activation.Tanh",
     "relu": "torch.nn.modules.activation.ReLU",
 }
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     IDENTITY: torch.clone,
     ACTIVATIONS["logistic"]: torch.sigmoid,
     ACTIVATIONS["tanh"]: torch.tanh,

@@ -33,7 +33,7 @@ class LinearFit:
             rates = (self.targets.sum(0) + 0.5) / (len(rows) + 1)
             self.solution[-1] = rates.log() if goal.task == "single_label" else rates.logit()
 
-    def solve(self, penalty: float) -> LearningHead:
+    def solve(self, penalty: float, pulse: Callable[[], None] = lambda: None) -> LearningHead:
         """L-BFGS along the inputs' principal axes, each scaled by its expected curvature."""
         rows, width = len(self.design), len(self.axes)
         ridge = torch.full((width + 1, 1), penalty * width / rows)
@@ -52,6 +52,7 @@ class LinearFit:
         )
 
         def objective() -> Tensor:
+            pulse()
             weights = scaled * step
             outputs = self.design @ weights
             errors = (predictions(self.task, outputs) - self.targets) * self.shares[:, None]
@@ -82,11 +83,10 @@ def choose_penalty(
     targets = goal.targets[[row for _, held in rounds for row in held]]
     path: list[PenaltyPoint] = []
     for penalty in PENALTIES:
-        heads = [fit.solve(penalty) for fit in fits]
+        heads = [fit.solve(penalty, lambda: report(len(path) / len(PENALTIES))) for fit in fits]
         outputs = [head(vectors[held]) for head, (_, held) in zip(heads, rounds, strict=True)]
         loss = float(calibrated_losses(goal.task, torch.cat(outputs), targets).mean())
         path.append(PenaltyPoint(penalty=penalty, train_loss=fits[0].error(), dev_loss=loss))
-        report(len(path) / len(PENALTIES))
         best = min(path, key=lambda point: point.dev_loss)
         if best is path[-1]:
             states = [{name: t.clone() for name, t in head.state_dict().items()} for head in heads]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 import torch
@@ -14,6 +13,7 @@ from headwater_models.classifier.problem import Judged, Problem
 from headwater_models.classifier.tasks import ClassifierTask, Lesson
 from headwater_models.supervision import Supervisor
 from headwater_models.training.plan import History, Plan
+from headwater_models.training.span import Span
 from headwater_models.training.train import train
 
 T = TypeVar("T", bound=ClassifierTask)
@@ -32,35 +32,6 @@ class Schedule:
         needed = min(most_epochs, math.ceil(least_steps * batch_size / rows))
         epochs = options.epochs or max(self.epochs, needed)
         return type(self)(epochs, options.learning_rate or self.learning_rate, batch_size)
-
-
-@dataclass(frozen=True)
-class Span:
-    """A supervisor for work that makes up one stretch of the whole."""
-
-    whole: Supervisor
-    start: float
-    stop: float
-
-    def report(
-        self,
-        fraction: float,
-        *,
-        epoch: float | None = None,
-        step: int | None = None,
-        loss: float | None = None,
-    ) -> None:
-        done = self.start + fraction * (self.stop - self.start)
-        self.whole.report(done, epoch=epoch, step=step, loss=loss)
-
-    def checkpoint_due(self) -> bool:
-        return self.whole.checkpoint_due()
-
-    def save(self, name: str, write: Callable[[Path], None]) -> None:
-        self.whole.save(name, write)
-
-    def load(self, name: str) -> Path | None:
-        return self.whole.load(name)
 
 
 @dataclass

@@ -14,10 +14,11 @@ from headwater_models.classifier.frozen import FrozenFit, embed, fit_head
 from headwater_models.classifier.objective import calibrated_losses, dev_score, temperature
 from headwater_models.classifier.problem import Candidate, Judged, Problem
 from headwater_models.classifier.report import Trial
-from headwater_models.classifier.rounds import Rounds, Schedule, Span
+from headwater_models.classifier.rounds import Rounds, Schedule
 from headwater_models.classifier.tasks import TuningTask
 from headwater_models.errors import TrainingError
 from headwater_models.supervision import Supervisor
+from headwater_models.training.span import Span
 
 FROZEN_SHARE = 0.08  # of the work: one pass forward, against three or four passes both ways
 

@@ -157,7 +157,7 @@ def _check_options(request: ClassifierRequest, notices: list[Notice]) -> None:
         for param in ("abstain_precision", "class_weight"):
             if getattr(request, param) not in (None, "auto", "none"):
                 raise InvalidError(
-                    f"`{param}` needs one class a row, and this task is {request.task}. Leave it out.",
+                    f"`{param}` needs one class a row, and the task is {request.task}. Remove it.",
                     param=param,
                 )
     stepped = request.epochs or request.learning_rate or request.batch_size or request.processes > 1

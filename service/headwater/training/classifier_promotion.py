@@ -42,7 +42,7 @@ def decide(
         return Promotion(**facts, promoted=True, reason="It is the name's first version.")
     facts["against"] = live.version
     if interim and live.version == interim.version:
-        return Promotion(**facts, promoted=True, reason="It beat this job's frozen head on dev.")
+        return Promotion(**facts, promoted=True, reason="It improves on this job's first head.")
     try:
         rival = entrant(catalog, catalog.folder(live), finished.problem.device)
         new, old = set(finished.description.labels), set(rival.predictor.description.labels)

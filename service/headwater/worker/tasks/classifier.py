@@ -2,7 +2,7 @@
 
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from headwater_models.classifier.finishing import finish
 from headwater_models.classifier.ledger import Ledger
 from headwater_models.classifier.options import BASELINES
 from headwater_models.classifier.problem import Candidate, Problem
+from headwater_models.classifier.quick import fit_quickly, quick_share, sample
 from headwater_models.classifier.report import Summary, Trial
 from headwater_models.classifier.splits import Role, Split, split
 from headwater_models.classifier.tuned import fit_transformer
@@ -58,17 +59,43 @@ class _Run:
         if self.spec.request.method in BASELINES:
             candidate = fit_baseline(self.problem, self._word_table(), self.job)
             return _result(self._publish(candidate, [], FINAL))
-        candidate, trials = fit_transformer(self.problem, self._encoder(), self.job, self._offer)
-        if candidate.method == "head" and (interim := self.job.published(INTERIM)):
+        encoder = self._encoder()
+        if self._needs_interim() and (share := quick_share(self.data.examples, encoder)):
+            small = self._sampled(share)
+            small._offer(fit_quickly(small.problem, encoder, self.job))
+        candidate, trials = fit_transformer(self.problem, encoder, self.job, self._offer)
+        interim = self.job.published(INTERIM)
+        whole = interim and interim.record["data"]["train_rows"] == len(self.problem.split.train)
+        if interim and whole and candidate.method == "head":
             self.job.seal()
             return _result(interim, trials=trials)
         return _result(self._publish(candidate, trials, FINAL))
 
+    def _needs_interim(self) -> bool:
+        """Under `promote: never`, a first head would stay live in place of a better model."""
+        request = self.spec.request
+        wanted = request.method == "auto" and request.promote != "never"
+        return wanted and not live_version(self.job.storage.catalog, request.name)
+
     def _offer(self, head: Candidate) -> None:
-        """Give a name that has no model something to serve meanwhile."""
-        replaceable = self.spec.request.promote != "never"
-        if replaceable and not live_version(self.job.storage.catalog, self.spec.name):
+        if self._needs_interim():
             self._publish(head, [], INTERIM)
+
+    def _sampled(self, share: float) -> "_Run":
+        whole = self.data
+        kept, parts = sample(whole.examples, self.problem.split, share)
+        data = replace(
+            whole,
+            examples=whole.examples.take(kept),
+            roles=[whole.roles[at] for at in kept],
+            own_rows=sum(at < whole.own_rows for at in kept),
+        )
+        message = (
+            f"To be ready quickly, this version was made from {len(kept):,} of the "
+            f"{len(whole.examples):,} rows. The same job goes on to use them all."
+        )
+        problem = replace(self.problem, examples=data.examples, split=parts)
+        return _Run(self.job, self.spec, data, problem, [*self.notices, Notice("sampled", message)])
 
     def _publish(self, candidate: Candidate, trials: list[Trial], stage: str) -> ModelVersion:
         job, request = self.job, self.spec.request

@@ -1,0 +1,64 @@
+import pytest
+import torch
+
+from headwater_models.classifier import tasks
+from headwater_models.classifier.encoder import Encoder
+from headwater_models.classifier.examples import Examples
+from headwater_models.classifier.learning_head import LearningHead, Shape
+from headwater_models.classifier.options import Options
+from headwater_models.classifier.problem import Problem
+from headwater_models.classifier.splits import split
+from headwater_models.classifier.tuned import fit_transformer
+from headwater_models.supervision import Unsupervised
+from tests.support.classifiers import labelled
+from tests.support.training import Interrupted, Keeper
+
+TEXTS = [("a b", None), ("the quick brown fox " * 12, None), ("hello world " * 9, None)]
+
+
+def tuning_task(encoder):
+    shape = Shape(encoder.width, 2, None, normalize=True)
+    goal = {"targets": torch.eye(2)[[0, 1, 0]], "weights": torch.ones(3)}
+    lesson = tasks.Lesson("single_label", shape, [0, 1, 2], [], 1e-3)
+    head = LearningHead(shape).state_dict()
+    return tasks.TuningTask(lesson, goal, encoder.windows(TEXTS), encoder.folder, "mean", head)
+
+
+@pytest.mark.parametrize("base", ["tiny-bert", "tiny-roberta", "tiny-gpt2", "tiny-llama"])
+def test_training_and_serving_pool_the_same_windows(tiny, base):
+    encoder = Encoder.load(tiny[base], max_tokens=16)
+    windows = encoder.windows(TEXTS)
+    assert len(windows[1]) > 2
+    trained = tuning_task(encoder).eval().vectors([0, 1, 2])
+    torch.testing.assert_close(trained, encoder.vectors(windows), atol=1e-4, rtol=0)
+
+
+def test_recomputing_a_long_texts_windows_changes_no_gradient(tiny, monkeypatch):
+    task = tuning_task(Encoder.load(tiny["tiny-bert"], max_tokens=16)).train()
+    monkeypatch.setattr(tasks, "PASS_TOKENS", 16)
+
+    def gradient():
+        torch.manual_seed(0)
+        return torch.autograd.grad(task([0, 1, 2]), task.model.embeddings.LayerNorm.weight)[0]
+
+    recomputed = gradient()
+    monkeypatch.setattr(tasks, "checkpoint", lambda function, part, **_: function(part))
+    torch.testing.assert_close(recomputed, gradient())
+
+
+def test_interrupted_tuning_ends_as_an_unbroken_run_does(tiny, tmp_path):
+    rows, encoder = labelled(60), Encoder.load(tiny["tiny-encoder"])
+    texts, truths = [(row["text"], None) for row in rows], [(row["label"],) for row in rows]
+    examples = Examples("single_label", texts, truths, list(range(60)))
+    options = Options(method="finetune", epochs=2, dev_fraction=0.2, early_stopping=False)
+    problem = Problem(examples, split(examples, ["train"] * 60, options), options)
+
+    def outputs(supervisor):
+        return fit_transformer(problem, encoder, supervisor, print)[0].judged.outputs
+
+    for save_at in (None, 3):  # once the frozen vectors are saved, and then in the loop
+        with pytest.raises(Interrupted):
+            outputs(Keeper(tmp_path, save_at=save_at))
+    resumed = Keeper(tmp_path)
+    assert outputs(resumed).equal(outputs(Unsupervised()))
+    assert min(step for _, step, _ in resumed.reports if step) == 4

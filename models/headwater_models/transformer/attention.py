@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import cache
+from itertools import accumulate, groupby
 
 import torch
 import torch.nn.functional as F
@@ -38,21 +39,29 @@ def plan_runs(
         return len(segment), wanted_rows(segment) if pruned else range(len(segment)), segment.cache
 
     runs = []
-    for (length, rows, cache), members in groupby(segments, shape):
-        assert cache is None or isinstance(cache, KeyValueCache)
-        past = 0 if cache is None else cache.length
+    for (length, rows, past_cache), members in groupby(segments, shape):
+        assert past_cache is None or isinstance(past_cache, KeyValueCache)
+        past = 0 if past_cache is None else past_cache.length
         sees_all = not causal or all(row == length - 1 for row in rows)
         triangular = not sees_all and past == 0 and rows == range(length)
         mask = None
         if not sees_all and not triangular:
             keys = torch.arange(past + length, device=device)
             mask = keys <= past + torch.tensor(rows, device=device)[:, None]
-        runs.append(Run(len(list(members)), length, len(rows), mask, triangular, cache))
+        runs.append(Run(len(list(members)), length, len(rows), mask, triangular, past_cache))
     return runs
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, runs: list[Run], layer: int, layers: int) -> Tensor:
     """(queries, heads, head_dim) and two of (tokens, key_heads, head_dim) -> (queries, width)."""
+    if q.is_cuda and _is_ragged(runs) and ragged_kernel_works(q.device, q.dtype, q.shape[2]):
+        return attend_ragged(q, k, v, runs)
+    return _attend_runs(q, k, v, runs, layer, layers)
+
+
+def _attend_runs(
+    q: Tensor, k: Tensor, v: Tensor, runs: list[Run], layer: int, layers: int
+) -> Tensor:
     grouped = q.shape[1] != k.shape[1]
     parts = []
     asked = read = 0
@@ -72,6 +81,47 @@ def attend(q: Tensor, k: Tensor, v: Tensor, runs: list[Run], layer: int, layers:
     if asked < len(q) or not parts:
         parts.append(torch.zeros_like(q[asked:]))  # the rows that round the batch up
     return (parts[0] if len(parts) == 1 else torch.cat(parts)).flatten(1)
+
+
+def attend_ragged(q: Tensor, k: Tensor, v: Tensor, runs: list[Run]) -> Tensor:
+    """Every length in one launch of CUDA's variable-length kernel."""
+    from torch.nn.attention import varlen
+
+    asked = [run.queries for run in runs for _ in range(run.count)]
+    read = [run.length for run in runs for _ in range(run.count)]
+    starts = [[0, *accumulate(asked)], [0, *accumulate(read)]]
+    query_starts, key_starts = torch.tensor(starts, dtype=torch.int32, device=q.device)
+    mixed = varlen.varlen_attn(
+        q[: sum(asked)],
+        k[: sum(read)],
+        v[: sum(read)],
+        query_starts,
+        key_starts,
+        max(asked),
+        max(read),
+        enable_gqa=q.shape[1] != k.shape[1],
+    )
+    assert isinstance(mixed, Tensor)
+    return F.pad(mixed.flatten(1), (0, 0, 0, len(q) - len(mixed)))
+
+
+@cache
+def ragged_kernel_works(device: torch.device, dtype: torch.dtype, head_dim: int) -> bool:
+    """It needs half precision and a recent GPU. Rather than list those, try it."""
+    sample = torch.randn(12, 3, 2, head_dim, generator=torch.Generator().manual_seed(0))
+    q, k, v = sample.to(device, dtype).unbind(1)
+    runs = [Run(2, 3, 1, None, False, None), Run(1, 5, 5, None, False, None)]
+    try:
+        found = attend_ragged(q, k, v, runs)
+    except (AssertionError, ImportError, RuntimeError, TypeError, ValueError):
+        return False
+    return found.allclose(_attend_runs(q, k, v, runs, 0, 1), atol=0.03)
+
+
+def _is_ragged(runs: list[Run]) -> bool:
+    """Several lengths, in each of which every query sees every key."""
+    plain = (run.queries and not (run.triangular or run.cache) and run.mask is None for run in runs)
+    return len(runs) > 1 and all(plain)
 
 
 def _by_sequence(x: Tensor, start: int, count: int, length: int) -> Tensor:

@@ -55,7 +55,9 @@ class Tokenizer:
     ) -> "Tokenizer":
         """A bare tokenizer.json, as a model that is not a transformer has."""
         backend = tokenizers.Tokenizer.from_file(str(file))
-        return cls(backend, context=context, bos_id=bos_id, eos_id=eos_id)
+        unknown = getattr(backend.model, "unk_token", None)
+        unknown_id = backend.token_to_id(unknown) if unknown else None
+        return cls(backend, context=context, bos_id=bos_id, eos_id=eos_id, unknown_id=unknown_id)
 
     @classmethod
     def load(cls, folder: Path, *, context: int | None = None) -> "Tokenizer":

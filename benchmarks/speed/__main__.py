@@ -1,0 +1,51 @@
+"""Measure Headwater's speed and memory beside its peers, and print Markdown.
+
+With no row named, all are run and docs/performance.svg is drawn. The row `chart` draws it from
+the ratios that each row last gave. Peers are installed under .cache/peers on first use.
+"""
+
+import argparse
+from functools import partial
+
+from benchmarks.speed import bulk, chart, footprint, language, limit, results, serving
+
+ROWS = {
+    "limit": limit.limit,
+    "pipeline": bulk.pipeline,
+    "fp32": partial(bulk.against, "fp32", "openvino", 1.0),
+    "bf16": partial(bulk.against, "bf16", "openvino", 1.25),
+    "int8": partial(bulk.against, "int8", "onnxruntime", 1.4),
+    "long": bulk.long,
+    "embeddings": bulk.embeddings,
+    "serving": serving.serving,
+    "gpt2": language.gpt2,
+    "startup": footprint.startup,
+    "memory": footprint.memory,
+    "tenfold": footprint.tenfold,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("rows", nargs="*", help=", ".join([*ROWS, "chart"]))
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 10), metavar="1..9")
+    arguments = parser.parse_args()
+    rows = arguments.rows or [*ROWS, "chart"]
+    if unknown := set(rows) - {*ROWS, "chart"}:
+        parser.error(f"there is no row {', '.join(sorted(unknown))}")
+
+    measured = []
+    try:
+        for row in (row for row in rows if row in ROWS):
+            ratios = ROWS[row](arguments.rounds)
+            results.keep(row, ratios)
+            measured += ratios
+    finally:
+        if measured:
+            results.show(measured)
+    if "chart" in rows:
+        chart.draw([ratio for row in ROWS for ratio in results.kept().get(row, [])])
+
+
+if __name__ == "__main__":
+    main()

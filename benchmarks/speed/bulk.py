@@ -1,0 +1,146 @@
+"""Many texts in one call: ours over HTTP, and the peer in its own process with no HTTP."""
+
+import base64
+from functools import cache, partial
+
+import numpy as np
+import torch
+
+from benchmarks.harness import alternate, serve
+from benchmarks.peers.processes import Runtime, folder_of
+from benchmarks.speed.limit import distilbert_flop, matrix_limit
+from benchmarks.speed.results import KEPT, NO_BF16, Ratio
+from benchmarks.speed.work import Caller, long_texts, sentences
+from headwater_models.transformer.hardware import ladder
+
+WORK = "SST-2 dev in bulk"
+
+
+@cache
+def exact():
+    """transformers' own fp32 probabilities for the dev sentences, worked out once and kept."""
+    file = KEPT.with_name(f"sst2-{folder_of('sentiment').name}.npy")
+    if not file.exists():
+        order = np.argsort([len(text) for text in sentences()])
+        probs = _through_pipeline(_pipeline(), [sentences()[at] for at in order])
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.save(file, probs[np.argsort(order)])
+    return np.load(file)
+
+
+def agreement(probs, reference):
+    same = (probs.argmax(1) == reference.argmax(1)).mean()
+    return f"{same:.1%} of labels, largest change {np.abs(probs - reference).max():.2g}"
+
+
+def pipeline(rounds):
+    """The transformers pipeline, in batches of 32, against fp32 and against the default."""
+    texts, peer = sentences(), _pipeline()
+    has_bf16 = "bf16" in ladder("bf16", "cpu")
+    with _server("fp32") as plain, _server("auto") as default:
+        sides = {"peer": partial(_through_pipeline, peer), "fp32": Caller(plain).classify}
+        if has_bf16:
+            sides["default"] = Caller(default).classify
+        for side in sides.values():
+            side(sentences("train")[:96])
+        rates, outputs = _race(sides, texts, max(rounds // 3, 1), warm_ups=0)
+    return [
+        Ratio(f"{WORK}, {side}", "transformers pipeline", target, note=NO_BF16)
+        if side not in sides
+        else Ratio(
+            *(f"{WORK}, {side}", "transformers pipeline", target, rates[side], rates["peer"]),
+            *("texts/s", agreement(outputs[side], outputs["peer"])),
+        )
+        for side, target in [("fp32", 3.5), ("default", 7)]
+    ]
+
+
+def against(precision, engine, target, rounds):
+    texts, work = sentences(), f"{WORK}, {precision}"
+    if precision not in ladder(precision, "cpu"):
+        note = NO_BF16.replace("bf16", precision)
+        return [Ratio(work, f"{Runtime.NAMES[engine]} {precision}", target, note=note)]
+    with _server(precision) as server, Runtime(engine, precision, "sentiment") as peer:
+        caller = Caller(server)
+        sides = {"ours": caller.classify, "peer": peer.tune(sentences("train")[:160])}
+        rates, outputs = _race(sides, texts, rounds)
+        assert caller.precision == precision, f"the model stepped up to {caller.precision}"
+    limit = matrix_limit(precision)
+    share = distilbert_flop(texts) * rates["ours"] / len(texts) / limit
+    ours, theirs = (agreement(outputs[side], exact()) for side in sides)
+    note = f"ours {ours}; theirs {theirs}; {share:.0%} of the limit of {limit / 1e9:.0f} GFLOP/s"
+    return [Ratio(work, peer.name, target, rates["ours"], rates["peer"], "texts/s", note)]
+
+
+def long(rounds):
+    """Texts of 256 to 512 tokens, against the faster of OpenVINO and ONNX Runtime."""
+    texts = long_texts(24)
+
+    def ours(server):
+        return Caller(server).classify
+
+    rates, outputs = _three_sided("sentiment", ours, texts, texts[::6], (512, 1024), rounds)
+    return _against_faster("Texts of 256 to 512 tokens, fp32", rates, outputs, agreement)
+
+
+def embeddings(rounds):
+    """MiniLM vectors for the dev sentences, against the faster of OpenVINO and ONNX Runtime."""
+
+    def ours(server):
+        def embed(texts):
+            body = {"model": "minilm", "input": texts, "encoding_format": "base64"}
+            rows = Caller(server).post("/v1/embeddings", **body)["data"]
+            return np.array([np.frombuffer(base64.b64decode(r["embedding"]), "<f4") for r in rows])
+
+        return embed
+
+    def compare(found, reference):
+        return f"largest difference {np.abs(found - reference).max():.1g}"
+
+    sample = sentences("train")[:400]
+    rates, outputs = _three_sided("minilm", ours, sentences(), sample, (256, 512, 1024), rounds)
+    return _against_faster("MiniLM embeddings, fp32", rates, outputs, compare)
+
+
+def _three_sided(model, ours, texts, sample, budgets, rounds):
+    with (
+        _server("fp32") as server,
+        Runtime("openvino", "fp32", model) as openvino,
+        Runtime("onnxruntime", "fp32", model) as onnxruntime,
+    ):
+        peers = {peer.name: peer.tune(sample, budgets) for peer in (openvino, onnxruntime)}
+        return _race({"ours": ours(server), **peers}, texts, rounds)
+
+
+def _against_faster(work, rates, outputs, compare):
+    slower, faster = sorted(rates.keys() - {"ours"}, key=rates.get)
+    note = f"{compare(outputs['ours'], outputs[faster])}; {slower} did {rates[slower]:.3g}"
+    return [Ratio(work, faster, 1.0, rates["ours"], rates[faster], "texts/s", note)]
+
+
+def _race(sides, texts, rounds, warm_ups=1):
+    """Each side's texts a second, and its outputs."""
+    outputs = {}
+
+    def run(name):
+        outputs[name] = sides[name](texts)
+
+    seconds = alternate({name: partial(run, name) for name in sides}, rounds, warm_ups)
+    return {name: len(texts) / seconds[name] for name in sides}, outputs
+
+
+def _server(precision):
+    return serve("--no-worker", f"--precision={precision}", env={"HEADWATER_DEVICE": "cpu"})
+
+
+def _pipeline():
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    folder = str(folder_of("sentiment"))
+    return transformers.pipeline("text-classification", folder, device="cpu", dtype=torch.float32)
+
+
+def _through_pipeline(peer, texts):
+    rows = peer(texts, batch_size=32, top_k=None)
+    return np.array([[one["score"] for one in sorted(r, key=lambda o: o["label"])] for r in rows])

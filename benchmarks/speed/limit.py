@@ -1,0 +1,58 @@
+"""The most that this machine multiplies, and how much a pass needs."""
+
+import time
+from functools import partial
+
+import torch
+
+from benchmarks.harness import table
+from benchmarks.speed.work import word_pieces
+from headwater.settings import usable_cores
+from headwater_models.transformer.hardware import ladder
+from headwater_models.transformer.linear import IntegerProduct, PlainLinear, make_linear
+from headwater_models.transformer.memory import keep_working_memory
+
+WIDTH, INNER, LAYERS = 768, 3072, 6
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+def matrix_limit(precision, rows=1024, make=make_linear):
+    """FLOP/s of one 768 × 3072 layer with nothing else to do: the best of a second's tries."""
+    torch.set_num_threads(usable_cores())
+    keep_working_memory()
+    weight, x = torch.randn(INNER, WIDTH), torch.randn(rows, WIDTH)
+    if precision == "int8":
+        layer = IntegerProduct((weight * 9).to(torch.int8), torch.ones(INNER), 128, None, "none")
+        call = partial(layer, (x * 9 + 128).to(torch.uint8))
+    else:
+        call = partial(make(weight.to(DTYPES[precision]), None), x.to(DTYPES[precision]))
+    times = []
+    while sum(times) < 1:
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return 2 * rows * WIDTH * INNER / min(times)
+
+
+def distilbert_flop(texts):
+    """The linear layers' work. In the last layer only keys and values are made for every token."""
+    tokens = sum(len(encoding) for encoding in word_pieces().encode_batch(texts))
+    layer, keys_and_values = 4 * WIDTH**2 + 2 * WIDTH * INNER, 2 * WIDTH**2
+    last = tokens * keys_and_values + len(texts) * (layer - keys_and_values)
+    return 2 * (tokens * (LAYERS - 1) * layer + last)
+
+
+def limit(_rounds):
+    """GFLOP/s of one linear layer at each precision, plain and tuned."""
+
+    def rates(precision, make):
+        return " / ".join(f"{matrix_limit(precision, n, make) / 1e9:.0f}" for n in (24, 1024))
+
+    rows = [
+        [name, "" if name == "int8" else rates(name, PlainLinear), rates(name, make_linear)]
+        if name in ladder(name, "cpu")
+        else [name, "", "not measurable here"]
+        for name in ("fp32", "bf16", "int8")
+    ]
+    table(["Precision", "`F.linear`", "Tuned"], rows, "768 × 3072, GFLOP/s at 24 / 1,024 rows")
+    return []

@@ -1,0 +1,52 @@
+"""Ratios as they are measured, printed, and kept for the chart."""
+
+import json
+from dataclasses import asdict, dataclass
+
+from benchmarks.harness import table
+from benchmarks.peers.environments import ROOT
+
+KEPT = ROOT / ".cache" / "benchmarks" / "speed.json"
+NO_BF16 = "not measurable here: this CPU has no bf16"
+
+
+@dataclass(frozen=True)
+class Ratio:
+    work: str
+    peer: str
+    target: float
+    """How many times as fast Headwater is meant to be."""
+    ours: float | None = None
+    theirs: float | None = None
+    unit: str = ""
+    """A rate, or "ms"."""
+    note: str = ""
+
+    @property
+    def times(self):
+        if self.ours is None:
+            return None
+        return self.theirs / self.ours if self.unit == "ms" else self.ours / self.theirs
+
+    def cells(self):
+        if self.times is None:
+            return [self.work, self.peer, "", "", "", "", f"{self.target:g}×", self.note]
+        times = f"{self.times:.2f}×" + (" (missed)" if self.times < self.target else "")
+        figures = [self.ours, self.theirs, self.unit]
+        return [self.work, self.peer, *figures, times, f"{self.target:g}×", self.note]
+
+
+def show(ratios):
+    header = ["Work", "Peer", "Ours", "Theirs", "Unit", "Speed", "Target", "Agreement and notes"]
+    table(header, [ratio.cells() for ratio in ratios], "Beside the peers")
+
+
+def kept():
+    """Each row's latest ratios."""
+    rows = json.loads(KEPT.read_text()) if KEPT.exists() else {}
+    return {row: [Ratio(**ratio) for ratio in ratios] for row, ratios in rows.items()}
+
+
+def keep(row, ratios):
+    KEPT.parent.mkdir(parents=True, exist_ok=True)
+    KEPT.write_text(json.dumps(kept() | {row: ratios}, default=asdict))

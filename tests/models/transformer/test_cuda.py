@@ -1,0 +1,42 @@
+"""The CUDA path. Where there is no GPU, only how we call its attention kernel is checked."""
+
+from itertools import pairwise
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import varlen
+
+from headwater_models.transformer.attention import ragged_kernel_works
+from headwater_models.transformer.model import load_transformer
+from headwater_models.transformer.probe import Probe
+
+CPU = torch.device("cpu")
+
+
+def as_documented(q, k, v, query_starts, key_starts, most_queries, most_keys, *, enable_gqa):
+    assert (query_starts.dtype, query_starts[-1], key_starts[-1]) == (torch.int32, len(q), len(k))
+    assert (most_queries, most_keys) == (query_starts.diff().max(), key_starts.diff().max())
+    parts = []
+    for (a, b), (c, d) in zip(pairwise(query_starts), pairwise(key_starts), strict=True):
+        heads_first = (x.transpose(0, 1) for x in (q[a:b], k[c:d], v[c:d]))
+        parts.append(F.scaled_dot_product_attention(*heads_first).transpose(0, 1))
+    return torch.cat(parts)
+
+
+def test_the_variable_length_kernel_is_used_only_where_it_gives_the_right_answer(monkeypatch):
+    works = ragged_kernel_works.__wrapped__
+    assert not works(CPU, torch.float32, 8)
+    monkeypatch.setattr(varlen, "varlen_attn", as_documented)
+    assert works(CPU, torch.float32, 8)
+    monkeypatch.setattr(varlen, "varlen_attn", lambda q, *_, **__: q)
+    assert not works(CPU, torch.float32, 8)
+
+
+@pytest.mark.parametrize("name", ["tiny-sentiment", "tiny-encoder", "tiny-gpt2", "tiny-llama"])
+def test_half_precision_agrees_with_fp32_on_the_gpu_or_else_emulated(tiny, name):
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    exact = Probe().outputs(load_transformer(tiny[name]))
+    assert (
+        Probe().compare(load_transformer(tiny[name], precision="fp16", device=device), exact).passed
+    )

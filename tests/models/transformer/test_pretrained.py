@@ -1,0 +1,62 @@
+"""Real checkpoints, from text to probabilities, against transformers."""
+
+import pytest
+import torch
+import transformers
+
+from headwater.storage import hub
+from headwater_models.errors import InputError
+from headwater_models.transformer.model import load_transformer
+from headwater_models.transformer.packed import PackedNetwork
+
+pytestmark = [pytest.mark.pretrained, pytest.mark.slow]
+
+TEXTS = [
+    "This is",
+    "A far longer prompt, with “curly quotes”, 上海 and an emoji 😀 in it.",
+    "Pears",
+]
+AUTO = {
+    "classifier": "AutoModelForSequenceClassification",
+    "causal_lm": "AutoModelForCausalLM",
+    "masked_lm": "AutoModelForMaskedLM",
+    "encoder": "AutoModel",
+}
+SOURCES = {name: (model.source, model.revision) for name, model in hub.BUILT_INS.items()} | {
+    "roberta": ("FacebookAI/roberta-base", "e2da8e2f811d1448a5b465c236feacd80ffbac7b"),
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M", "93efa2f097d58c2a74874c7e644dbc9b0cee75a2"),
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+@torch.no_grad()
+def test_a_mixed_batch_matches_transformers_on_each_text_alone(name):
+    folder = hub.fetch(*SOURCES[name], offline=False)
+    model = load_transformer(folder)
+    network = model.network
+    assert isinstance(network, PackedNetwork)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    oracle = getattr(transformers, AUTO[model.kind]).from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager"
+    )
+    segments = [tokens.segment() for tokens in model.tokenizer.encode_all(TEXTS)]
+    if model.kind == "classifier":
+        batch = network.class_logits(segments).softmax(-1)
+    else:
+        batch = network.hidden(segments)
+
+    for text, segment, found in zip(TEXTS, segments, batch, strict=True):
+        output = oracle(**tokenizer(text, return_tensors="pt"), output_attentions=True)
+        if model.kind == "classifier":
+            assert (found - output.logits[0].softmax(-1)).abs().max() < 1e-4
+        elif model.kind == "encoder":
+            assert (found - output.last_hidden_state[0]).abs().max() < 1e-4
+        else:
+            gap = network.logits(found).log_softmax(-1) - output.logits[0].log_softmax(-1)
+            assert gap.abs().max() < 1e-3
+        for traced, maps in zip(network.trace(segment), output.attentions, strict=True):
+            assert (traced.attention() - maps[0]).abs().max() < 1e-4
+
+    if name == "roberta":
+        with pytest.raises(InputError, match=r"513 tokens long.* at most 512"):
+            model.tokenizer.fit([" the" * 511])

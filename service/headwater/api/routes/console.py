@@ -1,0 +1,69 @@
+"""The console and the API reference: static files, of which none comes from another origin."""
+
+import hashlib
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from fastapi import Request, Response
+from starlette.exceptions import HTTPException
+
+from headwater.api.routing import resource
+
+public_router = resource("Console", access="public")
+
+FOLDER = Path(__file__).parents[2] / "console"
+SWAGGER = Path(str(files("fastapi_swagger.resources")))
+MEDIA_TYPES = {
+    ".css": "text/css",
+    ".csv": "text/csv",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+# Listed once, so that a request chooses among these and never names a path.
+ASSETS = {
+    path.relative_to(FOLDER).as_posix(): path
+    for path in FOLDER.rglob("*")
+    if path.suffix in MEDIA_TYPES
+} | {f"swagger/{name}": SWAGGER / name for name in ("swagger-ui-bundle.js", "swagger-ui.css")}
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; img-src 'self' data:"
+)
+# Trusted Types make `innerHTML` an error. Swagger UI needs it, and shows image replies as blobs.
+CONSOLE_POLICY = f"{POLICY}; require-trusted-types-for 'script'"
+REFERENCE_POLICY = f"{POLICY} blob:"
+
+
+@public_router.get("/", include_in_schema=False)
+def console(request: Request) -> Response:
+    return _reply(request, FOLDER / "index.html", "text/html", CONSOLE_POLICY)
+
+
+@public_router.get("/docs", include_in_schema=False)
+def reference(request: Request) -> Response:
+    return _reply(request, FOLDER / "reference.html", "text/html", REFERENCE_POLICY)
+
+
+@public_router.get("/console/{name:path}", include_in_schema=False)
+def console_asset(name: str, request: Request) -> Response:
+    if not (path := ASSETS.get(name)):
+        raise HTTPException(404)
+    return _reply(request, path, MEDIA_TYPES[path.suffix], CONSOLE_POLICY)
+
+
+def _reply(request: Request, path: Path, media_type: str, policy: str) -> Response:
+    """A browser asks again each time, so that it never mixes the modules of two releases."""
+    content, tag = _read(path, path.stat().st_mtime_ns)
+    headers = {"Cache-Control": "no-cache", "ETag": tag, "Content-Security-Policy": policy}
+    if tag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(content, media_type=media_type, headers=headers)
+
+
+@cache
+def _read(path: Path, modified: int) -> tuple[bytes, str]:
+    """`modified` is only a part of the cache's key: an edited file is read again."""
+    content = path.read_bytes()
+    return content, f'"{hashlib.sha256(content).hexdigest()[:20]}"'

@@ -1,0 +1,63 @@
+// The page: which view is open, the API key and the theme.
+// A view is a function that returns {element, refresh}. It is made once, so it keeps what was typed.
+
+import { apiKey, setApiKey } from "./parts/api.js";
+import { attention } from "./views/attention.js";
+import { classify } from "./views/classify.js";
+import { data } from "./views/data.js";
+import { language } from "./views/language.js";
+import { regress } from "./views/regress.js";
+import { train } from "./views/train.js";
+
+const VIEWS = new Map(Object.entries({ data, regress, train, classify, language, attention }));
+const made = new Map();
+const main = document.querySelector("main");
+
+// The address is `#view`, or `#view/choice` to choose a model or a data set in it.
+function open() {
+  const [wanted, choice] = location.hash.slice(1).split("/");
+  const name = VIEWS.has(wanted) ? wanted : "data";
+  if (!made.has(name)) made.set(name, VIEWS.get(name)());
+  const view = made.get(name);
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+    if (link.ariaCurrent) document.title = `${link.textContent} · Headwater`;
+  }
+  const focusInside = main.contains(document.activeElement);
+  if (!view.element.isConnected) main.replaceChildren(view.element);
+  if (focusInside && !main.contains(document.activeElement)) main.focus();
+  if (choice) history.replaceState(null, "", `#${name}`); // it must not undo a later choice
+  view.refresh(choice);
+}
+
+const key = document.querySelector("#key");
+key.value = apiKey();
+key.addEventListener("change", () => {
+  setApiKey(key.value);
+  open();
+});
+document.querySelector("#access").addEventListener("submit", (event) => event.preventDefault());
+
+const theme = document.querySelector("#theme");
+const systemDark = matchMedia("(prefers-color-scheme: dark)");
+function applyTheme() {
+  const chosen = localStorage.getItem("headwater-theme") ?? (systemDark.matches ? "dark" : "light");
+  document.documentElement.dataset.theme = chosen;
+  theme.ariaPressed = chosen === "dark";
+}
+theme.addEventListener("click", () => {
+  localStorage.setItem("headwater-theme", theme.ariaPressed === "true" ? "light" : "dark");
+  applyTheme();
+});
+systemDark.addEventListener("change", applyTheme);
+
+document.querySelector("#skip").addEventListener("click", () => main.focus());
+addEventListener("hashchange", open);
+// A file dropped beside the drop zone would otherwise replace the page.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => {
+    if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+  });
+}
+applyTheme();
+open();

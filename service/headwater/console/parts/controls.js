@@ -1,0 +1,65 @@
+// A view's frame, and the controls in it.
+
+import { json } from "./api.js";
+import { html, replace } from "./dom.js";
+
+export const TYPING = 250; // milliseconds of quiet before a text is sent
+
+export function frame({ title, lede, controls, results, snippets, submit }) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit?.();
+  };
+  return html(
+    "div.view",
+    html("div.heading", html("h1", title), html("p", lede)),
+    html("form.controls", { "aria-label": "Inputs", onsubmit }, controls),
+    html("section.results", { "aria-label": "Results" }, results),
+    snippets.element,
+  );
+}
+
+let fields = 0;
+
+export function field(label, control, hint) {
+  const id = (control.id = `field-${++fields}`);
+  if (hint) control.setAttribute("aria-describedby", `${id}-hint`);
+  return html(
+    "div.field",
+    html("label", { for: id }, label),
+    control,
+    hint && html("small", { id: `${id}-hint` }, hint),
+  );
+}
+
+export const checkbox = (attributes) => html("input", { type: "checkbox", ...attributes });
+export const checkField = (label, box) => html("label.check", box, html("span", label));
+export const button = (label, onclick) => html("button", { type: "button", onclick }, label);
+export const textArea = (text, oninput, rows = 4) =>
+  html("textarea", { rows, dir: "auto", spellcheck: "false", oninput }, text);
+export const more = (title, ...children) => html("details", html("summary", title), children);
+
+// `choices` are values, or [value, label] pairs.
+export const select = (choices, onchange) => offer(html("select", { onchange }), choices);
+
+// Chooses the first of `preferred` that is among the choices.
+export function offer(menu, choices, ...preferred) {
+  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
+  replace(menu, pairs.map(([value, label]) => html("option", { value }, label)));
+  const chosen = preferred.find((wanted) => pairs.some(([value]) => value === wanted));
+  if (chosen !== undefined) menu.value = chosen;
+  return menu;
+}
+
+// A model whose kind the server does not know yet is offered everywhere.
+export async function offerModels(menu, kinds, wanted, signal) {
+  const { data } = await json({ path: "v1/models" }, signal);
+  const names = data.filter(({ kind }) => !kind || kinds.includes(kind)).map(({ id }) => id);
+  offer(menu, names, wanted, menu.value);
+}
+
+// `examples` maps a button's label to what it passes to `use`.
+export function exampleButtons(examples, use) {
+  const buttons = Object.entries(examples).map(([label, one]) => button(label, () => use(one)));
+  return html("div.chips", { role: "group", "aria-label": "Examples" }, html("span", "Try"), buttons);
+}

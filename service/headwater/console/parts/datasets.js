@@ -1,0 +1,55 @@
+// Choosing among the stored data sets. An example is uploaded like any file, when first chosen.
+
+import { json, send } from "./api.js";
+import { offer, select } from "./controls.js";
+import { count } from "./numbers.js";
+
+const EXAMPLES = ["houses.csv", "reviews.csv"];
+const storedName = (example) => `example-${example}`;
+const uploading = new Map(); // so that two views, or two quick choices, store an example once
+
+export const isNumeric = ({ type }) => type === "number" || type === "integer";
+export const nameOf = (dataset) => dataset.name ?? dataset.id;
+
+export class DatasetMenu {
+  // An option's value is an example's file name, or else a data set's id.
+  constructor(example, onchange) {
+    this.element = select([[example, storedName(example)]], onchange);
+  }
+
+  async list(wanted, signal) {
+    const { data } = await json({ path: "v1/datasets" }, signal);
+    const own = data.filter(({ name }) => !EXAMPLES.map(storedName).includes(name));
+    const choices = [
+      ...EXAMPLES.map((example) => [example, storedName(example)]),
+      ...own.map((one) => [one.id, `${nameOf(one)} (${count(one.rows, "row")})`]),
+    ];
+    offer(this.element, choices, wanted, this.element.value);
+  }
+
+  // The chosen data set, with its columns' summaries and its first rows.
+  async read(signal) {
+    const { value } = this.element;
+    const id = EXAMPLES.includes(value) ? await exampleId(value) : value;
+    return json({ path: `v1/datasets/${id}` }, signal);
+  }
+
+  get example() {
+    return EXAMPLES.find((example) => example === this.element.value);
+  }
+}
+
+function exampleId(example) {
+  if (!uploading.has(example)) {
+    uploading.set(example, findOrUpload(example).finally(() => uploading.delete(example)));
+  }
+  return uploading.get(example);
+}
+
+async function findOrUpload(example) {
+  const name = storedName(example);
+  const found = (await json({ path: "v1/datasets" })).data.find((one) => one.name === name);
+  if (found) return found.id;
+  const file = await (await send({ path: `console/examples/${example}` })).blob();
+  return (await json({ path: "v1/datasets", query: { name }, file })).id;
+}

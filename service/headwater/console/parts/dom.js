@@ -1,0 +1,33 @@
+// Building elements. A string among the children always becomes text, never markup.
+
+// html("td.number", {title: "…"}, "1.5"). The attributes may be left out; `onclick` and the like
+// are listeners, and `style` is an object of CSS properties. Null and false children are skipped.
+export function html(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  return fill(document.createElement(tag), classes, rest);
+}
+
+export function svg(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
+}
+
+export function replace(element, ...children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children.flat(Infinity)) {
+    if (child != null && child !== false) fragment.append(child);
+  }
+  element.replaceChildren(fragment);
+  return element;
+}
+
+function fill(element, classes, rest) {
+  element.classList.add(...classes);
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.entries(value).forEach((e) => element.style.setProperty(...e));
+    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+  }
+  return replace(element, rest);
+}

@@ -1,0 +1,27 @@
+// Numbers for reading. A missing one is a dash.
+
+const MISSING = "–";
+const minus = (text) => text.replace(/^-/, "−");
+
+export function number(value, digits = 4) {
+  if (value == null) return MISSING;
+  const size = Math.abs(value);
+  if (size && (size < 1e-4 || size >= 1e12)) return minus(value.toExponential(digits - 2));
+  const whole = size >= 10 ** digits;
+  const precision = whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+  return minus(value.toLocaleString("en-GB", precision));
+}
+
+export const fixed = (value, places = 2) => (value == null ? MISSING : minus(value.toFixed(places)));
+
+// What is merely near 0 or 1 is not rounded to impossible or certain.
+export function percent(share, places = 1) {
+  if (share == null) return MISSING;
+  const least = 10 ** -places;
+  if (share > 0 && share * 100 < least) return `<${least.toFixed(places)}%`;
+  if (share < 1 && share * 100 > 100 - least) return `>${(100 - least).toFixed(places)}%`;
+  return `${(share * 100).toFixed(places)}%`;
+}
+
+export const pValue = (p) => (p != null && p < 0.001 ? "<0.001" : fixed(p, 3));
+export const count = (n, noun) => `${n.toLocaleString("en-GB")} ${noun}${n === 1 ? "" : "s"}`;

@@ -1,0 +1,93 @@
+// A training job as it runs: its progress, its loss and a way to cancel it.
+
+import { json, pause } from "../parts/api.js";
+import { button } from "../parts/controls.js";
+import { card } from "../parts/display.js";
+import { html, replace, svg } from "../parts/dom.js";
+import { fixed, number, percent } from "../parts/numbers.js";
+import { failure } from "../parts/stage.js";
+
+const POLL = 500; // milliseconds: about as often as a worker reports
+const SAID = {
+  queued: "Waiting for a worker",
+  running: "Training",
+  succeeded: "Finished",
+  failed: "Failed",
+  cancelled: "Cancelled",
+};
+
+export const isUnfinished = ({ status }) => status === "queued" || status === "running";
+
+// `ended` gets the finished job, or nothing if the job can no longer be read.
+export function watchJob(job, signal, ended) {
+  const path = `v1/jobs/${job.id}`;
+  const status = html("span", { role: "status" });
+  const bar = html("progress", { "aria-label": "Progress" });
+  const detail = html("small");
+  const chart = html("div");
+  const trouble = html("div");
+  const complain = (error) => replace(trouble, failure(error));
+  const cancel = button("Cancel", () => json({ path: `${path}/cancel`, method: "POST" }).catch(complain));
+  const runs = []; // each a list of progress reports; a fold or a method starts a new one
+
+  function show({ status: now, progress, error }) {
+    if (status.textContent !== SAID[now]) status.textContent = SAID[now];
+    bar.value = now === "succeeded" ? 1 : (progress?.fraction ?? 0);
+    detail.textContent = now === "running" && progress ? describe(progress) : "";
+    replace(trouble, now === "failed" && failure({ message: error.message, status: 0 }));
+    const last = runs.at(-1)?.at(-1);
+    if (progress?.loss == null || progress.fraction === last?.fraction) return;
+    if (!last || progress.step < last.step) runs.push([]);
+    runs.at(-1).push(progress);
+    replace(chart, lossChart(runs));
+  }
+
+  async function poll() {
+    while (isUnfinished(job)) {
+      await pause(POLL, signal);
+      try {
+        show((job = await json({ path }, signal)));
+      } catch (error) {
+        complain(error); // a job outlives a restart of the server, so go on asking
+        if (error.status >= 400 && error.status < 500 && error.status !== 429) return ended();
+      }
+    }
+    if (document.activeElement === cancel) element.focus({ preventScroll: true });
+    cancel.remove();
+    ended(job);
+  }
+
+  const element = card([status, `: ${job.name}`], job.id, html("div.job", bar, cancel), detail, chart, trouble);
+  element.tabIndex = -1;
+  show(job);
+  poll().catch((error) => signal.aborted || complain(error));
+  return element;
+}
+
+function describe({ fraction, epoch, step, loss, eta_seconds: left }) {
+  const parts = [
+    percent(fraction, 0),
+    epoch != null && `epoch ${fixed(epoch, 1)}`,
+    step != null && `step ${number(step)}`,
+    loss != null && `loss ${number(loss, 3)}`,
+    left != null && `about ${left < 90 ? `${Math.ceil(left)} s` : `${Math.round(left / 60)} min`} left`,
+  ];
+  return parts.filter(Boolean).join(" · ");
+}
+
+// The loss over the whole job, so the lines grow across a fixed axis.
+function lossChart(runs) {
+  const top = runs.flat().reduce((most, { loss }) => Math.max(most, loss), 0) || 1;
+  const place = ({ fraction, loss }) => `${100 * fraction},${100 * (1 - loss / top)}`;
+  // The first point is given twice, so that a run of one report shows as a dot.
+  const line = (run) => svg("polyline", { points: [run[0], ...run].map(place).join(" ") });
+  const label = `Training loss, lately ${number(runs.at(-1).at(-1).loss, 3)}`;
+  const box = { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label };
+  const caption = runs.length > 1 ? "Training loss: a line for each fold or method" : "Training loss";
+  return html(
+    "div.loss",
+    html("div.up", html("small", number(top, 2)), html("small", "0")),
+    svg("svg", box, runs.map(line)),
+    html("div.across", html("small", "start"), html("small", caption), html("small", "end")),
+  );
+}

@@ -1,0 +1,151 @@
+// Train: start a job, watch its loss, cancel; read the report; promote or roll back.
+
+import { json } from "../parts/api.js";
+import { field, frame, more, offer, offerModels, select } from "../parts/controls.js";
+import { DatasetMenu, nameOf } from "../parts/datasets.js";
+import { card, table } from "../parts/display.js";
+import { html, replace } from "../parts/dom.js";
+import { count } from "../parts/numbers.js";
+import { Snippets, pythonCall } from "../parts/snippets.js";
+import { Stage } from "../parts/stage.js";
+import { isUnfinished, watchJob } from "./train-job.js";
+import { versionsPanel } from "./train-versions.js";
+
+const METHODS = [
+  ["auto", "Automatic: the better of two"],
+  ["head", "Head only: quickest"],
+  ["finetune", "Fine-tune the encoder"],
+  ["mlp", "Baseline: MLP"],
+  ["cnn", "Baseline: CNN"],
+];
+const PROMOTIONS = [["if_better", "If it is better"], ["always", "Always"], ["never", "Never"]];
+const BASES = ["encoder", "masked_lm", "causal_lm", "classifier"];
+
+export function train() {
+  const setup = new Stage();
+  const jobs = new Stage();
+  const snippets = new Snippets();
+  const versions = versionsPanel((call) => snippets.show(trainCall(), call));
+  const datasets = new DatasetMenu("reviews.csv", () => refresh());
+  const changed = () => dataset && snippets.show(trainCall());
+  const text = select([], () => refresh());
+  const label = select([], () => refresh());
+  const names = html("datalist", { id: "classifiers" });
+  const name = html("input", {
+    value: "reviews",
+    required: true,
+    list: names.id,
+    pattern: "[\\w.\\-]{1,64}",
+    title: "Letters, digits, full stops, hyphens and underscores",
+    onchange: () => {
+      changed();
+      versions.show(name.value);
+    },
+  });
+  const method = select(METHODS, changed);
+  const base = select(["minilm"], changed);
+  const epochs = html("input", { type: "number", min: 0, step: "any", placeholder: "Automatic", onchange: changed });
+  const promote = select(PROMOTIONS, changed);
+  const start = html("button.primary", "Train");
+  let dataset;
+  let busy = false;
+
+  function trainCall() {
+    const body = {
+      name: name.value,
+      dataset: dataset.id,
+      text_column: text.value,
+      label_column: label.value,
+      base: base.value,
+      method: method.value,
+      epochs: epochs.value ? epochs.valueAsNumber : undefined,
+      promote: promote.value === "if_better" ? undefined : promote.value,
+    };
+    const python = [pythonCall("trained = client.train_classifier", body), "print(trained.metrics)"];
+    return { path: "v1/classifiers", body, python };
+  }
+
+  // `aria-disabled`, because a disabled button would drop the keyboard's focus.
+  function setBusy(value) {
+    busy = value;
+    start.ariaDisabled = value;
+  }
+
+  function follow(getJob) {
+    const ended = (job) => {
+      setBusy(false);
+      if (job?.result) versions.show(job.result.model, job.result.version);
+    };
+    jobs.run("Starting", async (signal) => {
+      setBusy(true);
+      try {
+        return watchJob(await getJob(), signal, ended);
+      } catch (error) {
+        setBusy(false);
+        throw error;
+      }
+    });
+  }
+
+  function offerColumns() {
+    const { columns } = dataset;
+    const all = columns.map((column) => column.name);
+    const byVariety = columns.toSorted((a, b) => a.distinct - b.distinct);
+    offer(text, all, "text", byVariety.findLast(({ type }) => type === "text")?.name);
+    offer(label, all, "label", byVariety.find(({ distinct }) => distinct > 1)?.name);
+  }
+
+  function refresh(wanted) {
+    let running;
+    const load = async (signal) => {
+      const [{ data: models }, { data: recent }] = await Promise.all([
+        json({ path: "v1/models" }, signal),
+        json({ path: "v1/jobs" }, signal),
+        offerModels(base, BASES, undefined, signal),
+        datasets.list(wanted, signal),
+      ]);
+      const own = models.filter(({ kind, origin }) => kind === "classifier" && origin === "stored");
+      replace(names, own.map(({ id }) => html("option", { value: id })));
+      running = recent.find((job) => job.kind === "classifier" && isUnfinished(job));
+      const known = dataset?.id;
+      dataset = await datasets.read(signal);
+      if (dataset.id !== known) offerColumns();
+      return preview(dataset, text.value, label.value);
+    };
+    const next = () => {
+      if (running && !busy) follow(() => running); // it was started before this page was opened
+      if (!jobs.element.dataset.state) jobs.empty("Press Train. The job and its loss will show here.");
+      changed();
+      versions.show(name.value);
+    };
+    setup.run("Reading the columns", load, { next });
+  }
+
+  const element = frame({
+    title: "Train",
+    lede: "Turn a table of labelled texts into a classifier that is served at once.",
+    controls: [
+      field("Data set", datasets.element),
+      html("div.row", field("Texts", text), field("Labels", label)),
+      field("Name", name, "Training under a name again adds a version."),
+      names,
+      field("Method", method),
+      more("More options", field("Base model", base), field("Epochs", epochs), field("Go live", promote)),
+      start,
+    ],
+    results: [setup.element, jobs.element, versions.element],
+    snippets,
+    submit: () => dataset && !busy && follow(() => json(trainCall())),
+  });
+  return { element, refresh };
+}
+
+function preview(dataset, text, label) {
+  const column = (name) => [name, (row) => html("span.clipped", String(row[name] ?? "–")), "words"];
+  const { distinct } = dataset.columns.find(({ name }) => name === label);
+  return card(
+    nameOf(dataset),
+    `${count(dataset.rows, "row")} · ${count(distinct, "distinct label")}`,
+    table("First rows", [column(text), column(label)], dataset.head.slice(0, 3)),
+  );
+}

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: install serve test test-all lint bench
+.PHONY: install serve test test-rest lint bench
 
 install: .venv/.installed
 
@@ -13,9 +13,9 @@ serve: install
 test: .venv/.test
 	$(BIN)/pytest -m "not slow and not services" $(ARGS)
 
-# The rest too. .ci/run shows how to install what the `services` tests start.
-test-all: .venv/.test
-	$(BIN)/pytest $(ARGS)
+# .ci/run shows how to install the programs that the `services` tests start.
+test-rest: .venv/.test .cache/lm-eval/.installed
+	$(BIN)/pytest -m "slow or services" $(ARGS)
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
@@ -23,7 +23,7 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.test
+bench: .venv/.test .cache/lm-eval/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
@@ -36,4 +36,10 @@ $(BIN)/python:
 
 .venv/.test .venv/.lint: .venv/.%: .venv/.installed
 	$(PIP) --editable ".[$*]"
+	touch $@
+
+# A client, so it has an environment of its own, with no torch.
+.cache/lm-eval/.installed:
+	$(PYTHON) -m venv .cache/lm-eval
+	.cache/lm-eval/bin/pip install "lm-eval[api]==0.4.13" "transformers>=5.27,<6"
 	touch $@

@@ -4,17 +4,20 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import service
+from headwater.cli import remote, service
 from headwater.version import __version__
 
 app = typer.Typer(
     help="Headwater: train it, serve it, look inside it.",
+    epilog="Exit codes: 0 done, 1 refused, 2 bad usage, 3 no server, 4 job failed or cancelled.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # its traces could show a key
 )
 for command in (service.serve, service.worker, service.pull, service.backup, service.restore):
     app.command(rich_help_panel="Run the service")(command)
+for name, call in remote.COMMANDS.items():
+    app.command(name, rich_help_panel="Call a running server")(call)
 
 
 def _show_version(wanted: bool) -> None:

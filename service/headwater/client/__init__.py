@@ -1,0 +1,1 @@
+"""The Python client. It imports no torch."""

@@ -1,0 +1,192 @@
+"""`Client`: one method for each route. Keyword arguments are the route's JSON fields."""
+
+from base64 import b64decode
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+from safetensors.numpy import load
+
+from headwater.client import frames, results
+from headwater.client.connection import PART_INPUTS, encode
+from headwater.client.display import Drawable
+from headwater.client.errors import APIError
+from headwater.client.progress import watching_downloads
+from headwater.client.resources import Data, Resources
+from headwater.schemas.base import ErrorDetail
+from headwater.schemas.completions import Completion
+from headwater.schemas.jobs import Job
+from headwater.schemas.regressions import ReportReply
+from headwater.schemas.tokens import TokenizeReply, VocabularyReply
+
+R = TypeVar("R", bound=BaseModel)
+Inputs = Any
+"""A text, or an iterable of texts or `(text, text_pair)`, or a frame with a `text` column."""
+
+
+class Client(Resources):
+    """A Headwater server. Calls that start a job wait for it, unless `wait=False`."""
+
+    def fit(
+        self, dataset: Data = None, formula: str | None = None, **fields: Any
+    ) -> results.Regression:
+        fields = self._with_ids({"dataset": dataset, "formula": formula} | fields)
+        return self._call(results.Regression, "v1/regressions", fields)
+
+    def predict(self, model: str, rows: Any, **fields: Any) -> results.Predictions:
+        """`rows` is a frame, a dictionary, or an iterable of dictionaries."""
+        lists = {"rows": frames.as_rows(rows)}
+        return self._split(results.Predictions, "v1/predict", {"model": model} | fields, lists)
+
+    def compare(
+        self, dataset: Data = None, models: Sequence[Any] = (), **fields: Any
+    ) -> results.Comparison:
+        """Each of `models` is a formula, or a dictionary with `response` and `predictors`."""
+        terms = [{"formula": model} if isinstance(model, str) else model for model in models]
+        fields = self._with_ids({"dataset": dataset, "models": terms} | fields)
+        return self._call(results.Comparison, "v1/regressions/compare", fields)
+
+    def sweep(
+        self, dataset: Data = None, formula: str | None = None, **fields: Any
+    ) -> results.Sweep:
+        fields = self._with_ids({"dataset": dataset, "formula": formula} | fields)
+        return self._call(results.Sweep, "v1/regressions/sweep", fields)
+
+    def correlations(self, dataset: Data = None, **fields: Any) -> results.Correlations:
+        fields = self._with_ids({"dataset": dataset} | fields)
+        return self._call(results.Correlations, "v1/correlations", fields)
+
+    def regression_table(self, models: Sequence[str], **fields: Any) -> str:
+        """Stored fits side by side, as text, Markdown or LaTeX."""
+        body = {"models": [models] if isinstance(models, str) else models} | fields
+        return self._call(ReportReply, "v1/regressions/report", body).report
+
+    def train_classifier(
+        self, name: str, dataset: Data, *, wait: bool = True, **fields: Any
+    ) -> Job:
+        return self._submit("v1/classifiers", {"name": name, "dataset": dataset} | fields, wait)
+
+    def train_language_model(
+        self, name: str, dataset: Data, *, wait: bool = True, **fields: Any
+    ) -> Job:
+        return self._submit("v1/language-models", {"name": name, "dataset": dataset} | fields, wait)
+
+    def evaluate(self, model: str, dataset: Data, *, wait: bool = True, **fields: Any) -> Job:
+        return self._submit("v1/evaluations", {"model": model, "dataset": dataset} | fields, wait)
+
+    def import_model(self, name: str, source: str, *, wait: bool = True, **fields: Any) -> Job:
+        return self._submit("v1/models", {"name": name, "source": source} | fields, wait)
+
+    def bulk(self, operation: str, dataset: Data, *, wait: bool = True, **fields: Any) -> Job:
+        """`classify`, `score` or `embed` a column. `result["dataset"]` is the new data set."""
+        return self._submit(f"v1/bulk/{operation}", {"dataset": dataset} | fields, wait)
+
+    def classify(self, model: str, inputs: Inputs, **fields: Any) -> results.Classifications:
+        return self._texts(
+            results.Classifications, "v1/classify", inputs, {"model": model} | fields
+        )
+
+    def next_token(self, prompt: str = "", **fields: Any) -> results.NextToken:
+        body = {"prompt": prompt} | fields
+        return self._call(results.NextToken, "v1/next-token", body, binary=bool(body.get("full")))
+
+    def score(self, inputs: Inputs, **fields: Any) -> results.Scores:
+        lists = {"inputs": frames.as_inputs(inputs)}
+        for name in ("context", "spans"):  # one for each input, so they are split alike
+            if not isinstance(fields.get(name), str | None):
+                lists[name] = list(fields.pop(name))
+        return self._split(results.Scores, "v1/score", fields, lists)
+
+    def rank(self, candidates: Sequence[str], **fields: Any) -> results.Ranking:
+        return self._call(results.Ranking, "v1/rank", {"candidates": candidates} | fields)
+
+    def fill_mask(self, inputs: Inputs, **fields: Any) -> results.Fillings:
+        return self._texts(results.Fillings, "v1/fill-mask", inputs, fields)
+
+    def tokenize(self, inputs: Inputs, **fields: Any) -> TokenizeReply:
+        return self._texts(TokenizeReply, "v1/tokenize", inputs, fields)
+
+    def vocabulary(self, model: str = "gpt2") -> VocabularyReply:
+        return VocabularyReply.model_validate(self._connection.get(f"v1/models/{model}/vocabulary"))
+
+    def complete(self, prompt: Any, **fields: Any) -> Completion:
+        return self._call(Completion, "v1/completions", {"prompt": prompt} | fields)
+
+    def stream(self, prompt: Any, **fields: Any) -> Iterator[Completion]:
+        """A completion's events as they come. Closing the iterator ends the generation."""
+        content = encode({"prompt": prompt, "stream": True} | fields)
+        with self._connection.open("POST", "v1/completions", content=content) as reply:
+            rest = b""
+            for chunk in reply.iter_bytes():  # not by lines: httpx breaks those at U+2028 too
+                *events, rest = (rest + chunk).split(b"\n\n")
+                for event in (orjson.loads(e[6:]) for e in events if e != b"data: [DONE]"):
+                    if "error" in event:
+                        error = ErrorDetail.model_validate(event["error"])
+                        raise APIError(500, error, reply.headers.get("x-request-id"))
+                    yield Completion.model_validate(event)
+
+    def attention(
+        self, text: str, text_pair: str | None = None, **fields: Any
+    ) -> results.Attention:
+        body = {"text": text, "text_pair": text_pair} | fields
+        return self._call(results.Attention, "v1/attention", body, binary=True)
+
+    def embed(self, inputs: Inputs, **fields: Any) -> results.Embeddings:
+        texts = [one["text"] if isinstance(one, dict) else one for one in frames.as_inputs(inputs)]
+        body = fields | {"encoding_format": "base64"}
+        parts = self._parts("v1/embeddings", body, {"input": texts})
+        packed = [b64decode(row["embedding"]) for part in parts for row in part.pop("data")]
+        vectors = np.frombuffer(bytearray().join(packed), "<f4").reshape(len(packed), -1)
+        return results.Embeddings.model_validate(_merged(parts) | {"vectors": vectors})
+
+    def token_embeddings(self, inputs: Inputs, **fields: Any) -> results.TokenEmbeddings:
+        return self._texts(results.TokenEmbeddings, "v1/token-embeddings", inputs, fields)
+
+    def neighbors(self, inputs: Inputs, **fields: Any) -> results.Neighbors:
+        return self._texts(results.Neighbors, "v1/neighbors", inputs, fields)
+
+    def _call(self, kind: type[R], path: str, body: dict[str, Any], *, binary: bool = False) -> R:
+        with watching_downloads(self._connection.http, self._progress):
+            accept = "application/octet-stream" if binary else "application/json"
+            content = self._connection.post(path, body, {"Accept": accept}).content
+        arrays = load(content) if binary else {}
+        outline = orjson.loads(arrays.pop("json").tobytes() if binary else content)
+        return self._result(kind, outline | arrays, path, body)
+
+    def _texts(self, kind: type[R], path: str, inputs: Inputs, body: dict[str, Any]) -> R:
+        return self._split(kind, path, body, {"inputs": frames.as_inputs(inputs)})
+
+    def _split(
+        self, kind: type[R], path: str, body: dict[str, Any], lists: dict[str, list[Any]]
+    ) -> R:
+        return self._result(kind, _merged(self._parts(path, body, lists)), path, body | lists)
+
+    def _parts(self, path: str, body: dict[str, Any], lists: dict[str, list[Any]]) -> list[Any]:
+        total = len(next(iter(lists.values())))
+        with watching_downloads(self._connection.http, self._progress) as bar:
+
+            def advance(done: int) -> None:
+                if total > PART_INPUTS:
+                    bar.show(path.removeprefix("v1/"), done / total, f"{done:,} of {total:,}")
+
+            return self._connection.post_in_parts(path, body, lists, advance)
+
+    def _result(self, kind: type[R], reply: dict[str, Any], path: str, body: dict[str, Any]) -> R:
+        result = kind.model_validate(reply)
+        if isinstance(result, Drawable):
+            again = body | {"name": None}  # drawing a fit must not store it a second time
+            if "regressions" not in path and "version" in reply:
+                again["model"] = f"{reply['model']}@{reply['version']}"
+            post = self._connection.post
+            result.drawn_by(
+                lambda accept, query: post(path, again, {"Accept": accept}, **query).content
+            )
+        return result
+
+
+def _merged(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    notices = {(n["code"], n["message"]): n for part in parts for n in part["notices"]}
+    every = [result for part in parts for result in part.get("results", [])]
+    return parts[0] | {"results": every, "notices": list(notices.values())}

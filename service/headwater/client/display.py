@@ -1,0 +1,113 @@
+"""What lets a reply become a frame or a picture, and show itself in a notebook."""
+
+from base64 import b64encode
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import BaseModel, PrivateAttr
+
+from headwater.errors import HeadwaterError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+SHOWN_ROWS = 30
+Draw = Callable[[str, dict[str, Any]], bytes]
+
+
+def flat(record: Any) -> dict[str, Any]:
+    """A record as one row: `probs` becomes `probs.<label>`, and lists of records are left out."""
+    row: dict[str, Any] = {}
+    fields = record.model_dump() if isinstance(record, BaseModel) else asdict(record)
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            row |= {f"{name}.{key}": inner for key, inner in value.items()}
+        elif name not in ("bytes", "tokens", "words", "explanation", "roc"):
+            row[name] = value
+    return row
+
+
+def columns(rows: Iterable[dict[str, Any]]) -> dict[str, list[Any]]:
+    rows = list(rows)
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+class Tabular(BaseModel):
+    """A reply whose main part is a table."""
+
+    def _rows(self) -> Iterable[dict[str, Any]]:
+        raise NotImplementedError
+
+    def to_polars(self) -> "pl.DataFrame":
+        import polars as pl
+
+        return pl.DataFrame(columns(self._rows()), strict=False)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(columns(self._rows()))
+
+    def _repr_html_(self) -> str:
+        rows = list(self._rows())
+        shown = {
+            name: values
+            for name, values in columns(rows[:SHOWN_ROWS]).items()
+            if any(value is not None for value in values)
+        }
+        lines = [
+            _line("th", shown),
+            *(_line("td", row) for row in zip(*shown.values(), strict=True)),
+        ]
+        notes = [notice.message for notice in getattr(self, "notices", [])]
+        if len(rows) > SHOWN_ROWS:
+            notes.insert(0, f"The first {SHOWN_ROWS} of {len(rows):,} rows.")
+        # The classes keep a notebook's MathJax from reading users' dollar signs as TeX.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(lines)}</table>'
+            + "".join(f"<p>{escape(note)}</p>" for note in notes)
+            + "</div>"
+        )
+
+
+class Drawable(BaseModel):
+    """A reply that has a picture. The server draws it when it is asked for."""
+
+    _draw: Draw = PrivateAttr()
+
+    def drawn_by(self, draw: Draw) -> Self:
+        self._draw = draw
+        return self
+
+    def picture(self, format: Literal["svg", "png"] = "svg", **options: Any) -> bytes:
+        """`options` are the route's query parameters, such as `plot="residuals"`."""
+        return self._draw(MEDIA_TYPES[format], options)
+
+    def save_picture(self, path: str | PathLike[str], **options: Any) -> None:
+        """As PNG or SVG, by the name's ending."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".png", ".svg"):
+            raise ValueError("A picture's name must end in .png or .svg.")
+        Path(path).write_bytes(self.picture("png" if suffix == ".png" else "svg", **options))
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        html = self._repr_html_() if isinstance(self, Tabular) else ""
+        with suppress(HeadwaterError):  # the numbers still show if there is nothing to draw
+            image = b64encode(self.picture()).decode()
+            html = (
+                f'<img alt="{type(self).__name__}" src="data:image/svg+xml;base64,{image}">{html}'
+            )
+        return {"text/html": html} if html else {}
+
+
+def _line(tag: str, cells: Iterable[Any]) -> str:
+    texts = ("" if c is None else f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells)
+    return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"

@@ -1,0 +1,221 @@
+"""The client's calls on what the server stores: data sets, jobs and models."""
+
+import hashlib
+import io
+import os
+import time
+import uuid
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from headwater.client import frames
+from headwater.client.connection import Connection, given
+from headwater.client.errors import JobFailedError, UnreachableError
+from headwater.client.progress import Bar
+from headwater.client.results import ClassifierAccount, ModelAccount
+from headwater.schemas.datasets import Dataset, DatasetDetail, DatasetList
+from headwater.schemas.jobs import UNFINISHED, Job, JobList, Status
+from headwater.schemas.models import DeletedVersions, Model, ModelDetail, ModelList
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Data = Any
+"""A data set or its id; or a path, bytes, or a pandas or Polars frame, which is uploaded."""
+File = str | PathLike[str]
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+RESTART_SECONDS = 120
+
+
+class Resources:
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = 3600,
+        retries: int = 8,
+        progress: bool | None = None,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        """`url` and `api_key` default to HEADWATER_URL and HEADWATER_API_KEY. Progress bars show,
+        by default, on a terminal and in a notebook."""
+        key = api_key or os.environ.get("HEADWATER_API_KEY")
+        url = url or os.environ.get("HEADWATER_URL") or DEFAULT_URL
+        http = httpx.Client(
+            base_url=url if "://" in url else f"http://{url}",
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(timeout, connect=10),
+            transport=transport,
+        )
+        self._connection = Connection(http, retries)
+        self._progress = progress
+        self._uploaded: dict[bytes, str] = {}  # by content, so that many fits share one upload
+
+    def close(self) -> None:
+        self._connection.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def upload(self, data: Data, **options: Any) -> Dataset:
+        """Store a file, bytes or a frame. `options` say how to read it, such as `encoding`."""
+        if isinstance(data, str | PathLike):
+            with Path(data).open("rb") as file:
+                return self._upload(file, {"name": Path(data).name} | options)
+        content = frames.to_parquet(data) if frames.is_frame(data) else data
+        return self._upload(io.BytesIO(content), options)
+
+    def datasets(self) -> list[Dataset]:
+        return DatasetList.model_validate(self._connection.get("v1/datasets")).data
+
+    def dataset(self, dataset: Dataset | str) -> DatasetDetail:
+        """With each column's summary, and the first rows."""
+        return DatasetDetail.model_validate(self._connection.get(_at("datasets", dataset)))
+
+    def frame(self, dataset: Dataset | str) -> "pl.DataFrame":
+        import polars as pl
+
+        path = _at("datasets", dataset) + "/download"
+        reply = self._connection.send("GET", path, params={"format": "parquet"})
+        return pl.read_parquet(reply.content)
+
+    def download_dataset(self, dataset: Dataset | str, path: File, **options: Any) -> None:
+        """As Parquet if the name ends so, and otherwise as CSV."""
+        format = "parquet" if Path(path).suffix == ".parquet" else "csv"
+        self._save(_at("datasets", dataset) + "/download", path, {"format": format} | options)
+
+    def plot_dataset(self, dataset: Dataset | str, column: str, **options: Any) -> bytes:
+        """An SVG, or with `format="png"` a PNG."""
+        path, params = _at("datasets", dataset) + "/plot", given({"column": column} | options)
+        return self._connection.send("GET", path, params=params).content
+
+    def delete_dataset(self, dataset: Dataset | str) -> None:
+        self._connection.send("DELETE", _at("datasets", dataset))
+        self._uploaded.clear()
+
+    def jobs(self, status: Status | None = None, limit: int | None = None) -> list[Job]:
+        return JobList.model_validate(
+            self._connection.get("v1/jobs", status=status, limit=limit)
+        ).data
+
+    def job(self, job: Job | str) -> Job:
+        return Job.model_validate(self._connection.get(_at("jobs", job)))
+
+    def cancel(self, job: Job | str) -> Job:
+        reply = self._connection.send("POST", _at("jobs", job) + "/cancel")
+        return Job.model_validate_json(reply.content)
+
+    def wait(self, job: Job | str, timeout: float | None = None) -> Job:
+        """The job once it has succeeded. It outlasts a restart of the server. Interrupting, or a
+        TimeoutError, leaves the job running."""
+        began = answered = time.monotonic()
+        job = self.job(job)
+        with closing(Bar(self._progress)) as bar:
+            while job.status in UNFINISHED:
+                bar.show_job(job)
+                waited = time.monotonic() - began
+                if timeout is not None and waited > timeout:
+                    raise TimeoutError(f"Job {job.id} is still {job.status}.")
+                time.sleep(min(0.05 + waited / 10, 0.5))
+                try:
+                    job, answered = self.job(job), time.monotonic()
+                except UnreachableError:
+                    if time.monotonic() - answered > RESTART_SECONDS:
+                        raise
+        if job.status != "succeeded":
+            raise JobFailedError(job)
+        return job
+
+    def models(self) -> list[Model]:
+        return ModelList.model_validate(self._connection.get("v1/models")).data
+
+    def model(self, name: str) -> ModelDetail:
+        return ModelDetail.model_validate(self._connection.get(_at("models", name)))
+
+    def report(self, model: str) -> ClassifierAccount | ModelAccount:
+        """How a trained version was made, and how well it did."""
+        report = self._connection.get(_at("models", model) + "/report")
+        path = _at("models", f"{report['model']}@{report['version']}") + "/report"
+        kind = ClassifierAccount if "dev" in report else ModelAccount
+        return kind.model_validate(report).drawn_by(
+            lambda accept, params: (
+                self._connection.send(
+                    "GET", path, params=params, headers={"Accept": accept}
+                ).content
+            )
+        )
+
+    def promote(self, name: str, version: int) -> ModelDetail:
+        """Make a version live: a newer one, or an older one to roll back."""
+        reply = self._connection.send(
+            "PUT", _at("models", name) + "/live", json={"version": version}
+        )
+        return ModelDetail.model_validate_json(reply.content)
+
+    def download_model(self, model: str, path: File) -> None:
+        """A zip of the version's folder."""
+        self._save(_at("models", model) + "/download", path, {})
+
+    def delete_model(
+        self, name: str, version: int | None = None, *, force: bool = False
+    ) -> DeletedVersions:
+        """One version that is not live; or, with `force`, the whole model."""
+        path = _at("models", name) + ("" if version is None else f"/versions/{version}")
+        reply = self._connection.send("DELETE", path, params={"force": True} if force else {})
+        return DeletedVersions.model_validate_json(reply.content)
+
+    def _submit(self, path: str, fields: dict[str, Any], wait: bool) -> Job:
+        key = {"Idempotency-Key": fields.pop("idempotency_key", None) or uuid.uuid4().hex}
+        reply = self._connection.post(path, self._with_ids(fields), key)
+        job = Job.model_validate_json(reply.content)
+        return self.wait(job) if wait else job
+
+    def _with_ids(self, fields: dict[str, Any]) -> dict[str, Any]:
+        names = {"dataset", "dev_dataset", "test_dataset", "word_vectors"} & given(fields).keys()
+        return fields | {name: self._id(fields[name]) for name in names}
+
+    def _id(self, data: Data) -> str:
+        if isinstance(data, Dataset):
+            return data.id
+        if isinstance(data, str) and data.startswith("ds_") and not Path(data).is_file():
+            return data
+        if isinstance(data, str | PathLike):
+            with Path(data).open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").digest()
+        else:
+            data = frames.to_parquet(data) if frames.is_frame(data) else data
+            digest = hashlib.sha256(data).digest()
+        if digest not in self._uploaded:
+            self._uploaded[digest] = self.upload(data).id
+        return self._uploaded[digest]
+
+    def _upload(self, file: io.BufferedIOBase, options: dict[str, Any]) -> Dataset:
+        def from_the_start() -> io.BufferedIOBase:
+            if file.seekable():
+                file.seek(0)
+            return file
+
+        path, params = "v1/datasets", given(options)
+        reply = self._connection.send("POST", path, content=from_the_start, params=params)
+        return Dataset.model_validate_json(reply.content)
+
+    def _save(self, route: str, path: File, params: dict[str, Any]) -> None:
+        with self._connection.open("GET", route, params=params) as reply:
+            part = Path(f"{os.fspath(path)}.part")  # so that a broken download is never taken whole
+            with part.open("wb") as file:
+                file.writelines(reply.iter_bytes())
+            part.replace(path)
+
+
+def _at(collection: str, item: Dataset | Job | str) -> str:
+    return f"v1/{collection}/{quote(item if isinstance(item, str) else item.id, safe='@')}"

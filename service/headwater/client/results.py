@@ -1,0 +1,166 @@
+"""The API's replies, with arrays in place of nested lists, and with frames and pictures."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, GetPydanticSchema
+from pydantic_core import core_schema
+
+from headwater.client.display import Drawable, Tabular, flat
+from headwater.schemas.attention import AttentionOutline
+from headwater.schemas.base import Answered
+from headwater.schemas.classify import ClassifyReply
+from headwater.schemas.fill_mask import FillMaskReply
+from headwater.schemas.neighbors import NeighborsReply
+from headwater.schemas.next_token import NextTokenOutline
+from headwater.schemas.predict import PredictReply
+from headwater.schemas.rank import RankReply
+from headwater.schemas.regressions import RegressionReply
+from headwater.schemas.reports import ClassifierReport, ModelReport
+from headwater.schemas.score import ScoreReply
+from headwater.schemas.token_embeddings import TokenEmbeddingsReply
+from headwater_models.regression import results as regression
+
+Rows = Iterable[dict[str, Any]]
+Array = Annotated[
+    NDArray[np.float32],
+    GetPydanticSchema(
+        lambda *_: core_schema.is_instance_schema(
+            np.ndarray,
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                np.ndarray.tolist, when_used="json"
+            ),
+        )
+    ),
+]
+
+
+class Regression(RegressionReply, Tabular, Drawable):
+    def _rows(self) -> Rows:
+        return map(flat, self.coefficients)
+
+
+class Predictions(PredictReply, Tabular):
+    def _rows(self) -> Rows:
+        return map(flat, self.results)
+
+
+class Comparison(regression.Comparison, Tabular):
+    def _rows(self) -> Rows:
+        return map(flat, self.models)
+
+
+class Sweep(regression.SweepResult, Tabular, Drawable):
+    def _rows(self) -> Rows:
+        return map(flat, self.points)
+
+
+class Correlations(regression.Correlations, Tabular, Drawable):
+    def _rows(self) -> Rows:
+        """One for each distinct pair."""
+        figures = ("r", "n", "covariance", "ci_low", "ci_high", "p_value", "log10_p", "p_adjusted")
+        return (
+            {"first": first, "second": second} | {f: getattr(self, f)[i][j] for f in figures}
+            for i, first in enumerate(self.columns)
+            for j, second in enumerate(self.columns)
+            if i < j
+        )
+
+
+class Classifications(ClassifyReply, Tabular):
+    def _rows(self) -> Rows:
+        return map(flat, self.results)
+
+
+class ClassifierAccount(ClassifierReport, Tabular, Drawable):
+    def _rows(self) -> Rows:
+        return map(flat, (self.test or self.dev).by_class)
+
+
+class ModelAccount(ModelReport, Drawable):
+    pass
+
+
+class NextToken(NextTokenOutline, Tabular, Drawable):
+    logprobs: Array | None = None
+    """With `full=True`, one for each vocabulary id."""
+
+    def _rows(self) -> Rows:
+        return map(flat, self.top)
+
+
+class Scores(ScoreReply, Tabular, Drawable):
+    def _rows(self) -> Rows:
+        """One for each word or, with `detail="totals"`, for each input."""
+        if not any(result.words for result in self.results):
+            return map(flat, self.results)
+        return ({"input": i} | flat(w) for i, one in enumerate(self.results) for w in one.words)
+
+
+class Ranking(RankReply, Tabular):
+    def _rows(self) -> Rows:
+        return map(flat, self.results)
+
+
+class Fillings(FillMaskReply, Tabular):
+    def _rows(self) -> Rows:
+        return (
+            {"input": i, "mask": j} | flat(filling)
+            for i, result in enumerate(self.results)
+            for j, mask in enumerate(result.masks)
+            for filling in mask.targets or mask.top
+        )
+
+
+class Neighbors(NeighborsReply, Tabular, Drawable):
+    def _rows(self) -> Rows:
+        return ({"text": one.text} | flat(n) for one in self.results for n in one.neighbors)
+
+
+class Embeddings(Answered):
+    vectors: Array
+    """(inputs, dimensions)"""
+
+
+class TokenEmbeddings(TokenEmbeddingsReply, Tabular, Drawable):
+    @property
+    def vectors(self) -> NDArray[np.float32]:
+        """(units, dimensions), in the order of the frame's rows."""
+        return np.array([u.vector for one in self.results for u in one.units], np.float32)
+
+    def _rows(self) -> Rows:
+        return (
+            {"input": i} | unit.model_dump(exclude={"vector"})
+            for i, result in enumerate(self.results)
+            for unit in result.units
+        )
+
+
+class Attention(AttentionOutline, Tabular, Drawable):
+    attention: Array | None = Field(None, repr=False)
+    """(layers, heads, queries, keys). The other arrays are there if `include` names them."""
+    mean: Array | None = Field(None, repr=False)
+    rollout: Array | None = Field(None, repr=False)
+    scores: Array | None = Field(None, repr=False)
+    queries: Array | None = Field(None, repr=False)
+    keys: Array | None = Field(None, repr=False)
+    values: Array | None = Field(None, repr=False)
+
+    def _rows(self) -> Rows:
+        """The heads' summaries if they were asked for, and otherwise the tokens."""
+        return map(flat, self.summary or self.tokens)
+
+    def to_bertviz(self) -> dict[str, Any]:
+        """Arguments for BertViz: `head_view(**attention.to_bertviz())`."""
+        from importlib import import_module
+
+        if self.attention is None:
+            raise ValueError('BertViz needs the maps: put "attention" in `include`.')
+        torch = import_module("torch")  # BertViz takes tensors, and has loaded torch itself
+        return {
+            "attention": tuple(torch.tensor(layer[None]) for layer in self.attention),
+            "tokens": [token.token for token in self.tokens],
+            "sentence_b_start": self.pair_start,
+        }

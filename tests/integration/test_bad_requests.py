@@ -1,0 +1,92 @@
+"""Faults that any route can meet."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.calls import ok, refusal
+
+GOOD = {"model": "tiny-sentiment", "inputs": "a good film"}
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "code", "param", "words"),
+    [
+        ({"model": "tiny-sentimint"}, 404, "model_not_found", "model", "mean 'tiny-sentiment'"),
+        ({"model": "tiny-sentiment@7"}, 404, "version_not_found", "model", "It has 1"),
+        ({"model": "org/model"}, 404, "model_not_found", "model", "never a hub id or a path"),
+        ({"model": "tiny-gpt2"}, 422, "wrong_model_kind", "model", "needs a classifier"),
+        ({"overflw": "error"}, 422, "unknown_field", "overflw", "mean `overflow`"),
+        ({"inputs": [{"text": 3}]}, 422, "invalid_field", "inputs[0].text", "string"),
+        ({"inputs": "a\ud83d"}, 422, "invalid_unicode", None, "lone surrogate"),
+        ({"\udc00": 1}, 422, "invalid_unicode", None, "lone surrogate"),
+        ({"inputs": ["a"] * 10**6}, 422, "max_inputs", "inputs", "HEADWATER_MAX_INPUTS"),
+        ({"inputs": "a" * 20 * 10**6}, 413, "max_body_bytes", None, "HEADWATER_MAX_BODY_BYTES"),
+        ({"inputs": "a " * 2 * 10**6}, 422, "max_characters", "inputs", "max_characters"),
+    ],
+    ids=lambda value: str(value)[:20].encode(errors="replace").decode(),
+)
+def test_a_refusal_names_the_cause(client, change, status, code, param, words):
+    error = refusal(client.post("/v1/classify", content=json.dumps(GOOD | change)), status)
+    assert (error["code"], error["param"]) == (code, param)
+    assert words in error["message"]
+    assert len(error["message"]) < 400
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (b"", "missing_field"),
+        (b"{'model': 1}", "invalid_json"),
+        (b'{"model": NaN}', "invalid_json"),
+        (b'{"model": "caf\xe9"}', "invalid_unicode"),
+        (b"[]", "invalid_field"),
+        (b"[" * 40 + b"]" * 40, "max_json_depth"),
+        (b"[" * 10**5 + b"]" * 10**5, "max_json_depth"),
+    ],
+    ids=range(7),
+)
+def test_an_unreadable_body_is_a_422(client, body, code):
+    assert refusal(client.post("/v1/classify", content=body))["code"] == code
+
+
+def test_a_body_without_a_length_meets_the_same_limit(client):
+    chunks = (b" " * 2**20 for _ in range(17))
+    assert refusal(client.post("/v1/classify", content=chunks), 413)["code"] == "max_body_bytes"
+
+
+def test_json_is_read_whatever_curl_calls_it(client):
+    headers = {"content-type": "application/x-www-form-urlencoded", "authorization": "Bearer x"}
+    assert ok(client.post("/v1/classify", content=json.dumps(GOOD), headers=headers))["results"]
+
+
+def test_unknown_routes_methods_and_ids_get_the_error_body(client):
+    assert refusal(client.get("/v1/nothing"), 404)["code"] == "route_not_found"
+    assert refusal(client.get("/v1/classify"), 405)["code"] == "method_not_allowed"
+    assert refusal(client.post("/v1/jobs/none/cancel"), 404)["code"] == "job_not_found"
+    assert refusal(client.get("/v1/jobs/%00"), 404)["code"] == "job_not_found"
+
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(field=st.sampled_from(["model", "inputs", "overflow", "explain"]), value=values)
+def test_no_value_in_a_field_is_a_server_error(client, field, value):
+    response = client.post("/v1/classify", content=json.dumps(GOOD | {field: value}))
+    assert response.status_code in (200, 404, 422)
+
+
+def test_logs_carry_the_request_id_and_no_user_text(client, server):
+    body = GOOD | {"inputs": "confidential " * 99}
+    reply = client.post("/v1/classify?confidential", json=body, headers={"x-request-id": "trace-7"})
+    client.get("/v1/models/confidential")
+    assert reply.headers["x-request-id"] == "trace-7"
+    entry = json.loads(server.wait_for(r".*trace-7.*")[0])
+    assert (entry["route"], entry["status"]) == ("/v1/classify", 422)
+    assert "confidential" not in server.log

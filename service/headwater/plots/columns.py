@@ -102,7 +102,7 @@ def _spread_panel(samples: dict[str, Floats], name: str, by: str | None) -> tupl
     return _rows_panel(title, name, "", names, 0.75 if len(names) <= 6 else 0.36)
 
 
-def _five_numbers(values: Floats) -> dict[str, Any]:
+def five_numbers(values: Floats) -> dict[str, Any]:
     """Tukey's box: whiskers reach the last value within 1.5 box lengths."""
     q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
     near = (values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1))
@@ -118,7 +118,7 @@ def box(groups: Mapping[str, Values], *, name: str, by: str | None = None) -> Fi
     samples = _valued(groups)
     sheet, axes = _spread_panel(samples, name, by)
     axes.bxp(
-        [_five_numbers(values) for values in samples.values()],
+        [five_numbers(values) for values in samples.values()],
         positions=range(len(samples)),
         widths=0.55,
         orientation="horizontal",

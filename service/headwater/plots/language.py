@@ -164,15 +164,13 @@ def attention_map(
 
 def attention_grid(attention: Values, layers: Sequence[int], heads: Sequence[int | str]) -> Figure:
     """All the maps as one image, which draws a hundred times faster than a panel each."""
-    from matplotlib import colormaps
-
     maps = np.asarray(attention, dtype=np.float32)  # (layer, head, query, key)
     starts = np.arange(0, maps.shape[-1], math.ceil(maps.shape[-1] / THUMBNAIL))
     if len(starts) < maps.shape[-1]:  # the largest of each block, so that thin lines survive
         maps = np.maximum.reduceat(np.maximum.reduceat(maps, starts, 3), starts, 2)
     zoom = THUMBNAIL // len(starts)
     maps = maps.repeat(zoom, 2).repeat(zoom, 3)
-    gap = max(1, maps.shape[-1] // 12)
+    gap = max(1, maps.shape[-1] // 8)
     pitch = maps.shape[-1] + gap
     tiles = np.pad(maps, ((0, 0), (0, 0), (0, gap), (0, gap)), constant_values=np.nan)
     mosaic = tiles.transpose(0, 2, 1, 3).reshape(len(layers) * pitch, -1)[:-gap, :-gap]
@@ -180,7 +178,7 @@ def attention_grid(attention: Values, layers: Sequence[int], heads: Sequence[int
     each = min(2.0, 9 / max(len(layers), len(heads)))
     width, height = max(4.8, each * len(heads) + 1.7), each * len(layers) + 1.3
     sheet, axes = canvas.panel("Attention by head", "Head", "Layer", width=width, height=height)
-    colours = colormaps["Blues"].with_extremes(bad="white")
+    colours = marks.blues(palest=0.07).with_extremes(bad="white")  # a zero differs from a gap
     scale = marks.share_scale(1.0, lift=True)
     image = axes.imshow(mosaic, cmap=colours, norm=scale, interpolation_stage="rgba")
     for axis, numbers in ((axes.xaxis, heads), (axes.yaxis, layers)):

@@ -14,7 +14,7 @@ from headwater.plots.canvas import BLUE, COLOURS, DASHES, GREY, INK, MARKERS, Fl
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
-    from matplotlib.colors import Normalize
+    from matplotlib.colors import Colormap, Normalize
     from matplotlib.image import AxesImage
 
 MOST_POINTS = 4000
@@ -26,8 +26,7 @@ def cloud(axes: Axes, x: Floats, y: Floats) -> Any:
     """Every row: as a point, or if there are too many, as a count in a small cell."""
     if len(x) <= MOST_POINTS:
         return points(axes, x, y)
-    from matplotlib import colormaps
-    from matplotlib.colors import ListedColormap, LogNorm
+    from matplotlib.colors import LogNorm
     from matplotlib.patches import Patch
 
     (left, right), (bottom, top), cells = span(x), span(y), (150, 100)
@@ -40,7 +39,7 @@ def cloud(axes: Axes, x: Floats, y: Floats) -> Any:
         origin="lower",
         aspect="auto",
         interpolation="none",
-        cmap=ListedColormap(colormaps["Blues"](np.linspace(0.35, 1, 64))),  # one row still shows
+        cmap=blues(palest=0.35),  # one row still shows
         norm=LogNorm(1, max(10, counts.max())),
         zorder=1,
     )
@@ -52,12 +51,20 @@ def cloud(axes: Axes, x: Floats, y: Floats) -> Any:
     return Patch(color=BLUE)
 
 
+def blues(palest: float) -> Colormap:
+    from matplotlib import colormaps
+    from matplotlib.colors import ListedColormap
+
+    return ListedColormap(colormaps["Blues"](np.linspace(palest, 1, 256)))
+
+
 def points(axes: Axes, x: Floats, y: Floats, kind: int = 0, crowd: int | None = None) -> Any:
     """Colour and shape both tell the kinds apart. `crowd` is the count over all kinds."""
     crowd = crowd or len(x)
-    size, alpha = (5, 0.8) if crowd <= 150 else (4, 0.6) if crowd <= 1000 else (2.6, 0.45)
+    size, alpha = (5.5, 0.8) if crowd <= 150 else (4.5, 0.7) if crowd <= 1000 else (2.6, 0.45)
     marker = MARKERS[(kind + kind // len(COLOURS)) % len(MARKERS)]
     colour = COLOURS[kind % len(COLOURS)]
+    size *= {"o": 1, "s": 0.92, "D": 0.9}.get(marker, 1.3)  # about equal in ink
     return axes.plot(x, y, marker, color=colour, markersize=size, alpha=alpha, mew=0)[0]
 
 

@@ -34,7 +34,7 @@ class TableSource(Request):
 class ReadOptions(Request):
     """Each option settles something that is otherwise inferred from the file."""
 
-    name: str | None = Field(None, max_length=255)
+    name: str | None = Field(None, max_length=255, pattern=r"^[^\x00-\x1f]*$")
     """A label for lists. By default, the name of a multipart file."""
     format: Format | None = None
     """`text` reads each line as a row of one column, `text`."""

@@ -11,6 +11,7 @@ from headwater.errors import InvalidError
 from headwater.schemas.datasets import Format, ReadOptions
 from headwater.settings import MIB, Settings
 from headwater.tables.column_types import Plan, plan_columns, stray_notice
+from headwater.tables.numerals import Mark
 from headwater.tables.table import (
     MISSING_MARKS,
     StoredColumn,
@@ -41,6 +42,8 @@ class Sheet:
     batches: Iterable[pl.DataFrame] = ()
     notices: list[Notice] = field(default_factory=list)
     semicolons: bool = False
+    plain_floats: set[str] = field(default_factory=set)
+    """Filled in after the first batch: columns that the reader may parse straight to floats."""
 
 
 class Spool:
@@ -65,19 +68,21 @@ class Spool:
 
 def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Path | None) -> Table:
     """The table's cells are converted when they are read, from files in `folder`."""
-    localized = sheet.format in ("csv", "tsv")
+    localized = sheet.format in ("csv", "tsv", "xlsx")
     tallies: dict[str, Tally] = defaultdict(lambda: Tally(localized))
     spool = Spool(folder)
     last = pl.DataFrame()
     for batch in _without_last(sheet.batches, options.skip_last):
         if batch.height:
-            last = _blank_out(batch, options.missing)
+            last = pl.DataFrame(
+                [tallies[c.name].add(c) for c in _blank_out(batch, options.missing)]
+            )
+            if not spool.rows and localized:
+                sheet.plain_floats = _settle(last, tallies, sheet, options)
             spool.add(last)
             settings.enforce("max_unpacked_bytes", spool.size)
-            for cells in last.iter_columns():
-                tallies[cells.name].add(cells)
     names, notices = _name_columns(sheet.header, tallies)
-    if not spool.rows or not names:
+    if not spool.rows or not (names or folder is None):  # inline rows may all be `{}`
         found = f" below the header {quoted(names.values())}" if names else ""
         raise InvalidError(
             f"There are no rows of data{found}. A table needs column names and at least one row.",
@@ -88,10 +93,29 @@ def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Pat
             raise unknown_column(name, list(names.values()), param)
     by_name = {name: tallies[key] for key, name in names.items()}
     plans = dict(zip(names, plan_columns(by_name, options, sheet.semicolons), strict=True))
+    if not plans:
+        return Table(pl.LazyFrame(), [], spool.rows, sheet.format, [])
     cells = pl.concat(_convert(part, plans) for part in spool.parts)
     columns = [_describe(key, names[key], plan, cells, spool.rows) for key, plan in plans.items()]
     notices += _total_row(last, plans)
     return Table(cells, columns, spool.rows, sheet.format, sheet.notices + notices)
+
+
+def _settle(
+    first: pl.DataFrame, tallies: dict[str, Tally], sheet: Sheet, options: ReadOptions
+) -> set[str]:
+    """Find the columns of measurements. Returns those that hold nothing but plain floats."""
+    plain = set()
+    for name, cells in zip(sheet.header, first, strict=False):
+        tally = tallies[cells.name]
+        marks: set[Mark] = {options.decimal} if options.decimal else {"point", "comma"}
+        if sheet.semicolons and not options.decimal and not tally.bare.only_point:
+            marks.discard("point")  # each `1.234` may yet prove to be a thousand
+        if name.strip() not in options.as_text:
+            tally.settle(cells, marks)
+        if tally.measured == "point" and tally.all_plain and not tally.marks:
+            plain.add(cells.name)
+    return plain
 
 
 def without_empty_rows(batch: pl.DataFrame) -> pl.DataFrame:

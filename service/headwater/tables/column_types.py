@@ -1,5 +1,7 @@
 """From a column's tally to its type, with a notice wherever another reading was possible."""
 
+import unicodedata
+from collections import defaultdict
 from dataclasses import dataclass
 
 import polars as pl
@@ -33,8 +35,10 @@ class Plan:
     @property
     def spelled(self) -> bool:
         """Whether the values alone would lose how the cells were typed."""
-        if self.type == "text" or self.tally.canonical_integers:
+        if self.type == "text":
             return False
+        if self.tally.canonical_integers:
+            return bool(self.tally.marks)
         return self.stray > 0 or not self.tally.arrived_typed
 
     def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -44,7 +48,7 @@ class Plan:
             word = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
             return pl.when(word.is_in(["true", "false"])).then(word == "true")
         if self.tally.canonical_integers:
-            return cells.cast(pl.Int64)
+            return cells.cast(pl.Int64, strict=False)
         numbers = self._parse(cells) if dtype == pl.String else numerals.plain(cells)
         return numbers.cast(pl.Int64) if self.type == "integer" else numbers
 
@@ -55,7 +59,7 @@ class Plan:
             plain = pl.when(~cells.str.contains(".", literal=True)).then(plain)
         elif self.tally.all_plain:
             return plain
-        tidied = numerals.tidy(cells)
+        tidied = cells if self.tally.all_tidy else numerals.tidy(cells)
         if self.tally.unit:
             tidied = numerals.without_unit(tidied)
         return pl.coalesce(plain, numerals.written(tidied, self.mark))
@@ -83,6 +87,8 @@ def plan_columns(tallies: dict[str, Tally], options: ReadOptions, semicolons: bo
 def _shown_mark(tally: Tally, semicolons: bool) -> Mark | None:
     """The decimal mark that the column's own cells leave no doubt about."""
     readings = tally.readings
+    if tally.measured:
+        return tally.measured if readings.only_point or tally.measured == "comma" else None
     if readings.only_comma > readings.only_point + (0 if semicolons else readings.ambiguous_dotted):
         return "comma"
     return "point" if readings.only_point else None
@@ -95,7 +101,7 @@ def _guess_mark(
     mark: Mark
     if not readings.ambiguous:
         return "point", None
-    if readings.ambiguous_dotted > readings.ambiguous_comma:
+    if tally.measured or readings.ambiguous_dotted > readings.ambiguous_comma:
         mark = "comma" if semicolons and elsewhere == "comma" else "point"
         settled = elsewhere == "point" or (elsewhere is None and not semicolons)
     else:
@@ -121,7 +127,7 @@ def _plan(name: str, tally: Tally, mark: Mark, doubt: Notice | None, options: Re
     words = values - numbers
     if name in options.as_text:
         return Plan("text", tally)
-    if name not in options.as_number:
+    if name not in options.as_number and not tally.measured:
         if tally.booleans and tally.booleans == values:
             return Plan("boolean", tally, notices=_read_as_missing(column, tally))
         if numbers <= words or words > max(2, STRAY_SHARE * values):
@@ -170,7 +176,22 @@ def _kept_as_text(column: str, tally: Tally) -> tuple[Notice, ...]:
             f"a value. If it means missing, upload with `missing={next(iter(tally.marks))}`."
         )
         notices.append(Notice("kept_as_value", message))
+    if alike := _alike(tally.words or set()):
+        message = (
+            f"{column} holds {quoted(alike)}, which count as different values. "
+            "If they are one, spell them alike in the file."
+        )
+        notices.append(Notice("similar_values", message))
     return tuple(notices)
+
+
+def _alike(words: set[str]) -> list[str]:
+    """Values that differ only in case, spacing, Unicode form or a full stop."""
+    spellings = defaultdict(list)
+    for word in sorted(word for word in words if len(word) <= 100):
+        folded = unicodedata.normalize("NFKC", word).casefold()
+        spellings[" ".join(folded.rstrip(".").split())].append(word)
+    return next((found for found in spellings.values() if len(found) > 1), [])
 
 
 def stray_notice(name: str, stray: int, examples: list[tuple[int, str]]) -> Notice:

@@ -13,7 +13,6 @@ import polars as pl
 from headwater.errors import InvalidError
 from headwater.schemas.datasets import ReadOptions
 from headwater.settings import MIB, Settings
-from headwater.tables import numerals
 from headwater.tables.assembly import Sheet, key, without_empty_rows
 from headwater.tables.column_types import count
 from headwater.tables.layout import NO_SEPARATOR, SAMPLE_ROWS, extent, find_header
@@ -22,7 +21,6 @@ from headwater_models.notices import Notice
 
 BLOCK_CHARACTERS = 8 * MIB
 BATCH_CELLS = 1_000_000
-MEASUREMENT_VALUES = 200  # a column with more distinct fractions than this holds no labels
 
 Record = tuple[int, list[str]]  # the line that a row starts on, and its cells
 
@@ -75,17 +73,14 @@ class _Parser:
         self.sheet.notices += notices
         if not header:
             return
-        first = self._frame(head[start:])
-        yield first
-        schema = {cells.name: self._dtype(cells) for cells in first.iter_columns()}
+        yield self._frame(head[start:])
         while block := self._block():
-            frame = self._parse_quickly(block, schema)
+            frame = self._parse_quickly(block)
             if frame is not None:
-                self.lines_read += block.count("\n")
                 yield frame
                 continue
             records = self._records_of(block)
-            while some := list(islice(records, 1 + BATCH_CELLS // len(schema))):
+            while some := list(islice(records, 1 + BATCH_CELLS // len(header))):
                 yield self._frame(some)
         if self.short_lines:
             message = (
@@ -171,39 +166,29 @@ class _Parser:
             code="ragged_row",
         )
 
-    def _dtype(self, cells: pl.Series) -> type[pl.DataType]:
-        """Plain measurements are parsed straight to floats. All else is typed later, from text."""
-        if self.options.as_text or self.options.decimal == "comma":
-            return pl.String
-        if cells.n_unique() <= MEASUREMENT_VALUES:
-            return pl.String
-        numbers = cells.to_frame().select(numerals.plain(pl.first())).to_series()
-        # `1.234` alone could be a thousand, so look for another count of decimals.
-        has_point = cells.str.contains(r"\.([0-9]{1,2}|[0-9]{4,})([eE].*)?$|^-?0\.").any()
-        return pl.Float64 if has_point and numbers.null_count() == cells.null_count() else pl.String
-
-    def _parse_quickly(
-        self, block: str, schema: dict[str, type[pl.DataType]]
-    ) -> pl.DataFrame | None:
+    def _parse_quickly(self, block: str) -> pl.DataFrame | None:
         """None if Polars might read the block otherwise than the `csv` module."""
         if self.spaced or ("\r" in block and block.count("\r") != block.count("\r\n")):
             return None
-        data = block.encode()
-        attempts = [schema] + [dict.fromkeys(schema, pl.String)] * (pl.Float64 in schema.values())
-        for attempt in attempts:
-            try:
-                frame = pl.read_csv(
-                    data,
-                    has_header=False,
-                    separator=self.separator,
-                    quote_char='"' if self.quotes else None,
-                    schema=attempt,
-                )
-            except (pl.exceptions.PolarsError, OSError):
-                continue
-            frame = without_empty_rows(frame)
-            return None if self._has_short_rows(frame, block) else frame
-        return None
+        floats, keys = self.sheet.plain_floats, map(key, range(len(self.sheet.header)))
+        try:
+            frame = pl.read_csv(
+                block.encode(),
+                has_header=False,
+                separator=self.separator,
+                quote_char='"' if self.quotes else None,
+                schema={name: pl.Float64 if name in floats else pl.String for name in keys},
+            )
+        except (pl.exceptions.PolarsError, OSError):
+            if not floats:
+                return None
+            floats.clear()
+            return self._parse_quickly(block)
+        kept = without_empty_rows(frame)
+        if self._has_short_rows(kept, block):
+            return None
+        self.lines_read += block.count("\n") if '"' in block else frame.height
+        return kept
 
     def _has_short_rows(self, frame: pl.DataFrame, block: str) -> bool:
         if not frame.to_series(-1).has_nulls() or self.separator == NO_SEPARATOR:

@@ -184,9 +184,12 @@ def _header_position(rows: Sequence[Row]) -> int:
     if not candidates:
         # Too few names for the data make an error further on, rather than a table without them.
         return above[-1] if above and filled(rows[above[-1]]) > 1 else first_data or named[0]
-    # Notes such as `Exported:,today` end at an empty row, or show by their colon.
-    for at in candidates[1:]:
-        if first_data == at + 1 and not filled(rows[at - 1]) and at - 2 != candidates[0]:
-            return at
+    # A title or note can be as wide as the table. It shows by the empty row after it, or by its
+    # form: `Rents, 2024`, `Exported:,today`, `# a, b`.
+    last = candidates[-1]
+    if first_data == last + 1 and last > candidates[0] and not any(map(is_numeral, rows[last])):
+        title = rows[candidates[0]]
+        if not filled(rows[last - 1]) or (len(title) == 2 and is_numeral(title[1])):
+            return last
     is_note = re.compile(r"#.*|.*:").fullmatch
     return next((at for at in candidates if not is_note(rows[at][0].strip())), candidates[0])

@@ -7,7 +7,8 @@ import polars as pl
 Mark = Literal["point", "comma"]
 
 _CURRENCY = r"\p{Sc}"
-_UNIT = rf"^-?(?:US|[RAC])?({_CURRENCY})|[0-9](?: ?({_CURRENCY}|%|°[CF]?)| (\p{{L}}[\p{{L}}/23]{{0,5}}))$"
+_UNIT_BEFORE = rf"^(?<sign>-?)(?:US|[RAC])?(?<unit>{_CURRENCY}) ?"
+_UNIT_AFTER = rf"(?<digit>[0-9])(?<unit> ?(?:{_CURRENCY}|%|°[CF]?)| \p{{L}}[\p{{L}}/23]{{0,5}})$"
 
 
 def _grammar(decimal: str, group: str) -> str:
@@ -46,14 +47,12 @@ def tidy(cells: pl.Expr) -> pl.Expr:
 
 
 def unit(tidied: pl.Expr) -> pl.Expr:
-    groups = tidied.str.extract_groups(_UNIT).struct
-    return pl.coalesce(groups.field("1"), groups.field("2"), groups.field("3"))
+    before, after = tidied.str.extract(_UNIT_BEFORE, 2), tidied.str.extract(_UNIT_AFTER, 2)
+    return pl.concat_str(before, after, ignore_nulls=True).str.strip_chars().replace("", None)
 
 
 def without_unit(tidied: pl.Expr) -> pl.Expr:
-    return tidied.str.replace(rf"^(-?)(?:US|[RAC])?{_CURRENCY} ?", "${1}").str.replace(
-        rf"([0-9])(?: ?(?:{_CURRENCY}|%|°[CF]?)| \p{{L}}[\p{{L}}/23]{{0,5}})$", "${1}"
-    )
+    return tidied.str.replace(_UNIT_BEFORE, "${sign}").str.replace(_UNIT_AFTER, "${digit}")
 
 
 def written(tidied: pl.Expr, mark: Mark) -> pl.Expr:

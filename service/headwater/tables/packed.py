@@ -104,8 +104,9 @@ def _leaves(
 ) -> Iterator[tuple[str, pl.Expr]]:
     """A column as one or more of the four types that a batch may hold."""
     if isinstance(dtype, pl.Struct):
-        for at, field in enumerate(dtype.fields):
-            yield from _leaves(f"{name}.{field.name}", cells.struct[at], field.dtype, sheet)  # type: ignore[arg-type]
+        numbered = cells.struct.rename_fields([key(at) for at in range(len(dtype.fields))]).struct
+        for at, (field, inner) in enumerate(pl.Schema(dtype.to_schema()).items()):
+            yield from _leaves(f"{name}.{field}", numbered.field(key(at)), inner, sheet)
     elif isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
         if LISTS_JOINED not in sheet.notices:
             sheet.notices.append(LISTS_JOINED)
@@ -135,25 +136,31 @@ def _workbook(
             )
     book = fastexcel.read_excel(path.read_bytes())
     name = _choose_sheet(book, options.sheet, sheet)
-    texts, numbers = (
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
-        for dtype in ("string", "float")
+    # The decoder gives a column one type. As text it rounds numbers to nine decimals, as floats it
+    # turns the text `007` into 7, and only as booleans does it tell text cells (null) from others.
+    texts, numbers, flags = (
+        pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
+        for dtype in ("string", "float", "boolean")
     )
     settings.enforce("max_columns", texts.width)
-    # As text, the decoder rounds a number to nine decimals. As numbers, it turns `007` into 7.
-    cells = pl.DataFrame(
-        number.cast(pl.String)
-        .zip_with((text.cast(pl.Float64, strict=False) != number).fill_null(False), text)
-        .alias(key(at))
-        for at, (text, number) in enumerate(
-            zip(pl.DataFrame(texts), pl.DataFrame(numbers), strict=True)
-        )
-    )
-    head = cells.head(SAMPLE_ROWS).fill_null("").rows()
+    head = texts.head(SAMPLE_ROWS).fill_null("").rows()
     sheet.header, start, notices = find_header(head, options.header_row)
-    sheet.header += [""] * (cells.width - len(sheet.header))
+    sheet.header += [""] * (texts.width - len(sheet.header))
     sheet.notices += notices
-    yield without_empty_rows(cells.slice(start))
+    columns = zip(texts[start:], numbers[start:], flags[start:], strict=True)
+    cells = [_workbook_column(*views).alias(key(at)) for at, views in enumerate(columns)]
+    yield without_empty_rows(pl.DataFrame(cells))
+
+
+def _workbook_column(text: pl.Series, number: pl.Series, flag: pl.Series) -> pl.Series:
+    is_number = flag.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
+    if is_number.sum() == text.count() and (number != number.floor()).any():
+        return number
+    if text.drop_nulls().str.contains(r"^\d{4}-\d\d-\d\d 00:00:00$").all():
+        return text.str.strip_suffix(" 00:00:00")
+    # Among text, a true 1.234 is written 1.2340, so that it cannot be taken for a thousand.
+    exact = number.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.\d{3}$", "${0}0")
+    return exact.zip_with(is_number, text)
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | None, sheet: Sheet) -> str:

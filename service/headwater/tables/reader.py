@@ -14,7 +14,7 @@ from headwater.tables.assembly import Spool, assemble, key
 from headwater.tables.delimited import read_delimited
 from headwater.tables.layout import NO_SEPARATOR, SEPARATORS, find_separator
 from headwater.tables.packed import read_packed
-from headwater.tables.records import json_values, read_records
+from headwater.tables.records import json_rows, read_records
 from headwater.tables.table import LINE_ENDS, StoredColumn, Table, quoted
 from headwater_models.notices import Notice
 
@@ -97,7 +97,7 @@ def _read_text(file: TextIO, options: ReadOptions, settings: Settings, folder: P
 
     if format in ("json", "jsonl") or (not format and not separator and _JSON.match(sample)):
         format = "json" if sample.lstrip().startswith("[") else "jsonl"
-        sheet = read_records(json_values(file, settings), format, settings)
+        sheet = read_records(json_rows(file, settings), format, settings)
         return assemble(sheet, options, settings, folder)
     suffix = Path(options.name or "").suffix.lower()
     is_table = bool(format or options.header_row is not None or suffix in (".csv", ".tsv"))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from typing import Any, TextIO
 
 import polars as pl
@@ -15,6 +16,7 @@ from headwater_models.notices import Notice
 
 BATCH_CELLS = 500_000
 BATCH_ROWS = 50_000
+WINDOW = MIB  # characters
 LIST_SEPARATOR = "|"
 LISTS_JOINED = Notice("lists_joined", "The items of each list were joined by `|`.")
 
@@ -89,12 +91,31 @@ def _frame(rows: list[dict[str, Any]], positions: dict[str, int]) -> pl.DataFram
     columns = {key(at): [_spell(row.get(name)) for row in rows] for name, at in positions.items()}
     # With no column yet, rows that are all `{}` would not be counted.
     columns = columns or {key(0): [None] * len(rows)}
-    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    try:
+        "".join(positions).encode()
+        return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    except UnicodeError:
+        raise InvalidError(
+            "A string holds a lone surrogate (such as \\ud83d), which is half of a character. "
+            "It comes from cutting text in the middle of an emoji; remove it.",
+            code="invalid_json",
+        ) from None
 
 
-def json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
+def json_rows(file: TextIO, settings: Settings) -> Iterator[Any]:
+    """A file's rows. A lone object of lists of one length is a table, column by column."""
+    values = _json_values(file, settings)
+    first = list(islice(values, 2))
+    columns = first[0] if len(first) == 1 and isinstance(first[0], dict) else {}
+    lengths = {len(cells) if type(cells) is list else 0 for cells in columns.values()}
+    if len(lengths) == 1 and lengths != {0}:
+        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return chain(first, values)
+
+
+def _json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
     """The items of an array, or a run of values, decoded one at a time from a moving window."""
-    window, at, line = file.read(MIB), 0, 1
+    window, at, line = file.read(WINDOW), 0, 1
     wrapped = _WRAPPER.match(window)
     opening = wrapped or re.match(r"\s*\[", window)
     if opening:
@@ -102,7 +123,7 @@ def json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
     while True:
         at = _BETWEEN.match(window, at).end()  # type: ignore[union-attr]  # it matches nothing too
         if opening and window.startswith("]", at):
-            if not wrapped and (window[at + 1 :] + file.read(MIB)).strip():
+            if not wrapped and (window[at + 1 :] + file.read(WINDOW)).strip():
                 raise _invalid("more follows the array", line + window.count("\n", 0, at))
             return
         try:
@@ -112,7 +133,7 @@ def json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
         except json.JSONDecodeError as error:
             # A value that the window cut short fails on the window's last line.
             cut_short = not window[error.pos :].strip() or window.find("\n", error.pos) < 0
-            more = file.read(max(MIB, len(window) - at)) if cut_short else ""
+            more = file.read(max(WINDOW, len(window) - at)) if cut_short else ""
             if not more:
                 if at == len(window) and not opening:
                     return

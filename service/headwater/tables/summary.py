@@ -24,7 +24,7 @@ def summarize(table: Table) -> list[ColumnSummary]:
 
 
 def _summary(column: StoredColumn, cells: pl.Series) -> ColumnSummary:
-    values = cells.drop_nulls().alias("value")
+    values = cells.alias("value").drop_nulls()
     is_numeric = column.type in ("number", "integer")
     if is_numeric:
         values = values.sort()

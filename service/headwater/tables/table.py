@@ -102,11 +102,11 @@ class Table:
 
     def texts(self, name: str, param: str | None = None) -> pl.Series:
         """Any column exactly as it was typed, with null for an empty cell."""
-        return self._series(self.column(name, param).text, name)
+        return self._series(self.column(name, param).text)
 
     def labels(self, name: str, param: str | None = None) -> pl.Series:
         """Any column as it was typed but for surrounding spaces, with null for missing."""
-        return self._series(self._label(self.column(name, param)), name)
+        return self._series(self._label(self.column(name, param)))
 
     def numbers(self, name: str, param: str | None = None) -> pl.Series:
         column = self.column(name, param)
@@ -117,7 +117,7 @@ class Table:
                 code="not_numeric",
                 param=param,
             )
-        return self._series(column.value.cast(pl.Float64, strict=False), name)
+        return self._series(column.value.cast(pl.Float64, strict=False))
 
     def corpus(self, name: str | None = None) -> str:
         """A plain-text file's exact text, or else a column's cells, one a line."""
@@ -126,7 +126,7 @@ class Table:
             lines = lines.fill_null("") + pl.col(LINE_ENDS)
         else:
             lines = lines.drop_nulls() + "\n"
-        return str(self._series(lines.str.join(""), "corpus").item())
+        return str(self._series(lines.str.join("")).item())
 
     def notices(self, names: Iterable[str]) -> list[Notice]:
         """What a user of these columns should know about how they were read."""
@@ -138,8 +138,8 @@ class Table:
         length = min(length, self.rows - offset)
         return replace(self, cells=self.cells.slice(offset, length), rows=length)
 
-    def _series(self, cells: pl.Expr, name: str) -> pl.Series:
-        return self.cells.select(cells).collect().to_series().alias(name)
+    def _series(self, cells: pl.Expr) -> pl.Series:
+        return self.cells.select(cells).collect().to_series()
 
     @staticmethod
     def _label(column: StoredColumn) -> pl.Expr:

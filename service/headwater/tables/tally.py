@@ -1,6 +1,7 @@
 """The evidence about one column's type, gathered a batch at a time."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -11,6 +12,8 @@ from headwater.tables.table import MISSING_MARKS
 
 EXACT_INTEGERS = 2.0**53
 LONGEST_NUMERAL = 48
+MOST_LEVELS = 500
+MEASUREMENT_VALUES = 200  # a column with more distinct fractions than this holds no labels
 
 
 @dataclass
@@ -61,7 +64,7 @@ def _are_whole(numbers: pl.Series) -> bool:
 @dataclass
 class Tally:
     """`localized` is true where the file's writer chose the decimal mark, as in CSV. In JSON or
-    a workbook, `1.234` is never a thousand."""
+    Parquet, `1.234` is never a thousand."""
 
     localized: bool
     filled: int = 0
@@ -72,18 +75,52 @@ class Tally:
     units: set[str] = field(default_factory=set)
     zero_padded: str = ""
     all_plain: bool = True
+    all_tidy: bool = True
     canonical_integers: bool = True
-    """Whether each cell is an integer that prints as it was typed."""
+    """Whether each cell is an integer that prints as it was typed, or a mark for a missing one."""
+    measured: Mark | None = None
     arrived_typed: bool = False
+    words: set[str] | None = field(default_factory=set)
+    """The distinct cells that are no numbers, until there are too many to be categories."""
 
-    def add(self, cells: pl.Series) -> None:
-        cells = cells.drop_nulls()
-        if cells.is_empty():
-            return
-        if cells.dtype == pl.String:
-            self._add_text(cells)
-        else:
-            self._add_typed(cells)
+    def add(self, cells: pl.Series) -> pl.Series:
+        """Count a batch's cells, and return them as they should be kept."""
+        if cells.dtype == pl.String and self.measured:
+            cells = self._as_measurements(cells)
+        if cells.count():
+            add = self._add_text if cells.dtype == pl.String else self._add_typed
+            add(cells.drop_nulls())
+        return cells
+
+    def settle(self, cells: pl.Series, marks: Collection[Mark]) -> None:
+        """Decide from the first batch whether the column holds measurements, written with one of
+        `marks`. Those are no labels, so later batches can drop their spelling and most checks."""
+        bare = self.bare
+        mark: Mark = "comma" if bare.only_comma > bare.ambiguous_dotted else "point"
+        all_numbers = bare.under(mark) + self.marks.total() == self.filled
+        if mark in marks and all_numbers and mark in bare.fractional:
+            self.measured = mark if cells.n_unique() > MEASUREMENT_VALUES else None
+
+    def _as_measurements(self, cells: pl.Series) -> pl.Series:
+        """As floats, if each cell is a plain number or a mark for a missing one."""
+        digits = cells
+        if self.measured == "comma":
+            if cells.str.contains(".", literal=True).any():
+                return cells
+            digits = cells.str.replace(",", ".", literal=True)
+        numbers = digits.cast(pl.Float64, strict=False)
+        if numbers.count() == cells.count() or self._take_marks(cells.filter(numbers.is_null())):
+            return numbers
+        return cells
+
+    def _take_marks(self, cells: pl.Series) -> bool:
+        """Count these cells if all of them are marks for a missing number."""
+        counts = dict(cells.drop_nulls().alias("mark").value_counts().sort("mark").iter_rows())
+        if any(mark.lower() not in MISSING_MARKS for mark in counts):
+            return False
+        self.marks.update(counts)
+        self.filled += sum(counts.values())
+        return True
 
     def _add_typed(self, cells: pl.Series) -> None:
         self.arrived_typed = True
@@ -109,9 +146,11 @@ class Tally:
     def _add_text(self, cells: pl.Series) -> None:
         if self.canonical_integers:
             integers = cells.cast(pl.Int64, strict=False)
-            if not integers.has_nulls() and (integers.cast(pl.String) == cells).all():
-                self.filled += len(cells)
-                self._add_integers(integers)
+            if (integers.cast(pl.String) == cells).all() and (
+                not integers.has_nulls() or self._take_marks(cells.filter(integers.is_null()))
+            ):
+                self.filled += integers.count()
+                self._add_integers(integers.drop_nulls())
                 return
             self.canonical_integers = False
         cells = cells.str.strip_chars()
@@ -144,6 +183,9 @@ class Tally:
         self.bare.add(cells, numbers, as_comma)
 
     def _add_others(self, cells: pl.Series) -> None:
+        if self.words is not None:
+            self.words.update(cells.unique().head(MOST_LEVELS + 1))
+            self.words = self.words if len(self.words) <= MOST_LEVELS else None
         cells = cells.filter(cells.str.len_bytes() <= LONGEST_NUMERAL)
         lowered = cells.str.to_lowercase()
         self.booleans += int(lowered.is_in(["true", "false"]).sum())
@@ -154,15 +196,15 @@ class Tally:
             return
         self.all_plain = False
         tidied = pl.col("tidied")
-        read = (
-            candidates.to_frame("cell")
-            .with_columns(tidied=numerals.tidy(pl.col("cell")))
-            .with_columns(unit=numerals.unit(tidied), tidied=numerals.without_unit(tidied))
-            .with_columns(
-                point=numerals.written(tidied, "point"), comma=numerals.written(tidied, "comma")
+        read = candidates.to_frame("cell").with_columns(tidied="cell", unit=pl.lit(None, pl.String))
+        if not candidates.str.contains("^-?[0-9.,]+$").all():
+            self.all_tidy = False
+            read = read.with_columns(tidied=numerals.tidy(tidied)).with_columns(
+                unit=numerals.unit(tidied), tidied=numerals.without_unit(tidied)
             )
-            .filter(pl.col("point").is_not_null() | pl.col("comma").is_not_null())
-        )
+        read = read.with_columns(
+            point=numerals.written(tidied, "point"), comma=numerals.written(tidied, "comma")
+        ).filter(pl.col("point").is_not_null() | pl.col("comma").is_not_null())
         for readings, has_unit in ((self.bare, False), (self.with_unit, True)):
             part = read.filter(pl.col("unit").is_not_null() == has_unit)
             readings.add(part["cell"], part["point"], part["comma"])

@@ -65,7 +65,7 @@ def test_long_texts_that_differ_only_at_the_end_are_refused_or_flagged(client, t
         texts, ok(classify(client, texts, overflow="window"))["results"], strict=True
     ):
         ends = [" ".join(words) for words in (text.split()[:62], text.split()[-62:])]
-        assert (result["windows"], result["truncated"]) == (2, False)
+        assert (result["windows"], result["windowed"], result["truncated"]) == (2, True, False)
         assert list(result["probs"].values()) == near((sum(map(logits, ends)) / 2).softmax(-1))
 
 

@@ -17,7 +17,7 @@ TOLERANCES: dict[Measure, float] = {
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PrecisionProbe:
     precision: str
     measure: Measure
     rows: int

@@ -83,6 +83,7 @@ class TransformersNetwork:
         )
         self.geometry = geometry_of(config, causal=causal)
         self.nbytes = sum(parameter.nbytes for parameter in model.parameters())
+        self._typed = getattr(config, "type_vocab_size", 0) > 1
         self._first_position = first_position(config)
         # transformers is renaming this argument, one architecture at a time.
         renamed = "cache" in inspect.signature(self._body.forward).parameters
@@ -95,7 +96,7 @@ class TransformersNetwork:
         depth = self.geometry.layers if layer is None else layer
         check_fits(self.geometry, segments, depth)
         inner = depth < self.geometry.layers
-        states = {}
+        states: dict[int, Tensor] = {}
         for group in _like_shaped([None if segment.cache else segment for segment in segments]):
             output = self._body(**self._inputs(segments, group), output_hidden_states=inner)
             layer_states = output.hidden_states[depth] if inner else output.last_hidden_state
@@ -127,7 +128,7 @@ class TransformersNetwork:
         # Decoder heads refuse a batch without a padding id, and BART's with unlike separators.
         alone = self.geometry.causal or self._model.config.is_encoder_decoder
         groups = [[index] for index in range(len(segments))] if alone else _like_shaped(segments)
-        logits = {}
+        logits: dict[int, Tensor] = {}
         for group in groups:
             batch = self._model(**self._inputs(segments, group)).logits
             logits |= dict(zip(group, batch, strict=True))
@@ -182,9 +183,7 @@ class TransformersNetwork:
     def _inputs(self, segments: Sequence[Segment], group: list[int]) -> dict[str, Tensor]:
         ids = torch.tensor([list(segments[index].ids) for index in group], device=self._device)
         inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-        if segments[group[0]].types is not None and getattr(
-            self._model.config, "type_vocab_size", 0
-        ):
+        if self._typed and segments[group[0]].types is not None:
             types = [list(segments[index].types or ()) for index in group]
             inputs["token_type_ids"] = torch.tensor(types, device=self._device)
         return inputs

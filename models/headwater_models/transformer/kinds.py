@@ -19,7 +19,9 @@ _SUFFIXES: dict[str, Kind] = {
 def kind_of(folder: Path) -> Kind:
     config = json.loads((folder / "config.json").read_bytes())
     declared = (config.get("architectures") or [""])[0]
-    kind = next((kind for end, kind in _SUFFIXES.items() if declared.endswith(end)), "encoder")
+    kind: Kind = next(
+        (kind for end, kind in _SUFFIXES.items() if declared.endswith(end)), "encoder"
+    )
     if kind == "masked_lm" and config["model_type"] == "electra" and "PreTraining" in declared:
         return "encoder"  # a discriminator: it spots replaced tokens and predicts none
     # A sentence-transformers model keeps its ancestor's class name, but not that head.

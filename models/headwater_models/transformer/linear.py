@@ -83,11 +83,10 @@ class PackedLinear:
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = x.to(self._dtype)
-        y: Tensor
         if residual is not None and residual.dtype == self._dtype:
-            y = self._binary(x, residual, self._weight, self._bias, "add")
-            return y
-        y = self._unary(x, self._weight, self._bias, self._post_op, [], self._algorithm)
+            fused: Tensor = self._binary(x, residual, self._weight, self._bias, "add")
+            return fused
+        y: Tensor = self._unary(x, self._weight, self._bias, self._post_op, [], self._algorithm)
         return y if residual is None else residual + y
 
 

@@ -136,7 +136,7 @@ class PackedNetwork:
         for segment in segments:
             if isinstance(segment.cache, KeyValueCache):
                 segment.cache.commit(len(segment))
-        return x.cpu().split(counts)
+        return x.cpu().split_with_sizes(counts)
 
     def _embed(self, segments: list[Segment]) -> tuple[Tensor, Tensor]:
         weights = self._weights

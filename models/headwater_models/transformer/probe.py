@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from headwater_models.notices import Notice
-from headwater_models.transformer.comparison import TOLERANCES, Comparison, Measure
+from headwater_models.transformer.comparison import TOLERANCES, Measure, PrecisionProbe
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.hardware import ladder
 from headwater_models.transformer.model import Task, Transformer, load_transformer
@@ -52,7 +52,7 @@ class Probe:
         starts = range(0, len(sequences), _BATCH)
         return torch.cat([self._batch(model, sequences[at : at + _BATCH]) for at in starts])
 
-    def compare(self, model: Transformer, exact: Tensor) -> Comparison:
+    def compare(self, model: Transformer, exact: Tensor) -> PrecisionProbe:
         """`exact` is the `outputs` of the same model in fp32."""
         other: Literal["tokens", "vectors"] = "vectors" if model.kind == "encoder" else "tokens"
         measure = _MEASURES[self.task or (model.task if model.kind == "classifier" else other)]
@@ -60,7 +60,7 @@ class Probe:
         distances = _distances(measure, self.outputs(model), exact).nan_to_num(1e9, 1e9)
         mean, tolerance = float(distances.mean()), TOLERANCES[measure]
         largest = float(distances.max())
-        return Comparison(
+        return PrecisionProbe(
             model.precision, measure, len(exact), mean, largest, tolerance, mean <= tolerance
         )
 
@@ -84,7 +84,7 @@ class Probe:
 @dataclass(frozen=True)
 class Checked:
     model: Transformer
-    comparisons: tuple[Comparison, ...] = ()
+    comparisons: tuple[PrecisionProbe, ...] = ()
 
 
 def load_checked(
@@ -116,7 +116,7 @@ def load_checked(
     return Checked(model, tuple(comparisons))
 
 
-def stepped_up(wanted: str, used: str, comparisons: Sequence[Comparison]) -> list[Notice]:
+def stepped_up(wanted: str, used: str, comparisons: Sequence[PrecisionProbe]) -> list[Notice]:
     """Why a model runs at another precision than was wanted."""
     if wanted == used:
         return []

@@ -56,8 +56,10 @@ async def classify(runtime: Runtime, request: ClassifyRequest) -> ClassifyReply:
         verdicts = _verdicts(outputs.logits, description, request.top_k)
         rows = zip(verdicts, outputs.windows, outputs.truncated, explanations, strict=True)
         results = [
-            Classification(**verdict, windows=windows, truncated=truncated, explanation=explanation)
-            for verdict, windows, truncated, explanation in rows
+            Classification(
+                **verdict, truncated=cut, windowed=count > 1, windows=count, explanation=explanation
+            )
+            for verdict, count, cut, explanation in rows
         ]
         return ClassifyReply(results=results, **served.answered(_notices(outputs)))
 

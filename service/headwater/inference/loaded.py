@@ -10,7 +10,7 @@ from headwater.storage.versions import ModelVersion
 from headwater_models.classifier.stored import Classifier
 from headwater_models.language.causal import CausalModel
 from headwater_models.notices import Notice
-from headwater_models.transformer.comparison import Comparison
+from headwater_models.transformer.comparison import PrecisionProbe
 from headwater_models.transformer.model import Transformer
 from headwater_models.transformer.tokenizer import Tokenizer
 
@@ -30,7 +30,7 @@ class Loaded:
     base: Hashable | None = None
     """The cache's key for the frozen encoder under this head."""
     notices: tuple[Notice, ...] = ()
-    probes: tuple[Comparison, ...] = ()
+    probes: tuple[PrecisionProbe, ...] = ()
     """How each precision that was tried compared with fp32."""
     attachments: dict[Hashable, Any] = field(default_factory=dict)
     """What operations derive from the model and keep for as long as it is cached."""

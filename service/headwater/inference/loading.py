@@ -20,13 +20,13 @@ from headwater_models.classifier import stored
 from headwater_models.classifier.description import PROBE, BaseVersion
 from headwater_models.errors import InputError
 from headwater_models.transformer import passages
-from headwater_models.transformer.comparison import Comparison
+from headwater_models.transformer.comparison import PrecisionProbe
 from headwater_models.transformer.hardware import ladder
 from headwater_models.transformer.memory import release_free_memory
 from headwater_models.transformer.model import Transformer
 from headwater_models.transformer.pooling import Pooling
 from headwater_models.transformer.probe import Probe, load_checked, stepped_up
-from headwater_models.transformer.tokenizer import Tokenizer
+from headwater_models.transformer.tokenizer import Text, Tokenizer
 
 Result = TypeVar("Result")
 _LEAST_DEV_ROWS = 16
@@ -105,7 +105,7 @@ class Loader:
         # A frozen head that strays moves up alone: others may do well on the same encoder.
         base = self._base(description.encoder)
         *lower, _ = await self._on_thread(ladder, precision, self._device)
-        comparisons: list[Comparison] = []
+        comparisons: list[PrecisionProbe] = []
         if lower:
             exact = await self._on_thread(probe.outputs, await self._encoder(base, "fp32", pooling))
         for step in [*lower, "fp32"]:
@@ -174,7 +174,7 @@ def _dev_probe(folder: Path, classifier: stored.Classifier) -> Probe:
     """A classifier is judged on its own dev rows, where it has enough."""
     file, description = folder / PROBE, classifier.description
     rows = [(text, pair) for text, pair in json.loads(file.read_bytes())] if file.exists() else []
-    texts = rows if len(rows) >= _LEAST_DEV_ROWS else [*rows, *passages.PROBE]
+    texts: list[Text] = [*rows, *(passages.PROBE if len(rows) < _LEAST_DEV_ROWS else ())]
     return Probe(texts, classifier.head, description.task, description.max_tokens)
 
 

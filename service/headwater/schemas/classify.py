@@ -41,6 +41,8 @@ class Classification(Reply):
     """The predictions of a numeric model that has several outputs."""
     truncated: bool = False
     """Whether part of the text went unread."""
+    windowed: bool = False
+    """Whether the text was read in several pieces."""
     windows: int = 1
     """The number of pieces in which the text was read."""
     explanation: list[Contribution] | None = _if_any()

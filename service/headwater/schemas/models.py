@@ -6,7 +6,7 @@ from pydantic import Field
 
 from headwater.schemas.base import ModelName, Reply, Request, examples
 from headwater_models.notices import Notice
-from headwater_models.transformer.comparison import Comparison
+from headwater_models.transformer.comparison import PrecisionProbe
 
 HUB_ID = r"[A-Za-z0-9][A-Za-z0-9._-]{0,95}(/[A-Za-z0-9][A-Za-z0-9._-]{0,95})?"
 
@@ -41,7 +41,7 @@ class Model(Reply):
     """Whether this replica holds it in memory."""
     precision: str | None
     """The precision that it is loaded in."""
-    probes: list[Comparison] = []
+    probes: list[PrecisionProbe] = []
     """How each lower precision that was tried compared with fp32."""
     download: float | None = None
     """From 0 to 1 while this replica downloads it."""

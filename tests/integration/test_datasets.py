@@ -7,7 +7,13 @@ import pytest
 
 from tests.support.calls import ok, refusal, upload
 
-FILE = "day,price,town,code\n2024-01-01,1.10,Ulm,007\n2024-01-02,2.5,Hof,7\n2024-01-04,NA,Ulm,8\n2024-01-05,-4,Ulm,9\n"
+FILE = """\
+day,price,town,code
+2024-01-01,1.10,Ulm,007
+2024-01-02,2.5,Hof,7
+2024-01-04,NA,Ulm,8
+2024-01-05,-4,Ulm,9
+"""
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +63,10 @@ def test_inspecting_gives_summaries_and_first_rows(client, path):
     dataset = ok(client.get(path))
     _, price, town, _ = dataset["columns"]
     values = [1.1, 2.5, -4]
+    quartiles = statistics.quantiles(values, method="inclusive")
     assert (price["missing"], price["min"], price["max"]) == (1, -4, 2.5)
     assert [price[name] for name in ("mean", "sd", "q1", "median", "q3")] == pytest.approx(
-        [statistics.mean(values), statistics.stdev(values)]
-        + statistics.quantiles(values, method="inclusive")
+        [statistics.mean(values), statistics.stdev(values), *quartiles]
     )
     assert town["levels"] == [{"value": "Ulm", "count": 3}, {"value": "Hof", "count": 1}]
     assert dataset["head"][0] == {"day": "2024-01-01", "price": 1.1, "town": "Ulm", "code": "007"}

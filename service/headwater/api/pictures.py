@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Request, Response
 
 from headwater.plots.canvas import ImageFormat, render
 
@@ -73,12 +73,4 @@ async def _picture_if_wanted(request: Request) -> Picture | None:
     return Picture(format) if format else None
 
 
-async def _picture(
-    request: Request,
-    format: Annotated[ImageFormat | None, Query(description="Overrides `Accept`.")] = None,
-) -> Picture:
-    return Picture(format or preferred_image(request.headers.get("accept", "")) or "svg")
-
-
 PictureDep = Annotated[Picture | None, Depends(_picture_if_wanted)]
-PictureOnlyDep = Annotated[Picture, Depends(_picture)]

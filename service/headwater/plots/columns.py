@@ -186,7 +186,8 @@ def line(
         x = x if is_time else floats(x)
         entries.append((marks.line(axes, x, floats(y), kind), group))
         if is_time:
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+            ticks = axes.xaxis.get_major_locator()
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
         else:
             axes.locator_params(axis="x", integer=bool((x == np.round(x)).all()))
     if by:

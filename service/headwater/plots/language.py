@@ -101,8 +101,9 @@ def word_vectors(
     x_name, y_name = (f"Component {k + 1} ({shares[k]:.0%} of the variance)" for k in (0, 1))
     sheet, axes = canvas.panel("Word vectors", x_name, y_name, width=7.0, height=5.4)
     members = np.array([groups[i] if groups else "" for i in shown], dtype=object)
+    x, y = plane.T
     entries = [
-        (marks.points(axes, *plane[members == group].T, kind=kind, crowd=len(shown)), group)
+        (marks.points(axes, x[members == group], y[members == group], kind, len(shown)), group)
         for kind, group in enumerate(dict.fromkeys(members))
     ]
     if len(entries) > 1:

@@ -46,7 +46,7 @@ def cloud(axes: Axes, x: Floats, y: Floats) -> Any:
     axes.use_sticky_edges = False
     axes.autoscale_view()
     key = axes.figure.colorbar(image, ax=axes, label="Rows in a cell", shrink=0.6, format="%g")
-    key.outline.set_visible(False)  # type: ignore[operator]
+    key.outline.set_visible(False)
     key.minorticks_off()
     return Patch(color=BLUE)
 
@@ -93,7 +93,7 @@ def line(axes: Axes, x: Floats, y: Floats, kind: int = 0, **style: Any) -> Any:
         extremes = [starts + stretches.argmin(1), starts + stretches.argmax(1)]
         keep = np.unique(np.concatenate([[0], *extremes, np.arange(stretches.size - 1, len(y))]))
         x, y = x[keep], y[keep]
-    defaults = {
+    defaults: dict[str, Any] = {
         "color": COLOURS[kind % len(COLOURS)],
         "linestyle": DASHES[kind // len(COLOURS) % len(DASHES)],
         "marker": MARKERS[kind % len(MARKERS)] if len(x) <= 30 else "",
@@ -175,4 +175,4 @@ def write_in(axes: Axes, row: int, column: int, text: str, dark: bool, size: flo
 def colour_key(axes: Axes, image: AxesImage, name: str, **options: Any) -> None:
     beside = axes.inset_axes((1.03, 0.15, 0.035, 0.7))
     key = axes.figure.colorbar(image, cax=beside, label=name, **options)
-    key.outline.set_visible(False)  # type: ignore[operator]
+    key.outline.set_visible(False)

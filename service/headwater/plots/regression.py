@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 MOST_TERMS = 60
 MOST_PATHS = 200
 NAMED_PATHS = 10
+DARK = 0.6  # a stronger correlation's cell needs white lettering
 NUMBERED_CELLS = 14  # a side
 
 
@@ -204,13 +205,13 @@ def correlations(
     colours = colormaps["RdBu"].with_extremes(bad=FAINT)
     image = marks.matrix(axes, values, names, cmap=colours, vmin=-1, vmax=1)
     marks.colour_key(axes, image, "r", ticks=[-1, -0.5, 0, 0.5, 1])
-    dark = np.abs(values) > 0.6
+    dark = np.abs(values) > DARK
     sign = "*"
     if len(names) <= NUMBERED_CELLS:
         for (row, column), value in np.ndenumerate(values):
             text = "n/a" if np.isnan(value) else f"{value:z.2f}".replace("-", "−")
             text += sign * int(significant[row, column])
-            marks.write_in(axes, row, column, text, dark[row, column], 8 if len(names) < 12 else 7)
+            marks.write_in(axes, row, column, text, abs(value) > DARK, 8 if len(names) < 12 else 7)
     else:
         sign, size = "•", min(3.5, 25 * side / len(names))
         for which, colour in ((dark, "white"), (~dark, INK)):

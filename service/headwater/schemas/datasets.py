@@ -85,6 +85,7 @@ class Dataset(Reply):
 
 
 class DatasetList(Reply):
+    object: Literal["list"] = "list"
     data: list[Dataset]
 
 

@@ -97,7 +97,7 @@ def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Pat
         return Table(pl.LazyFrame(), [], spool.rows, sheet.format, [])
     cells = pl.concat(_convert(part, plans) for part in spool.parts)
     columns = [_describe(key, names[key], plan, cells, spool.rows) for key, plan in plans.items()]
-    notices += _total_row(last, plans)
+    notices += _decimal_comma(plans, options) + _total_row(last, plans)
     return Table(cells, columns, spool.rows, sheet.format, sheet.notices + notices)
 
 
@@ -224,6 +224,16 @@ def _describe(key: str, name: str, plan: Plan, cells: pl.LazyFrame, rows: int) -
     )
     stray = stray_notice(name, plan.stray, examples.rows())
     return column.model_copy(update={"notices": [stray, *plan.notices]})
+
+
+def _decimal_comma(plans: dict[str, Plan], options: ReadOptions) -> list[Notice]:
+    if options.decimal or not any(plan.mark == "comma" for plan in plans.values()):
+        return []
+    message = (
+        "Numbers were read with a decimal comma, so that `1.234,5` is 1234.5. "
+        "`decimal=comma` confirms it, and `decimal=point` overrules it."
+    )
+    return [Notice("decimal_comma", message)]
 
 
 def _total_row(last: pl.DataFrame, plans: dict[str, Plan]) -> list[Notice]:

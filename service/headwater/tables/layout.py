@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
+from typing import Final
 
 from headwater.errors import InvalidError
 from headwater.tables.column_types import count
@@ -41,7 +42,7 @@ def extent(row: Row) -> int:
 
 
 def _split(sample: str, separator: str, quotes: bool) -> list[list[str]]:
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    quoting: Final = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     lines = io.StringIO(sample, newline="")
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
     return [row for row, _ in zip(reader, range(SAMPLE_ROWS), strict=False) if filled(row)]

@@ -15,7 +15,7 @@ CELLS_AT_ONCE = 4_000_000
 def summarize(table: Table) -> list[ColumnSummary]:
     """A few columns at a time, so that a long table is never in memory whole."""
     step = max(1, CELLS_AT_ONCE // table.rows)
-    summaries = []
+    summaries: list[ColumnSummary] = []
     for start in range(0, len(table.columns), step):
         columns = table.columns[start : start + step]
         frame = table.frame(column.name for column in columns)

@@ -53,8 +53,9 @@ def test_a_messy_file_reads_as_the_clean_one(read, form):
     assert values(read(SAVED_AS[form])) == EXPECTED
 
 
-def test_a_clean_file_has_no_notices_and_a_skipped_title_has_one(read):
-    assert not notices(read(CLEAN)) and not notices(read(GERMAN))
+def test_a_clean_file_has_no_notices_and_each_assumption_has_one(read):
+    assert not notices(read(CLEAN))
+    assert list(notices(read(GERMAN))) == ["decimal_comma"]
     assert "header_row" in notices(read(SAVED_AS["title"]))["title_skipped"]
 
 
@@ -225,4 +226,4 @@ def test_measurements_keep_their_decimal_mark_and_their_gaps_to_the_end(read, sm
     table = read("x;k\n" + "".join(f"{cell};{'NA' if cell == 'NA' else 1}\n" for cell in cells))
     assert values(table) == {"x": numbers, "k": [x and 1 for x in numbers]}
     assert [column.missing for column in table.columns] == [857, 857]
-    assert "`NA` in 857 rows" in table.notices(["x"])[0].message
+    assert "`NA` in 857 rows" in table.notices(["x"])[-1].message

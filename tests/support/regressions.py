@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from headwater.analysis.study import plan_study, specify
@@ -16,9 +17,31 @@ from headwater_models.regression.fitting import regress
 SETTINGS = Settings()
 
 
+def mixed_table(rows, seed=0):
+    """Numbers, categories and weights, and a response for each family."""
+    generator = np.random.default_rng(seed)
+    x, z, noise = generator.normal(size=(3, rows)) + np.array([[3], [0], [0]])
+    g = generator.permutation(np.resize(list("abc"), rows))
+    signal = 0.4 * (x - 3) + 0.8 * z + (g == "b") - 0.3
+    utilities = np.outer(signal, [0, 0.7, -0.5]) + generator.gumbel(size=(rows, 3))
+    return pd.DataFrame(
+        {
+            "x": x,
+            "z": z,
+            "g": g,
+            "h": generator.choice(["off", "on"], rows),
+            "w": generator.uniform(0.5, 2, rows),
+            "y": signal + noise,
+            "event": (signal + generator.logistic(size=rows) > 0).astype(int),
+            "count": generator.poisson(np.exp(signal)),
+            "kind": utilities.argmax(axis=1),
+        }
+    )
+
+
 def table_of(columns):
     """A typed table without the reader, which has tests of its own."""
-    frame = pl.DataFrame({f"c{i}": np.asarray(v) for i, v in enumerate(columns.values())})
+    frame = pl.DataFrame({f"c{i}": pd.Series(v).tolist() for i, v in enumerate(columns.values())})
     frame = frame.fill_nan(None)
     described = [
         StoredColumn(

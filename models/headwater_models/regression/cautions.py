@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from headwater_models.notices import Notice
+from headwater_models.regression.design import row_norms
 from headwater_models.regression.estimation import Estimate
 from headwater_models.regression.results import Fit
 from headwater_models.regression.tails import SMALLEST
@@ -93,6 +94,15 @@ def _solving(fit: Estimate, result: Fit) -> Iterator[Notice]:
             f"The solver did not converge in {solution.iterations:,} steps. The estimates are "
             f"where it stopped, and have no standard errors or p-values. {advice}",
         )
+    if fit.ridge and solution.root is not None:
+        spreads = np.tile(fit.design.spreads, fit.objective.family.outputs)
+        loose = np.flatnonzero(spreads * row_norms(solution.root) > 1e5) % len(fit.design.gram)
+        if names := list(dict.fromkeys(fit.design.encoding.columns[i].name for i in loose)):
+            yield Notice(
+                "weak_penalty",
+                f"λ is too small to settle {listing(names)}, so rounding may affect their "
+                "estimates. Raise `lambda`, or standardise the penalty.",
+            )
     if fit.perfect:
         cause = "within rounding" if fit.df_residual else "having as many coefficients as rows"
         yield Notice(

@@ -22,6 +22,8 @@ def normal_equations(objective: Objective, gram: Floats) -> Solution:
     for _ in range(passes):
         theta = theta - root @ (root.T @ objective.gradient(theta, eta))
         eta = objective.eta(theta)
+    if not np.isfinite(theta).all():
+        raise np.linalg.LinAlgError("The penalty is too small to settle the collinear columns.")
     return Solution(theta, eta, root, "normal equations", passes, residuals=objective.y - eta[:, 0])
 
 

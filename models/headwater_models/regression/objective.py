@@ -103,4 +103,6 @@ class Objective:
             parts = itertools.chain([self.penalty_root], rows)
             root = householder((p if span is None else p @ span for p in parts), len(within))
             inverse = np.linalg.inv(root)
+            if not np.isfinite(inverse).all():
+                raise np.linalg.LinAlgError("The Hessian is singular.")
         return inverse if span is None else span @ inverse

@@ -85,15 +85,17 @@ def test_features_are_the_embeddings_in_a_rectangular_array(hub, client):
         features(TEXT, truncate=True, truncation_direction="left")
 
 
-def test_a_language_model_shares_probability_among_the_hypotheses(hub, client):
+def test_a_language_model_prefers_the_label_that_the_text_makes_likelier(hub, client):
     found = hub("zero-shot-classification/tiny-gpt2").zero_shot_classification(
         TEXT, ["good", "bad"], hypothesis_template="it is {}"
     )
-    request = {"model": "tiny-gpt2", "context": TEXT, "candidates": [" it is good", " it is bad"]}
-    good, bad = (one["share"] for one in ok(client.post("/v1/rank", json=request))["results"])
-    assert {one.label: one.score for one in found} == pytest.approx(
-        {"good": good, "bad": bad}, 1e-4
+    request = {"model": "tiny-gpt2", "candidates": [" it is good", " it is bad"]}
+    after, alone = (
+        np.array([one["share"] for one in ok(client.post("/v1/rank", json=body))["results"]])
+        for body in (request | {"context": TEXT}, request)
     )
+    scores = {one.label: one.score for one in found}
+    assert_allclose([scores["good"], scores["bad"]], after / alone / sum(after / alone), atol=1e-4)
     assert found[0].score >= found[1].score
 
 

@@ -59,9 +59,8 @@ async def text_classification(runtime: Runtime, model: str, task: Classification
 async def mask_filling(runtime: Runtime, model: str, task: FillMaskTask) -> TaskReply:
     """Nested as transformers' pipeline nests it: a level each for several texts and masks."""
     top_k, targets = task.parameters.top_k, task.parameters.targets
-    request = FillMaskRequest.model_construct(
-        model=model, inputs=task.inputs, top_k=0 if targets else top_k, targets=targets
-    )
+    fields = {"inputs": task.inputs, "top_k": 0 if targets else top_k, "targets": targets}
+    request = FillMaskRequest.model_validate({"model": model, **fields})
     reply = await fill_mask(runtime, request)
 
     def fillings(mask: Mask) -> list[dict[str, Any]]:
@@ -128,6 +127,8 @@ async def _entailment(
 async def _likelihood(
     runtime: Runtime, served: Served, text: str, hypotheses: list[str], independent: bool
 ) -> Tensor:
+    """How much the text raises each hypothesis's probability. Plain probability would favour
+    whichever label is the commoner word."""
     if independent or len(hypotheses) == 1:
         raise InvalidError(
             "A language model can only compare labels. Give two or more without `multi_label`, or "
@@ -136,9 +137,18 @@ async def _likelihood(
             param="parameters.multi_label",
         )
     candidates = [f" {hypothesis}" for hypothesis in hypotheses]
-    request = RankRequest(model=served.version.key, context=text, candidates=candidates)
-    reply = await rank(runtime, request)
-    return torch.tensor([result.share for result in reply.results], dtype=torch.float64)
+
+    async def logprobs(context: str | None) -> Tensor:
+        request = RankRequest(model=served.version.key, context=context, candidates=candidates)
+        found = [result.logprob for result in (await rank(runtime, request)).results]
+        if None in found:
+            raise InvalidError(
+                "This model gives a hypothesis no probability at all. Reword the labels.",
+                param="parameters.candidate_labels",
+            )
+        return torch.tensor(found, dtype=torch.float64)
+
+    return (await logprobs(text) - await logprobs(None)).softmax(0)
 
 
 def _ranked(labels: Sequence[str], scores: Tensor, top_k: int | None = None) -> list[Any]:

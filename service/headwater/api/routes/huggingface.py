@@ -24,7 +24,9 @@ from headwater.schemas.text import read_inputs
 
 router = resource("Hugging Face", access="inference")
 
-Model = Annotated[str, Path(max_length=200, description="A served model: `name` or `name@3`.")]
+Model = Annotated[
+    str, Path(min_length=1, max_length=200, description="A served model: `name` or `name@3`.")
+]
 
 
 @router.post(

@@ -11,6 +11,7 @@ from headwater_models.notices import Notice
 from headwater_models.supervision import Supervisor
 
 NOTICES = "notices.json"
+_BATCHES_AT_ONCE = 32
 
 
 class Parts:
@@ -34,7 +35,10 @@ class Parts:
         return len(self._files)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        return (pl.read_parquet(file, glob=False) for file in self._files)
+        """In order, and several at a time: on a small wide frame Polars is mostly overhead."""
+        for start in range(0, len(self), _BATCHES_AT_ONCE):
+            files = self._files[start : start + _BATCHES_AT_ONCE]
+            yield pl.concat(pl.read_parquet(file, glob=False) for file in files).rechunk()
 
     def add(self, frame: pl.DataFrame, notices: list[Notice]) -> None:
         file = self._folder / f"{len(self):09}.parquet"

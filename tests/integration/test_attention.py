@@ -177,7 +177,8 @@ def test_one_map_is_drawn_as_a_heat_map_and_several_as_a_grid(attend, options, t
     assert title in response.text
 
 
-def test_a_fine_tuned_classifier_shows_its_own_attention(client, attend):
+@pytest.mark.slow
+def test_a_fine_tuned_classifier_shows_its_attention(client, attend):
     rows = "".join(f"{a} {b},{a}\n" for a in ("good", "bad") for b in "abcdefghijklmnopqrst")
     request = {"name": "attentive", "base": "tiny-encoder", "method": "finetune", "epochs": 1}
     request["dataset"] = upload(client, "text,label\n" + rows)

@@ -11,9 +11,12 @@ import httpx
 import numpy as np
 
 from benchmarks.peers.environments import HOME, ROOT, python
-from headwater.settings import usable_cores
+from headwater.settings import Settings
 from headwater.storage import hub
 from tests.support.server import Process, until
+
+THREADS = Settings().threads
+"""Every side gets as many as Headwater takes."""
 
 
 def folder_of(model):
@@ -42,7 +45,7 @@ class Runtime:
         self.name = f"{self.NAMES[engine]} {precision}"
         self.options = {"budget": 512, "streams": 1}
         self._engine = engine
-        arguments = [engine, precision, exported, str(usable_cores())]
+        arguments = [engine, precision, exported, str(THREADS)]
         self._process = subprocess.Popen(
             [interpreter, "-m", "benchmarks.peers.runtime", *arguments],
             cwd=ROOT,
@@ -60,7 +63,7 @@ class Runtime:
     def tune(self, texts, budgets=(256, 512, 1024)):
         """Keep the streams and the batch size that are fastest on these texts."""
         seconds = {}
-        for streams in {1, usable_cores()} if self._engine == "openvino" else {1}:
+        for streams in {1, THREADS} if self._engine == "openvino" else {1}:
             self.options["streams"] = streams
             self(texts[:4])
             for self.options["budget"] in budgets:
@@ -98,7 +101,8 @@ def infinity(*flags):
         *("--no-model-warmup", "--log-level", "warning", *flags),
     ]
     private = {"DO_NOT_TRACK": 1, "INFINITY_ANONYMOUS_USAGE_STATS": 0, "HF_HUB_OFFLINE": 1}
-    with Process(command, private | {"INFINITY_HOME": HOME / "infinity" / "home"}) as server:
+    own = {"INFINITY_HOME": HOME / "infinity" / "home", "OMP_NUM_THREADS": THREADS}
+    with Process(command, private | own) as server:
         server.port = port
         client = httpx.Client(base_url=f"http://127.0.0.1:{port}")
 

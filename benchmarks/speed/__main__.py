@@ -7,6 +7,9 @@ the ratios that each row last gave. Peers are installed under .cache/peers on fi
 import argparse
 from functools import partial
 
+import torch
+
+from benchmarks.peers.processes import THREADS
 from benchmarks.speed import bulk, chart, footprint, language, limit, results, serving
 
 ROWS = {
@@ -34,6 +37,7 @@ def main():
     if unknown := set(rows) - {*ROWS, "chart"}:
         parser.error(f"there is no row {', '.join(sorted(unknown))}")
 
+    torch.set_num_threads(THREADS)
     measured = []
     try:
         for row in (row for row in rows if row in ROWS):

@@ -11,6 +11,7 @@ import torch
 
 from benchmarks.harness import alternate, serve
 from benchmarks.peers.processes import folder_of
+from benchmarks.speed.limit import read_limit
 from benchmarks.speed.results import Ratio
 from benchmarks.speed.work import Caller, sentences
 
@@ -119,6 +120,9 @@ def gpt2(rounds):
         )
     single, theirs, many = (NEW_TOKENS / seconds[name] for name in ("ours", "peer", "many"))
     same = "the same text" if texts["ours"] == texts["peer"] else "different texts"
+    # Each token reads every weight once, so memory sets a ceiling for one stream.
+    ceiling = read_limit() / sum(weight.nbytes for weight in peer.model.parameters())
+    same += f"; memory allows {ceiling:.0f} tokens/s"
     return [
         Ratio(
             "GPT-2 next token",

@@ -5,9 +5,8 @@ from functools import partial
 
 import torch
 
-from benchmarks.harness import table
+from benchmarks.harness import alternate, table
 from benchmarks.speed.work import word_pieces
-from headwater.settings import usable_cores
 from headwater_models.transformer.hardware import ladder
 from headwater_models.transformer.linear import IntegerProduct, PlainLinear, make_linear
 from headwater_models.transformer.memory import keep_working_memory
@@ -18,7 +17,6 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 def matrix_limit(precision, rows=1024, make=make_linear):
     """FLOP/s of one 768 × 3072 layer with nothing else to do: the best of a second's tries."""
-    torch.set_num_threads(usable_cores())
     keep_working_memory()
     weight, x = torch.randn(INNER, WIDTH), torch.randn(rows, WIDTH)
     if precision == "int8":
@@ -32,6 +30,21 @@ def matrix_limit(precision, rows=1024, make=make_linear):
         call()
         times.append(time.perf_counter() - began)
     return 2 * rows * WIDTH * INNER / min(times)
+
+
+def read_limit():
+    """Bytes a second at which one row is multiplied by a matrix too large for any cache."""
+    weights = [torch.ones(INNER, WIDTH) for _ in range(52)]  # about as much as GPT-2 has
+    row, best = torch.ones(1, WIDTH), 0
+
+    def read(layers):
+        return [layer(row) for layer in layers]
+
+    for make in (PlainLinear, make_linear):
+        layers = [make(weight, None) for weight in weights]
+        seconds = alternate({"read": partial(read, layers)})["read"]
+        best = max(best, sum(weight.nbytes for weight in weights) / seconds)
+    return best
 
 
 def distilbert_flop(texts):

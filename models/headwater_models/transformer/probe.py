@@ -1,7 +1,7 @@
 """Speed never changes an answer in silence: a lower precision must first agree with fp32."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -92,6 +92,8 @@ def load_checked(
 ) -> Checked:
     """The model at the lowest precision, from `precision` up, that stays within tolerance."""
     model = load_transformer(folder, device=device, pooling=pooling)
+    # Files that do not belong together fail here, and not in somebody's request.
+    replace(probe, texts=probe.texts[:1]).outputs(model)
     steps = ladder(precision, device)
     if steps == ["fp32"] or isinstance(model.network, TransformersNetwork):
         return Checked(model)

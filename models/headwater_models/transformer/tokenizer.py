@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +19,7 @@ _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(0x100 + index): byte for index, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
 }
+_LOT_CHARACTERS = 100_000
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
@@ -94,13 +95,7 @@ class Tokenizer:
         return self.encode_all([text], special=special)[0]
 
     def encode_all(self, texts: Sequence[Text], *, special: bool = True) -> list[Tokens]:
-        plain = [text[0] if isinstance(text, tuple) and text[1] is None else text for text in texts]
-        # Unlike `encode`, `encode_batch` lets other Python threads run meanwhile.
-        encodings = self._backend.encode_batch(plain, add_special_tokens=special)
-        return [
-            Tokens(one.ids, one.type_ids if self._typed else None, one.offsets, one.sequence_ids)
-            for one in encodings
-        ]
+        return list(self._encode(texts, special, offsets=True))
 
     def fit(
         self,
@@ -109,8 +104,12 @@ class Tokenizer:
         *,
         limit: int | None = None,
         param: str = "inputs",
+        offsets: bool = True,
     ) -> list[Fitted]:
-        """Encode texts and fit each to the context, or to a smaller `limit`."""
+        """Encode texts and fit each to the context, or to a smaller `limit`.
+
+        Without `offsets` all are (0, 0), which takes a third of the memory.
+        """
         limit = min(limit or self.context, self.context)
         many = len(texts) > 1
         # A decoder's template adds nothing, so its empty text is the start of a document.
@@ -118,7 +117,7 @@ class Tokenizer:
         empty = Tokens(start, None, [(0, 0)] * len(start), [None] * len(start))
         return [
             fit(tokens or empty, limit, overflow, param=f"{param}[{index}]" if many else param)
-            for index, tokens in enumerate(self.encode_all(texts))
+            for index, tokens in enumerate(self._encode(texts, True, offsets))
         ]
 
     def word_ids(self, text: str) -> list[int | None]:
@@ -152,9 +151,33 @@ class Tokenizer:
             return bytes.fromhex(byte[1])
         return piece.replace("▁", " ").encode()
 
+    def _encode(self, texts: Sequence[Text], special: bool, offsets: bool) -> Iterator[Tokens]:
+        # Unlike `encode`, these two let other Python threads run meanwhile.
+        encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
+        for lot in _lots(texts):
+            for one in encode(lot, add_special_tokens=special):
+                spans = one.offsets if offsets else [(0, 0)] * len(one)
+                yield Tokens(
+                    one.ids, one.type_ids if self._typed else None, spans, one.sequence_ids
+                )
+
     @cached_property
     def _decoders(self) -> frozenset[str]:
         if self._backend.decoder is None:
             return frozenset()
         decoder = json.loads(self._backend.decoder.__getstate__())
         return frozenset(step["type"] for step in decoder.get("decoders", [decoder]))
+
+
+def _lots(texts: Sequence[Text]) -> Iterator[list[Text]]:
+    """A few texts at a time, since the library's own encodings are hundreds of bytes a token."""
+    lot: list[Text] = []
+    characters = 0
+    for one in texts:
+        text, pair = (one, None) if isinstance(one, str) else one
+        lot.append(text if pair is None else (text, pair))
+        characters += len(text) + len(pair or "")
+        if characters >= _LOT_CHARACTERS:
+            yield lot
+            lot, characters = [], 0
+    yield lot

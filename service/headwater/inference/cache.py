@@ -37,6 +37,11 @@ class ModelCache:
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(self._loading[key])
 
+    def demote(self, key: Hashable) -> None:
+        """Make a model the next to go."""
+        if key in self._models:
+            self._models.move_to_end(key, last=False)
+
     def drop(self, key: Hashable) -> None:
         """Forget a model, and the heads that would keep it in memory."""
         self._models.pop(key, None)

@@ -88,7 +88,7 @@ async def class_outputs(
     model = served.transformer
     limit = classifier.description.max_tokens if classifier else None
     overflow = overflow or ("window" if classifier else "error")
-    fitted = await runtime.fit(model.tokenizer, texts, overflow, limit=limit)
+    fitted = await runtime.fit(model.tokenizer, texts, overflow, limit=limit, offsets=False)
     windows = [window for text in fitted for window in text.windows]
     rows = await runtime.map(model.pooler if classifier else model.class_logits, windows)
 

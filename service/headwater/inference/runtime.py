@@ -1,7 +1,9 @@
 """What every operation runs on: the model cache, the batcher, and the thread between them."""
 
 import asyncio
+import gc
 import logging
+import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +21,7 @@ from headwater.storage.store import Storage
 from headwater.storage.versions import ModelVersion
 from headwater_models.transformer.hardware import choose_device, choose_precision
 from headwater_models.transformer.kinds import Overflow
-from headwater_models.transformer.memory import keep_working_memory
+from headwater_models.transformer.memory import keep_working_memory, release_free_memory
 from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Fitted
 
@@ -36,6 +38,7 @@ _KIND_NAMES = {
 }
 # Below this, handing text to another thread takes longer than tokenizing it.
 _INLINE_CHARACTERS = 2000
+_SWITCH_SECONDS = 0.0005
 _WATCH_SECONDS = 0.1
 _RETRY_SECONDS = 5
 log = logging.getLogger(__name__)
@@ -79,6 +82,10 @@ class Runtime:
 
     async def start(self) -> None:
         """Returns at once. `ready` turns true when the stored and flagged models are loaded."""
+        # The model thread takes the interpreter's lock back after each of a pass's 200 operators,
+        # and by default would wait up to 5 ms every time for a thread that is busy with a reply.
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()  # or each full collection walks all of torch, and requests wait for it
         self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
@@ -118,9 +125,10 @@ class Runtime:
         *,
         limit: int | None = None,
         param: str = "inputs",
+        offsets: bool = True,
     ) -> list[Fitted]:
         """`tokenizer.fit`, without holding up the event loop."""
-        fit = partial(tokenizer.fit, texts, overflow, limit=limit, param=param)
+        fit = partial(tokenizer.fit, texts, overflow, limit=limit, param=param, offsets=offsets)
         parts = (part for text in texts for part in ([text] if isinstance(text, str) else text))
         small = sum(len(part or "") + 20 for part in parts) <= _INLINE_CHARACTERS
         return fit() if small else await self.batcher.prepare(fit)
@@ -187,18 +195,20 @@ class Runtime:
     async def _watch(self) -> None:
         """Load each version as it goes live, so that its first request finds it warm."""
         tried: set[tuple[str, str | None]] = set()
+        evictions = 0
         while True:
             live = self.storage.catalog.to_preload()
             for name in self.failures.keys() - {version.name for version in live}:
                 del self.failures[name]
             for version in live:
-                # At start-up the newest come first: the rest must not push them out again.
                 full = not self.ready and self._cache.evictions > 0
                 if (version.name, version.artifact) in tried:
                     continue
                 if full or await self._warm(version):
                     tried.add((version.name, version.artifact))
             self.ready = True
+            if evictions < (evictions := self._cache.evictions):
+                await asyncio.to_thread(release_free_memory)
             settled = all((version.name, version.artifact) in tried for version in live)
             await asyncio.sleep(_WATCH_SECONDS if settled else _RETRY_SECONDS)
 
@@ -208,6 +218,8 @@ class Runtime:
             version = await self._describe(version)
             if version.kind in TEXT_KINDS:
                 await self._load(version)
+                if not self.ready:  # the newest come first, and the rest must not push them out
+                    self._cache.demote(cache_key(version, self._precision(version)))
         except HeadwaterError as error:
             self.failures[version.name] = error.message
             log.warning("A model cannot be served: %s", error.message, extra={"model": version.key})

@@ -50,7 +50,7 @@ def test_word_pieces_carry_their_leading_space(words):
 def test_truncating_keeps_what_transformers_keeps(words, oracle, first, second, limit):
     text, pair = letters(first), letters(second, 7) or None
     expected = oracle(text, pair, truncation=True, max_length=limit)
-    [fitted] = words.fit([(text, pair)], "truncate", limit=limit)
+    [fitted] = words.fit([(text, pair)], "truncate", limit=limit, offsets=bool(first % 2))
     [window] = fitted.windows
     assert (window.ids, window.types) == (expected["input_ids"], expected["token_type_ids"])
     assert fitted.truncated == (len(oracle(text, pair)["input_ids"]) > limit)
@@ -86,6 +86,13 @@ def test_truncating_and_plain_calls_at_once_do_not_disturb_each_other(words):
 
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(length, range(100))) == [64, 302] * 50
+
+
+def test_a_large_request_keeps_its_order_and_names_the_text_at_fault(words):
+    texts = [letters(50, first) + " " * 9000 for first in range(40)]
+    assert words.encode_all(texts) == [words.encode(text) for text in texts]
+    with pytest.raises(InputError, match=r"inputs\[40\] is 102 tokens"):
+        words.fit([*texts, letters(100)])
 
 
 def test_a_decoders_empty_text_is_its_start_token(byte_pairs):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import weakref
 
 import pytest
 import torch
@@ -11,8 +12,10 @@ from headwater.errors import ModelUnavailableError
 from headwater.inference.cache import ModelCache
 from headwater.inference.classify import classify
 from headwater.inference.loaded import Loaded
+from headwater.inference.next_token import next_token
 from headwater.inference.runtime import Runtime
 from headwater.schemas.classify import ClassifyRequest
+from headwater.schemas.next_token import NextTokenRequest
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 from headwater_models.classifier.description import PROBE, BaseVersion, Description
@@ -120,6 +123,23 @@ def test_a_new_live_version_is_warmed_and_served_with_no_failed_request(serve, t
         assert (await ask(runtime, "mood@2")).version == 2
 
     serve(scenario)
+
+
+def test_an_evicted_model_leaves_memory_and_comes_back_when_asked(serve, tiny):
+    async def scenario(runtime):
+        request = NextTokenRequest(model="m0", prompt="the cat sat on the")
+        before = await next_token(runtime, request)
+        network = weakref.ref((await runtime.model("m0")).transformer.network)
+        for name in names[1:]:
+            await runtime.model(name)
+        assert runtime.stats().model_bytes <= 2**20
+        assert network() is None
+        assert ((await next_token(runtime, request)).logprobs == before.logprobs).all()
+
+    names = [f"m{at}" for at in range(4)]
+    folders = [tiny[name] for name in ("tiny-gpt2", "tiny-llama", "tiny-roberta", "tiny-neox")]
+    flags = [f"{name}={folder}" for name, folder in zip(names, folders, strict=True)]
+    serve(scenario, model=flags, memory_budget_mb=1)
 
 
 @pytest.mark.parametrize(

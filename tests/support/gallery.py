@@ -95,6 +95,7 @@ def gallery(word: str = "weight", rows: int = 200):
             language.attention_map, tokens, maps[0, 0], title="Layer 7, head 10", boundary=8
         ),
         "attention_grid": partial(language.attention_grid, maps, range(12), range(12)),
+        "attention_strip": partial(language.attention_grid, maps[:10, :1], range(10), [word]),
         "histogram": partial(columns.histogram, groups, name=word, by="species"),
         "box": partial(columns.box, groups, name=word, by="species"),
         "violin": partial(columns.violin, groups, name=word, by="species"),

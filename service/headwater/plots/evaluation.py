@@ -91,7 +91,7 @@ def roc(curves: Mapping[str, Roc], *, micro: Roc | None = None) -> Figure:
             _roc_line(axes, defined[name], 0, color="#C8C8C8", linewidth=0.6)
         canvas.footnote(sheet, f"Named: the 5 of {len(defined):,} classes with the lowest AUC.")
     entries = [
-        (_roc_line(axes, defined[name], kind), f"{name[:22]} ({defined[name][2]:.3f})")
+        (_roc_line(axes, defined[name], kind), f"{label(name, 25)} ({defined[name][2]:.3f})")
         for kind, name in enumerate(named)
     ]
     if micro is not None and micro[2] is not None:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from headwater.plots import canvas, marks
-from headwater.plots.canvas import BLUE, GREY, VERMILION, Floats, Values, floats
+from headwater.plots.canvas import BLUE, VERMILION, Floats, Values, floats
 from headwater.plots.lettering import ending, label, token
 from headwater_models.errors import InputError
 
@@ -164,29 +165,49 @@ def attention_map(
 
 
 def attention_grid(attention: Values, layers: Sequence[int], heads: Sequence[int | str]) -> Figure:
-    """All the maps as one image, which draws a hundred times faster than a panel each."""
-    maps = np.asarray(attention, dtype=np.float32)  # (layer, head, query, key)
-    starts = np.arange(0, maps.shape[-1], math.ceil(maps.shape[-1] / THUMBNAIL))
-    if len(starts) < maps.shape[-1]:  # the largest of each block, so that thin lines survive
-        maps = np.maximum.reduceat(np.maximum.reduceat(maps, starts, 3), starts, 2)
-    zoom = THUMBNAIL // len(starts)
-    maps = maps.repeat(zoom, 2).repeat(zoom, 3)
-    gap = max(1, maps.shape[-1] // 8)
-    pitch = maps.shape[-1] + gap
-    tiles = np.pad(maps, ((0, 0), (0, 0), (0, gap), (0, gap)), constant_values=np.nan)
-    mosaic = tiles.transpose(0, 2, 1, 3).reshape(len(layers) * pitch, -1)[:-gap, :-gap]
+    """All the maps as one image, which draws far faster than a panel each."""
+    maps = _thumbnails(np.asarray(attention, dtype=np.float32))  # (layer, head, query, key)
+    side = maps.shape[-1]
+    title, captions = "Attention by head", []
+    if len(heads) == 1:
+        which = f"head {heads[0]}" if isinstance(heads[0], int) else heads[0]
+        title, captions = f"Attention by layer: {which}", [f"Layer {n}" for n in layers]
+    elif len(layers) == 1:
+        title, captions = f"Attention in layer {layers[0]}", [f"Head {n}" for n in heads]
+    if captions:  # one long strip reads badly, so it is folded into rows
+        across = min(len(captions), max(4, math.ceil(len(captions) ** 0.5)))
+        spare = ((0, -len(captions) % across), (0, 0), (0, 0))
+        strip = np.pad(maps.reshape(-1, side, side), spare, constant_values=np.nan)
+        maps = strip.reshape(-1, across, side, side)
+    down, across = maps.shape[:2]
+    gap = side // (6 if captions else 8)
+    pitch = side + gap
+    tiles = np.pad(maps, ((0, 0), (0, 0), (gap, 0), (gap, 0)), constant_values=np.nan)
+    mosaic = tiles.transpose(0, 2, 1, 3).reshape(down * pitch, -1)[0 if captions else gap :, gap:]
 
-    each = min(2.0, 9 / max(len(layers), len(heads)))
-    width, height = max(4.8, each * len(heads) + 1.7), each * len(layers) + 1.3
-    sheet, axes = canvas.panel("Attention by head", "Head", "Layer", width=width, height=height)
+    each = min(1.7, 9 / max(down, across))
+    names = ("", "") if captions else ("Head", "Layer")
+    width, height = max(4.8, each * across + 1.5), each * down + (0.9 if captions else 1.3)
+    sheet, axes = canvas.panel(title, *names, width=width, height=height)
     colours = marks.blues(palest=0.07).with_extremes(bad="white")  # a zero differs from a gap
     scale = marks.share_scale(1.0, lift=True)
     image = axes.imshow(mosaic, cmap=colours, norm=scale, interpolation_stage="rgba")
+    for at, caption in enumerate(captions):
+        axes.text(at % across * pitch, at // across * pitch + gap - 1, caption, va="bottom", size=9)
     for axis, numbers in ((axes.xaxis, heads), (axes.yaxis, layers)):
-        axis.set_ticks(np.arange(len(numbers)) * pitch + (pitch - gap) / 2, map(str, numbers))
+        shown = [] if captions else [str(number) for number in numbers]
+        axis.set_ticks(np.arange(len(shown)) * pitch + side / 2, shown)
     axes.grid(False)
-    axes.tick_params(length=0, colors=GREY, labelcolor=canvas.INK)
+    axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     marks.colour_key(axes, image, "Attention weight", ticks=[0, 0.05, 0.25, 0.5, 1], format="%g")
     canvas.footnote(sheet, "In each map, a row's token attends to the columns' tokens.")
     return sheet
+
+
+def _thumbnails(maps: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Long texts keep the largest weight of each block, so that thin lines survive."""
+    starts = np.arange(0, maps.shape[-1], math.ceil(maps.shape[-1] / THUMBNAIL))
+    maps = np.maximum.reduceat(np.maximum.reduceat(maps, starts, 3), starts, 2)
+    zoom = THUMBNAIL // len(starts)
+    return maps.repeat(zoom, 2).repeat(zoom, 3)

@@ -87,6 +87,7 @@ def decision_boundary(
     for k, name in enumerate(classes):
         rows = shown[observed[shown] == k]
         entries.append((marks.points(axes, x1[rows], x2[rows], k, len(shown)), name))
+        entries[-1][0].set_clip_on(False)  # the grid may end at the outermost points
     canvas.legend(axes, entries[:14], "Observed")
     sampled = f" {len(shown):,} of {len(x1):,} rows, at random." if len(shown) < len(x1) else ""
     canvas.footnote(sheet, "Shade: the likeliest class, paler where it is in doubt." + sampled)
@@ -105,7 +106,7 @@ def coefficients(
     values = floats(estimates)
     shown = np.sort(np.argsort(-np.abs(values), kind="stable")[:MOST_TERMS])
     names = [label(terms[i], 36) for i in shown]
-    width, height = 5 + marks.label_room(names), 1.7 + 0.26 * len(shown)
+    width, height = 5.6 + marks.label_room(names), 1.7 + 0.26 * len(shown)
     sheet, axes = canvas.panel("Coefficients", x_name, width=width, height=height)
     rows, values = np.arange(len(shown)), values[shown]
     axes.axvline(0, color=GREY, linewidth=1)
@@ -118,9 +119,11 @@ def coefficients(
         notes.append(f"Lines: {interval}. Hollow: it includes 0.")
     for which, fill in ((~spans_zero, BLUE), (spans_zero, "white")):
         axes.plot(values[which], rows[which], "o", color=BLUE, markerfacecolor=fill, mew=1.4)
-    for row in rows[np.isnan(values)]:
-        place = axes.get_yaxis_transform()
-        axes.text(0.99, row, "not estimated", transform=place, ha="right", va="center", color=GREY)
+    # On unlike scales, a precise estimate can be too small to see, so each is also written out.
+    place = axes.get_yaxis_transform()
+    for row, value in enumerate(values):
+        text = "not estimated" if np.isnan(value) else f"{value:.4g}".replace("-", "−")
+        axes.text(1.02, row, text, transform=place, va="center", size=9)
     axes.set_yticks(rows, names)
     axes.set_ylim(len(shown) - 0.4, -0.6)
     if len(shown) < len(terms):

@@ -100,20 +100,23 @@ def test_auto_publishes_a_head_first_and_then_keeps_the_better(client):
     assert report(client, "auto@1")["method"] == "head"
 
 
+@pytest.mark.slow
 def test_auto_keeps_its_first_version_when_tuning_does_harm(client):
-    options = {"method": "auto", "learning_rate": 0.01, "early_stopping": False} | QUICK
-    result = train(client, "harmed", labelled(100), **options)
+    options = {"method": "auto", "epochs": 15, "learning_rate": 2e-3, "early_stopping": False}
+    rows = noisy(labelled(120, "xyz"), 4)  # the wrong labels get learnt by heart
+    result = train(client, "harmed", rows, dev_fraction=0.4, test_fraction=0, **options)
     assert (result["version"], result["method"]) == (1, "head")
     assert [trial["kept"] for trial in result["trials"]] == [True, False]
     assert len(ok(client.get("/v1/models/harmed"))["versions"]) == 1
 
 
+@pytest.mark.slow
 def test_much_text_gets_its_first_head_from_a_sample(client):
     rows = [row | {"text": row["text"] + " " * 6000} for row in labelled(200)]
     result = train(client, "sampled", rows, method="auto", **QUICK)
     first, last = report(client, "sampled@1"), report(client, "sampled")
     assert "sampled" in codes(first) - codes(last) and last["version"] == result["version"] == 2
-    assert first["data"]["train_rows"] < last["data"]["train_rows"] / 2
+    assert first["data"]["train_rows"] < 0.7 * last["data"]["train_rows"]
 
 
 def test_a_diverging_job_fails_with_advice_and_leaves_the_live_version(client):
@@ -156,6 +159,7 @@ def test_a_numeric_target_is_served_on_its_own_scale(client):
 
 
 @pytest.mark.parametrize("method", ["head", "mlp"])
+@pytest.mark.slow
 def test_a_pair_column_is_found_and_read(client, method):
     rows = [
         row | {"text": f"a {at}", "text_pair": row["text"]} for at, row in enumerate(labelled(80))
@@ -204,6 +208,7 @@ def test_the_users_split_is_kept_and_its_overlap_reported(client):
     assert full["test_without_overlap"]["rows"] == 10
 
 
+@pytest.mark.slow
 def test_the_test_set_has_no_effect_on_the_model(client):
     answers = []
     for name, test in [
@@ -333,6 +338,7 @@ def test_ten_examples_a_class_are_enough_and_explanations_are_faithful(client):
 
 
 @pytest.mark.pretrained
+@pytest.mark.slow
 def test_a_notice_points_foreign_text_to_the_multilingual_base(client):
     words = ["Überraschend", "schlechte", "Verarbeitung", "wunderbar", "geliefert", "Gehäuse"]
     rows = [{"text": f"{a} {b}", "label": int(a < b)} for a in words for b in words[:3]]

@@ -32,13 +32,12 @@ def probabilities(client, model, inputs):
             "tiny-bert",
             {"method": "finetune", "head": {"activation": "logistic", "batch_norm": True}},
         ),
-        pytest.param("tiny-llama", {"method": "finetune"}, marks=pytest.mark.slow),
-        pytest.param("tiny-sentiment", {"method": "head"}, marks=pytest.mark.slow),
-        pytest.param(
-            "minilm", {"method": "head"}, marks=[pytest.mark.slow, pytest.mark.pretrained]
-        ),
+        ("tiny-llama", {"method": "finetune"}),
+        ("tiny-sentiment", {"method": "head"}),
+        pytest.param("minilm", {"method": "head"}, marks=pytest.mark.pretrained),
     ],
 )
+@pytest.mark.slow
 def test_sentence_transformers_gives_the_served_probabilities(client, tmp_path, base, options):
     from sentence_transformers import SentenceTransformer
 
@@ -49,6 +48,7 @@ def test_sentence_transformers_gives_the_served_probabilities(client, tmp_path, 
     np.testing.assert_allclose(logits.softmax(1), probabilities(client, name, TEXTS), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_sentence_transformers_reads_pairs_as_they_are_served(client, tmp_path):
     from sentence_transformers import SentenceTransformer
 

@@ -38,7 +38,13 @@ def fit_transformer(
         on_head(frozen.candidate)
 
     rounds = _rounds(problem, encoder, texts, frozen, Span(supervisor, share, 0.99))
-    judged = rounds.judge()
+    try:
+        judged = rounds.judge()
+    except TrainingError as error:
+        # Whoever set no rate has none to mend, and the head is a sound answer.
+        if error.code == "diverged" and method == "auto" and not problem.options.learning_rate:
+            return frozen.candidate, []
+        raise
     wins, trials = _compare(problem, frozen.candidate.judged, judged)
     if not wins:
         return frozen.candidate, trials

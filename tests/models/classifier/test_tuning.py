@@ -1,12 +1,13 @@
 import pytest
 import torch
 
-from headwater_models.classifier import tasks
+from headwater_models.classifier import tasks, tuned
 from headwater_models.classifier.encoder import Encoder
 from headwater_models.classifier.examples import Examples
 from headwater_models.classifier.learning_head import LearningHead, Shape
 from headwater_models.classifier.options import Options
 from headwater_models.classifier.problem import Problem
+from headwater_models.classifier.rounds import Schedule
 from headwater_models.classifier.splits import split
 from headwater_models.classifier.tuned import fit_transformer
 from headwater_models.supervision import Unsupervised
@@ -46,12 +47,25 @@ def test_recomputing_a_long_texts_windows_changes_no_gradient(tiny, monkeypatch)
     torch.testing.assert_close(recomputed, gradient())
 
 
-def test_interrupted_tuning_ends_as_an_unbroken_run_does(tiny, tmp_path):
-    rows, encoder = labelled(60), Encoder.load(tiny["tiny-encoder"])
+def problem_of(options):
+    rows = labelled(60)
     texts, truths = [(row["text"], None) for row in rows], [(row["label"],) for row in rows]
     examples = Examples("single_label", texts, truths, list(range(60)))
-    options = Options(method="finetune", epochs=2, dev_fraction=0.2, early_stopping=False)
-    problem = Problem(examples, split(examples, ["train"] * 60, options), options)
+    return Problem(examples, split(examples, ["train"] * 60, options), options)
+
+
+def test_auto_keeps_the_head_if_its_own_rate_diverges(tiny, monkeypatch):
+    monkeypatch.setattr(tuned, "usual_schedule", lambda *_: Schedule(1, 1e3, 16))
+    encoder = Encoder.load(tiny["tiny-encoder"])
+    kept, trials = fit_transformer(problem_of(Options()), encoder, Unsupervised(), id)
+    assert (kept.method, trials) == ("head", [])
+
+
+def test_interrupted_tuning_ends_as_an_unbroken_run_does(tiny, tmp_path):
+    encoder = Encoder.load(tiny["tiny-encoder"])
+    problem = problem_of(
+        Options(method="finetune", epochs=2, dev_fraction=0.2, early_stopping=False)
+    )
 
     def outputs(supervisor):
         return fit_transformer(problem, encoder, supervisor, print)[0].judged.outputs

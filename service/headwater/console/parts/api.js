@@ -1,5 +1,5 @@
 // Calls to the public API. Every address is relative to the page, so a proxy may add a prefix.
-// A call is {path, method?, query?, body?, file?, accept?}; the snippets are written from the same.
+// A call is {path, method?, query?, body?, file?, accept?}. The snippets are written from the same.
 
 export const ROOT = new URL(".", location.href).href;
 
@@ -31,7 +31,9 @@ export async function send(call, signal) {
   // A picture and its JSON share an address, so neither may come from the browser's cache.
   const options = { method: methodOf(call), headers, body, signal, cache: "no-store" };
   const response = await fetch(addressOf(call), options).catch((error) => {
-    throw signal?.aborted ? error : new ApiError("The server does not answer. Is it still running?");
+    throw signal?.aborted
+      ? error
+      : new ApiError("The server does not answer. Is it still running?");
   });
   if (response.ok) return response;
   const reply = await response.json().catch(() => null); // a proxy's refusal is not JSON

@@ -45,7 +45,10 @@ export const select = (choices, onchange) => offer(html("select", { onchange }),
 // Chooses the first of `preferred` that is among the choices.
 export function offer(menu, choices, ...preferred) {
   const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
-  replace(menu, pairs.map(([value, label]) => html("option", { value }, label)));
+  replace(
+    menu,
+    pairs.map(([value, label]) => html("option", { value }, label)),
+  );
   const chosen = preferred.find((wanted) => pairs.some(([value]) => value === wanted));
   if (chosen !== undefined) menu.value = chosen;
   return menu;
@@ -61,5 +64,10 @@ export async function offerModels(menu, kinds, wanted, signal) {
 // `examples` maps a button's label to what it passes to `use`.
 export function exampleButtons(examples, use) {
   const buttons = Object.entries(examples).map(([label, one]) => button(label, () => use(one)));
-  return html("div.chips", { role: "group", "aria-label": "Examples" }, html("span", "Try"), buttons);
+  return html(
+    "div.chips",
+    { role: "group", "aria-label": "Examples" },
+    html("span", "Try"),
+    buttons,
+  );
 }

@@ -4,7 +4,8 @@ import { json, send } from "./api.js";
 import { offer, select } from "./controls.js";
 import { count } from "./numbers.js";
 
-const EXAMPLES = ["houses.csv", "reviews.csv"];
+const ORIGINS = { "houses.csv": "invented figures", "reviews.csv": "invented and model-labelled" };
+const EXAMPLES = Object.keys(ORIGINS);
 const storedName = (example) => `example-${example}`;
 const uploading = new Map(); // so that two views, or two quick choices, store an example once
 
@@ -37,11 +38,18 @@ export class DatasetMenu {
   get example() {
     return EXAMPLES.find((example) => example === this.element.value);
   }
+
+  get origin() {
+    return ORIGINS[this.example];
+  }
 }
 
 function exampleId(example) {
   if (!uploading.has(example)) {
-    uploading.set(example, findOrUpload(example).finally(() => uploading.delete(example)));
+    uploading.set(
+      example,
+      findOrUpload(example).finally(() => uploading.delete(example)),
+    );
   }
   return uploading.get(example);
 }

@@ -32,7 +32,10 @@ export const figures = (entries) =>
 export function table(label, columns, rows) {
   const shown = columns.filter(Boolean);
   const line = (row) =>
-    html("tr", shown.map(([, cell, kind = "number"]) => html(`td.${kind}`, cell(row))));
+    html(
+      "tr",
+      shown.map(([, cell, kind = "number"]) => html(`td.${kind}`, cell(row))),
+    );
   const heading = ([name, , kind = "number"]) => html(`th.${kind}`, { scope: "col" }, name);
   return html(
     "div.scroll",

@@ -26,8 +26,10 @@ function fill(element, classes, rest) {
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.entries(value).forEach((e) => element.style.setProperty(...e));
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+    else if (name === "style")
+      Object.entries(value).forEach((e) => element.style.setProperty(...e));
+    else if (value != null && value !== false)
+      element.setAttribute(name, value === true ? "" : value);
   }
   return replace(element, rest);
 }

@@ -12,7 +12,8 @@ export function number(value, digits = 4) {
   return minus(value.toLocaleString("en-GB", precision));
 }
 
-export const fixed = (value, places = 2) => (value == null ? MISSING : minus(value.toFixed(places)));
+export const fixed = (value, places = 2) =>
+  value == null ? MISSING : minus(value.toFixed(places));
 
 // What is merely near 0 or 1 is not rounded to impossible or certain.
 export function percent(share, places = 1) {

@@ -7,8 +7,6 @@ import { Stage, failure } from "./stage.js";
 
 const TYPES = { svg: "image/svg+xml", png: "image/png" };
 
-export const pictureCall = (call, name) => ({ ...call, accept: TYPES.svg, output: `${name}.svg` });
-
 // `owner` is the signal of the result that the picture belongs to.
 export function picture(call, description, owner) {
   const stage = new Stage();

@@ -1,4 +1,5 @@
-// A view's calls, written as curl and as Python. Each call has `python`: its lines for the client.
+// A view's calls, written as curl and as Python. A call also has `python`, its lines for the
+// client, and may have `output`, a file for curl to write.
 
 import { ROOT, addressOf, apiKey, methodOf } from "./api.js";
 import { button } from "./controls.js";
@@ -17,7 +18,7 @@ export class Snippets {
   show(...calls) {
     this.element.hidden = !calls.length;
     this.#curl.textContent = calls.map(curl).join("\n\n");
-    this.#python.textContent = [...opening(), "", ...calls.flatMap((c) => c.python ?? [])].join("\n");
+    this.#python.textContent = [...opening(), "", ...calls.flatMap((c) => c.python)].join("\n");
   }
 }
 
@@ -33,7 +34,8 @@ function panel(title, code) {
   return html("div.card", html("div.titled", html("h2", title), copy), text);
 }
 
-const quote = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const quote = (word) =>
+  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
 // The key itself is never shown: the screen may be a projector.
 function curl(call) {
@@ -67,7 +69,11 @@ function literal(value, scalar) {
 }
 
 const given = (fields) => Object.entries(fields).filter(([, value]) => value !== undefined);
-const CONSTANTS = new Map([[true, "True"], [false, "False"], [null, "None"]]);
+const CONSTANTS = new Map([
+  [true, "True"],
+  [false, "False"],
+  [null, "None"],
+]);
 
 // JSON's strings and numbers are also Python's.
 export const python = (value) => literal(value, (one) => CONSTANTS.get(one) ?? JSON.stringify(one));

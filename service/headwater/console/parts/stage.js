@@ -15,6 +15,11 @@ export class Stage {
     this.#finish("empty", html("p.empty", message));
   }
 
+  show(result) {
+    this.#begin();
+    this.#finish("ready", result);
+  }
+
   // `work(signal)` resolves to what is shown. Until then the old result stays, dimmed.
   // `model` is watched for a first-use download; `delay` waits for a pause in typing; `next`
   // is called once the result is on the page.
@@ -32,7 +37,10 @@ export class Stage {
       next?.();
     } catch (error) {
       if (signal.aborted) return;
-      this.#finish("error", failure(error, () => this.run(doing, work, { model, next })));
+      this.#finish(
+        "error",
+        failure(error, () => this.run(doing, work, { model, next })),
+      );
     }
   }
 

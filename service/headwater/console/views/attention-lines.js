@@ -36,7 +36,11 @@ export function attentionLines({ tokens, pair_start: pairStart }, chosen) {
     drawing = svg("svg", { viewBox: `0 0 100 ${rows}`, preserveAspectRatio: "none" });
     replace(
       board,
-      html("div.queries", { role: "toolbar", "aria-label": "Tokens", "aria-orientation": "vertical" }, left),
+      html(
+        "div.queries",
+        { role: "toolbar", "aria-label": "Tokens", "aria-orientation": "vertical" },
+        left,
+      ),
       html("div.strands", { "aria-hidden": "true" }, drawing),
       html("div.keys", { "aria-hidden": "true" }, right),
     );
@@ -79,7 +83,10 @@ export function attentionLines({ tokens, pair_start: pairStart }, chosen) {
         "stroke-width": 0.75 + 5 * weight,
       });
     fans = queries.map((query, from) =>
-      svg("g", keys.map((key, to) => strand(weights[query * size + key], from, to))),
+      svg(
+        "g",
+        keys.map((key, to) => strand(weights[query * size + key], from, to)),
+      ),
     );
     replace(drawing, fans);
     isolate(chosen.token);

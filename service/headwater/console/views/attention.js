@@ -2,7 +2,14 @@
 
 import { arrays } from "../parts/api.js";
 import {
-  TYPING, button, exampleButtons, field, frame, offerModels, select, textArea,
+  TYPING,
+  button,
+  exampleButtons,
+  field,
+  frame,
+  offerModels,
+  select,
+  textArea,
 } from "../parts/controls.js";
 import { answeredBy, card, notices } from "../parts/display.js";
 import { html } from "../parts/dom.js";
@@ -12,9 +19,19 @@ import { headGrid } from "./attention-grid.js";
 import { attentionLines } from "./attention-lines.js";
 
 const EXAMPLES = {
-  Pronoun: { text: "The river left its banks because it was too full.", layer: 8, head: 10, token: 7 },
-  Pair: { text: "The cat sat on the mat.", pair: "A kitten lay on the rug.", layer: 2, head: 0 },
-  Repeats: { model: "gpt2", text: "red fox blue owl green elk red fox blue owl", layer: 5, head: 5 },
+  Pronoun: {
+    text: "The river left its banks because it was too full.",
+    layer: 8,
+    head: 10,
+    token: 7,
+  },
+  Pair: { text: "The cat sat on the mat.", pair: "A kitten lay on the rug.", layer: 10, head: 10 },
+  Repeats: {
+    model: "gpt2",
+    text: "red fox blue owl green elk red fox blue owl",
+    layer: 5,
+    head: 5,
+  },
 };
 const KINDS = ["masked_lm", "causal_lm", "encoder", "classifier"];
 // What makes a head the best of its sort, from the reply's `summary`.
@@ -31,7 +48,13 @@ export function attention() {
   const model = select(["bert"], () => changed());
   const text = textArea(EXAMPLES.Pronoun.text, () => changed(TYPING), 3);
   const pair = textArea("", () => changed(TYPING), 2);
-  const level = select([["token", "Tokens"], ["word", "Whole words"]], () => changed());
+  const level = select(
+    [
+      ["token", "Tokens"],
+      ["word", "Whole words"],
+    ],
+    () => changed(),
+  );
   const { layer, head, token } = EXAMPLES.Pronoun;
   const chosen = { layer, head, token }; // outlives a reply, so typing keeps the head in view
 
@@ -54,9 +77,13 @@ export function attention() {
       level: level.value === "word" ? "word" : undefined,
     };
     snippets.show(callFor(body));
-    const everything = { path: "v1/attention", body: { ...body, include: ["attention", "summary"] } };
+    const everything = {
+      path: "v1/attention",
+      body: { ...body, include: ["attention", "summary"] },
+    };
     const reply = await arrays(everything, signal).catch((error) => {
-      if (error.status === 413) error.message = "The text is too long to show every head. Shorten it.";
+      if (error.status === 413)
+        error.message = "The text is too long to show every head. Shorten it.";
       throw error;
     });
     signal.throwIfAborted();
@@ -121,7 +148,9 @@ function explorer(reply, chosen, onChoice) {
   }
 
   const finders = Object.entries(SORTS).map(([name, measure]) => {
-    const [best] = summary.filter((one) => measure(one) != null).sort((a, b) => measure(b) - measure(a));
+    const [best] = summary
+      .filter((one) => measure(one) != null)
+      .sort((a, b) => measure(b) - measure(a));
     return best && button(name, () => choose(best.layer, best.head));
   });
   choose(chosen.layer, chosen.head);
@@ -132,7 +161,12 @@ function explorer(reply, chosen, onChoice) {
       "All heads",
       answeredBy(reply),
       grid.element,
-      html("div.chips", { role: "group", "aria-label": "Find a head" }, html("span", "Find"), finders),
+      html(
+        "div.chips",
+        { role: "group", "aria-label": "Find a head" },
+        html("span", "Find"),
+        finders,
+      ),
     ),
   );
 }

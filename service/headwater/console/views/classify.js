@@ -2,7 +2,16 @@
 
 import { json } from "../parts/api.js";
 import {
-  TYPING, checkField, checkbox, exampleButtons, field, frame, more, offerModels, select, textArea,
+  TYPING,
+  checkField,
+  checkbox,
+  exampleButtons,
+  field,
+  frame,
+  more,
+  offerModels,
+  select,
+  textArea,
 } from "../parts/controls.js";
 import { answeredBy, bar, card, notices, scale, shaded, table } from "../parts/display.js";
 import { html } from "../parts/dom.js";
@@ -64,9 +73,13 @@ export function classify() {
     snippets,
   });
   const refresh = (wanted) =>
-    stage.run("Listing the models", (signal) => offerModels(model, ["classifier"], wanted, signal), {
-      next: update,
-    });
+    stage.run(
+      "Listing the models",
+      (signal) => offerModels(model, ["classifier"], wanted, signal),
+      {
+        next: update,
+      },
+    );
   return { element, refresh };
 }
 
@@ -85,7 +98,8 @@ function probabilities({ probs }) {
   const rows = all.slice(0, MOST_LABELS).map((entry) => html("li", html("div.bar", bar(...entry))));
   return [
     html("ol.bars", { "aria-label": "Probabilities" }, rows),
-    all.length > MOST_LABELS && html("small", `The likeliest ${MOST_LABELS} of ${all.length} labels.`),
+    all.length > MOST_LABELS &&
+      html("small", `The likeliest ${MOST_LABELS} of ${all.length} labels.`),
   ];
 }
 
@@ -97,7 +111,7 @@ function explanation(texts, { explanation: words, probs }) {
     start,
     end,
     strength: Math.abs(contribution) / largest,
-    tone: contribution < 0 ? "against" : "for",
+    tone: contribution >= 0 ? "for" : contribution > -0.05 * largest ? "against" : "against.clear",
     title: number(contribution, 3),
   });
   const passages = Object.entries(texts).map(
@@ -111,7 +125,11 @@ function explanation(texts, { explanation: words, probs }) {
     "Which words matter",
     `The fall in the ${unit} when a word is left out`,
     passages,
-    scale("diverging", `against (−${number(largest, 2)})`, `for ${target} (+${number(largest, 2)})`),
+    scale(
+      "diverging",
+      `against (−${number(largest, 2)})`,
+      `for ${target} (+${number(largest, 2)})`,
+    ),
     more("The numbers", table("Contributions", columns, words)),
   );
 }

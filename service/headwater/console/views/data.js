@@ -6,7 +6,7 @@ import { DatasetMenu, isNumeric, nameOf } from "../parts/datasets.js";
 import { card, notices, table } from "../parts/display.js";
 import { html, replace, svg } from "../parts/dom.js";
 import { count, number } from "../parts/numbers.js";
-import { picture, pictureCall } from "../parts/picture.js";
+import { picture } from "../parts/picture.js";
 import { Snippets, pythonCall } from "../parts/snippets.js";
 import { Stage } from "../parts/stage.js";
 
@@ -19,6 +19,7 @@ export function data() {
   const datasets = new DatasetMenu("houses.csv", () => stage.run("Reading", inspect));
   const uploads = new Map(); // a data set's id -> the call that made it
   let lastFile;
+  let uploading = 0;
 
   const again = () => lastFile && upload(lastFile);
   const text = (placeholder) => html("input", { placeholder, onchange: again });
@@ -46,14 +47,14 @@ export function data() {
 
   function upload(file) {
     lastFile = file;
-    const chosen = Object.entries(options).filter(([, { value }]) => value);
-    const call = uploadCall(file, Object.fromEntries(chosen.map(([name, { type, value }]) => [
-      name,
-      type === "number" ? Number(value) : value,
-    ])));
+    const chosen = Object.entries(options)
+      .filter(([, { value }]) => value)
+      .map(([name, { type, value }]) => [name, type === "number" ? Number(value) : value]);
+    const call = uploadCall(file, Object.fromEntries(chosen));
     snippets.show(call);
     stage.run(`Uploading ${file.name}`, async (signal) => {
-      const { id } = await json(call, signal);
+      uploading++;
+      const { id } = await json(call, signal).finally(() => uploading--);
       uploads.set(id, call);
       await datasets.list(id, signal);
       return inspect(signal);
@@ -62,7 +63,8 @@ export function data() {
 
   async function inspect(signal) {
     const dataset = await datasets.read(signal);
-    const made = uploads.get(dataset.id) ?? uploadCall({ name: datasets.example ?? nameOf(dataset) });
+    const made =
+      uploads.get(dataset.id) ?? uploadCall({ name: datasets.example ?? nameOf(dataset) });
     const plot = distribution(dataset, signal, (call) => snippets.show(made, call));
     const size = `${count(dataset.rows, "row")} · ${count(dataset.columns.length, "column")}`;
     const target = datasets.element.value;
@@ -70,11 +72,17 @@ export function data() {
       "p.links",
       html("a", { href: `#regress/${target}` }, "Fit a regression to it"),
       html("a", { href: `#train/${target}` }, "Train a classifier on it"),
-      datasets.example && html("a", { href: `console/examples/${target}`, download: true }, "Download it"),
+      datasets.example &&
+        html("a", { href: `console/examples/${target}`, download: true }, "Download it"),
     );
     return [
       notices(dataset.notices),
-      card(nameOf(dataset), `${size} · ${dataset.format}`, columnTable(dataset, plot.choose), next),
+      card(
+        nameOf(dataset),
+        `${size} · ${datasets.origin ?? dataset.format}`,
+        columnTable(dataset, plot.choose),
+        next,
+      ),
       plot.element,
       card("First rows", "", firstRows(dataset)),
     ];
@@ -107,7 +115,7 @@ export function data() {
   });
 
   function refresh(wanted) {
-    if (stage.element.dataset.state === "loading" && lastFile) return; // an upload may be under way
+    if (uploading) return; // coming back to the view must not cut an upload short
     stage.run("Reading", (signal) => datasets.list(wanted, signal).then(() => inspect(signal)));
   }
   return { element, refresh };
@@ -158,7 +166,10 @@ function spread({ min, q1, median, q3, max }) {
 
 function distribution({ id, columns }, owner, onCall) {
   const groups = columns.filter(({ distinct }) => distinct > 1 && distinct <= MOST_GROUPS);
-  const column = select(columns.map(({ name }) => name), draw);
+  const column = select(
+    columns.map(({ name }) => name),
+    draw,
+  );
   const kind = select([["", "Automatic"], "histogram", "box", "violin", "bar", "line"], draw);
   const by = select([["", "Nothing"], ...groups.map(({ name }) => name)], draw);
   const place = html("div");
@@ -171,7 +182,18 @@ function distribution({ id, columns }, owner, onCall) {
     const call = { path: `v1/datasets/${id}/plot`, query };
     const signal = AbortSignal.any([owner, drawing.signal]);
     replace(place, picture(call, `The distribution of ${column.value}`, signal));
-    onCall(pictureCall(call, "plot"));
+    const fields = {
+      column: column.value,
+      plot: kind.value || undefined,
+      by: by.value || undefined,
+    };
+    const python = [
+      "",
+      pythonCall("svg = client.plot_dataset", fields, id),
+      'with open("plot.svg", "wb") as file:',
+      "    file.write(svg)",
+    ];
+    onCall({ ...call, accept: "image/svg+xml", output: "plot.svg", python });
   }
 
   function choose(name) {
@@ -183,7 +205,12 @@ function distribution({ id, columns }, owner, onCall) {
   }
 
   draw();
-  const menus = html("div.row", field("Column", column), field("Plot", kind), field("Group by", by));
+  const menus = html(
+    "div.row",
+    field("Column", column),
+    field("Plot", kind),
+    field("Group by", by),
+  );
   return { element: card("Distribution", "", menus, place), choose };
 }
 

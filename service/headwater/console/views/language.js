@@ -2,7 +2,15 @@
 
 import { json } from "../parts/api.js";
 import {
-  TYPING, button, exampleButtons, field, frame, more, offerModels, select, textArea,
+  TYPING,
+  button,
+  exampleButtons,
+  field,
+  frame,
+  more,
+  offerModels,
+  select,
+  textArea,
 } from "../parts/controls.js";
 import { answeredBy, bar, card, notices, scale, shaded, table, visible } from "../parts/display.js";
 import { html } from "../parts/dom.js";
@@ -23,7 +31,12 @@ export function language() {
   const model = select(["gpt2"], () => update());
   const prompt = textArea(EXAMPLES.Story, () => edited(TYPING), 6);
   const temperature = html("input", {
-    type: "range", min: 0.1, max: 2, step: 0.1, value: 1, oninput: () => update(TYPING),
+    type: "range",
+    min: 0.1,
+    max: 2,
+    step: 0.1,
+    value: 1,
+    oninput: () => update(TYPING),
   });
   const warmth = html("span");
   const before = []; // the prompt as it was before each chosen token
@@ -44,7 +57,8 @@ export function language() {
     const choosing = stage.element.contains(document.activeElement);
     const next = () => {
       const lost = document.activeElement === document.body;
-      if (choosing && lost) stage.element.querySelector(".bars :enabled")?.focus({ preventScroll: true });
+      if (choosing && lost)
+        stage.element.querySelector(".bars :enabled")?.focus({ preventScroll: true });
     };
     stage.run("Predicting", ask, { model: model.value, delay, next });
   }
@@ -107,7 +121,9 @@ function callsFor(model, prompt, temperature) {
 // Null for a token that is only a part of a character, which no text can end with.
 function pieceOf({ bytes }) {
   try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(Uint8Array.from(bytes));
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(
+      Uint8Array.from(bytes),
+    );
   } catch {
     return null;
   }

@@ -12,8 +12,15 @@ export function fitResult(fit, body, numeric, signal) {
   return [
     fit.model && html("p.done", { role: "status" }, `Stored as ${fit.model}@${fit.version}.`),
     notices(fit.notices),
-    card(html("code", fit.formula), "", summary(fit), coefficients(fit), html("small", reading(fit))),
+    card(
+      html("code", fit.formula),
+      "",
+      summary(fit),
+      coefficients(fit),
+      html("small", reading(fit)),
+    ),
     html("div.gallery", plots(fit, numeric).map(draw)),
+    fit.family !== "multinomial" && html("div.gallery", draw(["residuals", "The residuals"])),
   ];
 }
 
@@ -35,7 +42,8 @@ function summary(fit) {
 function coefficients({ coefficients: rows, test, confidence }) {
   const has = (key) => rows.some((row) => row[key] != null);
   const column = (name, key, write = number) => has(key) && [name, (row) => write(row[key])];
-  const interval = (row) => (row.ci_low == null ? "–" : `${number(row.ci_low)} to ${number(row.ci_high)}`);
+  const interval = (row) =>
+    row.ci_low == null ? "–" : `${number(row.ci_low)} to ${number(row.ci_high)}`;
   return table(
     "Coefficients",
     [
@@ -63,18 +71,19 @@ function reading({ family, response, event, classes, references }) {
   }[family];
   return [
     `An estimate is the change in ${what} for one unit of its term, the others held still.`,
-    ...Object.entries(references).map(([name, level]) => `${name} is compared with “${level}”.`),
+    ...Object.entries(references).map(
+      ([name, level]) => `Each ${name} is compared with “${level}”.`,
+    ),
   ].join(" ");
 }
 
-// The pictures that this fit has.
+// The pictures that this fit has, but for the residuals, which need a row to themselves.
 function plots(fit, numeric) {
   const single = fit.family !== "multinomial";
   return [
     single && numeric.length > 0 && ["fit", `The fitted curve along ${numeric[0]}`],
     fit.classes && numeric.length > 1 && ["boundary", "The decision boundary"],
     ["coefficients", "The coefficients"],
-    single && ["residuals", "The residuals"],
     fit.penalty?.curve && ["error", "Training and held-out error over λ"],
     fit.penalty && ["shrinkage", "The coefficients over λ"],
     fit.validation?.held_out.roc && ["roc", "ROC curves"],

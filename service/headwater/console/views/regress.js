@@ -22,14 +22,14 @@ const SHAPES = {
   log: { transform: "log" },
   category: { categorical: true },
 };
-const EXAMPLE = { response: "price", predictors: ["area", "age", "district"] };
+const EXAMPLE = { response: "price", predictors: ["area", "rooms", "age"] };
 
 export function regress() {
   const stage = new Stage();
   const snippets = new Snippets();
   const datasets = new DatasetMenu("houses.csv", () => refresh());
   const response = select([], () => {
-    suitResponse();
+    if (dataset) suitResponse();
     update();
   });
   const family = select(FAMILIES, () => update());
@@ -38,22 +38,37 @@ export function regress() {
   const validate = checkbox({ onchange: () => update() });
   const robust = checkbox({ onchange: () => update() });
   const name = html("input", { placeholder: "Such as prices", pattern: "[\\w.\\-]{1,64}" });
-  let dataset;
+  let dataset; // undefined while one is being read
+  let offered; // the id of the data set whose columns the menus hold
   let predictors = [];
 
   function offerColumns() {
     const { columns } = dataset;
+    offered = dataset.id;
     const numbers = columns.filter(isNumeric).map((column) => column.name);
-    const start = datasets.example === "houses.csv" ? EXAMPLE : { response: numbers[0], predictors: [numbers[1]] };
-    offer(response, columns.map((column) => column.name), start.response);
-    predictors = columns.map((column) => predictor(column, start.predictors.includes(column.name), update));
-    replace(list, predictors.map(({ element }) => element));
+    const start =
+      datasets.example === "houses.csv"
+        ? EXAMPLE
+        : { response: numbers[0], predictors: [numbers[1]] };
+    offer(
+      response,
+      columns.map((column) => column.name),
+      start.response,
+    );
+    predictors = columns.map((column) =>
+      predictor(column, start.predictors.includes(column.name), update),
+    );
+    replace(
+      list,
+      predictors.map(({ element }) => element),
+    );
     suitResponse();
   }
 
   function suitResponse() {
     const column = dataset.columns.find((one) => one.name === response.value);
-    family.value = column.distinct === 2 ? "binomial" : isNumeric(column) ? "gaussian" : "multinomial";
+    family.value =
+      column.distinct === 2 ? "binomial" : isNumeric(column) ? "gaussian" : "multinomial";
     for (const one of predictors) one.element.hidden = one.name === column.name;
   }
 
@@ -77,15 +92,17 @@ export function regress() {
     const call = { path: "v1/regressions", body: stored, python };
     const numeric = predictors.filter((one) => one.isNumber()).map((one) => one.name);
     snippets.show(call);
-    stage.run("Fitting", async (signal) => fitResult(await json(call, signal), body, numeric, signal));
+    stage.run("Fitting", async (signal) =>
+      fitResult(await json(call, signal), body, numeric, signal),
+    );
   }
 
   function refresh(wanted) {
+    dataset = undefined;
     const load = async (signal) => {
       await datasets.list(wanted, signal);
-      const known = dataset?.id;
       dataset = await datasets.read(signal);
-      if (dataset.id !== known) offerColumns();
+      if (dataset.id !== offered) offerColumns();
     };
     stage.run("Reading the columns", load, { next: update });
   }
@@ -101,7 +118,11 @@ export function regress() {
       checkField("Cross-validate", validate),
       checkField("Ridge penalty", ridge),
       checkField("Robust standard errors", robust),
-      more("Keep this fit", field("Name", name, "Stores it for /v1/predict."), html("button", "Store")),
+      more(
+        "Keep this fit",
+        field("Name", name, "Stores it as a model that /v1/predict serves."),
+        html("button", "Store"),
+      ),
     ],
     results: stage.element,
     snippets,
@@ -118,12 +139,17 @@ function predictor(column, checked, update) {
     update();
   });
   shape.ariaLabel = `Shape of ${name}`;
-  const element = html("div", checkField(name, box), isNumeric(column) ? shape : html("small", column.type));
+  const element = html(
+    "div",
+    checkField(name, box),
+    isNumeric(column) ? shape : html("small", column.type),
+  );
   const used = () => box.checked && !element.hidden;
   return {
     name,
     element,
-    term: () => (used() ? [SHAPES[shape.value] ? { column: name, ...SHAPES[shape.value] } : name] : []),
+    term: () =>
+      used() ? [SHAPES[shape.value] ? { column: name, ...SHAPES[shape.value] } : name] : [],
     isNumber: () => used() && isNumeric(column) && shape.value !== "category",
   };
 }

@@ -27,7 +27,9 @@ export function watchJob(job, signal, ended) {
   const chart = html("div");
   const trouble = html("div");
   const complain = (error) => replace(trouble, failure(error));
-  const cancel = button("Cancel", () => json({ path: `${path}/cancel`, method: "POST" }).catch(complain));
+  const cancel = button("Cancel", () =>
+    json({ path: `${path}/cancel`, method: "POST" }).catch(complain),
+  );
   const runs = []; // each a list of progress reports; a fold or a method starts a new one
 
   function show({ status: now, progress, error }) {
@@ -57,7 +59,14 @@ export function watchJob(job, signal, ended) {
     ended(job);
   }
 
-  const element = card([status, `: ${job.name}`], job.id, html("div.job", bar, cancel), detail, chart, trouble);
+  const element = card(
+    [status, `: ${job.name}`],
+    job.id,
+    html("div.job", bar, cancel),
+    detail,
+    chart,
+    trouble,
+  );
   element.tabIndex = -1;
   show(job);
   poll().catch((error) => signal.aborted || complain(error));
@@ -70,7 +79,8 @@ function describe({ fraction, epoch, step, loss, eta_seconds: left }) {
     epoch != null && `epoch ${fixed(epoch, 1)}`,
     step != null && `step ${number(step)}`,
     loss != null && `loss ${number(loss, 3)}`,
-    left != null && `about ${left < 90 ? `${Math.ceil(left)} s` : `${Math.round(left / 60)} min`} left`,
+    left != null &&
+      `about ${left < 90 ? `${Math.ceil(left)} s` : `${Math.round(left / 60)} min`} left`,
   ];
   return parts.filter(Boolean).join(" · ");
 }
@@ -82,8 +92,14 @@ function lossChart(runs) {
   // The first point is given twice, so that a run of one report shows as a dot.
   const line = (run) => svg("polyline", { points: [run[0], ...run].map(place).join(" ") });
   const label = `Training loss, lately ${number(runs.at(-1).at(-1).loss, 3)}`;
-  const box = { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label };
-  const caption = runs.length > 1 ? "Training loss: a line for each fold or method" : "Training loss";
+  const box = {
+    viewBox: "0 0 100 100",
+    preserveAspectRatio: "none",
+    role: "img",
+    "aria-label": label,
+  };
+  const caption =
+    runs.length > 1 ? "Training loss: a line for each fold or method" : "Training loss";
   return html(
     "div.loss",
     html("div.up", html("small", number(top, 2)), html("small", "0")),

@@ -9,7 +9,11 @@ import { picture } from "../parts/picture.js";
 import { pythonCall } from "../parts/snippets.js";
 import { Stage, withCode } from "../parts/stage.js";
 
-const HELD_OUT = { test: "the test split", dev: "the dev split", cross_validation: "cross-validation" };
+const HELD_OUT = {
+  test: "the test split",
+  dev: "the dev split",
+  cross_validation: "cross-validation",
+};
 
 // `onCall` is told of each promotion, so that the view can show it as code.
 export function versionsPanel(onCall) {
@@ -18,7 +22,8 @@ export function versionsPanel(onCall) {
   // Shows the report of `version`, or else of the live one, after making the call `first`.
   function show(name, version, first) {
     const focused = stage.element.contains(document.activeElement);
-    const next = () => focused && stage.element.querySelector(".scroll")?.focus({ preventScroll: true });
+    const next = () =>
+      focused && stage.element.querySelector(".scroll")?.focus({ preventScroll: true });
     const load = async (signal) => {
       if (first) await json(first, signal);
       const { data } = await json({ path: "v1/models" }, signal);
@@ -43,19 +48,27 @@ export function versionsPanel(onCall) {
     const action = ({ version }) =>
       version === live
         ? html("span.badge", "Live")
-        : button(version < live ? `Roll back to ${version}` : `Promote ${version}`, () => promote(id, version));
+        : button(version < live ? `Roll back to ${version}` : `Promote ${version}`, () =>
+            promote(id, version),
+          );
     const open = ({ version }) =>
-      version === shown ? html("strong", `${id}@${version}`) : button(`${id}@${version}`, () => show(id, version));
+      version === shown
+        ? html("strong", `${id}@${version}`)
+        : button(`${id}@${version}`, () => show(id, version));
     const when = { dateStyle: "medium", timeStyle: "short" };
     const columns = [
       ["Report", open, "link"],
       ["Trained", ({ created }) => new Date(1000 * created).toLocaleString("en-GB", when), "quiet"],
       ["Method", ({ record }) => record.method ?? "imported", "quiet"],
-      ["Held-out score", ({ metrics }) => headline(metrics)],
+      ["Held-out rows", ({ metrics }) => number(metrics?.rows)],
+      ["Score on them", ({ metrics }) => headline(metrics)],
       ["Status", action],
     ];
     const rows = versions.toSorted((a, b) => b.version - a.version);
-    const next = html("p.links", html("a", { href: `#classify/${id}` }, `Try ${id} on your own text`));
+    const next = html(
+      "p.links",
+      html("a", { href: `#classify/${id}` }, `Try ${id} on your own text`),
+    );
     return card("Versions", "", table("Versions", columns, rows), next);
   }
 
@@ -84,7 +97,8 @@ function reportCards(report, path, signal) {
       html("small", "When it was trained: ", withCode(promotion.reason)),
     ),
     notices(report.notices),
-    mislabeled && card("Worst mistakes", "Either the model or the label is wrong", mistakes(mislabeled)),
+    mislabeled &&
+      card("Worst mistakes", "Either the model or the label is wrong", mistakes(mislabeled)),
     html("div.gallery", plots.filter(Boolean).map(draw)),
   ];
 }
@@ -119,7 +133,8 @@ function classTable(rows) {
 
 function mistakes(rows) {
   if (!rows.length) return html("p.empty", "The model confidently disputes no held-out label.");
-  const said = (answer) => (Array.isArray(answer) ? answer.join(", ") || "no label" : number(answer));
+  const said = (answer) =>
+    Array.isArray(answer) ? answer.join(", ") || "no label" : number(answer);
   const columns = [
     ["Row", ({ row }) => number(row), "quiet"],
     ["Text", ({ text, text_pair: pair }) => [text, pair && html("p", pair)], "words"],

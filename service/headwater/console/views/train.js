@@ -18,18 +18,22 @@ const METHODS = [
   ["mlp", "Baseline: MLP"],
   ["cnn", "Baseline: CNN"],
 ];
-const PROMOTIONS = [["if_better", "If it is better"], ["always", "Always"], ["never", "Never"]];
+const PROMOTIONS = [
+  ["if_better", "If it is better"],
+  ["always", "Always"],
+  ["never", "Never"],
+];
 const BASES = ["encoder", "masked_lm", "causal_lm", "classifier"];
 
 export function train() {
   const setup = new Stage();
   const jobs = new Stage();
   const snippets = new Snippets();
-  const versions = versionsPanel((call) => snippets.show(trainCall(), call));
+  const versions = versionsPanel((call) => dataset && snippets.show(trainCall(), call));
   const datasets = new DatasetMenu("reviews.csv", () => refresh());
   const changed = () => dataset && snippets.show(trainCall());
-  const text = select([], () => refresh());
-  const label = select([], () => refresh());
+  const text = select([], showColumns);
+  const label = select([], showColumns);
   const names = html("datalist", { id: "classifiers" });
   const name = html("input", {
     value: "reviews",
@@ -44,10 +48,17 @@ export function train() {
   });
   const method = select(METHODS, changed);
   const base = select(["minilm"], changed);
-  const epochs = html("input", { type: "number", min: 0, step: "any", placeholder: "Automatic", onchange: changed });
+  const epochs = html("input", {
+    type: "number",
+    min: 0,
+    step: "any",
+    placeholder: "Automatic",
+    onchange: changed,
+  });
   const promote = select(PROMOTIONS, changed);
   const start = html("button.primary", "Train");
-  let dataset;
+  let dataset; // undefined while one is being read
+  let offered; // the id of the data set whose columns the menus hold
   let busy = false;
 
   function trainCall() {
@@ -61,7 +72,7 @@ export function train() {
       epochs: epochs.value ? epochs.valueAsNumber : undefined,
       promote: promote.value === "if_better" ? undefined : promote.value,
     };
-    const python = [pythonCall("trained = client.train_classifier", body), "print(trained.metrics)"];
+    const python = [pythonCall("job = client.train_classifier", body), "print(job.result)"];
     return { path: "v1/classifiers", body, python };
   }
 
@@ -74,7 +85,8 @@ export function train() {
   function follow(getJob) {
     const ended = (job) => {
       setBusy(false);
-      if (job?.result) versions.show(job.result.model, job.result.version);
+      // Even a cancelled job may have published its first, quick version.
+      if (job) versions.show(job.name, job.result?.version);
     };
     jobs.run("Starting", async (signal) => {
       setBusy(true);
@@ -89,13 +101,20 @@ export function train() {
 
   function offerColumns() {
     const { columns } = dataset;
+    offered = dataset.id;
     const all = columns.map((column) => column.name);
     const byVariety = columns.toSorted((a, b) => a.distinct - b.distinct);
     offer(text, all, "text", byVariety.findLast(({ type }) => type === "text")?.name);
     offer(label, all, "label", byVariety.find(({ distinct }) => distinct > 1)?.name);
   }
 
+  function showColumns() {
+    if (dataset) setup.show(preview(dataset, datasets.origin, text.value, label.value));
+    changed();
+  }
+
   function refresh(wanted) {
+    dataset = undefined;
     let running;
     const load = async (signal) => {
       const [{ data: models }, { data: recent }] = await Promise.all([
@@ -105,17 +124,19 @@ export function train() {
         datasets.list(wanted, signal),
       ]);
       const own = models.filter(({ kind, origin }) => kind === "classifier" && origin === "stored");
-      replace(names, own.map(({ id }) => html("option", { value: id })));
+      replace(
+        names,
+        own.map(({ id }) => html("option", { value: id })),
+      );
       running = recent.find((job) => job.kind === "classifier" && isUnfinished(job));
-      const known = dataset?.id;
       dataset = await datasets.read(signal);
-      if (dataset.id !== known) offerColumns();
-      return preview(dataset, text.value, label.value);
+      if (dataset.id !== offered) offerColumns();
     };
     const next = () => {
       if (running && !busy) follow(() => running); // it was started before this page was opened
-      if (!jobs.element.dataset.state) jobs.empty("Press Train. The job and its loss will show here.");
-      changed();
+      if (!jobs.element.dataset.state)
+        jobs.empty("Press Train. The job and its loss will show here.");
+      showColumns();
       versions.show(name.value);
     };
     setup.run("Reading the columns", load, { next });
@@ -130,7 +151,12 @@ export function train() {
       field("Name", name, "Training under a name again adds a version."),
       names,
       field("Method", method),
-      more("More options", field("Base model", base), field("Epochs", epochs), field("Go live", promote)),
+      more(
+        "More options",
+        field("Base model", base),
+        field("Epochs", epochs),
+        field("Go live", promote),
+      ),
       start,
     ],
     results: [setup.element, jobs.element, versions.element],
@@ -140,12 +166,12 @@ export function train() {
   return { element, refresh };
 }
 
-function preview(dataset, text, label) {
+function preview(dataset, origin, text, label) {
   const column = (name) => [name, (row) => html("span.clipped", String(row[name] ?? "–")), "words"];
   const { distinct } = dataset.columns.find(({ name }) => name === label);
   return card(
     nameOf(dataset),
-    `${count(dataset.rows, "row")} · ${count(distinct, "distinct label")}`,
+    `${count(dataset.rows, "row")} · ${origin ?? count(distinct, "distinct label")}`,
     table("First rows", [column(text), column(label)], dataset.head.slice(0, 3)),
   );
 }

@@ -15,7 +15,7 @@ from headwater.schemas.datasets import ReadOptions
 from headwater.settings import MIB, Settings
 from headwater.tables.assembly import Sheet, key, without_empty_rows
 from headwater.tables.column_types import count
-from headwater.tables.layout import NO_SEPARATOR, SAMPLE_ROWS, extent, find_header
+from headwater.tables.layout import NO_SEPARATOR, SAMPLE_ROWS, extent, find_header, is_cut
 from headwater.tables.table import quoted
 from headwater_models.notices import Notice
 
@@ -207,5 +207,5 @@ def _has_sound_quotes(sample: str, spaced: bool) -> bool:
         for _ in csv.reader(lines, delimiter="\t", strict=True, skipinitialspace=spaced):
             pass
     except csv.Error:
-        return len(sample) > MIB // 8 and lines.tell() == len(sample)  # the sample cut a cell
+        return is_cut(sample) and lines.tell() == len(sample)  # the sample cut a cell
     return True

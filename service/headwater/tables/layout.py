@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from statistics import median_high
 from typing import Final
 
@@ -16,6 +17,7 @@ from headwater_models.notices import Notice
 
 Row = Sequence[str]
 
+SAMPLE_CHARACTERS = 2**18
 SAMPLE_ROWS = 1024
 TITLE_ROWS = 50
 AGREEMENT = 0.6  # the share of rows that must have one width, for a file to be a table
@@ -41,11 +43,17 @@ def extent(row: Row) -> int:
     return next((at + 1 for at in reversed(range(len(row))) if row[at].strip()), 0)
 
 
+def is_cut(sample: str) -> bool:
+    """Whether the file may go on. A byte-order mark or `sep=` line was taken off the sample."""
+    return len(sample) > SAMPLE_CHARACTERS - 100
+
+
 def _split(sample: str, separator: str, quotes: bool) -> list[list[str]]:
     quoting: Final = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     lines = io.StringIO(sample, newline="")
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
-    return [row for row, _ in zip(reader, range(SAMPLE_ROWS), strict=False) if filled(row)]
+    rows = [row for row in islice(reader, SAMPLE_ROWS) if any(map(str.strip, row))]
+    return rows[:-1] if is_cut(sample) and len(rows) > 1 else rows
 
 
 def find_separator(sample: str, quotes: bool, is_table: bool) -> str | None:

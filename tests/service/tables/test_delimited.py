@@ -140,6 +140,12 @@ def test_only_text_encodings_can_be_named(read, encoding):
         read(CLEAN, encoding=encoding)
 
 
+def test_a_cell_longer_than_the_sample_is_still_a_cell(read):
+    document = "Long, and on\nmany lines. " * 20_000
+    table = read(f'text,label\n"{document}",a\nshort,b\n')
+    assert table.texts("text").to_list() == [document, "short"]
+
+
 def test_too_many_columns_are_refused(read):
     with pytest.raises(InvalidError, match="max_columns"):
         read(CLEAN, Settings(max_columns=2))

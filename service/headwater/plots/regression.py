@@ -211,10 +211,11 @@ def correlations(
     dark = np.abs(values) > DARK
     sign = "*"
     if len(names) <= NUMBERED_CELLS:
+        size = 8.0 if len(names) < 12 else 7.0
         for (row, column), value in np.ndenumerate(values):
             text = "n/a" if np.isnan(value) else f"{value:z.2f}".replace("-", "−")
             text += sign * int(significant[row, column])
-            marks.write_in(axes, row, column, text, abs(value) > DARK, 8 if len(names) < 12 else 7)
+            marks.write_in(axes, row, column, text, bool(dark[row, column]), size)
     else:
         sign, size = "•", min(3.5, 25 * side / len(names))
         for which, colour in ((dark, "white"), (~dark, INK)):

@@ -55,12 +55,14 @@ def table_of(columns):
     return Table(frame.lazy(), described, frame.height, "parquet", [])
 
 
-def regression(columns, formula, **options):
+def regression(columns, formula, threads=1, **options):
     request = RegressionRequest(dataset="unused", formula=formula, **options)
     table = table_of(dict(columns))
     specification = specify(table, request, request)
-    study = plan_study(table, [specification], request.where, request.validation, request.clusters)
-    with watched(lambda: None):
+    study = plan_study(
+        table, [specification], request.where, request.validation, SETTINGS, request.clusters
+    )
+    with watched(lambda: None, threads):
         sample = study.read().sample
         study.check_size(sample, SETTINGS)
         return regress(specification, sample, request)

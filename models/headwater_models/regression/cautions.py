@@ -181,6 +181,13 @@ def _reading(fit: Estimate, result: Fit) -> Iterator[Notice]:
             f"{result.response} has fractions. The estimates stand as quasi-likelihood ones, but "
             "use HC1 standard errors, and do not rely on the AIC.",
         )
+    for name, levels in fit.design.declared.levels.items():
+        if len(levels) > max(result.n / 2, 10):
+            yield Notice(
+                "many_levels",
+                f"{name} is read as a category, and has {len(levels):,} levels in {result.n:,} "
+                "rows. If it is a date give it as a number, and if it is prose set `text`.",
+            )
     # Powers and products inflate their own parts, harmlessly.
     uses = Counter(f.column for f in fit.outcome.specification.factors for _ in f.powers)
     plain = (c for c in result.coefficients if c.level is None and uses[c.column or ""] == 1)

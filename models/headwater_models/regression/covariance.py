@@ -45,9 +45,13 @@ class Covariance:
             if sizes[0] <= 1e-12 * np.abs(self.middle).max():
                 return None
             z = z @ axes / np.sqrt(sizes)
+        return self.test(float(z @ z), len(z))
+
+    def test(self, squares: float, count: int) -> Test:
+        """Of a sum of `count` squared standardised estimates."""
         if self.df is None:
-            return chi2_test(float(z @ z), len(z))
-        return f_test(float(z @ z) / len(z), len(z), self.df)
+            return chi2_test(squares, count)
+        return f_test(squares / count, count, self.df)
 
 
 def covariance_of(fit: Estimate, options: FitOptions) -> Covariance | None:

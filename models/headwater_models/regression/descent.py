@@ -16,6 +16,7 @@ from headwater_models.regression.options import Descent
 from headwater_models.regression.solution import Course, Solution
 
 STEPS = {"gd": 10_000, "sgd": 50_000}
+CONDITIONS = {"gd": 30, "sgd": 5}  # past which `auto` decorrelates the columns
 POINTS = 200  # a course keeps up to twice this many
 ROUNDING = 1e-13
 
@@ -54,9 +55,10 @@ def descend(
     weight, rows = objective.total_weight, len(objective.y)
     eta = objective.eta(objective.start())
     whitening = objective.inverse_root(eta) * np.sqrt(weight)
-    name, scaling, curvature = _scaling(objective, design, options, whitening)
+    solver = "sgd" if stochastic else "gd"
+    name, scaling, curvature = _scaling(objective, design, options, whitening, CONDITIONS[solver])
     surface = Surface(objective, scaling, options.learning_rate or 1 / curvature)
-    steps = options.steps or STEPS["sgd" if stochastic else "gd"]
+    steps = options.steps or STEPS[solver]
     batch = min(options.batch_size or max(min(32, rows // 4), rows // 256, 1), rows)
     if stochastic:
         batches = _batches(rows, batch, np.random.default_rng(seed))
@@ -69,7 +71,7 @@ def descend(
     else:
         points = _plain_gd(surface, steps) if options.learning_rate else _nesterov(surface, steps)
 
-    # The gradient is judged after whitening, against the null deviance: no unit enters.
+    # The gradient is judged after whitening, against the residuals: no unit enters.
     judge = np.linalg.solve(scaling, whitening)
     kept: list[Point] = []
     stride, converged, diverged = 1, False, False
@@ -77,7 +79,8 @@ def descend(
         heartbeat()
         first_loss = (kept[0] if kept else point)[2]
         diverged = not point[2] <= 1e12 * first_loss + 1e-20
-        converged = np.linalg.norm(point[3] @ judge) <= options.tolerance * np.sqrt(first_loss)
+        spread = np.sqrt(np.clip(point[2], 1e-6 * first_loss, first_loss))
+        converged = bool(np.linalg.norm(point[3] @ judge) <= options.tolerance * spread)
         if index % stride == 0:
             kept.append(point)
             if len(kept) > 2 * POINTS:
@@ -103,7 +106,7 @@ def descend(
 
 
 def _scaling(
-    objective: Objective, design: Design, options: Descent, whitening: Floats
+    objective: Objective, design: Design, options: Descent, whitening: Floats, condition: float
 ) -> tuple[str, Floats, float]:
     """The change of coordinates, and the greatest curvature at the start after it."""
     if options.scaling == "none":
@@ -116,7 +119,11 @@ def _scaling(
             columns[0, 1:] = -design.gram[0, 1:] @ columns[1:, 1:] / design.gram[0, 0]
     scaling = np.asarray(np.kron(np.eye(objective.family.outputs), columns))
     values = np.linalg.svd(np.linalg.solve(whitening, scaling), compute_uv=False)
-    slow = options.scaling == "auto" and not options.learning_rate and values[0] > 5 * values[-1]
+    slow = (
+        options.scaling == "auto"
+        and not options.learning_rate
+        and values[0] > condition * values[-1]
+    )
     if options.scaling == "whiten" or slow:
         return "whiten", whitening, 1.0
     name = "none" if options.scaling == "none" else "standardize"
@@ -136,6 +143,7 @@ def _nesterov(surface: Surface, steps: int) -> Iterator[Point]:
     position = previous = np.zeros(len(surface.start))
     loss, gradient = surface.at(position)
     run, step = 0, 0
+    surface.rate /= 8  # the curvature is known only at the start, so work up to it
     yield step, position, loss, gradient
     for _ in range(4 * steps + 100):
         ahead = position + run / (run + 3) * (position - previous)

@@ -13,7 +13,7 @@ from fractions import Fraction
 import numpy as np
 
 from headwater_models.errors import InputError
-from headwater_models.regression.blocks import Floats, Indices, heartbeat
+from headwater_models.regression.blocks import Floats, Indices, each, heartbeat
 from headwater_models.regression.columns import Column, Powers, lay_out, learn_levels
 from headwater_models.regression.compensated import Pair
 from headwater_models.regression.sample import Sample
@@ -31,8 +31,9 @@ class Encoding:
         """(rows, columns), column-major."""
         matrix = np.empty((len(sample), len(self.columns)), order="F")
         codes = self.codes(sample)
-        for values, column in zip(matrix.T, self.columns, strict=True):
-            heartbeat()
+
+        def fill(index: int) -> None:
+            values, column = matrix[:, index], self.columns[index]
             if column.powers and column.powers[0][1] == 1:
                 self.variables[column.powers[0][0]].working(sample, out=values)
                 rest = column.powers[1:]
@@ -43,6 +44,8 @@ class Encoding:
                 values *= self.variables[variable].working(sample) ** power
             for name, level in column.indicators:
                 values *= codes[name] == level
+
+        each(fill, range(len(self.columns)), matrix.size)
         return matrix
 
     def exact(self, sample: Sample) -> Pair:
@@ -124,12 +127,12 @@ def learn_encoding(
     laid_out, quantities = lay_out(specification, sample, levels)
     columns = tuple(column for index, column in enumerate(laid_out) if index not in without)
     fixed = _uncentrable(columns, penalized)
-    variables = []
-    for index, (factor, component) in enumerate(quantities):
-        heartbeat()
-        variables.append(
-            learn_variable(factor, sample, centered=index not in fixed, component=component)
-        )
+
+    def learn(index: int) -> Variable:
+        factor, component = quantities[index]
+        return learn_variable(factor, sample, centered=index not in fixed, component=component)
+
+    variables = each(learn, range(len(quantities)), len(sample) * len(quantities))
     return Encoding(columns, tuple(variables), dict(levels))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from headwater_models.regression.blocks import Floats, blocks, heartbeat
+from headwater_models.regression.blocks import Floats, blocks, by_stripes, heartbeat
 
 # Normal equations lose about log10 of this many digits. It is the sum of the uncentred VIFs.
 SAFE_INFLATION = 1e6
@@ -20,10 +20,13 @@ def weighted_blocks(matrix: Floats, weights: Floats | None) -> Iterator[Floats]:
 
 
 def gram(matrix: Floats, weights: Floats | None) -> Floats:
-    total = np.zeros((matrix.shape[1],) * 2)
-    for block in weighted_blocks(matrix, weights):
-        total += block.T @ block
-    return total
+    def part(rows: slice) -> Floats:
+        total = np.zeros((matrix.shape[1],) * 2)
+        for block in weighted_blocks(matrix[rows], None if weights is None else weights[rows]):
+            total += block.T @ block
+        return total
+
+    return np.asarray(sum(by_stripes(part, *matrix.shape)))
 
 
 def safe_cholesky(

@@ -61,15 +61,18 @@ def parse(formula: str, columns: Sequence[str] = ()) -> Specification:
 
 class _Parser:
     def __init__(self, formula: str, columns: Sequence[str]) -> None:
-        self.tokens = [Token("end", "", len(formula))]
-        for match in reversed(list(TOKEN.finditer(formula))):
+        self.tokens: list[Token] = []
+        for match in TOKEN.finditer(formula):
             kind, text = str(match.lastgroup), match.group()
             if kind in ("quoted", "string"):
                 text = re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.DOTALL)
+            elif text in ("`", '"', "'"):  # going on would search the rest again for each one
+                raise FormulaError(f"The {text} at character {match.end()} is never closed.")
             elif text in LACKING:
                 raise FormulaError(f"{LACKING[text]}.")
             if kind != "space":
                 self.tokens.append(Token(kind, "^" if match.group() == "**" else text, match.end()))
+        self.tokens = [Token("end", "", len(formula)), *reversed(self.tokens)]  # a stack
         self.columns = columns
         self.intercept = True
         self.exposure: str | None = None

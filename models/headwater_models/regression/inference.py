@@ -90,6 +90,9 @@ class Inference:
     def wald(self, chosen: Indices) -> Test | None:
         if self.covariance is None or not len(chosen) or np.isnan(self.errors[chosen]).any():
             return None
+        if len(chosen) == 1 and self.errors[chosen[0]] > 0:
+            square = float(np.square(self.values[chosen[0]] / self.errors[chosen[0]]))
+            return self.covariance.test(square, 1)
         columns = np.unique(chosen % len(self.fit.design.gram))
         if np.delete(self.fit.design.expansion.high[columns], columns, axis=1).any():
             return self.covariance.wald(self.values[chosen], self.root[chosen])

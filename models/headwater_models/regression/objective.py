@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from headwater_models.regression.blocks import Floats, Indices
+from headwater_models.regression.blocks import Floats, Indices, by_stripes
 from headwater_models.regression.factorization import SAFE_INFLATION, householder, safe_cholesky
 from headwater_models.regression.families import Family
 
@@ -60,9 +60,9 @@ class Objective:
         return theta.ravel()
 
     def linear(self, theta: Floats) -> Floats:
-        if self.family.outputs == 1:
-            return (self.matrix @ theta)[:, None]
-        return self.matrix @ theta.reshape(self.family.outputs, -1).T
+        columns = theta.reshape(self.family.outputs, -1).T
+        parts = by_stripes(lambda rows: self.matrix[rows] @ columns, *self.matrix.shape)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def eta(self, theta: Floats) -> Floats:
         return self.linear(theta) if self.offset is None else self.linear(theta) + self.offset
@@ -76,14 +76,17 @@ class Objective:
     def loss(self, theta: Floats, eta: Floats) -> float:
         return (self.deviance(eta) + float(np.square(self.penalty_root @ theta).sum())) / 2
 
-    def scores(self, eta: Floats) -> Floats:
+    def scores(self, eta: Floats, rows: slice = slice(None)) -> Floats:
         """Weighted residuals, (rows, outputs)."""
-        residual = self.family.residual(self.y, eta)
-        return residual if self.weights is None else residual * self.weights[:, None]
+        residual = self.family.residual(self.y[rows], eta[rows])
+        return residual if self.weights is None else residual * self.weights[rows, None]
 
     def gradient(self, theta: Floats, eta: Floats) -> Floats:
-        pull = (self.scores(eta).T @ self.matrix).ravel()
-        return self.penalty_root.T @ (self.penalty_root @ theta) - pull
+        def pull(rows: slice) -> Floats:
+            return (self.scores(eta, rows).T @ self.matrix[rows]).ravel()
+
+        penalty = self.penalty_root.T @ (self.penalty_root @ theta)
+        return np.asarray(penalty - sum(by_stripes(pull, *self.matrix.shape)))
 
     def information(self, eta: Floats) -> Floats:
         return self.family.information(self.matrix, eta, self.weights)

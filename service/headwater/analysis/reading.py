@@ -1,5 +1,6 @@
 """From a table's cells to the arrays of a sample, with an account of every row left out."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -12,7 +13,7 @@ from headwater.errors import InvalidError
 from headwater.schemas.regressions import Condition
 from headwater.tables.table import Table
 from headwater_models.notices import Notice
-from headwater_models.regression.blocks import Floats, Mask, heartbeat
+from headwater_models.regression.blocks import Floats, Mask, each, heartbeat
 from headwater_models.regression.results import Dropped
 from headwater_models.regression.sample import Categories, Sample
 from headwater_models.regression.terms import level_text, listing
@@ -98,16 +99,18 @@ def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> Readi
 
 def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
     """With NaN for missing."""
-    wanted, numbers = list(dict.fromkeys(names)), {}
+    wanted = list(dict.fromkeys(names))
     for name in wanted:
         if table.column(name).type == "text":
             table.numbers(name)  # refuses it, unless it is empty
     step = max(READ_CELLS // max(table.rows, 1), 1)
-    for start in range(0, len(wanted), step):
-        heartbeat()
-        for cells in table.frame(wanted[start : start + step]):
-            numbers[cells.name] = cells.cast(pl.Float64, strict=False).to_numpy()
-    return numbers
+
+    def read(start: int) -> list[Floats]:
+        frame = table.frame(wanted[start : start + step])
+        return [cells.cast(pl.Float64, strict=False).to_numpy() for cells in frame]
+
+    parts = each(read, range(0, len(wanted), step), table.rows * len(wanted))
+    return dict(zip(wanted, itertools.chain.from_iterable(parts), strict=True))
 
 
 def read_categories(table: Table, name: str) -> Categories:

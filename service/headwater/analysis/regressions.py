@@ -46,7 +46,9 @@ def plan_fit(request: RegressionRequest, storage: Storage, settings: Settings) -
     table = open_table(request, storage.datasets, settings)
     specification = specify(table, request, request)
     settle(specification, request)
-    study = plan_study(table, [specification], request.where, request.validation, request.clusters)
+    study = plan_study(
+        table, [specification], request.where, request.validation, settings, request.clusters
+    )
     if study.needs.texts:
         storage.catalog.resolve(request.encoder, param="encoder")
     return study
@@ -76,7 +78,7 @@ def fit(
 def plan_comparison(request: ComparisonRequest, storage: Storage, settings: Settings) -> Study:
     table = open_table(request, storage.datasets, settings)
     specifications = [specify(table, terms, request) for terms in request.models]
-    study = plan_study(table, specifications, request.where, request.validation)
+    study = plan_study(table, specifications, request.where, request.validation, settings)
     if len({specification.response for specification in specifications}) > 1:
         raise InvalidError(
             "Likelihoods compare only for one response, on one scale. Give all models the same.",
@@ -118,7 +120,7 @@ def plan_sweep(request: SweepRequest, storage: Storage, settings: Settings) -> S
     settle(base, FitOptions(penalty=penalty))
     degrees = sorted(set(axis.degrees or []))
     models = [comparison.with_degree(base, axis.column, degree) for degree in degrees] or [base]
-    return plan_study(table, models, request.where, request.validation)
+    return plan_study(table, models, request.where, request.validation, settings)
 
 
 def sweep(

@@ -66,6 +66,7 @@ def plan_study(
     specifications: list[Specification],
     where: Sequence[Condition],
     validation: Validation | None,
+    settings: Settings,
     clusters: Sequence[str] = (),
 ) -> Study:
     groupings = [(name, "cluster") for name in clusters]
@@ -86,6 +87,7 @@ def plan_study(
         columns("text"),
         specifications[0].weights,
     )
+    check_memory(8 * table.rows * len(needs.names), settings)
     return Study(table, specifications, needs, where)
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from headwater.errors import InvalidError, OverloadedError
 from headwater.settings import MIB, Settings
@@ -37,6 +38,9 @@ class Workbench:
         self._cores = threading.Semaphore(settings.threads)
         self._admitted = 0
         self._reserved = 0
+        # Passes over the rows are shared among threads already. On narrow blocks NumPy's own
+        # threads gain little, and spin while they wait, at the cost of every other request.
+        ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
 
     @contextmanager
     def admit(self) -> Iterator[None]:
@@ -84,7 +88,7 @@ class Workbench:
             yielded = time.monotonic()
 
         with ExitStack() as held:
-            return compute(work, heartbeat)
+            return compute(work, heartbeat, self._settings.threads)
 
     def _take_core(self, held: ExitStack, abandoned: threading.Event) -> None:
         if not self._places.acquire(blocking=False):
@@ -96,9 +100,9 @@ class Workbench:
         held.callback(self._cores.release)
 
 
-def compute(work: Callable[[], T], heartbeat: Callable[[], None]) -> T:
+def compute(work: Callable[[], T], heartbeat: Callable[[], None], threads: int = 1) -> T:
     try:
-        with watched(heartbeat):
+        with watched(heartbeat, threads):
             return work()
     except np.linalg.LinAlgError as error:
         raise InvalidError(

@@ -50,6 +50,7 @@ def test_the_intercept_can_be_removed(right):
         ("y ~ poly(a, 2, raw = FALSE)", "orthogonal"),
         ("y ~ " + "(" * 5000 + "a", "nested brackets"),
         ("y ~ " + "*".join(f"v{i}" for i in range(40)), "limit"),
+        ("y ~ " + '"\\' * 20_000, "never closed"),
         ("y ~ a +", "ends at character 7"),
         ("~ a", "column's name"),
     ],

@@ -208,3 +208,12 @@ def test_firths_poisson_fit_adds_a_half_to_each_groups_count():
     data = {"g": list("aaabb"), "y": [2, 3, 4, 0, 0]}
     ours = fit(data, "y ~ 0 + g", family="poisson", penalty={"type": "firth"})
     assert column(ours, "rate_ratio") == approx([9.5 / 3, 0.5 / 2], rel=1e-10)
+
+
+def test_threads_change_no_digit():
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame(generator.normal(size=(27_000, 40))).add_prefix("x")
+    data["y"] = (data.x0 + generator.logistic(size=len(data)) > 0).astype(int)
+    alone, shared = (fit(data, "y ~ .", family="binomial", threads=count) for count in (1, 3))
+    theirs = sm.Logit(data.y, sm.add_constant(data.drop(columns="y"))).fit(disp=False)
+    assert alone == shared and column(shared, "std_error") == approx(theirs.bse.values, rel=1e-7)

@@ -1,12 +1,12 @@
 """POST /v1/regressions, and the routes beneath it"""
 
 import asyncio
+import pathlib
 import re
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
-from fastapi import Header, Query, Response
+from fastapi import Header, Path, Query, Response
 
 from headwater.analysis import regressions, stored
 from headwater.analysis.embedding import embed_texts
@@ -80,7 +80,7 @@ async def fit_regression(
 
     def publish(name: str) -> ModelVersion:
         with TemporaryDirectory() as scratch:
-            record = stored.write_fit(folder := Path(scratch), fitted, request, study)
+            record = stored.write_fit(folder := pathlib.Path(scratch), fitted, request, study)
             promote = request.promote == "always"
             return storage.registry.publish(name, stored.KIND, folder, record, promote=promote)
 
@@ -145,7 +145,9 @@ async def report_regressions(
 
 
 @router.get("/v1/regressions/{model}", summary="Read a stored regression")
-async def read_regression(model: str, storage: StorageDep) -> RegressionReply:
+async def read_regression(
+    model: Annotated[str, Path(examples=["line"])], storage: StorageDep
+) -> RegressionReply:
     """The reply that the fit gave when it was stored. `model` is `name` or `name@3`."""
     version = stored.resolve(storage.catalog, model)
     return await asyncio.to_thread(stored.read_fit, storage.catalog, version)

@@ -1,5 +1,6 @@
 import csv
 import math
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
 import pytest
@@ -14,6 +15,7 @@ from tests.support.oracles import (
     minicons_masked,
     tokens_read,
 )
+from tests.support.server import until
 
 TEXTS = ["This is", "The cat sat on the zebra, hello world.", "a", "Yes  no\nmaybe not"]
 LONG = " ".join(["the quick brown fox saw a zebra, and it was very good"] * 9)
@@ -138,7 +140,9 @@ def test_the_space_correction_follows_its_formula_after_a_context_and_over_windo
 
 @pytest.mark.parametrize("correction", [False, True])
 def test_words_agree_with_minicons(client, tiny, correction):
-    scorer = pytest.importorskip("minicons.scorer").IncrementalLMScorer(str(tiny["tiny-gpt2"]))
+    from minicons.scorer import IncrementalLMScorer
+
+    scorer = IncrementalLMScorer(str(tiny["tiny-gpt2"]))
     texts = ["The cat saw a zebra, and it wasn't good.", "Hello world"]
     expected = scorer.word_score_tokenized(
         texts, str.split, bos_token=True, surprisal=True, base_two=True, bow_correction=correction
@@ -176,6 +180,18 @@ def test_a_reply_can_be_cited(client):
     reply = ok(client.post("/v1/score", json={"model": "tiny-bert", "inputs": "a 上"}))
     assert (reply["method"], reply["options"]["window"]) == ("pseudo_log_likelihood", 64)
     assert reply["headwater_version"] and column(reply["notices"], "code") == ["unknown_tokens"]
+
+
+def test_a_short_request_is_answered_in_the_middle_of_a_long_one(client):
+    score(client, "tiny-gpt2", "the")
+    before = tokens_read(client)
+    with ThreadPoolExecutor(1) as thread:
+        long = thread.submit(score, client, "tiny-gpt2", " the" * 4000, stride=1, detail="totals")
+        until(lambda: tokens_read(client) > before, pause=0.01)
+        score(client, "tiny-gpt2", "the cat")
+        meanwhile = tokens_read(client)
+        assert long.result()[0]["token_count"] == 4000
+    assert meanwhile < tokens_read(client)
 
 
 def test_a_reply_too_large_is_refused_before_any_work(client):

@@ -8,10 +8,7 @@ from pathlib import Path
 LM_EVAL = Path(
     os.environ.get("LM_EVAL") or Path(__file__).parents[2] / ".cache/lm-eval/bin/lm_eval"
 )
-INSTALL = (
-    "python -m venv .cache/lm-eval && "
-    '.cache/lm-eval/bin/pip install "lm-eval[api]==0.4.13" "transformers>=5.27,<6"'
-)
+INSTALL = "make .cache/lm-eval/.installed"
 
 
 def lambada(url, passages, folder, *, limit=None, batch_size=8):

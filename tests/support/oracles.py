@@ -49,7 +49,9 @@ def masked(source):
 
 @cache
 def minicons_masked(source):
-    scorer = pytest.importorskip("minicons.scorer").MaskedLMScorer(str(source))
+    from minicons.scorer import MaskedLMScorer
+
+    scorer = MaskedLMScorer(str(source))
     # minicons calls a method that transformers 5 has folded into the tokenizer's own call.
     scorer.tokenizer.batch_encode_plus = scorer.tokenizer
     return scorer

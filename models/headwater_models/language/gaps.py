@@ -40,8 +40,7 @@ class Gap:
         own, room = self.sequence.own, self.sequence.room
         first = centered(self.index, len(own), room, 1)
         positions = sorted(self.sequence.added + own[first : first + room])
-        position = positions.index(own[self.index])
-        return self.sequence.tokens.take(positions).segment([position]), position
+        return self.sequence.tokens.take(positions).segment(), positions.index(own[self.index])
 
     def with_text(self, filler: str) -> str:
         before = self.text[: self.start]

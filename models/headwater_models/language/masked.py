@@ -1,5 +1,6 @@
 """Put questions to a masked model about hidden tokens."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,9 +14,10 @@ from headwater_models.transformer.tokenizer import Tokenizer
 
 @dataclass(frozen=True)
 class Cloze:
-    """A sequence with masks, and a question about the rows that its segment names."""
+    """A sequence with masks, and a question about one of them."""
 
     segment: Segment
+    position: int
     question: Question
 
     def __len__(self) -> int:
@@ -27,9 +29,20 @@ class ClozeReader:
     network: Network
 
     def __call__(self, clozes: Sequence[Cloze]) -> list[Measures]:
-        states = torch.cat(self.network.hidden([cloze.segment for cloze in clozes]))
-        questions = [cloze.question for cloze in clozes]
-        return measure(states, self.network.logits, self.network.geometry.vocabulary, questions)
+        # A text's several masks, and targets of one length, ask about the same sequence.
+        askers = defaultdict(list)
+        for index, cloze in enumerate(clozes):
+            askers[tuple(cloze.segment.ids), tuple(cloze.segment.types or ())].append(index)
+        segments = [
+            replace(clozes[group[0]].segment, rows=[clozes[index].position for index in group])
+            for group in askers.values()
+        ]
+        order = [index for group in askers.values() for index in group]
+        states = torch.cat(self.network.hidden(segments))
+        questions = [clozes[index].question for index in order]
+        answers = measure(states, self.network.logits, self.network.geometry.vocabulary, questions)
+        placed = dict(zip(order, answers, strict=True))
+        return [placed[index] for index in range(len(clozes))]
 
 
 def mask_id(tokenizer: Tokenizer) -> int:
@@ -51,5 +64,4 @@ def reveal(segment: Segment, position: int, target: Sequence[int]) -> Iterator[C
     for known, token in enumerate(target):
         hidden = [segment.ids[position]] * (len(target) - known)
         ids = [*before, *target[:known], *hidden, *after]
-        rows = [position + known]
-        yield Cloze(replace(segment, ids=ids, types=types, rows=rows), Question([token]))
+        yield Cloze(Segment(ids, types), position + known, Question([token]))

@@ -136,6 +136,6 @@ def clozes(
             if words is None or words[index] is None or words[index + later] != words[index]:
                 break
             visible[row + later] = template.mask
-        whole = [*template.before, *visible, *template.after]
-        segment = Segment(whole, rows=[len(template.before) + row])
-        yield index, Cloze(segment, replace(question, targets=[ids[lead + index]]))
+        segment = Segment([*template.before, *visible, *template.after])
+        asked = replace(question, targets=[ids[lead + index]])
+        yield index, Cloze(segment, len(template.before) + row, asked)

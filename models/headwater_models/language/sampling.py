@@ -38,7 +38,7 @@ class Shaping:
             mass = np.cumsum(np.sort(np.exp(scores))[::-1])
             _keep_best(scores, int(np.searchsorted(mass, self.top_p * mass[-1])) + 1)
         with np.errstate(over="ignore"):
-            return (scores - math.log(np.exp(scores).sum())).astype(np.float32)
+            return np.asarray(scores - math.log(np.exp(scores).sum()), np.float32)
 
 
 def _keep_best(scores: NDArray[np.float64], count: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from headwater.errors import InvalidError
 from headwater.inference.language import Reader
 from headwater.schemas.completions import Choice, CompletionRequest, Logprobs
 from headwater_models.language.generation import Step, Transcript
@@ -29,16 +30,25 @@ def read_prompts(
     bos = reader.model.framing.expects_start if request.bos is None else request.bos
     # The last token to be generated is never read.
     after = max(0, request.max_tokens - 1)
+    context = reader.model.context
     openings = []
     for given in prompts:
         if isinstance(given, str) or not given:
-            text = given or ""
+            text = given if isinstance(given, str) else ""
             prompt = reader.prompt(text, bos=bos)
         else:
             reader.check_ids(given, "prompt")
             text, tokens = _decoded(given, reader.lexicon)
             prompt = Prompt((), tokens)
-        fitted = prompt.fit(reader.model.context, request.overflow, param="prompt", after=after)
+        if len(prompt) + after > context and (request.overflow == "error" or after >= context):
+            raise InvalidError(
+                f"The prompt has {len(prompt):,} tokens and max_tokens is {request.max_tokens:,}, "
+                f"but this model's context is {context:,}. Lower max_tokens, shorten the prompt, "
+                "or set overflow to keep its end.",
+                code="context_length_exceeded",
+                param="prompt" if len(prompt) > context else "max_tokens",
+            )
+        fitted = prompt.fit(context, request.overflow, param="prompt", after=after)
         openings.append(Opening(fitted, text))
     return openings
 

@@ -71,7 +71,7 @@ def _clozes(gaps: list[Gap], targets: Targets, top: int) -> Iterator[tuple[Gap, 
         segment, position = gap.view()
         named = [ids[0] for ids in spellings]
         question = Question([segment.ids[position]], spread=True, top=top, named=named)
-        yield gap, None, Cloze(segment, question)
+        yield gap, None, Cloze(segment, position, question)
         for index, ids in enumerate(spellings):
             if len(ids) > 1:
                 yield from ((gap, index, cloze) for cloze in reveal(segment, position, ids))

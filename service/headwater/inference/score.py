@@ -10,7 +10,7 @@ from headwater.inference.language import Reader, lexicon_of, lots, off_loop
 from headwater.inference.loaded import Served
 from headwater.inference.runtime import Runtime
 from headwater.inference.scored import score_notices, scored_text
-from headwater.schemas.score import ScoredText, ScoreOptions, ScoreReply, ScoreRequest
+from headwater.schemas.score import ScoreOptions, ScoreReply, ScoreRequest, Spans
 from headwater.schemas.text import read_inputs
 from headwater.settings import Settings
 from headwater.version import __version__
@@ -54,8 +54,10 @@ class Scorer:
                 bound = "this model's context" if name == "window" else "the window"
                 message = f"{name} is {value:,}, and {bound} is {limit:,} tokens. Lower it."
                 raise InvalidError(message, param=name)
-        given = {name: getattr(options, name) for name in ScoreOptions.model_fields}
-        used = ScoreOptions.model_construct(None, **given | {"window": size, "stride": stride})
+        given = ScoreOptions.model_validate(
+            options.model_dump(include={*ScoreOptions.model_fields})
+        )
+        used = given.model_copy(update={"window": size, "stride": stride})
         reader = await Reader.open(runtime, served) if causal else None
         return cls(runtime, served, used, size, stride, reader)
 
@@ -115,8 +117,8 @@ async def score(runtime: Runtime, request: ScoreRequest) -> ScoreReply:
     measures = await scorer.measure(passages, texts, spread=request.detail != "totals")
 
     def reply() -> ScoreReply:
-        spans = request.spans or [None] * len(texts)
-        results: list[ScoredText] = [
+        spans: Sequence[Spans | None] = request.spans or [None] * len(texts)
+        results = [
             scored_text(*parts, lexicon, request)
             for parts in zip(texts, passages, measures, spans, strict=True)
         ]

@@ -1,6 +1,6 @@
 """OpenAI's completions."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StrictInt, model_validator
 
@@ -74,7 +74,7 @@ class Logprobs(Reply):
     """In the prompt followed by the completion."""
 
     @classmethod
-    def join(cls, parts: list[Self]) -> Self:
+    def join(cls, parts: list["Logprobs"]) -> "Logprobs":
         return cls.model_construct(
             None,
             **{

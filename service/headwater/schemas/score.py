@@ -11,6 +11,7 @@ from headwater.schemas.tokens import PlacedToken
 
 Masking = Literal["token", "within_word"]
 Offset = Annotated[int, Field(ge=0, le=2**31)]
+Spans = list[tuple[Offset, Offset]]
 
 
 class ScoreOptions(Request):
@@ -39,7 +40,7 @@ class ScoreRequest(ScoreOptions):
     inputs: Inputs
     context: str | list[str] | None = None
     """Read before each input but not scored: one for all, or one for each. No space is added."""
-    spans: list[list[tuple[Offset, Offset]]] | None = None
+    spans: list[Spans] | None = None
     """For each input, the start and end of your own words or regions, in order."""
     detail: Literal["tokens", "words", "totals"] = "tokens"
     """`words` leaves `tokens` empty, and `totals` leaves `words` empty too."""

@@ -1,5 +1,9 @@
 """A model's vocabulary, and a text's tokens."""
 
+from typing import Annotated
+
+from fastapi import Path
+
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.routing import resource
 from headwater.inference import tokens as operation
@@ -15,6 +19,8 @@ async def tokenize(request: TokenizeRequest, runtime: RuntimeDep) -> TokenizeRep
 
 
 @router.get("/v1/models/{name}/vocabulary", summary="List a model's tokens")
-async def vocabulary(name: str, runtime: RuntimeDep) -> VocabularyReply:
+async def vocabulary(
+    name: Annotated[str, Path(examples=["gpt2"])], runtime: RuntimeDep
+) -> VocabularyReply:
     """Every token in the order of its id. `name` may be `name@3`."""
     return await operation.vocabulary(runtime, name)

@@ -16,11 +16,14 @@ def draw(ratios, file=FILE):
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "headwater", "font.size": 9}):
         figure = Figure(figsize=(8, 1.3 + 0.42 * len(ratios)), layout="constrained")
         axes = figure.subplots()
-        for met, colour, label in [(True, MET, "target met"), (False, MISSED, "target missed")]:
-            rows = [at for at in places if (ratios[at].times >= ratios[at].target) == met]
+        for missed, colour, label in [
+            (False, MET, "Headwater"),
+            (True, MISSED, "short of its target"),
+        ]:
+            rows = [at for at in places if ratios[at].missed == missed]
             if rows:
                 axes.barh(rows, [ratios[at].times for at in rows], 0.6, color=colour, label=label)
-        targets = [ratio.target for ratio in ratios]
+        targets = [ratio.target or float("nan") for ratio in ratios]
         axes.scatter(targets, places, 260, INK, marker="|", label="target", zorder=3)
         axes.axvline(1, color=INK, linewidth=0.6, linestyle=":")
         axes.set_yticks(places, [f"{ratio.work}\nagainst {ratio.peer}" for ratio in ratios])

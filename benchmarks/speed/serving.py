@@ -62,11 +62,11 @@ def serving(rounds):
         seconds = alternate({name: partial(crowd, name) for name in servers}, rounds)
         alternate({name: partial(alone, name) for name in servers}, rounds)
 
-    def ratio(work, peer, target, figures, unit, remark=""):
+    def ratio(work, peer, target, figures, unit):
         if peer not in servers:
             return Ratio(work, peer, target, note=NO_BF16)
         ours, theirs = (agreement(outputs[name], exact()[:REQUESTS]) for name in ("ours", peer))
-        note = f"ours {ours}; theirs {theirs}{remark}"
+        note = f"ours {ours}; theirs {theirs}"
         return Ratio(work, peer, target, figures["ours"], figures[peer], unit, note)
 
     rates = {name: REQUESTS / seconds[name] for name in servers}
@@ -75,6 +75,6 @@ def serving(rounds):
     return [
         ratio(many, "Infinity", 7, rates, "requests/s"),
         ratio(many, "Infinity bf16", 2.5, rates, "requests/s"),
-        ratio(one, "Infinity", 3, median, "ms", "; the target is set against its bf16"),
+        ratio(one, "Infinity", None, median, "ms"),
         ratio(one, "Infinity bf16", 3, median, "ms"),
     ]

@@ -139,20 +139,23 @@ def largest_int8_weight() -> int:
     """
     x, weight, bias, _ = _sample(torch.float32)
     rows, scale = torch.where(x > 0, 255, 3).to(torch.uint8), torch.full_like(bias, 1e-5)
-    plain = PlainLinear(weight, bias)
-    for largest in (127, 63):
-        signs = weight.sign() * largest
-        try:
-            for activation in ACTIVATIONS:
-                product = IntegerProduct(signs.to(torch.int8), scale, 128, bias, activation)
-                expected = PlainLinear(signs * 1e-5, bias, activation)(rows - 128.0)
-                if not product(rows).allclose(expected, 0, 1e-3):
-                    break
-            else:
-                return largest if _keeps_up(partial(product, rows), partial(plain, x)) else 0
-        except (AttributeError, RuntimeError):
-            break
-    return 0
+
+    def product(largest: int, activation: Activation = "none") -> IntegerProduct:
+        return IntegerProduct(
+            (weight.sign() * largest).to(torch.int8), scale, 128, bias, activation
+        )
+
+    def is_exact(largest: int, activation: Activation) -> bool:
+        expected = PlainLinear(weight.sign() * largest * 1e-5, bias, activation)(rows - 128.0)
+        return product(largest, activation)(rows).allclose(expected, 0, 1e-3)
+
+    try:
+        exact = (n for n in (127, 63) if all(is_exact(n, name) for name in ACTIVATIONS))
+        largest = next(exact, 0)
+        fast = _keeps_up(partial(product(largest), rows), partial(make_linear(weight, bias), x))
+    except (AttributeError, RuntimeError):
+        return 0
+    return largest if fast else 0
 
 
 def onednn_has_bf16() -> bool:

@@ -98,11 +98,12 @@ def load_transformer(
             network = build(kind, quantizer.quantized)
         else:
             network = build(kind, make_float)
+    usual = Pooling(("lasttoken",) if network.geometry.causal else ("mean",))
     return Transformer(
         kind,
         network,
         tokenizer,
-        pooling or read_pooling(folder, causal=network.geometry.causal),
+        pooling or (usual if kind == "classifier" else read_pooling(folder, usual)),
         config,
         labels=_labels(config) if kind == "classifier" else (),
         task=_task(config),

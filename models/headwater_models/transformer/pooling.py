@@ -76,10 +76,13 @@ def pool(states: Tensor, mode: Mode) -> Tensor:
             return weights @ states / weights.sum()
 
 
-def read_pooling(folder: Path, *, causal: bool = False) -> Pooling:
-    """The folder's sentence-transformers modules; without any, the mean or a decoder's last row."""
+def read_pooling(folder: Path, otherwise: Pooling) -> Pooling:
+    """What the folder's sentence-transformers modules ask for, if it has any."""
     if not (folder / "modules.json").exists():
-        return Pooling(("lasttoken",) if causal else ("mean",))
+        return otherwise
+    whole = _optional(folder / "config_sentence_transformers.json")
+    if whole.get("prompts", {}).get(whole.get("default_prompt_name")):
+        raise _unsupported("the prompt that it puts before every text")
     modes: tuple[Mode, ...] = ()
     dense = []
     normalize = False
@@ -95,8 +98,7 @@ def read_pooling(folder: Path, *, causal: bool = False) -> Pooling:
             raise _unsupported(f"a {kind} module")
     if not modes or not set(modes) <= set(_FLAGS.values()):
         raise _unsupported("its way of pooling")
-    settings = folder / "sentence_bert_config.json"
-    options = _read(settings) if settings.exists() else {}
+    options = _optional(folder / "sentence_bert_config.json")
     lowercase = bool(options.get("do_lower_case"))
     return Pooling(modes, tuple(dense), normalize, options.get("max_seq_length"), lowercase)
 
@@ -121,6 +123,10 @@ def _dense(place: Path) -> Linear:
 
 def _read(file: Path) -> Any:
     return json.loads(file.read_bytes())
+
+
+def _optional(file: Path) -> Any:
+    return _read(file) if file.exists() else {}
 
 
 def _unsupported(part: str) -> InputError:

@@ -44,6 +44,8 @@ class Quantizer:
     """Run sample texts through a network of `watched` layers, then build one of `quantized`."""
 
     def __init__(self) -> None:
+        if not largest_int8_weight():
+            raise ValueError("This CPU has no int8 kernel that is both exact and fast.")
         self._ranges: dict[str, Ranges] = {}
 
     def watched(self, affine: Affine) -> Linear:

@@ -5,6 +5,7 @@ import math
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -68,7 +69,8 @@ class JobContext:
         self._stopping = stopping
         self._reported = -math.inf
         self._saved = time.monotonic()
-        self._first: tuple[float, float] | None = None  # (time, fraction), for the estimate
+        # (time, fraction) of recent reports: the pace of start-up says little about the rest.
+        self._recent: deque[tuple[float, float]] = deque(maxlen=40)
         self._reports_while_stopping = 0
 
     def report(
@@ -85,9 +87,7 @@ class JobContext:
                 raise WorkerStopping
         now = time.monotonic()
         fraction = min(max(fraction, self.progress.fraction), 1.0)
-        if self._first is None and fraction > 0:
-            self._first = now, fraction
-        began, done = self._first or (now, fraction)
+        began, done = self._recent[0] if self._recent else (now, fraction)
         eta = (now - began) * (1 - fraction) / (fraction - done) if fraction > done else None
         self.progress = Progress(
             fraction=fraction,
@@ -97,6 +97,8 @@ class JobContext:
             eta_seconds=eta,
         )
         if now - self._reported >= REPORT_SECONDS:
+            if fraction > 0:
+                self._recent.append((now, fraction))
             with suppress(UnavailableError):  # the work goes on through an outage
                 self._attempt.report(self.progress)
             self._reported = time.monotonic()

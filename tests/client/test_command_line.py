@@ -67,7 +67,7 @@ def test_a_classified_table_keeps_its_columns_and_no_formula_runs(headwater, cli
     done = headwater("classify", "tiny-sentiment", "--file", table, "--read=encoding=latin-1")
     rows = list(csv.DictReader(io.StringIO(done.stdout)))
     assert [(row["id"], row["text"]) for row in rows] == [("007", "'=1+1"), ("008", "café")]
-    assert {row["label"] for row in rows} <= {"NEGATIVE", "POSITIVE"}
+    assert {row["prediction"] for row in rows} <= {"NEGATIVE", "POSITIVE"}
     assert ok(client.get("/v1/datasets")) == before
 
 

@@ -71,6 +71,7 @@ def _torchrun(folder: Path, processes: int) -> subprocess.Popen[bytes]:
         # The ranks import from where this process does, and from nowhere else.
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
         "PYTHONSAFEPATH": "1",
+        "TORCH_CPP_LOG_LEVEL": "ERROR",  # DDP warns of every model that has no unused parameter
     }
     command = [
         *(sys.executable, "-m", "torch.distributed.run"),

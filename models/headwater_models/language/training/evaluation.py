@@ -12,8 +12,8 @@ import torch
 from headwater_models.card import read_card
 from headwater_models.language.causal import CausalModel
 from headwater_models.language.decoder import Decoder
-from headwater_models.language.masked import Cloze, ClozeReader, mask_id
-from headwater_models.language.measures import Question
+from headwater_models.language.masked import mask_id
+from headwater_models.language.measures import Question, measure
 from headwater_models.language.reading import Reading, read
 from headwater_models.language.sampling import Floats
 from headwater_models.language.training.bleu import bleu
@@ -108,18 +108,21 @@ class Judge:
 
     def _masked_tokens(self, examples: Sequence[Example]) -> Iterator[Floats]:
         """Each token is predicted once, with every seventh token around it hidden as well."""
-        assert self.masked is not None
+        network = self.masked
+        assert network is not None
         # The unknown token is a special one too, but it stands for some of the text.
         template = list(self.tokenizer.special_ids - {self.tokenizer.unknown_id})
         for example in examples:
             words = np.flatnonzero(~np.isin(example.ids, template))
-            clozes = []
+            segments, questions = [], []
             for phase in range(min(MASK_EVERY, len(words))):
                 rows, shown = words[phase::MASK_EVERY], example.ids.copy()
                 shown[rows] = mask_id(self.tokenizer)
-                segment = Segment(shown.tolist(), rows=rows.tolist())
-                clozes.append(Cloze(segment, Question(example.ids[rows].tolist())))
-            yield np.concatenate([answer.logprob for answer in ClozeReader(self.masked)(clozes)])
+                segments.append(Segment(shown.tolist(), rows=rows.tolist()))
+                questions.append(Question(example.ids[rows].tolist()))
+            states = torch.cat(network.hidden(segments))
+            answers = measure(states, network.logits, network.geometry.vocabulary, questions)
+            yield np.concatenate([answer.logprob for answer in answers])
 
     def _unknown_spellings(self, documents: Sequence[Document]) -> Iterator[str]:
         unknown = self.tokenizer.unknown_id

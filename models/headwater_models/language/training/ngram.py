@@ -124,7 +124,7 @@ class NgramModel:
         newest_first = np.where(padded, START_ID, histories[:, ::-1])
         known = (newest_first != NOTHING).sum(1)
 
-        probabilities = np.zeros((len(histories), size))
+        probabilities: NDArray[np.float64] = np.zeros((len(histories), size))
         left = np.ones(len(histories))  # each row's mass that longer contexts have not given out
         for length, rows, context in reversed(list(self._contexts(newest_first))):
             if estimator.smoothing == "add_k":  # it uses the whole history or none of it
@@ -150,7 +150,7 @@ class NgramModel:
         discount = self.discounts[0] * self.estimator.smooth_unigrams
         counts = np.full(size, self.estimator.k + discount * len(level.grams) / size)
         counts[level.grams] += level.counts - discount
-        return counts / float(counts.sum())
+        return np.asarray(counts / counts.sum())
 
     def _contexts(self, newest_first: Integers) -> Iterator[tuple[int, Integers, Integers]]:
         """For each length from 1: the rows whose context of that length was seen, and its index."""

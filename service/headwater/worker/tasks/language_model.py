@@ -8,10 +8,10 @@ import numpy as np
 
 from headwater.schemas.language_models import LanguageModelSummary, TrainedLanguageModel
 from headwater.storage.versions import ModelVersion
-from headwater.training.classifier_report import REPORT
 from headwater.training.language_data import LanguageSpec, read_text
 from headwater.training.language_promotion import decide, read_seen, write_seen
 from headwater.training.language_report import make_report
+from headwater.training.reports import REPORT
 from headwater.worker.context import JobContext
 from headwater_models.language.training.corpus import fingerprints
 from headwater_models.language.training.evaluation import Judge

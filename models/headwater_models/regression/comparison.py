@@ -32,7 +32,8 @@ def compare(
     lacking = np.any([np.isnan(held.eta[:, 0]) for held in helds], axis=0)
     unscored = helds[0].rows - int((~lacking).sum())
     notices = list(held_out_cautions(unscored, sum(held.unsettled for held in helds)))
-    models, before = [], None
+    models = []
+    before: Estimate | None = None
     for number, (outcome, held) in enumerate(zip(outcomes, helds, strict=True), 1):
         fit = estimate(outcome, sample)
         log_likelihood = outcome.log_likelihood(sample, fit.deviance)

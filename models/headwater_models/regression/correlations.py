@@ -33,8 +33,8 @@ def correlate(columns: Mapping[str, Floats], options: CorrelationOptions) -> Cor
         if rows.sum() > 1:
             parts = [values[index] if rows.all() else values[index][rows] for index in both]
             block = _figures(parts, ranked)[:, : len(left), -len(right) :]
-            figures[:, *np.ix_(left, right)] = block
-            figures[:, *np.ix_(right, left)] = block.transpose(0, 2, 1)
+            figures[np.ix_(range(3), left, right)] = block
+            figures[np.ix_(range(3), right, left)] = block.transpose(0, 2, 1)
     r, unexplained, covariance = figures
 
     pairs = np.nonzero(np.triu(~np.isnan(r) & (n > 2), 1))

@@ -45,7 +45,9 @@ class Design(Layout):
     def uncentering(self) -> Floats:
         """The caller's columns, but for their powers of two, are `matrix` times this."""
         inverse = self.encoding.expansion(1).high
-        return inverse if self.basis is None else np.linalg.solve(self.basis, inverse)
+        return (
+            inverse if self.basis is None else factorization.invert_triangle(self.basis) @ inverse
+        )
 
     @cached_property
     def spreads(self) -> Floats:
@@ -112,8 +114,9 @@ def build_penalized_design(
     """A penalty settles collinearity, so only constant columns are dropped."""
     declared = encoding = learn_encoding(specification, sample, penalized=True)
     matrix = declared.matrix(sample)
-    ranges = np.ptp(matrix, axis=0)
-    constant = ranges <= noise_of(declared) * ranges if specification.intercept else ~matrix.any(0)
+    # Without an intercept, a constant other than zero has an effect of its own.
+    ranges = np.ptp(matrix, axis=0) if specification.intercept else np.abs(matrix).max(axis=0)
+    constant = np.asarray(ranges <= noise_of(declared) * ranges)
     constant[0] &= not specification.intercept
     aliased = {}
     if constant.any() and not constant.all():
@@ -127,7 +130,7 @@ def build_penalized_design(
 
 def _orthogonalized(design: Design, sample: Sample, root: Floats) -> Design:
     """Overwrite the matrix with X R⁻¹, formed in double-double from the data as typed."""
-    basis = np.linalg.inv(root)
+    basis = factorization.invert_triangle(root)
     for rows in blocks(*design.matrix.shape):
         design.matrix[rows] = (design.encoding.exact(sample.take(rows)) @ Pair.of(basis)).high
     return replace(design, basis=basis, gram=factorization.gram(design.matrix, design.weights))

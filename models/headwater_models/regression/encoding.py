@@ -88,6 +88,10 @@ class Encoding:
         position = {(c.powers, c.indicators): i for i, c in reversed(list(enumerate(self.columns)))}
         high, low = np.eye(len(self.columns)), np.zeros((len(self.columns),) * 2)
         for index, column in enumerate(self.columns):
+            if len(column.powers) == 1 and column.powers[0][1] == 1:  # most columns, and exact
+                if shift := self.variables[column.powers[0][0]].shift:
+                    high[position[(), column.indicators], index] = sign * shift
+                continue
             for powers, weight in self._lower_orders(column.powers, sign):
                 if abs(weight) > 1e250:
                     raise InputError(

@@ -37,20 +37,30 @@ def safe_cholesky(
     if not (np.isfinite(square).all() and (scale > 0).all()):
         return None
     try:
-        root = np.linalg.cholesky(square / scale / scale[:, None], upper=True)
+        root = np.asarray(np.linalg.cholesky(square / scale / scale[:, None], upper=True), float)
     except np.linalg.LinAlgError:
         return None
-    inverse = np.linalg.inv(root)
+    inverse = invert_triangle(root)
     if not np.square(inverse).sum() <= inflation:
         return None
     return root * scale, inverse / scale[:, None]
+
+
+def invert_triangle(root: Floats) -> Floats:
+    """Of an upper triangle, by halves. NumPy's general inverse does eight times the work."""
+    half = len(root) // 2
+    if half < 32:
+        return np.asarray(np.linalg.inv(root))
+    first, last = invert_triangle(root[:half, :half]), invert_triangle(root[half:, half:])
+    corner = -first @ root[:half, half:] @ last
+    return np.block([[first, corner], [np.zeros_like(corner.T), last]])
 
 
 def householder(parts: Iterable[Floats], width: int) -> Floats:
     """The square R of the stacked parts' QR factorisation, taking one part at a time."""
     root = np.zeros((0, width))
     for part in parts:
-        root = np.linalg.qr(np.vstack([root, part]), mode="r")
+        root = np.asarray(np.linalg.qr(np.vstack([root, part]), mode="r"))
     return np.vstack([root, np.zeros((width - len(root), width))])
 
 
@@ -64,7 +74,7 @@ def dependent_columns(root: Floats, noise: Floats) -> dict[int, Floats]:
     width = root.shape[1]
     norms = np.linalg.norm(root, axis=0)
     error = noise * norms
-    if (np.abs(np.diag(root)) > error).all() and (error @ np.abs(np.linalg.inv(root)) < 1).all():
+    if (np.abs(np.diag(root)) > error).all() and (error @ np.abs(invert_triangle(root)) < 1).all():
         return {}
     basis = np.zeros((width, width))  # orthonormal rows; basis = recipes @ root.T
     recipes = np.zeros((width, width))

@@ -84,7 +84,7 @@ class Binomial(Family):
     loss_scale = 0.5
 
     def mean(self, eta: Floats) -> Floats:
-        return 1 / (1 + np.exp(-eta))
+        return np.asarray(1 / (1 + np.exp(-eta)))
 
     def variance(self, eta: Floats) -> Floats:
         odds: Floats = np.exp(-np.abs(eta[:, 0]))
@@ -99,7 +99,7 @@ class Binomial(Family):
 
     def residual(self, y: Floats, eta: Floats) -> Floats:
         sign = 2 * y[:, None] - 1
-        return sign / (1 + np.exp(sign * eta))  # y - p would cancel as p nears y
+        return np.asarray(sign / (1 + np.exp(sign * eta)))  # y - p would cancel as p nears y
 
     def margins(self, y: Floats, eta: Floats) -> Floats:
         return (2 * y[:, None] - 1) * eta
@@ -116,11 +116,11 @@ class Poisson(Family):
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         gap = eta[:, 0] - np.log(np.where(y > 0, y, 1))
-        return 2 * np.where(y > 0, y * (np.expm1(gap) - gap), np.exp(gap))
+        return np.where(y > 0, 2 * y * (np.expm1(gap) - gap), 2 * np.exp(gap))
 
     def null(self, y: Floats, weights: Floats | None, offset: Floats | None) -> Floats:
         exposure = 1 if offset is None else np.average(np.exp(offset[:, 0]), weights=weights)
-        return np.log(np.array([max(np.average(y, weights=weights), 1e-300) / exposure]))
+        return np.array([np.log(max(np.average(y, weights=weights), 1e-300) / exposure)])
 
     def saturated(self, y: Floats) -> Floats:
         large = np.maximum(y, 1e4)  # from here Stirling's series avoids the cancellation
@@ -185,7 +185,7 @@ class Multinomial(Family):
         return np.take_along_axis(logits, y.astype(np.intp)[:, None], axis=1) - logits
 
     def barrier(self, y: Floats, excluded: Mask) -> Floats:
-        return IMPOSSIBLE * (excluded[:, :1].astype(np.float64) - excluded[:, 1:])
+        return np.asarray(IMPOSSIBLE * excluded[:, :1] - IMPOSSIBLE * excluded[:, 1:])
 
 
 def family_of(name: FamilyName, classes: int) -> Family:

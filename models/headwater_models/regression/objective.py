@@ -7,7 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from headwater_models.regression.blocks import Floats, Indices, by_stripes
-from headwater_models.regression.factorization import SAFE_INFLATION, householder, safe_cholesky
+from headwater_models.regression.factorization import (
+    SAFE_INFLATION,
+    householder,
+    invert_triangle,
+    safe_cholesky,
+)
 from headwater_models.regression.families import Family
 
 
@@ -42,6 +47,10 @@ class Objective:
         outputs = self.family.outputs
         coupling = np.eye(outputs) - (self.family.outputs > 1) / (outputs + 1)
         return np.asarray(np.kron(np.linalg.cholesky(coupling).T, np.diag(self.shrinkage)))
+
+    @cached_property
+    def penalty_matrix(self) -> Floats:
+        return self.penalty_root.T @ self.penalty_root
 
     def take(self, rows: Indices | slice) -> "Objective":
         return replace(
@@ -97,7 +106,7 @@ class Objective:
         """F with FFᵀ the inverse Hessian, among the directions of `span` if given."""
         hessian = self.information(eta) if information is None else information
         if self.shrinkage is not None:
-            hessian = hessian + self.penalty_root.T @ self.penalty_root
+            hessian = hessian + self.penalty_matrix
         within = hessian if span is None else span.T @ hessian @ span
         if factors := safe_cholesky(within, 100 * SAFE_INFLATION):
             inverse = factors[1]
@@ -105,7 +114,7 @@ class Objective:
             rows = self.family.information_rows(self.matrix, eta, self.weights)
             parts = itertools.chain([self.penalty_root], rows)
             root = householder((p if span is None else p @ span for p in parts), len(within))
-            inverse = np.linalg.inv(root)
+            inverse = invert_triangle(root)
             if not np.isfinite(inverse).all():
                 raise np.linalg.LinAlgError("The Hessian is singular.")
         return inverse if span is None else span @ inverse

@@ -40,7 +40,8 @@ class _Table:
 
 def report(fits: Mapping[str, Fit], style: ReportFormat, digits: int = 4) -> str:
     """One fit in full, or several side by side under their names."""
-    table = _single(*fits.values(), digits=digits) if len(fits) == 1 else _several(fits, digits)
+    first, *others = fits.values()
+    table = _several(fits, digits) if others else _single(first, digits)
     return {"text": _text, "markdown": _markdown, "latex": _latex}[style](table)
 
 

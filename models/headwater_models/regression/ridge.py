@@ -1,6 +1,7 @@
 """Ridge: the deviance plus λ Σ (s β)², where s is 1 or the column's standard deviation."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,17 +39,43 @@ def grid(objective: Objective, design: Design, standardize: bool) -> list[float]
 
 def path(
     objective: Objective, design: Design, strengths: list[float], standardize: bool
-) -> list[Floats]:
+) -> Iterator[Floats]:
     """The parameters at each λ. Each solution starts the next."""
-    thetas: list[Floats] = []
+    linear, theta = isinstance(objective.family, Gaussian), None
+    shortcut = _spectral(objective, design, standardize) if linear else None
     for strength in strengths:
         heartbeat()
+        if shortcut and (quick := shortcut(strength)) is not None:
+            yield quick
+            continue
         penalized = Ridge(strength, standardize).applied(objective, design)
-        if isinstance(objective.family, Gaussian):
-            thetas.append(normal_equations(penalized, design.gram).theta)
+        if linear:
+            yield normal_equations(penalized, design.gram).theta
         else:
-            thetas.append(newton(penalized, thetas[-1] if thetas else None, rough=True).theta)
-    return thetas
+            yield (theta := newton(penalized, theta, rough=True).theta)
+
+
+def _spectral(
+    objective: Objective, design: Design, standardize: bool
+) -> Callable[[float], Floats | None] | None:
+    """One eigendecomposition solves a linear fit at every λ that is well above its rounding."""
+    free, gram = int(design.intercept), design.gram
+    scales = _scales(design, standardize, objective.total_weight)[free:]
+    pull = objective.scores(np.zeros((len(objective.y), 1)))[:, 0] @ objective.matrix
+    least = 1e-9 * (np.diag(gram)[free:] / np.square(scales)).sum()
+    if not 0 < least < np.inf:
+        return None
+    means = gram[:free, free:] / gram[0, 0]  # (1 or 0, columns): the intercept, partialled out
+    centered = gram[free:, free:] - gram[free:, :free] @ means
+    values, axes = np.linalg.eigh(centered / scales / scales[:, None])
+    along = (pull[free:] - pull[:free] @ means) / scales @ axes
+
+    def solve(strength: float) -> Floats | None:
+        slopes = axes @ (along / (values + strength)) / scales
+        theta = np.concatenate([pull[:free] / gram[0, 0] - means @ slopes, slopes])
+        return theta if values[0] + strength > least else None
+
+    return solve
 
 
 def _scales(design: Design, standardize: bool, weight: float) -> Floats:

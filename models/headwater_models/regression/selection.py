@@ -44,13 +44,15 @@ class _Rows:
     def fit(self, columns: list[int], noise: Floats) -> tuple[list[int], Floats]:
         """The independent ones among the columns, and their parameters."""
         heartbeat()
-        dependent = dependent_columns(np.linalg.qr(self.root[:, columns], mode="r"), noise[columns])
+        dependent = dependent_columns(
+            householder([self.root[:, columns]], len(columns)), noise[columns]
+        )
         kept = [column for index, column in enumerate(columns) if index not in dependent]
         part = replace(self.objective, matrix=self.objective.matrix[:, kept])
         if not isinstance(part.family, Gaussian):
             return kept, newton(part, rough=True).theta
-        root = np.linalg.qr(np.column_stack([part.matrix, part.y]), mode="r")
-        return kept, np.linalg.solve(root[: len(kept), :-1], root[: len(kept), -1])
+        root = householder([np.column_stack([part.matrix, part.y])], len(kept) + 1)
+        return kept, np.asarray(np.linalg.solve(root[:-1, :-1], root[:-1, -1]))
 
     def deviance(self, columns: list[int], theta: Floats) -> float:
         part = replace(self.objective, matrix=self.objective.matrix[:, columns])

@@ -15,6 +15,9 @@ from headwater_models.regression.sample import Sample
 from headwater_models.regression.scores import Loss, curve_point, linear_predictor, loss_of, pooled
 from headwater_models.regression.selection import select
 
+WIDE = 100  # parameters
+OVERFITTED = 1.15  # times the least held-out loss
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -42,7 +45,7 @@ def choose(
     if penalty.lambda_ != "cv":
         return Choices(outcome, Ridge(penalty.lambda_, penalty.standardize), selection=path)
     strengths = default_strengths(outcome, sample, penalty.standardize)
-    curve, best = ridge_curve(outcome, sample, strengths, penalty.standardize, folds)
+    curve, best = ridge_curve(outcome, sample, strengths, penalty.standardize, folds, trim=True)
     return Choices(outcome, Ridge(best, penalty.standardize), curve[::-1], path)
 
 
@@ -52,9 +55,19 @@ def default_strengths(outcome: Outcome, sample: Sample, standardize: bool) -> li
 
 
 def ridge_curve(
-    outcome: Outcome, sample: Sample, strengths: list[float], standardize: bool, folds: list[Fold]
+    outcome: Outcome,
+    sample: Sample,
+    strengths: list[float],
+    standardize: bool,
+    folds: list[Fold],
+    *,
+    trim: bool = False,
 ) -> tuple[list[CurvePoint], float]:
-    """The losses at each λ, with scaling learnt in each fold, and the λ of least held-out loss."""
+    """The losses at each λ, with scaling learnt in each fold, and the λ of least held-out loss.
+
+    `trim` leaves out the smallest λ of a wide likelihood fit, which cost the most, once the first
+    fold has clearly overfitted.
+    """
     trained: list[list[Loss]] = [[] for _ in strengths]
     tested: list[list[Loss]] = [[] for _ in strengths]
     for fold in folds:
@@ -66,6 +79,13 @@ def ridge_curve(
             tested[index].append(loss_of(outcome, test, eta))
             deviance = objective.deviance(objective.eta(theta))
             trained[index].append(Loss(deviance, objective.total_weight))
+            if trim and objective.size > WIDE and outcome.specification.family != "gaussian":
+                totals = [losses[0].total for losses in tested[: index + 1]]
+                if index > 4 and min(totals[-2:]) > OVERFITTED * min(totals):
+                    strengths = strengths[: index + 1]
+                    del trained[index + 1 :], tested[index + 1 :]
+                    break
+        trim = False
     if not pooled(tested[0]).weight:
         raise nothing_scored()
     totals = [pooled(losses).total for losses in tested]

@@ -14,7 +14,7 @@ from headwater_models.regression.terms import level_text
 
 def passing(table: Table, condition: Condition) -> Mask:
     name, op = condition.column, condition.op
-    cells = table.frame([name], param="where").to_series()
+    cells = table.frame([name], param="where").to_series().alias("cells")
     if op in ("missing", "not_missing"):
         return (cells.is_null() == (op == "missing")).to_numpy()
     given = condition.value if isinstance(condition.value, list) else [condition.value]

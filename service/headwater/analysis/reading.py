@@ -107,7 +107,7 @@ def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
 
     def read(start: int) -> list[Floats]:
         frame = table.frame(wanted[start : start + step])
-        return [cells.cast(pl.Float64, strict=False).to_numpy() for cells in frame]
+        return [cells.alias("cells").cast(pl.Float64, strict=False).to_numpy() for cells in frame]
 
     parts = each(read, range(0, len(wanted), step), table.rows * len(wanted))
     return dict(zip(wanted, itertools.chain.from_iterable(parts), strict=True))
@@ -116,7 +116,8 @@ def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
 def read_categories(table: Table, name: str) -> Categories:
     """Numbers sort by value, and text by code point."""
     heartbeat()
-    cells = table.frame([name], categorical=[name]).to_series()
+    # Polars takes a series named `*` or `^a$` for a pattern.
+    cells = table.frame([name], categorical=[name]).to_series().alias("cells")
     if cells.dtype == pl.Boolean:
         cells = cells.cast(pl.String)
     values = cells.drop_nulls().unique().sort()

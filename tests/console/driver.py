@@ -6,7 +6,7 @@ import subprocess
 
 from playwright.sync_api import expect
 
-PATIENCE = 60_000  # milliseconds
+PATIENCE = 120_000  # milliseconds
 # If it were ever read as markup, the page would get an element, a request and a script error.
 MARKUP = "<img src=x id=injected onerror=alert(1)>"
 

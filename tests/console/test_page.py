@@ -61,6 +61,14 @@ def test_a_first_use_shows_the_download_and_a_failure_can_be_retried(console):
     expect(page.locator(".answer")).to_have_text("fine")
 
 
+def test_a_busy_server_is_asked_again(console):
+    console.refusals = {429}
+    replies = [{"status": 429, "headers": {"Retry-After": "1"}}, {"json": answer("fine")}]
+    console.page.route("**/v1/classify", lambda route: route.fulfill(**replies.pop(0)))
+    page = console.open("classify/tiny-sentiment")
+    assert page.locator(".answer").all_text_contents() == ["fine"]
+
+
 def test_the_keyboard_reaches_the_views_and_the_theme_is_remembered(console):
     page = console.open("train")
     unnamed = "all => all.filter(one => !one.labels.length && !one.ariaLabel).length"

@@ -85,13 +85,18 @@ def test_regress_suits_the_family_to_the_response_and_stores_one_version(console
     assert [row[0] for row in console.rows("Coefficients")][1:] == ["area", "rooms", "age"]
     console.field("Response").select_option("sold_fast")
     expect(console.field("Family")).to_have_value("binomial")
+    console.settle()
     console.field("Cross-validate").check()
+    console.settle()
+    console.field("Ridge penalty").check()
+    console.settle()
     page.get_by_text("Keep this fit").click()
     console.field("Name").fill("console-houses")
     page.keyboard.press("Enter")
     expect(page.get_by_text("Stored as console-houses@1.")).to_be_visible()
     console.settle()
-    assert {"The decision boundary", "ROC curves"} <= set(console.pictures())
+    wanted = {"The decision boundary", "ROC curves", "The coefficients over λ"}
+    assert wanted <= set(console.pictures())
     assert len(ok(client.get("/v1/models/console-houses"))["versions"]) == 1
 
 

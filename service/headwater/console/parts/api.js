@@ -22,7 +22,7 @@ export function addressOf({ path, query = {} }) {
   return ROOT + path + (search.size ? `?${search}` : "");
 }
 
-export async function send(call, signal) {
+export async function send(call, signal, retries = 3) {
   const headers = { Accept: call.accept ?? "application/json" };
   if (/[^ -~]/.test(apiKey())) throw new ApiError("An API key holds only plain ASCII.", 401);
   if (apiKey()) headers.Authorization = `Bearer ${apiKey()}`;
@@ -36,6 +36,10 @@ export async function send(call, signal) {
       : new ApiError("The server does not answer. Is it still running?");
   });
   if (response.ok) return response;
+  if (response.status === 429 && retries) {
+    await pause(1000 * (Number(response.headers.get("Retry-After")) || 1), signal);
+    return send(call, signal, retries - 1);
+  }
   const reply = await response.json().catch(() => null); // a proxy's refusal is not JSON
   const message = reply?.error?.message ?? `The server answered with status ${response.status}.`;
   throw new ApiError(message, response.status);
@@ -59,5 +63,5 @@ export async function arrays(call, signal) {
 
 export async function pause(milliseconds, signal) {
   await new Promise((resolve) => setTimeout(resolve, milliseconds));
-  signal.throwIfAborted();
+  signal?.throwIfAborted();
 }

@@ -29,8 +29,13 @@ export function picture(call, description, owner) {
   return stage.element;
 }
 
+// One at a time: each picture of a regression is a fit, and the server admits only a few at once.
+let turn = Promise.resolve();
+
 async function dataUrl(call, format, signal) {
-  const blob = await (await send({ ...call, accept: TYPES[format] }, signal)).blob();
+  const drawn = turn.then(() => send({ ...call, accept: TYPES[format] }, signal));
+  turn = drawn.catch(() => {});
+  const blob = await (await drawn).blob();
   const reader = new FileReader();
   reader.readAsDataURL(blob);
   await new Promise((resolve) => (reader.onloadend = resolve));

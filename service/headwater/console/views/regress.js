@@ -73,6 +73,7 @@ export function regress() {
   }
 
   function update(storeAs) {
+    robust.disabled = ridge.checked; // a penalised fit has no standard errors
     if (!dataset) return;
     const body = {
       dataset: dataset.id,
@@ -81,7 +82,7 @@ export function regress() {
       family: family.value,
       penalty: ridge.checked ? { type: "ridge", lambda: "cv" } : undefined,
       validation: validate.checked ? { method: "kfold" } : undefined,
-      standard_errors: robust.checked ? "HC3" : undefined,
+      standard_errors: robust.checked && !ridge.checked ? "HC3" : undefined,
     };
     if (!body.predictors.length) {
       snippets.show();

@@ -21,7 +21,7 @@ export const isUnfinished = ({ status }) => status === "queued" || status === "r
 // `ended` gets the finished job, or nothing if the job can no longer be read.
 export function watchJob(job, signal, ended) {
   const path = `v1/jobs/${job.id}`;
-  const status = html("span", { role: "status" });
+  const status = html("span", { "aria-live": "polite" });
   const bar = html("progress", { "aria-label": "Progress" });
   const detail = html("small");
   const chart = html("div");

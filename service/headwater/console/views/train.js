@@ -133,7 +133,11 @@ export function train() {
       if (dataset.id !== offered) offerColumns();
     };
     const next = () => {
-      if (running && !busy) follow(() => running); // it was started before this page was opened
+      // A job that was started before this page was opened.
+      if (running && !busy) {
+        name.value = running.name;
+        follow(() => running);
+      }
       if (!jobs.element.dataset.state)
         jobs.empty("Press Train. The job and its loss will show here.");
       showColumns();

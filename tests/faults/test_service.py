@@ -25,17 +25,17 @@ def test_training_through_kills_ends_with_the_weights_of_an_unbroken_run(
     env = database | {"HEADWATER_CHECKPOINT_SECONDS": 0.3}
     server = start_server(base, env=env)
     with server.client() as client:
-        recipe = {"method": "finetune", "epochs": 150, "early_stopping": False}
-        recipe |= {"dataset": upload(client, REVIEWS), "batch_size": 16}
+        recipe = {"method": "finetune", "epochs": 50, "early_stopping": False}
+        recipe |= {"dataset": upload(client, REVIEWS), "batch_size": 4, "dev_fraction": 0.2}
         unbroken = train(client, "unbroken", **recipe)
         path = "/v1/jobs/" + submit(client, "broken", **recipe)["id"]
 
         def step():
             return (ok(client.get(path))["progress"] or {}).get("step") or 0
 
-        first = until(lambda: (now := step()) > 100 and now)
+        first = until(lambda: (now := step()) > 20 and now)
         server.worker().kill()  # serve starts another
-        until(lambda: ok(client.get(path))["attempts"] == 2 and step() > first + 100)
+        until(lambda: ok(client.get(path))["attempts"] == 2 and step() > first + 20)
     server.kill()
     server = start_server(base, env=env)
     with server.client() as client:

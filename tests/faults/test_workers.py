@@ -95,6 +95,17 @@ def test_cancel_and_publish_have_one_winner(rig, point, status, published):
     until(lambda: len(manifests()) == 1 + len(published))  # no checkpoint or upload is left
 
 
+def test_a_verdict_against_a_version_that_is_no_longer_live_is_made_again(rig, tmp_path):
+    job = rig.submit(wait="uploaded", only_first=True)
+    rig.worker()
+    rig.reached("uploaded")  # it has found no live version, and means to go live
+    (rival := tmp_path / "rival").mkdir()
+    rig.storage.registry.publish("count", "regression", rival, {}, promote=True)
+    rig.go()
+    assert rig.finish(job).result["version"] == 2
+    assert rig.storage.catalog.stored_live("count").version == 1
+
+
 def test_a_failed_job_says_why_and_leaves_the_live_version(rig):
     rig.worker()
     rig.finish(rig.submit())

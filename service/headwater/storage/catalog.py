@@ -97,6 +97,11 @@ class Catalog:
             param=param,
         )
 
+    def stored_live(self, name: str) -> ModelVersion | None:
+        """The name's live version as the database has it now. Blocks."""
+        self.refresh()
+        return self._stored.live.get(name)
+
     def versions(self, name: str) -> list[ModelVersion]:
         """Oldest first."""
         if name in self._pretrained:

@@ -26,6 +26,12 @@ class Origin:
     stage: str
     fence: Callable[[sa.Connection], None]
     """Runs in the transaction, and raises if this attempt may no longer publish."""
+    live: int | None
+    """The version that was live when the job decided whether to promote its own."""
+
+
+class LiveChangedError(Exception):
+    """The decision to promote was made against a version that is no longer the live one."""
 
 
 class Registry:
@@ -60,6 +66,8 @@ class Registry:
                 if origin:
                     origin.fence(connection)
                     published = _by_stage(connection, origin.job_id, origin.stage)
+                    if not published and _live(connection, name) != origin.live:
+                        raise LiveChangedError
                     row |= {"job_id": origin.job_id, "stage": origin.stage}
                 published = published or _insert(connection, row, promote)
         except UnavailableError:
@@ -89,7 +97,7 @@ class Registry:
         with self.changing() as connection:
             present = _existing(connection, name, version)
             doomed = [row for row in present if version in (None, row.version)]
-            live = connection.scalar(sa.select(models.c.live_version).where(models.c.name == name))
+            live = _live(connection, name)
             whole = len(doomed) == len(present)
             if (whole and not force) or (not whole and version == live):
                 raise ConflictError(
@@ -146,6 +154,12 @@ def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> Mo
     connection.execute(change.values(name=name, last_version=version, live_version=live))
     insert = versions.insert().values(version=version, **row).returning(versions)
     return stored_version(connection.execute(insert).one())
+
+
+def _live(connection: sa.Connection, name: str) -> int | None:
+    query = sa.select(models.c.live_version).where(models.c.name == name)
+    live: int | None = connection.scalar(query)
+    return live
 
 
 def _by_stage(connection: sa.Connection, job_id: str, stage: str) -> ModelVersion | None:

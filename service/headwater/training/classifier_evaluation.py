@@ -21,7 +21,7 @@ from headwater_models.classifier.contest import Entrant
 from headwater_models.classifier.examples import Examples, labels_of
 from headwater_models.classifier.metrics import Outcome, figures
 from headwater_models.notices import Notice
-from headwater_models.training.hardware import choose_device
+from headwater_models.transformer.hardware import choose_device
 
 MAX_GROUPS = 500
 
@@ -106,7 +106,7 @@ def evaluate(
 
 def _prepare(request: EvaluationRequest, storage: Storage, settings: Settings) -> _Prepared:
     version = storage.catalog.resolve(request.model)
-    device = str(choose_device(settings.device))
+    device = choose_device(settings.device)
     model = entrant(storage.catalog, storage.catalog.folder(version), device)
     description = model.predictor.description
     table = open_dataset(storage.datasets, request.dataset)

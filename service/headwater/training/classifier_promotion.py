@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from headwater.errors import ModelUnavailableError, NotFoundError
+from headwater.errors import ModelUnavailableError
 from headwater.schemas.classifiers import ClassifierRequest
 from headwater.storage.catalog import Catalog
 from headwater.storage.versions import ModelVersion
@@ -13,14 +13,6 @@ from headwater_models.classifier.finishing import NO_SIGNAL, Finished
 from headwater_models.classifier.ledger import Ledger
 from headwater_models.classifier.predictor import Predictor
 from headwater_models.classifier.report import Promotion
-
-
-def live_version(catalog: Catalog, name: str) -> ModelVersion | None:
-    catalog.refresh()
-    try:
-        return catalog.resolve(name)
-    except NotFoundError:
-        return None
 
 
 def entrant(catalog: Catalog, folder: Path, device: str) -> Entrant:
@@ -37,7 +29,7 @@ def decide(
     report: Callable[[float], None],
 ) -> Promotion:
     """`folder` holds the new version. `interim` is the head that the same job published first."""
-    live, facts = live_version(catalog, request.name), dict[str, Any](policy=request.promote)
+    live, facts = catalog.stored_live(request.name), dict[str, Any](policy=request.promote)
     if live is None:
         return Promotion(**facts, promoted=True, reason="It is the name's first version.")
     facts["against"] = live.version

@@ -10,7 +10,6 @@ from safetensors.numpy import load_file, save_file
 from headwater.errors import ModelUnavailableError
 from headwater.schemas.language_models import LanguageModelRequest, LanguagePromotion
 from headwater.storage.catalog import Catalog
-from headwater.training.classifier_promotion import live_version
 from headwater_models.classifier.description import PRIVATE
 from headwater_models.language.training.corpus import Corpus, Fingerprints, unseen
 from headwater_models.language.training.evaluation import Judge, Report
@@ -40,7 +39,7 @@ def decide(
     report: Report,
 ) -> LanguagePromotion:
     """`metrics` are the new version's on the whole test text, and `seen` is what it trained on."""
-    live = live_version(catalog, request.name)
+    live = catalog.stored_live(request.name)
     verdict = partial(
         LanguagePromotion, policy=request.promote, against=live.version if live else None
     )

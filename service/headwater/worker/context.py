@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from headwater.jobs.attempt import Attempt, AttemptOver
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
 from headwater.storage.artifacts import DamagedError
-from headwater.storage.registry import Origin
+from headwater.storage.registry import LiveChangedError, Origin
 from headwater.storage.store import Storage
 from headwater.storage.versions import ModelVersion
 
@@ -24,6 +25,8 @@ REPORT_SECONDS = 0.5
 OUTAGE_SECONDS = 900
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Verdict = tuple[dict[str, Any], bool]
+"""A version's record, and whether it goes live."""
 
 
 class WorkerStopping(BaseException):
@@ -142,16 +145,35 @@ class JobContext:
         *,
         stage: str,
         promote: bool,
+    ) -> ModelVersion:
+        """Store the job's last version, once. After that, cancelling has no effect."""
+        return self.publish_judged(name, kind, folder, lambda: (record, promote), stage=stage)
+
+    def publish_judged(
+        self,
+        name: str,
+        kind: str,
+        folder: Path,
+        judge: Callable[[], Verdict],
+        *,
+        stage: str,
         final: bool = True,
     ) -> ModelVersion:
-        """Store a version, once for each `stage`. After a `final` one, cancelling has no effect."""
-        origin = Origin(self.id, stage, lambda db: self._attempt.fence(db, sealed=final))
-        return patiently(
-            lambda: self.storage.registry.publish(
+        """Store a version, once for each `stage`. `judge` weighs it against the live version, and
+        is asked again if another job or a person has changed that meanwhile."""
+
+        def judge_and_publish() -> ModelVersion:
+            live = self.storage.catalog.stored_live(name)
+            record, promote = judge()
+            fence = partial(self._attempt.fence, sealed=final)
+            origin = Origin(self.id, stage, fence, live.version if live else None)
+            return self.storage.registry.publish(
                 name, kind, folder, record, promote=promote, origin=origin
-            ),
-            self._stopping,
-        )
+            )
+
+        while True:
+            with suppress(LiveChangedError):
+                return patiently(judge_and_publish, self._stopping)
 
     def published(self, stage: str) -> ModelVersion | None:
         """What this job's `stage` published, perhaps in an earlier attempt."""

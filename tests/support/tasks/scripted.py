@@ -44,6 +44,10 @@ def run(job):
 
     put = job.storage.artifacts.put
     job.storage.artifacts.put = lambda files: (put(files), reach("uploaded"))[0]
-    version = job.publish(spec["name"], "regression", job.scratch, {}, stage="last", promote=True)
+
+    def judge():
+        return {}, not (spec.get("only_first") and job.storage.catalog.stored_live(spec["name"]))
+
+    version = job.publish_judged(spec["name"], "regression", job.scratch, judge, stage="last")
     reach("published")
     return {"model": version.name, "version": version.version}

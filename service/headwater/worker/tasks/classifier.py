@@ -13,9 +13,9 @@ from headwater.errors import ModelUnavailableError
 from headwater.schemas.classifiers import TrainedClassifier
 from headwater.storage.versions import ModelVersion
 from headwater.training.classifier_data import ClassifierSpec, TrainingData, read_data, vector_lines
-from headwater.training.classifier_promotion import decide, live_version
+from headwater.training.classifier_promotion import decide
 from headwater.training.classifier_report import make_report, write_report
-from headwater.worker.context import JobContext
+from headwater.worker.context import JobContext, Verdict
 from headwater_models.classifier import word_vectors
 from headwater_models.classifier.baselines import WordTable, fit_baseline
 from headwater_models.classifier.encoder import Encoder
@@ -29,8 +29,8 @@ from headwater_models.classifier.splits import Role, Split, split
 from headwater_models.classifier.tuned import fit_transformer
 from headwater_models.classifier.vocabulary import vocabulary_notices
 from headwater_models.notices import Notice
-from headwater_models.training.hardware import choose_device, has_bf16
 from headwater_models.training.train import memory_advice
+from headwater_models.transformer.hardware import choose_device, has_bf16
 
 INTERIM, FINAL = "head", "final"
 _SPLIT = TypeAdapter(Split)
@@ -42,7 +42,7 @@ def run(job: JobContext) -> dict[str, Any]:
     spec = ClassifierSpec.model_validate(job.spec)
     with memory_advice():
         data = read_data(spec.request, job.storage, job.settings)
-        device = str(choose_device(job.settings.device))
+        device = choose_device(job.settings.device)
         problem = Problem(data.examples, _split(job, spec, data), spec.request, device)
         return _Run(job, spec, data, problem).train()
 
@@ -75,7 +75,7 @@ class _Run:
         """Under `promote: never`, a first head would stay live in place of a better model."""
         request = self.spec.request
         wanted = request.method == "auto" and request.promote != "never"
-        return wanted and not live_version(self.job.storage.catalog, request.name)
+        return wanted and not self.job.storage.catalog.stored_live(request.name)
 
     def _offer(self, head: Candidate) -> None:
         if self._needs_interim():
@@ -108,25 +108,25 @@ class _Run:
                 finished, own_split=own_split, test_dataset=bool(request.test_dataset)
             )
             ledger.write(folder)
-            promotion = decide(
-                request,
-                finished,
-                folder,
-                job.storage.catalog,
-                job.published(INTERIM),
-                lambda _: job.report(job.progress.fraction),
-            )
-            report = make_report(self.spec, self.data, finished, trials, promotion, self.notices)
-            write_report(folder, report, self.data, finished)
-            record = report.model_dump(mode="json", include=set(Summary.model_fields))
-            return job.publish(
-                request.name,
-                "classifier",
-                folder,
-                record,
-                stage=stage,
-                promote=promotion.promoted,
-                final=stage == FINAL,
+
+            def judge() -> Verdict:
+                promotion = decide(
+                    request,
+                    finished,
+                    folder,
+                    job.storage.catalog,
+                    job.published(INTERIM),
+                    lambda _: job.report(job.progress.fraction),
+                )
+                report = make_report(
+                    self.spec, self.data, finished, trials, promotion, self.notices
+                )
+                write_report(folder, report, self.data, finished)
+                record = report.model_dump(mode="json", include=set(Summary.model_fields))
+                return record, promotion.promoted
+
+            return job.publish_judged(
+                request.name, "classifier", folder, judge, stage=stage, final=stage == FINAL
             )
 
     def _base_folder(self) -> Path:
@@ -135,7 +135,7 @@ class _Run:
 
     def _encoder(self) -> Encoder:
         device = self.problem.device
-        quick = self.job.settings.precision != "fp32" and has_bf16(torch.device(device))
+        quick = self.job.settings.precision != "fp32" and has_bf16(device)
         precision = "bf16" if quick else "fp32"
         encoder = Encoder.load(self._base_folder(), self.spec.request.max_length, precision, device)
         tokenizer = encoder.transformer.tokenizer
@@ -169,7 +169,7 @@ def _split(job: JobContext, spec: ClassifierSpec, data: TrainingData) -> Split:
         return _SPLIT.validate_json((saved / "split.json").read_bytes())
     earlier: dict[int, Role] = {}
     with suppress(ModelUnavailableError):
-        live = live_version(job.storage.catalog, spec.name)
+        live = job.storage.catalog.stored_live(spec.name)
         if live and (ledger := Ledger.read(job.storage.catalog.folder(live))):
             earlier = ledger.roles(spec.request)
     drawn = split(data.examples, data.roles, spec.request, earlier)

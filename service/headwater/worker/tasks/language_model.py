@@ -12,13 +12,13 @@ from headwater.training.language_data import LanguageSpec, read_text
 from headwater.training.language_promotion import decide, read_seen, write_seen
 from headwater.training.language_report import make_report
 from headwater.training.reports import REPORT
-from headwater.worker.context import JobContext
+from headwater.worker.context import JobContext, Verdict
 from headwater_models.language.training.corpus import fingerprints
 from headwater_models.language.training.evaluation import Judge
 from headwater_models.language.training.fitting import fit
-from headwater_models.training.hardware import choose_device
 from headwater_models.training.span import Span
 from headwater_models.training.train import memory_advice
+from headwater_models.transformer.hardware import choose_device
 
 STAGE = "final"
 
@@ -34,7 +34,7 @@ def run(job: JobContext) -> dict[str, Any]:
 
 def _train(job: JobContext, spec: LanguageSpec, folder: Path) -> ModelVersion:
     request, catalog = spec.request, job.storage.catalog
-    device = str(choose_device(job.settings.device))
+    device = choose_device(job.settings.device)
     job.report(0)
     text = read_text(request, job.storage)
     corpus = text.corpus
@@ -52,11 +52,12 @@ def _train(job: JobContext, spec: LanguageSpec, folder: Path) -> ModelVersion:
     if corpus.pairs and corpus.test:
         metrics = judge.with_bleu(metrics, corpus.test, Span(job, tested, 0.98).report)
     comparing = Span(job, 0.98, 0.99).report
-    promotion = decide(request, corpus, judge, metrics, seen, catalog, device, comparing)
 
-    report = make_report(spec, text, fitted, metrics, promotion, seen)
-    (folder / REPORT).write_text(report.model_dump_json(), encoding="utf-8")
-    record = report.model_dump(mode="json", include=set(LanguageModelSummary.model_fields))
-    return job.publish(
-        spec.name, spec.kind, folder, record, stage=STAGE, promote=promotion.promoted
-    )
+    def compare() -> Verdict:
+        promotion = decide(request, corpus, judge, metrics, seen, catalog, device, comparing)
+        report = make_report(spec, text, fitted, metrics, promotion, seen)
+        (folder / REPORT).write_text(report.model_dump_json(), encoding="utf-8")
+        record = report.model_dump(mode="json", include=set(LanguageModelSummary.model_fields))
+        return record, promotion.promoted
+
+    return job.publish_judged(spec.name, spec.kind, folder, compare, stage=STAGE)

@@ -22,9 +22,9 @@ from headwater_models.classifier.encoder import Encoder
 from headwater_models.classifier.learning_head import LearningHead, Shape
 from headwater_models.classifier.tasks import Lesson, TuningTask
 from headwater_models.supervision import Unsupervised
-from headwater_models.training.hardware import has_bf16
 from headwater_models.training.plan import Plan
 from headwater_models.training.train import train
+from headwater_models.transformer.hardware import has_bf16
 
 
 def minilm():
@@ -93,7 +93,7 @@ def speed(count, rounds):
     )
     ours = partial(train, lambda: task, Plan(epochs=1, evaluations=1), Unsupervised())
     seconds = alternate({"Trainer": peer.trainer.train, "Headwater": ours}, rounds)
-    precisions = {"Trainer": "fp32", "Headwater": "bf16" if has_bf16(task.device) else "fp32"}
+    precisions = {"Trainer": "fp32", "Headwater": "bf16" if has_bf16(task.device.type) else "fp32"}
     table(
         ["Side", "Precision", "Examples/s", "Ratio"],
         [

@@ -96,6 +96,7 @@ def figures(outcome: Outcome) -> Figures:
     gaps = sum(part.rows * abs(part.mean_prob - part.frequency) for part in bins)
     abstains = description.abstain_below
     answered = None if abstains is None else _coverage(outcome, abstains)
+    micro_roc, micro_auc = _roc(scores.ravel(), targets.ravel() == 1)
     metrics = Metrics(
         rows=rows,
         accuracy=right.mean(),
@@ -104,17 +105,19 @@ def figures(outcome: Outcome) -> Figures:
         macro_f1=_mean([part.f1 for part in by_class]),
         micro_f1=outcome.headline,
         auc=_mean([part.auc for part in by_class]),
+        micro_auc=micro_auc,
         log_loss=outcome.losses.mean(),
         calibration_error=gaps / sum(part.rows for part in bins),
         coverage=answered.coverage if answered else None,
         answered_accuracy=answered.precision if answered else None,
     )
     if not single:
-        return Figures(metrics=metrics, by_class=by_class, calibration=bins)
+        return Figures(metrics=metrics, by_class=by_class, micro_roc=micro_roc, calibration=bins)
     counts = (targets.T @ chosen).astype(int).tolist()
     return Figures(
         metrics=metrics,
         by_class=by_class,
+        micro_roc=micro_roc,
         confusion=Confusion(labels=outcome.labels, counts=counts),
         calibration=bins,
         coverage=[_coverage(outcome, at) for at in sorted({*THRESHOLDS, abstains or 0.0})],
@@ -161,17 +164,7 @@ def _numeric(values: Matrix, targets: Matrix) -> Metrics:
 def _class_figures(
     label: str, scores: Matrix, true: NDArray[np.bool_], chosen: NDArray[np.bool_]
 ) -> ClassFigures:
-    from sklearn.metrics import roc_curve
-
-    hits, auc, roc = (true & chosen).sum(), None, None
-    if true.any() and not true.all():
-        false_rates, true_rates, _ = roc_curve(true, scores)
-        auc = float(np.trapezoid(true_rates, false_rates))
-        kept = np.unique(np.linspace(0, len(true_rates) - 1, ROC_POINTS).round().astype(int))
-        roc = Roc(
-            false_positive_rate=false_rates[kept].round(5).tolist(),
-            true_positive_rate=true_rates[kept].round(5).tolist(),
-        )
+    hits, (roc, auc) = (true & chosen).sum(), _roc(scores, true)
     return ClassFigures(
         label=label,
         support=int(true.sum()),
@@ -181,6 +174,21 @@ def _class_figures(
         auc=auc,
         roc=roc,
     )
+
+
+def _roc(scores: Matrix, true: NDArray[np.bool_]) -> tuple[Roc | None, float | None]:
+    """The curve, thinned, and the area under all of it."""
+    from sklearn.metrics import roc_curve
+
+    if true.all() or not true.any():
+        return None, None
+    false_rates, true_rates, _ = roc_curve(true, scores)
+    kept = np.unique(np.linspace(0, len(true_rates) - 1, ROC_POINTS).round().astype(int))
+    roc = Roc(
+        false_positive_rate=false_rates[kept].round(5).tolist(),
+        true_positive_rate=true_rates[kept].round(5).tolist(),
+    )
+    return roc, float(np.trapezoid(true_rates, false_rates))
 
 
 def _bins(probs: Matrix, happened: NDArray[Any]) -> list[CalibrationBin]:

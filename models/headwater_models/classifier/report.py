@@ -24,6 +24,8 @@ class Metrics(Frozen):
     micro_f1: float | None = None
     auc: float | None = None
     """The mean over labels, each against the rest."""
+    micro_auc: float | None = None
+    """Over every pair of a row and a label."""
     log_loss: float | None = None
     calibration_error: float | None = None
     """The mean gap between probability and frequency, over ten bins."""
@@ -78,6 +80,7 @@ class Figures(Frozen):
 
     metrics: Metrics
     by_class: list[ClassFigures] = []
+    micro_roc: Roc | None = None
     confusion: Confusion | None = None
     calibration: list[CalibrationBin] = []
     coverage: list[CoverageRow] = []

@@ -125,7 +125,8 @@ class Poisson(Family):
     def saturated(self, y: Floats) -> Floats:
         large = np.maximum(y, 1e4)  # from here Stirling's series avoids the cancellation
         stirling = -0.5 * np.log(2 * math.pi * large) - 1 / (12 * large)
-        return np.where(y < 1e4, special.xlogy(y, y) - y - special.gammaln(y + 1), stirling)
+        exact = special.xlogy(y, y) - y - special.gammaln(y + 1)
+        return np.asarray(np.where(y < 1e4, exact, stirling))
 
     def margins(self, y: Floats, eta: Floats) -> Floats:
         return np.where(y[:, None] == 0, -eta, 0)
@@ -182,7 +183,7 @@ class Multinomial(Family):
 
     def margins(self, y: Floats, eta: Floats) -> Floats:
         logits = np.column_stack([np.zeros(len(eta)), eta])
-        return np.take_along_axis(logits, y.astype(np.intp)[:, None], axis=1) - logits
+        return np.asarray(np.take_along_axis(logits, y.astype(np.intp)[:, None], axis=1) - logits)
 
     def barrier(self, y: Floats, excluded: Mask) -> Floats:
         return np.asarray(IMPOSSIBLE * excluded[:, :1] - IMPOSSIBLE * excluded[:, 1:])

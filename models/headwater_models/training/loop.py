@@ -14,16 +14,16 @@ from headwater_models.errors import TrainingError
 from headwater_models.supervision import Supervisor
 from headwater_models.training.batches import batches_from, cut, part_seed
 from headwater_models.training.checkpoint import Progress, resume, write_checkpoint
-from headwater_models.training.hardware import has_bf16
 from headwater_models.training.plan import CurvePoint, History, Plan
 from headwater_models.training.task import Task
+from headwater_models.transformer.hardware import has_bf16
 
 
 def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0) -> History:
     """Train `task` where it lies. Rank 0 evaluates and saves, and ends with the best weights."""
     steps, per_epoch = plan.steps(len(task.lengths)), plan.steps_per_epoch(len(task.lengths))
     stops = {math.ceil(steps * (i + 1) / plan.evaluations) for i in range(plan.evaluations)}
-    bf16 = plan.bf16 and has_bf16(task.device)
+    bf16 = plan.bf16 and has_bf16(task.device.type)
     optimizer = _optimizer(task, plan)
     trained = [p for group in optimizer.param_groups for p in group["params"]]
     progress = resume(supervisor.load(name), task, optimizer, plan)

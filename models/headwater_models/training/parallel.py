@@ -20,10 +20,10 @@ from torch import Tensor
 from headwater_models.errors import InputError, TrainingError
 from headwater_models.supervision import Supervisor
 from headwater_models.training import relay
-from headwater_models.training.hardware import choose_device
 from headwater_models.training.plan import History, Plan
 from headwater_models.training.recipe import write_recipe
 from headwater_models.training.task import Task
+from headwater_models.transformer.hardware import choose_device
 
 POLL_SECONDS = 0.1
 
@@ -32,7 +32,7 @@ def run_in_processes(
     recipe: Callable[[], Task], plan: Plan, supervisor: Supervisor, name: str
 ) -> tuple[dict[str, Tensor], History]:
     """The best weights and the history of a data-parallel run."""
-    if choose_device(plan.device).type == "cuda" and plan.processes > torch.cuda.device_count():
+    if choose_device(plan.device) != "cpu" and plan.processes > torch.cuda.device_count():
         raise InputError(
             f"Each process needs a GPU of its own, and the worker has {torch.cuda.device_count()}. "
             "Ask for no more processes than that.",

@@ -27,16 +27,16 @@ def main(folder: Path) -> None:
     from safetensors.torch import save_file
 
     from headwater_models.errors import TrainingError
-    from headwater_models.training.hardware import choose_device
     from headwater_models.training.loop import run
     from headwater_models.training.plan import History, Plan
     from headwater_models.training.recipe import read_recipe
     from headwater_models.training.relay import HISTORY, PLAN, WEIGHTS, Relay
     from headwater_models.training.train import build, memory_advice
+    from headwater_models.transformer.hardware import choose_device
 
     plan = TypeAdapter(Plan).validate_json((folder / PLAN).read_bytes())
     rank = int(os.environ["RANK"])
-    device = choose_device(plan.device)
+    device = torch.device(choose_device(plan.device))
     if device.type == "cuda":
         device = torch.device("cuda", rank)
         torch.cuda.set_device(device)

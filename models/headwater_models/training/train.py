@@ -8,11 +8,12 @@ import torch
 
 from headwater_models.errors import TrainingError
 from headwater_models.supervision import Supervisor
-from headwater_models.training.hardware import choose_device, is_out_of_memory
 from headwater_models.training.loop import run
+from headwater_models.training.memory import is_out_of_memory
 from headwater_models.training.parallel import run_in_processes
 from headwater_models.training.plan import History, Plan
 from headwater_models.training.task import Task
+from headwater_models.transformer.hardware import choose_device
 
 T = TypeVar("T", bound=Task)
 

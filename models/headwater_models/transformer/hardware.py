@@ -32,15 +32,17 @@ def ladder(precision: str, device: str) -> list[str]:
     if precision == "fp32":
         return ["fp32"]
     if device != "cpu":
-        bf16 = precision == "bf16" and torch.cuda.is_bf16_supported(including_emulation=False)
+        bf16 = precision == "bf16" and has_bf16(device)
         return ["bf16", "fp16", "fp32"] if bf16 else ["fp16", "fp32"]
     int8 = precision == "int8" and largest_int8_weight() > 0
     return ["int8"] * int8 + ["bf16"] * has_bf16() + ["fp32"]
 
 
 @cache
-def has_bf16() -> bool:
+def has_bf16(device: str = "cpu") -> bool:
     """oneDNN emulates bf16 on any AVX-512 CPU, more slowly than fp32, so ask the CPU as well."""
+    if device != "cpu":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
     return native and onednn_has_bf16()

@@ -22,7 +22,10 @@ def drawing(report: AnyReport, plot: ReportPlot) -> "Callable[[], Figure]":
             for row in figures.by_class
             if row.roc
         }
-        return partial(plots.roc, curves)
+        whole = figures.micro_roc
+        auc = figures.metrics.micro_auc
+        micro = (whole.false_positive_rate, whole.true_positive_rate, auc) if whole else None
+        return partial(plots.roc, curves, micro=micro)
     if figures and plot == "confusion" and figures.confusion:
         return partial(plots.confusion, figures.confusion.labels, figures.confusion.counts)
     if figures and plot == "calibration" and (bins := figures.calibration):

@@ -40,6 +40,9 @@ def test_single_label_figures_match_scikit_learn_and_scipy(seed):
     interval = stats.binomtest(int((chosen == truth).sum()), 80).proportion_ci(method="wilson")
     assert found.metrics.accuracy_interval == pytest.approx(tuple(interval))
     assert found.metrics.macro_f1 == pytest.approx(metrics.f1_score(truth, chosen, average="macro"))
+    assert found.metrics.micro_auc == pytest.approx(
+        metrics.roc_auc_score(truth, probs, multi_class="ovr", average="micro")
+    )
     assert found.metrics.auc == pytest.approx(
         metrics.roc_auc_score(truth, probs, multi_class="ovr")
     )

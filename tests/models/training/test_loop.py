@@ -106,9 +106,9 @@ def test_running_out_of_memory_fails_with_advice():
 
 def test_bf16_autocast_is_used_only_where_the_hardware_has_it(monkeypatch):
     plan = replace(PLAN, bf16=True)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True})
+    monkeypatch.setattr("headwater_models.training.loop.has_bf16", lambda device: False)
     _, exact = train(Parity, plan, Unsupervised())
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setattr("headwater_models.training.loop.has_bf16", lambda device: True)
     task, rounded = train(Parity, plan, Unsupervised())
     assert (exact.precision, rounded.precision) == ("fp32", "bf16")
     assert task.head.weight.dtype == torch.float32

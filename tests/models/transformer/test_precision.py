@@ -122,3 +122,10 @@ def test_a_cpu_without_vnni_or_bf16_gets_a_correct_path(tiny):
     printed = subprocess.check_output(command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
     expected = Probe().outputs(load_transformer(tiny["tiny-sentiment"]))
     torch.testing.assert_close(torch.tensor(json.loads(printed)), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("feature", "native"), [("avx512_f", False), ("avx512_bf16", True)])
+def test_emulated_bf16_does_not_count(monkeypatch, feature, native):
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {feature: True})
+    monkeypatch.setattr(hardware, "onednn_has_bf16", lambda: True)
+    assert hardware.has_bf16.__wrapped__() is native

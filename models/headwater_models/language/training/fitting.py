@@ -30,9 +30,10 @@ from headwater_models.language.training.tasks import LanguageTask, MaskedWord, N
 from headwater_models.language.training.vocabulary import learn_tokenizer
 from headwater_models.notices import Notice
 from headwater_models.supervision import Supervisor
-from headwater_models.training.hardware import check_room, choose_device
+from headwater_models.training.memory import check_room
 from headwater_models.training.plan import History, Plan
 from headwater_models.training.train import train
+from headwater_models.transformer.hardware import choose_device
 from headwater_models.transformer.kinds import kind_of
 from headwater_models.transformer.tokenizer import Tokenizer
 

@@ -14,7 +14,7 @@ from headwater_models.language.training.fitting import fit
 from headwater_models.language.training.lstm import LstmModel, LstmNetwork
 from headwater_models.language.training.options import LanguageOptions
 from headwater_models.supervision import Unsupervised
-from headwater_models.training import hardware
+from headwater_models.training import memory
 from tests.support.training import Interrupted, Keeper
 
 WORDS = ["the", "river", "runs", "past", "a", "mill", "and", "turns", "its", "wheel"]
@@ -138,7 +138,7 @@ def test_an_unknown_word_costs_its_spelling_in_bits_per_byte(tmp_path):
 
 
 def test_a_model_too_large_for_the_machine_is_refused_before_it_is_built(tmp_path, monkeypatch):
-    monkeypatch.setattr(hardware, "memory_bytes", lambda: 8 * 10**9)
+    monkeypatch.setattr(memory, "memory_bytes", lambda: 8 * 10**9)
     with pytest.raises(TrainingError, match="smaller model") as failure:
         trained(tmp_path, method="scratch", width=2048, layers=24)
     assert failure.value.code == "out_of_memory"

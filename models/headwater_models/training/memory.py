@@ -1,4 +1,4 @@
-"""Where training runs, and in what precision."""
+"""Whether training fits in memory."""
 
 import os
 from pathlib import Path
@@ -6,20 +6,6 @@ from pathlib import Path
 import torch
 
 from headwater_models.errors import TrainingError
-
-
-def choose_device(wanted: str) -> torch.device:
-    if wanted == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    return torch.device(wanted)
-
-
-def has_bf16(device: torch.device) -> bool:
-    """Whether bf16 is native. Emulated, it is slower than fp32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    features = torch.cpu.get_capabilities()
-    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -36,10 +22,10 @@ def memory_bytes(limit: Path = Path("/sys/fs/cgroup/memory.max")) -> int:
     return machine if allowed == "max" else min(machine, int(allowed))
 
 
-def check_room(weights: int, processes: int, device: torch.device) -> None:
+def check_room(weights: int, processes: int, device: str) -> None:
     """Refuse what cannot fit: Linux would grant the memory, and kill the worker for using it."""
     needed = 16 * weights * processes  # a weight, its gradient and Adam's two moments
-    if device.type == "cpu" and needed > (room := memory_bytes()):
+    if device == "cpu" and needed > (room := memory_bytes()):
         raise TrainingError(
             f"Training {weights:,} weights needs over {needed / 1e9:.1f} GB, and the worker has "
             f"{room / 1e9:.1f} GB. Choose a smaller model or fewer processes.",

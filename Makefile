@@ -23,8 +23,8 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.test .cache/lm-eval/.installed
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: .venv/.test
+	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Headwater needs Python 3.11 or newer. Name one with PYTHON=.")'

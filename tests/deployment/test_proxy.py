@@ -1,5 +1,8 @@
 """Behind nginx under a path prefix, offline after `headwater pull`."""
 
+import getpass
+import grp
+import os
 import re
 import subprocess
 from urllib.parse import urljoin
@@ -33,6 +36,7 @@ def test_the_manuals_proxy_serves_an_offline_server_under_a_prefix(start_server,
     location = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)[1]
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     (tmp_path / "nginx.conf").write_text(
+        f"user {getpass.getuser()} {grp.getgrgid(os.getgid()).gr_name};"
         f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} http {{ access_log off;"
         + "".join(f"{kind}_temp_path {tmp_path}/{kind};" for kind in kinds)
         + f"server {{ listen 127.0.0.1:{port}; {location.replace(':8000', f':{server.port}')} }} }}"

@@ -1,7 +1,5 @@
 """Puts the application together."""
 
-import importlib
-import pkgutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -11,15 +9,63 @@ from prometheus_client import CollectorRegistry
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from headwater.api import routes
 from headwater.api.errors import on_http_error
 from headwater.api.metrics import register_metrics
 from headwater.api.observing import Observing
+from headwater.api.routes import (
+    attention,
+    bulk,
+    classifiers,
+    classify,
+    completions,
+    console,
+    correlations,
+    datasets,
+    embeddings,
+    health,
+    huggingface,
+    jobs,
+    language,
+    language_models,
+    models,
+    predict,
+    regressions,
+    reports,
+    tokens,
+    word_vectors,
+)
 from headwater.inference.runtime import Runtime
 from headwater.jobs.queue import JobQueue
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 from headwater.version import __version__
+
+# In the order of the API reference.
+ROUTERS = (
+    datasets.router,
+    classifiers.router,
+    classify.router,
+    regressions.router,
+    predict.router,
+    correlations.router,
+    language.router,
+    completions.router,
+    tokens.router,
+    language_models.router,
+    attention.router,
+    embeddings.router,
+    word_vectors.router,
+    bulk.router,
+    jobs.router,
+    models.router,
+    models.admin_router,
+    reports.router,
+    reports.admin_router,
+    huggingface.router,
+    health.public_router,
+    health.router,
+    console.public_router,
+)
 
 
 class Application(FastAPI):
@@ -67,13 +113,6 @@ def create_app(settings: Settings, storage: Storage) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["*"],
         )
-    for found in pkgutil.iter_modules(routes.__path__):
-        try:
-            module = importlib.import_module(f"{routes.__name__}.{found.name}")
-        except Exception as error:  # TEMPORARY
-            print(f"ROUTES {found.name} NOT MOUNTED: {error!r}", flush=True)
-            continue
-        for name in ("router", "admin_router", "public_router"):
-            if hasattr(module, name):
-                app.include_router(getattr(module, name))
+    for router in ROUTERS:
+        app.include_router(router)
     return app

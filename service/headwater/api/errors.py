@@ -49,7 +49,7 @@ async def on_http_error(request: Request, error: Exception) -> Response:
     """Starlette's own refusals, such as an unknown path or method."""
     assert isinstance(error, HTTPException)
     route = f"{request.method} {request.url.path[:80]}"
-    failure = InvalidError(f"{route}: {error.detail}")
+    failure: HeadwaterError = InvalidError(f"{route}: {error.detail}")
     if error.status_code in (404, 405):
         code = "route_not_found" if error.status_code == 404 else "method_not_allowed"
         failure = NotFoundError(f"There is no route {route}. /docs lists them.", code=code)
@@ -65,7 +65,7 @@ def invalid_request(error: RequestValidationError, fields: Collection[str]) -> I
     # A union reports once for each branch. The deepest finding is from the branch that was meant.
     findings.sort(key=lambda pair: (-len(pair[0]), pair[1]["type"].endswith("_type")))
     sentences: dict[str, str] = {}
-    seen = set()
+    seen: set[tuple[str | int, ...]] = set()
     for place, found in findings:
         param = "".join(f"[{p}]" if isinstance(p, int) else f".{p[:64]}" for p in place).lstrip(".")
         if tuple(place) not in seen:
@@ -83,7 +83,7 @@ def _place(found: dict[str, Any], body: Any) -> list[str | int]:
     """The finding's path in the request, less the names of a union's branches."""
     origin, *steps = found["loc"]
     if origin != "body":
-        return steps[:1]
+        return list(steps[:1])
     place = []
     for index, step in enumerate(steps, 1):
         in_list = isinstance(body, list) and isinstance(step, int) and step < len(body)

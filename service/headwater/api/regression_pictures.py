@@ -66,8 +66,14 @@ def sweep_picture(result: SweepResult, plot: str) -> Drawing:
     if not result.terms or result.path is None:
         raise _refusal("Shrinkage needs a predictor, and a sweep over `lambdas`")
     strengths = [point.value for point in result.points]
-    options = {"chosen": result.best, "y_name": "Standardised coefficient"}
-    return partial(plots.shrinkage, strengths, result.path, result.terms, **options)
+    return partial(
+        plots.shrinkage,
+        strengths,
+        result.path,
+        result.terms,
+        chosen=result.best,
+        y_name="Standardised coefficient",
+    )
 
 
 def _default_plot(fitted: Fitted, numeric: list[str], axes: list[str]) -> Plot:
@@ -111,8 +117,18 @@ def _boundary(fitted: Fitted, across: str, up: str) -> Drawing:
     grids = [np.linspace(values.min(), values.max(), side) for values in (x, y)]
     mesh = dict(zip((across, up), (part.ravel() for part in np.meshgrid(*grids)), strict=True))
     probs = profile(model, estimate.sample, mesh, 0.95)["probs"].reshape(side, side, -1)
-    names = {"classes": estimate.outcome.classes, "x_name": across, "y_name": up}
-    return partial(plots.decision_boundary, x, y, estimate.objective.y, *grids, probs, **names)
+    return partial(
+        plots.decision_boundary,
+        x,
+        y,
+        estimate.objective.y,
+        grids[0],
+        grids[1],
+        probs,
+        classes=estimate.outcome.classes,
+        x_name=across,
+        y_name=up,
+    )
 
 
 def _coefficients(fitted: Fitted) -> Drawing:

@@ -24,7 +24,7 @@ def resource(tag: str, *, access: Access) -> APIRouter:
     class Route(APIRoute):
         def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
             if access != "public":
-                extra = {"security": [{"bearer": []}], "x-access": access}
+                extra: dict[str, Any] = {"security": [{"bearer": []}], "x-access": access}
                 options["openapi_extra"] = extra | (options.get("openapi_extra") or {})
             super().__init__(path, endpoint, **options)
 

@@ -45,7 +45,9 @@ class Attempt:
             )
             .returning(jobs.c.attempts, jobs.c.kind, jobs.c.spec, jobs.c.served, jobs.c.crashes)
         )
-        return next((cls(database, job_id, *row) for row in database.rows(claim)), None)
+        for row in database.rows(claim):
+            return cls(database, job_id, row.attempts, row.kind, row.spec, row.served, row.crashes)
+        return None
 
     def fence(self, connection: sa.Connection, **values: Any) -> None:
         """Change the job's row, and hold it to the end of the transaction."""

@@ -114,8 +114,8 @@ class JobQueue:
         return self.get(id)
 
     def counts(self) -> dict[str, int]:
-        query = sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)
-        return {row[0]: row[1] for row in self._database.rows(query)}
+        query = sa.select(jobs.c.status, sa.func.count().label("jobs")).group_by(jobs.c.status)
+        return {row.status: row.jobs for row in self._database.rows(query)}
 
     def recent(self, status: Status | None, limit: int) -> list[Job]:
         query = sa.select(*SHOWN).order_by(jobs.c.created.desc()).limit(limit)

@@ -1,5 +1,6 @@
 """GPT-2's perplexity on WikiText-2, a megabyte in one request, and the server's state meanwhile."""
 
+import math
 import statistics
 import threading
 import time
@@ -38,10 +39,17 @@ def main():
                 waits.append(short(len(waits)))
             seconds = time.perf_counter() - began
     [result] = ok(scoring.result())["results"]
+    # The published figure leaves each window's first token out, where Headwater scores it.
+    inner = [token["logprob"] for at, token in enumerate(result["tokens"]) if at % 1024]
     table(
         ["Figure", "Headwater", "Expected"],
         [
-            ["Perplexity", f"{result['perplexity']:.3f}", "31.04"],
+            ["Perplexity", f"{result['perplexity']:.4f}", ""],
+            [
+                "Without each window's first token",
+                f"{math.exp(-statistics.fmean(inner)):.4f}",
+                "31.04",
+            ],
             ["Tokens", f"{len(result['tokens']):,}", "251,048"],
             ["Tokens a second", len(result["tokens"]) / seconds, ""],
             ["Reply, MB", len(scoring.result().content) / MB, ""],

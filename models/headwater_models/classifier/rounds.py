@@ -48,7 +48,12 @@ class Rounds(Generic[T]):
     processes: int
     _model: T | None = None
 
-    def judge(self, visit: Callable[[T], None] | None = None) -> Judged:
+    def judge(
+        self,
+        visit: Callable[[T], None] | None = None,
+        promising: Callable[[Judged], bool] = lambda _: True,
+    ) -> Judged:
+        """Run the rounds in turn, for as long as the results so far are `promising`."""
         histories, outputs = [], []
         folds = [held for _, held in self.problem.split.rounds[: self.count]]
         for at, held in enumerate(folds):
@@ -59,7 +64,10 @@ class Rounds(Generic[T]):
                 visit(task)
             self._model = None if self.problem.split.folds else task
             del task  # so that two models are never held at once
-        return Judged(folds, torch.cat(outputs), histories[0])
+            judged = Judged(folds[: at + 1], torch.cat(outputs), histories[0])
+            if at + 1 < len(folds) and not promising(judged):
+                break
+        return judged
 
     def final(self) -> T:
         """The model that was judged on dev or, after folds, a new one."""

@@ -20,6 +20,7 @@ from headwater_models.errors import TrainingError
 from headwater_models.supervision import Supervisor
 from headwater_models.training.span import Span
 
+ROWS_TO_CHOOSE = 100  # held out, before a tuned model may displace the head
 FROZEN_SHARE = 0.08  # of the work: one pass forward, against three or four passes both ways
 
 
@@ -38,8 +39,12 @@ def fit_transformer(
         on_head(frozen.candidate)
 
     rounds = _rounds(problem, encoder, texts, frozen, Span(supervisor, share, 0.99))
+
+    def promising(so_far: Judged) -> bool:
+        return bool(problem.options.folds) or _compare(problem, frozen.candidate.judged, so_far)[0]
+
     try:
-        judged = rounds.judge()
+        judged = rounds.judge(promising=promising)
     except TrainingError as error:
         # Whoever set no rate has none to mend, and the head is a sound answer.
         if error.code == "diverged" and method == "auto" and not problem.options.learning_rate:
@@ -102,8 +107,10 @@ def _rounds(
         )
 
     schedule = usual.adapted(options, rows, least_steps=60, most_epochs=8)
-    # Folds that nobody asked for are not worth a fine-tuning each.
-    count = len(problem.split.rounds) if options.folds else 1
+    # Folds that nobody asked for are not worth a fine-tuning each, unless a choice hangs on them.
+    rounds = problem.split.rounds
+    wanted = math.ceil(ROWS_TO_CHOOSE / len(rounds[0][1])) if options.method == "auto" else 1
+    count = len(rounds) if options.folds else min(wanted, len(rounds))
     return Rounds(
         problem, shape, schedule, recipe, count, supervisor, "finetune", options.processes
     )

@@ -61,6 +61,17 @@ def test_auto_keeps_the_head_if_its_own_rate_diverges(tiny, monkeypatch):
     assert (kept.method, trials) == ("head", [])
 
 
+@pytest.mark.parametrize(("lead", "method", "folds"), [(2, "finetune", 5), (0, "head", 1)])
+def test_a_lead_on_one_small_fold_must_hold_on_the_others(tiny, monkeypatch, lead, method, folds):
+    monkeypatch.setattr(tuned, "_lead", lambda *_: lead)
+    runs, run = [], tuned.Rounds._run
+    monkeypatch.setattr(tuned.Rounds, "_run", lambda *given: runs.append(given[1]) or run(*given))
+    encoder = Encoder.load(tiny["tiny-encoder"])
+    kept, _ = fit_transformer(problem_of(Options(epochs=1)), encoder, Unsupervised(), id)
+    assert (kept.method, len(kept.judged.rows)) == (method, 60)
+    assert [at for at in runs if at >= 0] == list(range(folds))
+
+
 def test_interrupted_tuning_ends_as_an_unbroken_run_does(tiny, tmp_path):
     encoder = Encoder.load(tiny["tiny-encoder"])
     problem = problem_of(

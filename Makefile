@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: install serve test test-rest lint bench
 
@@ -11,11 +12,11 @@ serve: install
 
 # Needs no network beyond the first downloads, no ../shared, no PostgreSQL and no GPU.
 test: .venv/.test
-	$(BIN)/pytest -m "not slow and not services" $(ARGS)
+	$(PYTEST) -m "not slow and not services" $(ARGS)
 
 # .ci/run shows how to install the programs that the `services` tests start.
 test-rest: .venv/.test .cache/lm-eval/.installed
-	$(BIN)/pytest -m "slow or services" $(ARGS)
+	$(PYTEST) -m "slow or services" $(ARGS)
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,6 +10,11 @@ from tests.support.services import Postgres, Seaweed
 from tests.support.tiny_models import tiny_models
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the processes have a core each; more threads would spin
+    os.environ |= dict.fromkeys(
+        ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "HEADWATER_THREADS"], "1"
+    )
 
 settings.register_profile(
     "seeded",

@@ -168,7 +168,7 @@ def test_what_cannot_be_given_is_refused_by_name(attend, model, options, param):
         ({"layers": [1], "heads": [2]}, "layer 1, head 2"),
         ({"layers": [-1], "include": ["rollout"], "level": "word"}, "layer 1, rollout"),
         ({}, "Attention by head"),
-        ({"include": ["mean"]}, "Attention by head"),
+        ({"include": ["mean"]}, "Attention by layer: mean"),
     ],
 )
 def test_one_map_is_drawn_as_a_heat_map_and_several_as_a_grid(attend, options, title):

@@ -31,8 +31,11 @@ MEANINGS = {
     503: "The database or the file store is away.",
     507: "The server's disk is full.",
 }
+_ERROR = {"$ref": "#/components/schemas/ErrorReply"}
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    status: {"model": ErrorReply, "description": meaning} for status, meaning in MEANINGS.items()
+    # By reference: given the model, FastAPI would file it under each route's own media type.
+    status: {"description": meaning, "content": {"application/json": {"schema": _ERROR}}}
+    for status, meaning in MEANINGS.items()
 }
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Annotated, BinaryIO, Literal
 
+from fastapi import Path as InPath
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
@@ -31,6 +32,7 @@ from headwater.tables.sources import describe, open_dataset, store_table
 
 router = resource("Data sets", access="admin")
 
+Id = Annotated[str, InPath(examples=["ds_0123456789abcdef0123"])]
 DOWNLOADS = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 # Each parse holds a few hundred megabytes at most, so this bounds the memory of them all.
 _PARSERS = ThreadPoolExecutor(4, thread_name_prefix="uploads")
@@ -67,7 +69,7 @@ def list_datasets(storage: StorageDep) -> DatasetList:
 
 
 @router.get("/v1/datasets/{id}", summary="Inspect a data set")
-def inspect_dataset(id: str, storage: StorageDep) -> DatasetDetail:
+def inspect_dataset(id: Id, storage: StorageDep) -> DatasetDetail:
     """Each column's type, missing count and summary, and the first ten rows."""
     table = open_dataset(storage.datasets, id)
     inside = {"columns": summary.summarize(table), "head": summary.preview(table, 10)}
@@ -76,7 +78,7 @@ def inspect_dataset(id: str, storage: StorageDep) -> DatasetDetail:
 
 @router.get("/v1/datasets/{id}/rows", summary="Page through a data set's rows")
 def list_rows(
-    id: str,
+    id: Id,
     settings: SettingsDep,
     storage: StorageDep,
     offset: Annotated[int, Query(ge=0, le=2**40)] = 0,
@@ -98,7 +100,7 @@ def list_rows(
     responses=PICTURES,
 )
 async def plot_dataset(
-    id: str, options: Annotated[PlotOptions, Query()], request: Request, storage: StorageDep
+    id: Id, options: Annotated[PlotOptions, Query()], request: Request, storage: StorageDep
 ) -> Response:
     """A histogram with its density, or a box, violin, bar, line or scatter plot, as SVG or PNG.
     For example, `?plot=box&column=price&by=district`."""
@@ -114,7 +116,7 @@ async def plot_dataset(
     responses={200: {"content": {media_type: {} for media_type in DOWNLOADS.values()}}},
 )
 def download_dataset(
-    id: str,
+    id: Id,
     storage: StorageDep,
     format: Literal["csv", "parquet"] = "csv",
     spreadsheet: Annotated[
@@ -145,6 +147,6 @@ def _chunks(file: BinaryIO) -> Iterator[bytes]:
 
 
 @router.delete("/v1/datasets/{id}", summary="Delete a data set", status_code=204)
-def delete_dataset(id: str, storage: StorageDep) -> None:
+def delete_dataset(id: Id, storage: StorageDep) -> None:
     """Models that were trained on it stay. Refused while an unfinished job needs it."""
     storage.datasets.delete(id)

@@ -5,9 +5,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.responses import PlainTextResponse
 
 from headwater.api.dependencies import RuntimeDep, StorageDep
-from headwater.api.errors import DOCUMENTED
 from headwater.api.routing import resource
 from headwater.errors import UnavailableError
+from headwater.schemas.base import ErrorReply
 from headwater.schemas.health import Health, Readiness
 from headwater.version import __version__
 
@@ -24,7 +24,7 @@ async def health() -> Health:
 @public_router.get(
     "/readyz",
     summary="Can it answer?",
-    responses={503: DOCUMENTED[503] | {"description": "Stored models are still loading."}},
+    responses={503: {"model": ErrorReply, "description": "Stored models are still loading."}},
 )
 async def readiness(request: Request, runtime: RuntimeDep, storage: StorageDep) -> Readiness:
     """200 once stored models are loaded. It stays 200, as `degraded`, while the database is away

@@ -1,0 +1,46 @@
+"""What each release stored, jobs in mid-run included, opens whole and gives the same answers."""
+
+import json
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.calls import finish, ok
+from tests.support.server import HEADWATER, environment
+
+pytestmark = pytest.mark.slow
+RELEASES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+
+
+def assert_holds(now, then, place):
+    """A later release may add fields, and another CPU may round otherwise."""
+    if isinstance(then, dict):
+        for key in then.keys() - {"headwater_version"}:
+            assert_holds(now[key], then[key], f"{place}.{key}")
+    elif isinstance(then, list):
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{place}[{index}]")
+    else:
+        assert now == (pytest.approx(then, rel=1e-4) if isinstance(then, float) else then), place
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_releases_data_and_queued_jobs_survive_the_upgrade(
+    release, database, start_server, tmp_path
+):
+    with tarfile.open(release) as archive:
+        archive.extractall(tmp_path, filter="data")
+    data = tmp_path / "data"  # SQLite opens in place; PostgreSQL is filled from the backup
+    if database:
+        data = tmp_path / "restored"
+        restore = [*HEADWATER, "restore", tmp_path / "backup.tar", "--data-dir", data]
+        subprocess.run(restore, env=environment(**database), check=True)
+    with start_server("--precision=fp32", data_dir=data, env=database).client() as client:
+        for method, path, body, answer in json.loads((tmp_path / "answers.json").read_bytes()):
+            pinned = body and body | {"model": f"{body['model']}@1"}
+            assert_holds(ok(client.request(method, path, json=pinned)), answer, path)
+        jobs = [finish(client, job) for job in ok(client.get("/v1/jobs"))["data"]]
+        assert {job["status"] for job in jobs} == {"succeeded"}
+        assert [job["attempts"] for job in jobs if job["name"] == "resumed"] == [2]

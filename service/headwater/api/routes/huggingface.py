@@ -25,7 +25,13 @@ from headwater.schemas.text import read_inputs
 router = resource("Hugging Face", access="inference")
 
 Model = Annotated[
-    str, Path(min_length=1, max_length=200, description="A served model: `name` or `name@3`.")
+    str,
+    Path(
+        min_length=1,
+        max_length=200,
+        description="A served model: `name` or `name@3`.",
+        examples=["sentiment"],
+    ),
 ]
 
 

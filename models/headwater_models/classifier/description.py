@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from headwater_models.card import read_card, write_card
+from headwater_models.records import Result
 
 ARCHITECTURE = "classifier"
 # Whatever quotes or fingerprints users' rows lives in this subfolder, which no download holds.
@@ -16,11 +15,7 @@ Task = Literal["single_label", "multi_label", "numeric"]
 Body = Literal["transformer", "mlp", "cnn"]
 
 
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class BaseVersion(Frozen):
+class BaseVersion(Result):
     """The pretrained model that training began from."""
 
     name: str
@@ -30,7 +25,7 @@ class BaseVersion(Frozen):
     revision: str | None = None
 
 
-class Description(Frozen):
+class Description(Result):
     task: Task
     labels: tuple[str, ...]
     """In the order of the head's outputs. Empty for a numeric target."""

@@ -5,11 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from headwater_models.classifier.description import PRIVATE, PROBE, Frozen, Task
+from headwater_models.classifier.description import PRIVATE, PROBE, Task
 from headwater_models.classifier.examples import Examples, Pair, Truth
 from headwater_models.classifier.finishing import Finished
 from headwater_models.classifier.options import Options
 from headwater_models.classifier.splits import Role
+from headwater_models.records import Result
 
 FILE = f"{PRIVATE}/rows.json"
 HELD_ROWS = 5000
@@ -22,14 +23,14 @@ def scheme(options: Options) -> Scheme:
     return options.seed, options.dev_fraction, options.test_fraction
 
 
-class HeldRow(Frozen):
+class HeldRow(Result):
     text: Pair
     truth: Truth
     scores: list[float]
     """From a model that had not trained on the row: this version, or that of its fold."""
 
 
-class Ledger(Frozen):
+class Ledger(Result):
     task: Task
     scheme: Scheme | None
     """The options that drew the split. Null for folds and for a split of the user's own."""

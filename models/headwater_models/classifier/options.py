@@ -2,21 +2,16 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from headwater_models import records
 from headwater_models.training.plan import Processes
 
 Method = Literal["auto", "head", "finetune", "mlp", "cnn"]
 BASELINES: tuple[Method, ...] = ("mlp", "cnn")
 
 
-class Strict(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
-
-
-class MlpHead(Strict):
+class MlpHead(records.Options):
     """A head with hidden layers."""
 
     hidden: list[Annotated[int, Field(ge=1, le=4096)]] = Field([256], min_length=1, max_length=8)
@@ -26,7 +21,7 @@ class MlpHead(Strict):
     batch_norm: bool = False
 
 
-class Options(Strict):
+class Options(records.Options):
     """An option left null is chosen from the data and the base, and the report gives its value."""
 
     method: Method = "auto"

@@ -2,15 +2,16 @@
 
 from typing import Any, Literal
 
-from headwater_models.classifier.description import BaseVersion, Frozen, Task
+from headwater_models.classifier.description import BaseVersion, Task
 from headwater_models.notices import Notice
+from headwater_models.records import Result
 from headwater_models.training.plan import History
 
 Interval = tuple[float, float]
 HeldOut = Literal["test", "dev", "cross_validation"]
 
 
-class Metrics(Frozen):
+class Metrics(Result):
     """A figure is null where the task has no such thing, or the rows cannot define it."""
 
     rows: int
@@ -42,12 +43,12 @@ class Metrics(Frozen):
     """That of always giving these rows' mean."""
 
 
-class Roc(Frozen):
+class Roc(Result):
     false_positive_rate: list[float]
     true_positive_rate: list[float]
 
 
-class ClassFigures(Frozen):
+class ClassFigures(Result):
     label: str
     support: int
     precision: float | None
@@ -57,25 +58,25 @@ class ClassFigures(Frozen):
     roc: Roc | None
 
 
-class Confusion(Frozen):
+class Confusion(Result):
     labels: list[str]
     counts: list[list[int]]
     """A row for each true label and a column for each predicted one."""
 
 
-class CalibrationBin(Frozen):
+class CalibrationBin(Result):
     rows: int
     mean_prob: float
     frequency: float
 
 
-class CoverageRow(Frozen):
+class CoverageRow(Result):
     threshold: float
     coverage: float
     precision: float | None
 
 
-class Figures(Frozen):
+class Figures(Result):
     """How a model did on one set of rows."""
 
     metrics: Metrics
@@ -86,7 +87,7 @@ class Figures(Frozen):
     coverage: list[CoverageRow] = []
 
 
-class Suspect(Frozen):
+class Suspect(Result):
     """A held-out row whose label the model confidently disputes."""
 
     row: int
@@ -98,7 +99,7 @@ class Suspect(Frozen):
     loss: float
 
 
-class Trial(Frozen):
+class Trial(Result):
     """One candidate, judged on the same held-out rows as its rival."""
 
     method: str
@@ -108,7 +109,7 @@ class Trial(Frozen):
     kept: bool
 
 
-class PenaltyPoint(Frozen):
+class PenaltyPoint(Result):
     """A linear head under one penalty. Both losses are Brier scores, or squared errors."""
 
     penalty: float
@@ -116,7 +117,7 @@ class PenaltyPoint(Frozen):
     dev_loss: float
 
 
-class Promotion(Frozen):
+class Promotion(Result):
     policy: Literal["if_better", "always", "never"]
     promoted: bool
     reason: str
@@ -131,7 +132,7 @@ class Promotion(Frozen):
     removed_labels: list[str] = []
 
 
-class DataAccount(Frozen):
+class DataAccount(Result):
     dataset: str
     sha256: str | None
     dev_sha256: str | None = None
@@ -145,7 +146,7 @@ class DataAccount(Frozen):
     """Test rows whose text was also trained on. Only a split of your own can have any."""
 
 
-class Summary(Frozen):
+class Summary(Result):
     """What a version's record holds. It quotes no row."""
 
     task: Task

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from headwater_models.records import Options
 
 MAX_DEGREE = 50
 MAX_FORMULA = 50_000
@@ -21,17 +23,6 @@ Lambda = Annotated[float, Field(ge=0, le=1e100)]
 Confidence = Annotated[float, Field(ge=0.01, le=0.999999)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Formula = Annotated[str, Field(min_length=1, max_length=MAX_FORMULA)]
-
-
-class Options(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        validate_by_name=True,
-        serialize_by_alias=True,
-    )
 
 
 class Predictor(Options):

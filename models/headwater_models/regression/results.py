@@ -3,9 +3,10 @@
 import math
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
 from headwater_models.notices import Notice
+from headwater_models.records import Result
 from headwater_models.regression.options import Adjustment, FamilyName, SolverName
 
 
@@ -16,12 +17,6 @@ def _finite(value: float | None) -> float | None:
 # A figure that does not exist, or that a double cannot hold, is null.
 Number = Annotated[float | None, AfterValidator(_finite)]
 Matrix = list[list[float | None]]
-
-
-class Result(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, use_attribute_docstrings=True, validate_by_name=True, serialize_by_alias=True
-    )
 
 
 class Tested(Result):

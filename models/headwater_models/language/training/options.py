@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from headwater_models.records import Options
 from headwater_models.training.plan import Processes
 
 Method = Literal["ngram", "lstm", "scratch", "finetune"]
@@ -21,12 +22,8 @@ _METHODS_OF = {
 _SMOOTHING_OF = {"k": "add_k", "discount": "kneser_ney", "smooth_unigrams": "kneser_ney"}
 
 
-class LanguageOptions(BaseModel):
+class LanguageOptions(Options):
     """An option that is left out is chosen from the method and the amount of text."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
 
     method: Method
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from headwater_models.classifier.batching import batches
+from headwater_models.batching import batches
 from headwater_models.classifier.examples import Pair
 from headwater_models.classifier.head import pool_windows
 from headwater_models.transformer.model import Transformer, load_transformer

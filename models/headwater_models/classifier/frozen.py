@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from headwater_models.classifier.batching import batches
+from headwater_models.batching import batches
 from headwater_models.classifier.encoder import MODULES, Encoder, Window
 from headwater_models.classifier.head import Head
 from headwater_models.classifier.learning_head import LearningHead

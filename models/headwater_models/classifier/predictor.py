@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from headwater_models.batching import batches
 from headwater_models.card import read_card
 from headwater_models.classifier import stored
-from headwater_models.classifier.batching import batches
 from headwater_models.classifier.description import ARCHITECTURE, BaseVersion, Description
 from headwater_models.classifier.encoder import BATCH_TOKENS, Encoder, windows_of
 from headwater_models.classifier.examples import Matrix, Pair

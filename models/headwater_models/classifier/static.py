@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from headwater_models.classifier.batching import batches
+from headwater_models.batching import batches
 from headwater_models.classifier.examples import Pair
 
 WIDTHS = (3, 4, 5)

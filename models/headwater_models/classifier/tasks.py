@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from headwater_models.batching import batches
 from headwater_models.classifier import description
-from headwater_models.classifier.batching import batches
 from headwater_models.classifier.dropout import slice_dropout
 from headwater_models.classifier.encoder import Window
 from headwater_models.classifier.head import pool_windows

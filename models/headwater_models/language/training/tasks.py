@@ -1,12 +1,12 @@
 """The two objectives: the next token, and masked tokens (Devlin et al. 2019)."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from headwater_models.batching import batches
 from headwater_models.language.training.examples import Examples
 from headwater_models.language.training.networks import Pretrained, Shape, make_network
 from headwater_models.training.task import DevResult, Group, Task
@@ -45,15 +45,9 @@ class LanguageTask(Task):
     def evaluate(self) -> DevResult | None:
         if not len(self.dev):
             return None
-        losses = torch.cat([self.losses(self.dev, rows) for rows in self._dev_batches()])
+        parts = batches(self.dev.lengths, DEV_BATCH_TOKENS)
+        losses = torch.cat([self.losses(self.dev, rows) for rows in parts])
         return DevResult(losses.double().mean().item())
-
-    def _dev_batches(self) -> Iterator[list[int]]:
-        rows = sorted(range(len(self.dev)), key=self.dev.lengths.__getitem__, reverse=True)
-        while rows:
-            count = max(1, DEV_BATCH_TOKENS // self.dev.lengths[rows[0]])
-            yield rows[:count]
-            rows = rows[count:]
 
 
 class NextToken(LanguageTask):

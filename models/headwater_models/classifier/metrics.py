@@ -24,6 +24,7 @@ from headwater_models.classifier.report import (
     Metrics,
     Roc,
 )
+from headwater_models.roc import thinned_roc
 
 Z_95 = 1.959963984540054
 BINS = 10
@@ -178,17 +179,14 @@ def _class_figures(
 
 def _roc(scores: Matrix, true: NDArray[np.bool_]) -> tuple[Roc | None, float | None]:
     """The curve, thinned, and the area under all of it."""
-    from sklearn.metrics import roc_curve
-
     if true.all() or not true.any():
         return None, None
-    false_rates, true_rates, _ = roc_curve(true, scores)
-    kept = np.unique(np.linspace(0, len(true_rates) - 1, ROC_POINTS).round().astype(int))
+    false_rates, true_rates, auc = thinned_roc(true, scores, ROC_POINTS)
     roc = Roc(
-        false_positive_rate=false_rates[kept].round(5).tolist(),
-        true_positive_rate=true_rates[kept].round(5).tolist(),
+        false_positive_rate=false_rates.round(5).tolist(),
+        true_positive_rate=true_rates.round(5).tolist(),
     )
-    return roc, float(np.trapezoid(true_rates, false_rates))
+    return roc, auc
 
 
 def _bins(probs: Matrix, happened: NDArray[Any]) -> list[CalibrationBin]:

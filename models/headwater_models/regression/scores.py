@@ -10,6 +10,7 @@ from headwater_models.regression.families import probabilities
 from headwater_models.regression.outcome import Outcome
 from headwater_models.regression.results import CurvePoint, Roc, Scores
 from headwater_models.regression.sample import Sample
+from headwater_models.roc import thinned_roc
 
 ROC_POINTS = 200
 
@@ -109,18 +110,15 @@ def _roc_curves(outcome: Outcome, y: Floats, shares: Floats, weights: Floats) ->
 
 
 def _roc(name: str | None, truth: Mask, shares: Floats, weights: Floats) -> list[Roc]:
-    from sklearn import metrics
-
     if truth.all() or not truth.any() or np.isnan(shares).any():
         return []
-    false, true, _ = metrics.roc_curve(truth, shares, sample_weight=weights)
-    kept = np.unique(np.linspace(0, len(false) - 1, ROC_POINTS).round().astype(np.intp))
+    false, true, auc = thinned_roc(truth, shares, ROC_POINTS, weights)
     return [
         Roc(
             class_=name,
-            auc=float(np.trapezoid(true, false)),
-            false_positive_rate=false[kept].tolist(),
-            true_positive_rate=true[kept].tolist(),
+            auc=auc,
+            false_positive_rate=false.tolist(),
+            true_positive_rate=true.tolist(),
         )
     ]
 

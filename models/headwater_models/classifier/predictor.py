@@ -18,7 +18,7 @@ from headwater_models.classifier.examples import Matrix, Pair
 from headwater_models.classifier.head import pool_windows
 from headwater_models.classifier.objective import predictions
 from headwater_models.errors import InputError
-from headwater_models.transformer.model import Transformer, _labels, _task, load_transformer
+from headwater_models.transformer.model import Transformer, class_labels, load_transformer, task_of
 from headwater_models.transformer.network import Segment
 from headwater_models.transformer.pooling import Pooling
 
@@ -40,7 +40,7 @@ class Predictor:
         from transformers import AutoConfig
 
         config = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
-        task, labels = _task(config), _labels(config)
+        task, labels = task_of(config), class_labels(config)
         if task == "numeric" and len(labels) > 1:
             raise InputError(
                 "This model predicts several numbers; only one can be scored.", param="model"

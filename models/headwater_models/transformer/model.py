@@ -105,8 +105,8 @@ def load_transformer(
         tokenizer,
         pooling or (usual if kind == "classifier" else read_pooling(folder, usual)),
         config,
-        labels=_labels(config) if kind == "classifier" else (),
-        task=_task(config),
+        labels=class_labels(config) if kind == "classifier" else (),
+        task=task_of(config),
     )
 
 
@@ -123,14 +123,14 @@ def _check_supported(config: Any) -> None:
         )
 
 
-def _labels(config: Any) -> tuple[str, ...]:
+def class_labels(config: Any) -> tuple[str, ...]:
     labels = [str(config.id2label[index]) for index in range(config.num_labels)]
     # Two outputs under one name would share a key in the reply, and one would be lost.
     counts = Counter(labels)
     return tuple(f"{name} ({at})" if counts[name] > 1 else name for at, name in enumerate(labels))
 
 
-def _task(config: Any) -> Task:
+def task_of(config: Any) -> Task:
     if config.problem_type == "multi_label_classification":
         return "multi_label"
     if config.problem_type == "regression" or config.num_labels == 1:

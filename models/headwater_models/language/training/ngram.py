@@ -16,10 +16,9 @@ from safetensors.numpy import load_file, save_file
 from torch import Tensor
 
 from headwater_models.card import read_card, write_card
+from headwater_models.language.sampling import Integers
 from headwater_models.language.training.options import Smoothing
 from headwater_models.language.training.vocabulary import START_ID, learned_framing
-
-Integers = NDArray[np.int64]
 
 CONTEXT = 2**20  # only the last n - 1 tokens matter, so any length will do
 NOTHING = -1  # in a history, before the first token of a text that has no start token

@@ -76,9 +76,8 @@ def learn_tokenizer(
 
 def open_tokenizer(folder: Path, context: int) -> Tokenizer:
     """A tokenizer that was learned here. Opening it needs no import of transformers."""
-    backend = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-    unknown = backend.token_to_id(UNKNOWN)
-    return Tokenizer(backend, context=context, bos_id=START_ID, eos_id=END_ID, unknown_id=unknown)
+    file = folder / "tokenizer.json"
+    return Tokenizer.from_file(file, context=context, bos_id=START_ID, eos_id=END_ID)
 
 
 def learned_framing(separator: Iterable[int] = ()) -> Framing:

@@ -23,6 +23,7 @@ FOLDS = 5
 # Below either, held-out rows would be too few to judge by and too dear to give up.
 FEW_TEXTS = 2000
 FEW_PER_CLASS = 40
+LEAST_RATE = 1e-12  # a smaller share draws no row, and its blocks would outgrow a double's digits
 
 
 @dataclass(frozen=True)
@@ -124,12 +125,19 @@ def _deal(
 
 def _drawn(position: int, rate: float, key: tuple[object, ...]) -> bool:
     """Whether `position` is the one drawn from its block of 1 / `rate`. The first never is."""
-    if not rate or not position:
+    if rate < LEAST_RATE or not position:
         return False
     block = math.floor(position * rate)
-    around = range(max(1, math.floor(block / rate) - 1), math.ceil((block + 1) / rate) + 2)
-    members = [at for at in around if math.floor(at * rate) == block]
-    return position == members[_hash(*key, block) % len(members)]
+    first, stop = max(1, _block_start(block, rate)), _block_start(block + 1, rate)
+    return position == first + _hash(*key, block) % (stop - first)
+
+
+def _block_start(block: int, rate: float) -> int:
+    """The least position whose rounded product with `rate` reaches `block`."""
+    position = math.floor(block / rate) - 1
+    while position * rate < block:
+        position += 1
+    return position
 
 
 def _fold(

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import groupby
 
 import pytest
 from hypothesis import given
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from headwater_models.classifier.examples import Examples, fingerprint
 from headwater_models.classifier.options import Options
-from headwater_models.classifier.splits import split
+from headwater_models.classifier.splits import _drawn, _hash, split
 
 rows = st.lists(st.tuples(st.integers(0, 150), st.sampled_from("abc")), min_size=60, max_size=200)
 seeds = st.integers(0, 1000)
@@ -80,3 +81,18 @@ def test_large_data_get_a_dev_and_a_test_split_of_five_per_cent():
 def test_a_fingerprint_ignores_case_spacing_form_and_the_order_of_a_pair():
     assert fingerprint(("Caf\u00e9  au lait ", None)) == fingerprint(("cafe\u0301 AU\nlait", None))
     assert fingerprint(("a", "b")) == fingerprint(("b", "a")) != fingerprint(("a b", None))
+
+
+@pytest.mark.parametrize("fraction", [1e-11, 1e-30, 5e-324])
+def test_a_vanishing_test_fraction_holds_out_no_row(fraction):
+    pairs = distinct({"a": 50, "b": 50})
+    assert drawn(pairs, dev_fraction=0.2, test_fraction=fraction) == drawn(
+        pairs, dev_fraction=0.2, test_fraction=0
+    )
+
+
+@given(st.floats(0.01, 2 / 3) | st.sampled_from([0.05, 0.1, 0.2, 0.05 / 0.95, 1 / 3]), seeds)
+def test_the_row_drawn_from_a_block_is_the_one_that_listing_the_block_gives(rate, seed):
+    blocks = [list(block) for _, block in groupby(range(1, 500), lambda at: int(at * rate))][:-1]
+    expected = [block[_hash(seed, int(block[0] * rate)) % len(block)] for block in blocks]
+    assert [at for at in range(blocks[-1][-1] + 1) if _drawn(at, rate, (seed,))] == expected

@@ -21,11 +21,13 @@ def predict(
 ) -> tuple[list[Prediction], list[Notice]]:
     encoded = model.layout.encode(sample)
     fields = predicted(model, sample, encoded.matrix, confidence)
+    shares, failed = fields.pop("probs", None), ~np.isfinite(fields["value"])
+    if shares is not None:  # infinite log-odds give a value of 1, but no probabilities
+        failed |= np.isnan(shares).any(axis=1)
     reasons: dict[int, str] = {}
-    for rows, reason in _obstacles(model, sample, encoded, ~np.isfinite(fields["value"])):
+    for rows, reason in _obstacles(model, sample, encoded, failed):
         for row in np.flatnonzero(rows).tolist():
             reasons.setdefault(row, f"Row {row + 1}: {reason}.")
-    shares = fields.pop("probs", None)
     classes, columns = model.outcome.classes, {k: v.tolist() for k, v in fields.items()}
     results = []
     for row in range(len(sample)):

@@ -56,13 +56,13 @@ class Predictor:
         """Probabilities or values, (texts, outputs)."""
         scores = np.empty((len(texts), len(self.description.labels) or 1))
         sizes = [len(text) + len(pair or "") for text, pair in texts]
-        done = 0
+        done, total = 0, max(1, sum(sizes))
         for batch in batches(sizes, CHARACTERS_AT_ONCE):
             with torch.no_grad():
                 outputs = self._outputs([texts[at] for at in batch])
             scores[batch] = predictions(self.description.task, outputs.double()).numpy()
             done += sum(sizes[at] for at in batch)
-            report(done / sum(sizes))
+            report(done / total)
         return scores
 
     def _outputs(self, texts: list[Pair]) -> Tensor:

@@ -3,18 +3,26 @@
 import threading
 from collections import OrderedDict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from headwater.analysis.regressions import Fitted
 from headwater.analysis.study import Study
 from headwater.errors import InvalidError
-from headwater.schemas.regressions import RegressionReply, RegressionRequest
+from headwater.schemas.regressions import (
+    RegressionReply,
+    RegressionRequest,
+    ReportReply,
+    ReportRequest,
+)
 from headwater.settings import MIB
 from headwater.storage.catalog import Catalog
+from headwater.storage.store import Storage
 from headwater.storage.versions import ModelVersion
 from headwater.version import __version__
 from headwater_models.regression import model as models
 from headwater_models.regression.model import Model
+from headwater_models.regression.reports import report
 
 KIND = "regression"
 SUMMARY = "fit.json"
@@ -47,6 +55,16 @@ def write_fit(
     }
 
 
+def publish_fit(
+    storage: Storage, name: str, fitted: Fitted, request: RegressionRequest, study: Study
+) -> ModelVersion:
+    """Store a fit that no job made. Blocks."""
+    with TemporaryDirectory() as scratch:
+        record = write_fit(folder := Path(scratch), fitted, request, study)
+        promote = request.promote == "always"
+        return storage.registry.publish(name, KIND, folder, record, promote=promote)
+
+
 def metrics(reply: RegressionReply) -> dict[str, Any]:
     names = {"n", "r_squared", "pseudo_r_squared", "residual_sd", "log_likelihood", "aic", "bic"}
     figures = reply.model_dump(include=names, exclude_none=True)
@@ -71,6 +89,12 @@ def resolve(catalog: Catalog, reference: str, param: str = "model") -> ModelVers
 def read_fit(catalog: Catalog, version: ModelVersion) -> RegressionReply:
     reply = RegressionReply.model_validate_json((catalog.folder(version) / SUMMARY).read_bytes())
     return reply.model_copy(update={"model": version.name, "version": version.version})
+
+
+def tabulate(catalog: Catalog, request: ReportRequest) -> ReportReply:
+    versions = {name: resolve(catalog, name, "models") for name in request.models}
+    fits = {name: read_fit(catalog, version) for name, version in versions.items()}
+    return ReportReply(format=request.format, report=report(fits, request.format, request.digits))
 
 
 class RegressionCache:

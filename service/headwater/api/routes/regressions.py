@@ -1,9 +1,7 @@
 """POST /v1/regressions, and the routes beneath it"""
 
 import asyncio
-import pathlib
 import re
-from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
 from fastapi import Header, Path, Query, Response
@@ -25,13 +23,12 @@ from headwater.schemas.regressions import (
     ReportRequest,
     SweepRequest,
 )
-from headwater.storage.versions import ModelVersion
-from headwater_models.regression.reports import report
 from headwater_models.regression.results import Comparison, SweepResult
 
 router = resource("Regression", access="admin")
 
 Axis = Annotated[str | None, Query(max_length=1000, description="A column to draw along.")]
+RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)  # RFC 7240
 
 
 @router.post(
@@ -59,7 +56,7 @@ async def fit_regression(
     for `POST /v1/predict`. Read `notices`: they name dropped rows, collinearity and separation.
     """
     study = await bench.run(lambda: regressions.plan_fit(request, storage, settings))
-    if re.search(r"(^|,)\s*respond-async\s*($|[,;])", prefer, re.IGNORECASE):
+    if RESPOND_ASYNC.search(prefer):
         job = await submit(
             "regression", regressions.RegressionSpec(name=request.name, request=request)
         )
@@ -77,14 +74,9 @@ async def fit_regression(
             image = await picture.draw(await bench.run(lambda: fit_picture(fitted, plot, axes)))
     if request.name is None:
         return image or fitted.reply
-
-    def publish(name: str) -> ModelVersion:
-        with TemporaryDirectory() as scratch:
-            record = stored.write_fit(folder := pathlib.Path(scratch), fitted, request, study)
-            promote = request.promote == "always"
-            return storage.registry.publish(name, stored.KIND, folder, record, promote=promote)
-
-    version = await asyncio.to_thread(publish, request.name)
+    version = await asyncio.to_thread(
+        stored.publish_fit, storage, request.name, fitted, request, study
+    )
     return image or fitted.reply.model_copy(
         update={"model": version.name, "version": version.version}
     )
@@ -135,13 +127,7 @@ async def report_regressions(
     request: ReportRequest, bench: FitsDep, storage: StorageDep
 ) -> ReportReply:
     """One stored fit in full, or several side by side, as plain text, Markdown or LaTeX."""
-    versions = {name: stored.resolve(storage.catalog, name, "models") for name in request.models}
-
-    def tabulate() -> str:
-        fits = {name: stored.read_fit(storage.catalog, v) for name, v in versions.items()}
-        return report(fits, request.format, request.digits)
-
-    return ReportReply(format=request.format, report=await bench.run(tabulate))
+    return await bench.run(lambda: stored.tabulate(storage.catalog, request))
 
 
 @router.get("/v1/regressions/{model}", summary="Read a stored regression")

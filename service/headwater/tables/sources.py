@@ -119,6 +119,7 @@ def store_frame(
     frames: pl.DataFrame | Iterable[pl.DataFrame],
     *,
     beside: Table | None = None,
+    scratch: Path | None = None,
     name: str | None = None,
     id: str | None = None,
     provenance: dict[str, Any] | None = None,
@@ -126,7 +127,7 @@ def store_frame(
     """Store a job's results, to the right of the columns of the table that they came from."""
     columns = list(beside.columns) if beside else []
     first = 1 + max((int(column.key[1:]) for column in columns), default=-1)
-    with TemporaryDirectory(prefix="headwater-") as folder:
+    with TemporaryDirectory(prefix="headwater-", dir=scratch) as folder:
         spool = Spool(Path(folder))
         names: list[str] = []
         for frame in [frames] if isinstance(frames, pl.DataFrame) else frames:

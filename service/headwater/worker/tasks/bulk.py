@@ -57,6 +57,7 @@ def run(job: JobContext) -> dict[str, Any]:
         job.storage.datasets,
         pieces(),
         beside=table,
+        scratch=job.scratch,
         name=request.name,
         id=job.id.replace("job_", "ds_"),
         provenance=provenance.model_dump(mode="json"),

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from tests.support.calls import ok, refusal, upload
+from tests.support.server import until
 
 FILE = """\
 day,price,town,code
@@ -144,3 +145,14 @@ def test_an_upload_past_the_limit_is_refused_with_or_without_a_length(start_serv
             reply = client.post("/v1/datasets", content=body)
             assert refusal(reply, 413)["code"] == "max_upload_bytes"
         assert ok(client.get("/v1/datasets"))["data"] == []
+
+
+def test_an_upload_is_spooled_in_the_data_folder_and_then_removed(server, client):
+    scratch = server.data_dir / "scratch"
+
+    def body():
+        yield FILE.encode()
+        until(lambda: list(scratch.glob("*/upload")), 10)
+
+    assert ok(client.post("/v1/datasets", content=body()), 201)["rows"] == 4
+    assert not list(scratch.iterdir())

@@ -1,6 +1,9 @@
 """Everything stored, opened together."""
 
+import shutil
 import threading
+import time
+from contextlib import suppress
 
 import sqlalchemy as sa
 from filelock import FileLock
@@ -21,6 +24,9 @@ class Storage:
 
     def __init__(self, settings: Settings) -> None:
         settings.data_dir.mkdir(parents=True, exist_ok=True)
+        # For uploads and downloads, which may be gigabytes: TMPDIR is often small or in memory.
+        self.scratch = settings.data_dir.resolve() / "scratch"
+        self.scratch.mkdir(exist_ok=True)
         self.database = Database(settings)
         # SQLite does not wait its turn for the switch to WAL, so first starts take turns here.
         self.setup_lock = FileLock(settings.data_dir / "setup.lock")
@@ -41,6 +47,11 @@ class Storage:
         tables = (schema.datasets, schema.versions, schema.checkpoints)
         rows = self.database.rows(sa.union_all(*(sa.select(t.c.artifact) for t in tables)))
         self.artifacts.sweep({row.artifact for row in rows}, older_than)
+        for folder in self.scratch.glob("*/"):
+            with suppress(FileNotFoundError):  # its request has just ended
+                written = max(path.stat().st_mtime for path in [folder, *folder.iterdir()])
+                if written < time.time() - older_than:
+                    shutil.rmtree(folder, ignore_errors=True)
 
     def close(self) -> None:
         self._closed.set()

@@ -1,4 +1,5 @@
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -121,3 +122,14 @@ def test_an_s3_store_without_credentials_is_refused_before_any_request(tmp_path,
     monkeypatch.setattr("os.environ", {})
     with pytest.raises(InvalidError, match="AWS_ACCESS_KEY_ID"):
         Storage(Settings(data_dir=tmp_path, store_url="s3://bucket/prefix"))
+
+
+def test_a_sweep_removes_an_upload_only_once_it_is_abandoned(storage):
+    (folder := storage.scratch / "request").mkdir()
+    (folder / "upload").write_bytes(b"x,y\n")
+    os.utime(folder, (0, 0))
+    storage.sweep()
+    assert folder.exists()
+    os.utime(folder / "upload", (0, 0))
+    storage.sweep()
+    assert not folder.exists()

@@ -48,7 +48,7 @@ async def upload_dataset(
     """Send CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain text, as the body or as the multipart
     field `file`. The format is told from the content. `notices` says what was assumed, and which
     option changes it."""
-    folder = Path(mkdtemp(prefix="headwater-"))
+    folder = Path(mkdtemp(dir=storage.scratch))
 
     def store(name: str | None) -> Dataset:
         named = options.model_copy(update={"name": name})
@@ -125,7 +125,7 @@ def download_dataset(
 ) -> Response:
     """As UTF-8 CSV with commas and decimal points, or as Parquet."""
     table = open_dataset(storage.datasets, id)
-    with TemporaryDirectory(prefix="headwater-") as folder:
+    with TemporaryDirectory(dir=storage.scratch) as folder:
         path = Path(folder, "download")
         if format == "csv":
             export.write_csv(table, path, escape=spreadsheet)

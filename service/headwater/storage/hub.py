@@ -149,16 +149,17 @@ def _whole(folder: Path) -> bool:
 
 
 def _checked_folder(folder: Path, revision: str | None) -> Path:
+    """Its errors reach any caller, so they give the folder's name and not its path."""
     if not (read_card(folder) or _whole(folder)):
         raise ModelUnavailableError(
-            f"The folder {folder} holds no config.json with weights in safetensors. Point "
+            f"The folder {folder.name!r} holds no config.json with weights in safetensors. Point "
             "--model at a folder written by save_pretrained().",
             param="model",
         )
     if revision and revision_of(str(folder), folder) != revision:
         raise ModelUnavailableError(
-            f"The weights in {folder} have changed since they were first used ({revision}). Put "
-            "the earlier ones back, or train again on the new ones.",
+            f"The weights in {folder.name!r} have changed since they were first used ({revision}). "
+            "Put the earlier ones back, or train again on the new ones.",
             param="model",
         )
     return folder

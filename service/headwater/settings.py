@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,17 +27,20 @@ Limit = Literal[
     "max_columns",
     "max_terms",
 ]
-CommaList = Annotated[
-    list[str],
-    NoDecode,
-    BeforeValidator(
-        lambda value: (
-            [part.strip() for part in value.split(",") if part.strip()]
-            if isinstance(value, str)
-            else value
-        )
-    ),
-]
+
+
+def _split_at(separator: str) -> BeforeValidator:
+    def split(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return [part.strip() for part in re.split(separator, value) if part.strip()]
+
+    return BeforeValidator(split)
+
+
+CommaList = Annotated[list[str], NoDecode, _split_at(",")]
+# A folder's name may hold a comma, so only one that comes before `NAME=` or the end separates.
+ModelList = Annotated[list[str], NoDecode, _split_at(r",(?=\s*(?:[\w.-]+=|$))")]
 
 
 def usable_cores(cgroup: Path = CGROUP) -> int:
@@ -82,7 +86,7 @@ class Settings(BaseSettings):
         "sentence-transformers/*",
     ]
 
-    model: CommaList = []
+    model: ModelList = []
     offline: bool = False
     precision: Precision = "auto"
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")

@@ -26,9 +26,9 @@ def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, threads
 
 
 def test_lists_are_read_from_commas_and_keys_stay_hidden(monkeypatch):
-    monkeypatch.setenv("HEADWATER_MODEL", "a=org/one, b=org/two@v1")
+    monkeypatch.setenv("HEADWATER_MODEL", "a=org/one, b=org/two@v1,c=/x, y,")
     monkeypatch.setenv("HEADWATER_API_KEY", "sesame")
-    assert Settings().model == ["a=org/one", "b=org/two@v1"]
+    assert Settings().model == ["a=org/one", "b=org/two@v1", "c=/x, y"]
     assert "sesame" not in repr(Settings())
 
 

@@ -5,13 +5,13 @@ from typing import Literal
 
 from headwater_models.card import read_card, write_card
 from headwater_models.records import Result
+from headwater_models.transformer.kinds import Task
 
 ARCHITECTURE = "classifier"
 # Whatever quotes or fingerprints users' rows lives in this subfolder, which no download holds.
 PRIVATE = "private"
 PROBE = f"{PRIVATE}/probe.json"
 
-Task = Literal["single_label", "multi_label", "numeric"]
 Body = Literal["transformer", "mlp", "cnn"]
 
 

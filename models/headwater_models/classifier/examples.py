@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from headwater_models.classifier.description import Task
+from headwater_models.transformer.kinds import Task
 
 Pair = tuple[str, str | None]
 Truth = tuple[str, ...] | float  # a row's labels, or its numeric target

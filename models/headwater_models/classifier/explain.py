@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from headwater_models.classifier.description import Task
 from headwater_models.errors import InputError
+from headwater_models.transformer.kinds import Task
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -16,6 +16,8 @@ from headwater_models.classifier.report import HeldOut, Suspect
 from headwater_models.classifier.thresholds import abstention_threshold, label_threshold
 from headwater_models.notices import Notice
 
+# In standard deviations of a numeric label. Here a step of fp32 is about 1% of one.
+_FARTHEST_CENTER = 1e5
 SUSPECTS = 50
 QUOTED_CHARACTERS = 1000
 NO_SIGNAL = "no_better_than_chance"
@@ -89,6 +91,13 @@ def finish(problem: Problem, candidate: Candidate, base: BaseVersion | None) -> 
             "or add rows."
         )
         notices.append(Notice(NO_SIGNAL, message))
+    if abs(goal.center) > _FARTHEST_CENTER * goal.spread:
+        message = (
+            f"The labels lie near {goal.center:.6g} and vary by only about {goal.spread:.2g}. "
+            "Served values keep seven digits, so they will be coarser than the report shows. "
+            "Subtract a constant from the labels."
+        )
+        notices.append(Notice("coarse_values", message))
     description = candidate.description.model_copy(update=settled)
     test = problem.split.test
     return Finished(

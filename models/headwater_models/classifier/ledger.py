@@ -5,12 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from headwater_models.classifier.description import PRIVATE, PROBE, Task
+from headwater_models.classifier.description import PRIVATE, PROBE
 from headwater_models.classifier.examples import Examples, Pair, Truth
 from headwater_models.classifier.finishing import Finished
 from headwater_models.classifier.options import Options
 from headwater_models.classifier.splits import Role
 from headwater_models.records import Result
+from headwater_models.transformer.kinds import Task
 
 FILE = f"{PRIVATE}/rows.json"
 HELD_ROWS = 5000

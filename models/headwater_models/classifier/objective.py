@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from headwater_models.classifier.description import Task
+from headwater_models.transformer.kinds import Task
 
 SKEWED = 4  # the ratio of the largest class to the smallest from which `auto` weights classes
 

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal
 
-from headwater_models.classifier.description import BaseVersion, Task
+from headwater_models.classifier.description import BaseVersion
 from headwater_models.notices import Notice
 from headwater_models.records import Result
 from headwater_models.training.plan import History
+from headwater_models.transformer.kinds import Task
 
 Interval = tuple[float, float]
 HeldOut = Literal["test", "dev", "cross_validation"]

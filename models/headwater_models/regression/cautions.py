@@ -175,6 +175,14 @@ def _reading(fit: Estimate, result: Fit) -> Iterator[Notice]:
             f"The modelled event is {result.response} = {result.event}, against "
             f"{fit.outcome.classes[0]}. Set `event` to change it.",
         )
+    if not fit.linear and fit.objective.weights is not None:
+        yield Notice(
+            "weighted_rows",
+            "Estimates and classical errors are those of each row repeated by its weight. But n, "
+            "the degrees of freedom, BIC, dispersion, validation folds and robust errors count "
+            "rows, as suits sampling weights. If the weights are counts and you need those "
+            "figures, give each case its own row.",
+        )
     if result.family == "poisson" and (fit.objective.y % 1).any():
         yield Notice(
             "fractional_counts",

@@ -86,7 +86,7 @@ class OutcomeOptions(Options):
     reference: Level | None = None
     """Multinomial: the class that the others are compared with. By default the first."""
     weights: Name | None = None
-    """A column of precision weights (gaussian) or of case counts (the other families)."""
+    """A column that multiplies each row's deviance. n and the degrees of freedom count rows."""
     exposure: Name | None = None
     """Poisson: a column of exposures, whose logarithm is the offset."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from headwater_models.notices import Notice
-from headwater_models.regression.blocks import Floats, Mask
+from headwater_models.regression.blocks import Floats, Indices, Mask
 from headwater_models.regression.families import probabilities
 from headwater_models.regression.layout import Encoded
 from headwater_models.regression.model import Model
@@ -26,7 +26,7 @@ def predict(
         failed |= np.isnan(shares).any(axis=1)
     reasons: dict[int, str] = {}
     for rows, reason in _obstacles(model, sample, encoded, failed):
-        for row in np.flatnonzero(rows).tolist():
+        for row in rows.tolist():
             reasons.setdefault(row, f"Row {row + 1}: {reason}.")
     classes, columns = model.outcome.classes, {k: v.tolist() for k, v in fields.items()}
     results = []
@@ -73,27 +73,28 @@ def predicted(model: Model, sample: Sample, matrix: Floats, confidence: float) -
 
 def _obstacles(
     model: Model, sample: Sample, encoded: Encoded, failed: Mask
-) -> Iterator[tuple[Mask, str]]:
+) -> Iterator[tuple[Indices, str]]:
     """Rows that get no prediction, with the most telling reasons first."""
-    declared = model.layout.declared
+    declared, where = model.layout.declared, np.flatnonzero
     for column, unseen in encoded.unseen.items():
         category = sample.category(column)
-        yield category.codes < 0, f"{column} is missing"
+        yield where(category.codes < 0), f"{column} is missing"
         known = listing(declared.levels[column], 30)
-        for code in np.unique(category.codes[unseen & (category.codes >= 0)]):
-            level = listing([category.levels[code]])
+        for row in where(unseen & (category.codes >= 0)):
+            level = listing([category.levels[category.codes[row]]])
             reason = f"{column} has the level {level}, unseen in the fit. Known levels: {known}"
-            yield category.codes == code, reason
+            yield np.array([row]), reason
     for variable in declared.variables:
         if not variable.component:
             values = sample.number(variable.column, variable.component)
-            yield np.isnan(values), f"{variable.column} is missing or not a number"
+            yield where(np.isnan(values)), f"{variable.column} is missing or not a number"
             outside = ~np.isfinite(variable.values(sample))
-            yield outside, f"{variable.transform}({variable.column}) does not exist"
+            yield where(outside), f"{variable.transform}({variable.column}) does not exist"
     if exposure := model.outcome.specification.exposure:
-        yield ~(sample.number(exposure) > 0), f"{exposure} is missing or not positive"
-    yield encoded.uncombined, "its combination of levels and values never occurred in the fit"
-    yield failed, "the prediction is too large for a double"
+        yield where(~(sample.number(exposure) > 0)), f"{exposure} is missing or not positive"
+    uncombined = "its combination of levels and values never occurred in the fit"
+    yield where(encoded.uncombined), uncombined
+    yield where(failed), "the prediction is too large for a double"
 
 
 def _cautions(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> Iterator[Notice]:

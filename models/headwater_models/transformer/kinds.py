@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 Kind = Literal["classifier", "causal_lm", "masked_lm", "encoder"]
+Task = Literal["single_label", "multi_label", "numeric"]
 Overflow = Literal["error", "truncate", "window"]
 
 _SUFFIXES: dict[str, Kind] = {

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from headwater_models.transformer.architectures import blueprint_of
 from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.geometry import usable_context
-from headwater_models.transformer.kinds import Kind, kind_of
+from headwater_models.transformer.kinds import Kind, Task, kind_of
 from headwater_models.transformer.linear import Linear
 from headwater_models.transformer.network import Network
 from headwater_models.transformer.packed import PackedNetwork
@@ -24,8 +24,6 @@ from headwater_models.transformer.quantization import Quantizer
 from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Tokens
 from headwater_models.transformer.weights import Affine, WeightReader, make_float
-
-Task = Literal["single_label", "multi_label", "numeric"]
 
 # What a vocabulary entry costs in the tokenizer's own maps, roughly.
 _BYTES_PER_TOKEN = 600

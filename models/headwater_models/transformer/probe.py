@@ -13,7 +13,8 @@ from headwater_models.notices import Notice
 from headwater_models.transformer.comparison import TOLERANCES, Measure, PrecisionProbe
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.hardware import ladder
-from headwater_models.transformer.model import Task, Transformer, load_transformer
+from headwater_models.transformer.kinds import Task
+from headwater_models.transformer.model import Transformer, load_transformer
 from headwater_models.transformer.network import Segment
 from headwater_models.transformer.passages import CALIBRATION, PROBE
 from headwater_models.transformer.pooling import Pooling

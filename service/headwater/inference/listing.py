@@ -8,7 +8,7 @@ from headwater.errors import HeadwaterError
 from headwater.inference.runtime import Runtime
 from headwater.schemas.models import Model, ModelDetail, Version
 from headwater.storage import hub
-from headwater.storage.versions import ModelVersion
+from headwater.storage.versions import ModelVersion, discreet
 
 
 def list_models(runtime: Runtime) -> list[Model]:
@@ -17,7 +17,7 @@ def list_models(runtime: Runtime) -> list[Model]:
     return [Model(**_fields(runtime, version)) for version in live]
 
 
-def describe_model(runtime: Runtime, name: str) -> ModelDetail:
+def describe_model(runtime: Runtime, name: str, *, admin: bool) -> ModelDetail:
     _catch_up(runtime)
     live = runtime.storage.catalog.resolve(name.partition("@")[0])
     versions = [
@@ -27,7 +27,7 @@ def describe_model(runtime: Runtime, name: str) -> ModelDetail:
             created=int(version.created),
             revision=version.revision,
             metrics=version.record.get("metrics"),
-            record=version.record,
+            record=version.record if admin else discreet(version.record),
         )
         for version in runtime.storage.catalog.versions(live.name)
     ]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import re
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -183,7 +184,8 @@ def unloadable(version: ModelVersion, error: Exception) -> ModelUnavailableError
         message = f"Model {version.key} cannot be served. {error.message}"
         return ModelUnavailableError(message, code=error.code, param="model")
     log.warning("A model failed to load", exc_info=error, extra={"model": version.key})
-    reason = next(iter(str(error).strip().splitlines()), "")[:200]
+    first_line = next(iter(str(error).strip().splitlines()), "")
+    reason = re.sub(r"/[^\s'\"]*/", "", first_line)[:200]  # any caller reads this: no paths
     return ModelUnavailableError(
         f"Model {version.key} is damaged or of an unsupported kind ({type(error).__name__}: "
         f"{reason}). Supply a good copy of its files, or make another version live.",

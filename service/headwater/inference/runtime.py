@@ -181,7 +181,9 @@ class Runtime:
             return version
         try:
             return await asyncio.to_thread(self.storage.catalog.describe, version)
-        except (OSError, ValueError, KeyError) as error:
+        except HeadwaterError:
+            raise
+        except Exception as error:  # a config.json can hold anything
             raise unloadable(version, error) from error
 
     async def _load(self, version: ModelVersion, *, exact: bool = False) -> Loaded:

@@ -6,10 +6,10 @@ from pydantic import Field, model_validator
 
 from headwater.schemas.base import DatasetId, ModelName, ModelRef, Reply, Request, examples
 from headwater.schemas.datasets import ColumnName
-from headwater_models.classifier.description import Task
 from headwater_models.classifier.options import BASELINES, Options
 from headwater_models.classifier.report import Figures, HeldOut, Metrics, Promotion, Trial
 from headwater_models.notices import Notice
+from headwater_models.transformer.kinds import Task
 
 Label = Annotated[str, Field(min_length=1, max_length=1000)]
 

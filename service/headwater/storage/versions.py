@@ -1,6 +1,7 @@
 """One immutable version of a model, wherever its files are."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 STORED = "stored:"
@@ -24,3 +25,14 @@ class ModelVersion:
     @property
     def key(self) -> str:
         return f"{self.name}@{self.version}"
+
+
+def discreet(record: dict[str, Any]) -> dict[str, Any]:
+    """A record or report for the inference key: no paths, and no values that chose the rows."""
+    shown = dict(record)
+    for name in ("base", "encoder"):
+        if (base := record.get(name)) and Path(base["source"]).is_absolute():
+            shown[name] = base | {"source": Path(base["source"]).name}
+    if options := record.get("options"):
+        shown["options"] = {name: value for name, value in options.items() if name != "where"}
+    return shown

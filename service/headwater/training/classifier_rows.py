@@ -7,9 +7,9 @@ from headwater.errors import InvalidError
 from headwater.schemas.classifiers import LabeledColumns
 from headwater.settings import Settings
 from headwater.tables.table import Table, quoted
-from headwater_models.classifier.description import Task
 from headwater_models.classifier.examples import Examples, Truth
 from headwater_models.notices import Notice
+from headwater_models.transformer.kinds import Task
 
 PAIR_COLUMN = "text_pair"
 MAX_LABEL_CHARACTERS = 1000

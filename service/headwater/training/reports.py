@@ -7,7 +7,7 @@ from typing import Any
 from headwater.errors import NotFoundError
 from headwater.schemas.classifiers import SplitRows
 from headwater.storage.catalog import Catalog
-from headwater.storage.versions import ModelVersion
+from headwater.storage.versions import ModelVersion, discreet
 from headwater_models.classifier.description import PRIVATE
 
 REPORT = "report.json"
@@ -33,7 +33,9 @@ def read_report(catalog: Catalog, reference: str, *, quoting: bool) -> dict[str,
     report = dict(version.record)
     if (folder / REPORT).exists():
         report |= json.loads((folder / REPORT).read_bytes())
-    if quoting and (folder / MISLABELED).exists():
+    if not quoting:
+        report = discreet(report)
+    elif (folder / MISLABELED).exists():
         report["mislabeled"] = json.loads((folder / MISLABELED).read_bytes())
     return report | {"model": version.name, "version": version.version, "kind": version.kind}
 

@@ -30,6 +30,17 @@ def test_weighted_fits_match_statsmodels(family, rows):
     )
 
 
+def test_a_weighted_fit_counts_rows_and_says_so():
+    data = mixed_table(200)
+    ours = fit(data, "count ~ x", family="poisson", weights="w", standard_errors="HC0")
+    model = smf.glm("count ~ x", data, family=sm.families.Poisson(), var_weights=data.w)
+    theirs = model.fit(cov_type="HC0", tol=1e-13)
+    assert column(ours, "std_error") == approx(theirs.bse.values, rel=1e-7)
+    assert ours.df_residual == theirs.df_resid
+    assert ours.dispersion == approx(theirs.pearson_chi2 / theirs.df_resid)
+    assert "weighted_rows" in notices(ours)
+
+
 def test_poisson_exposure_robust_errors_and_influence_match_statsmodels():
     data = mixed_table(150)
     model = smf.glm("count ~ x + z", data, family=sm.families.Poisson(), exposure=data.w)

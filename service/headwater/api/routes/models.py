@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Path
 
-from headwater.api.dependencies import RuntimeDep, SettingsDep, StorageDep, SubmitDep
+from headwater.api.dependencies import AdminDep, RuntimeDep, SettingsDep, StorageDep, SubmitDep
 from headwater.api.routing import resource
 from headwater.errors import ForbiddenError
 from headwater.inference import listing
@@ -30,16 +30,16 @@ def list_models(runtime: RuntimeDep) -> ModelList:
 
 
 @router.get("/v1/models/{name}", summary="Read a model and its versions")
-def read_model(name: Name, runtime: RuntimeDep) -> ModelDetail:
+def read_model(name: Name, runtime: RuntimeDep, admin: AdminDep) -> ModelDetail:
     """Each version with its metrics and provenance, and how the live one is loaded here."""
-    return listing.describe_model(runtime, name)
+    return listing.describe_model(runtime, name, admin=admin)
 
 
 @admin_router.put("/v1/models/{name}/live", summary="Promote or roll back")
 def promote_version(name: Name, request: PromoteRequest, runtime: RuntimeDep) -> ModelDetail:
     """Make a stored version the one that the bare name means, on every replica."""
     runtime.storage.registry.promote(name, request.version)
-    return listing.describe_model(runtime, name)
+    return listing.describe_model(runtime, name, admin=True)
 
 
 @admin_router.delete("/v1/models/{name}", summary="Delete a model")

@@ -155,13 +155,13 @@ def test_a_numeric_target_is_served_on_its_own_scale(client):
     rmse = metrics.root_mean_squared_error([row["label"] for row in test], values)
     assert result["metrics"]["rmse"] == pytest.approx(rmse, rel=1e-3)
     assert rmse < result["metrics"]["baseline_rmse"] / 2
+    assert "task_inferred" in codes(result)
 
 
 def test_labels_too_far_from_zero_for_fp32_get_a_notice(client):
     rows = [row | {"label": 1.7e9 + at / 2} for at, row in enumerate(labelled(40))]
     result = train(client, "stamps", rows, task="numeric")
-    assert "coarse_values" in [notice["code"] for notice in result["notices"]]
-    assert "task_inferred" in codes(result)
+    assert "coarse_values" in codes(result)
 
 
 @pytest.mark.parametrize("method", ["head", "mlp"])

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from headwater.errors import HeadwaterError, ModelUnavailableError
 from headwater.inference.cache import ModelCache
 from headwater.inference.loaded import Loaded
+from headwater.inference.threads import borrow_cores
 from headwater.storage.catalog import Catalog
 from headwater.storage.versions import STORED, ModelVersion
 from headwater_models.card import read_card
@@ -47,7 +48,7 @@ class Loader:
         catalog: Catalog,
         cache: ModelCache,
         device: str,
-        prepare_thread: Callable[[], None],
+        threads: int,
         *,
         automatic: bool,
     ) -> None:
@@ -55,7 +56,8 @@ class Loader:
         self._catalog = catalog
         self._cache = cache
         self._device = device
-        self._thread = ThreadPoolExecutor(1, "loader", prepare_thread)
+        self._thread = ThreadPoolExecutor(1, "loader")
+        self._threads = threads
 
     async def get(self, version: ModelVersion, precision: str) -> Loaded:
         load = partial(self._load, version, precision)
@@ -168,7 +170,8 @@ class Loader:
         return Loaded(folder, nbytes, card, tokenizer, causal=model)
 
     async def _on_thread(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.wrap_future(self._thread.submit(function, *arguments))
+        work = partial(borrow_cores, self._threads, partial(function, *arguments))
+        return await asyncio.wrap_future(self._thread.submit(work))
 
 
 def _dev_probe(folder: Path, classifier: stored.Classifier) -> Probe:

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-import torch
-
 from headwater.errors import HeadwaterError, InvalidError, UnavailableError
 from headwater.inference.batcher import Batcher
 from headwater.inference.cache import ModelCache
 from headwater.inference.loaded import Loaded, Served
 from headwater.inference.loading import Loader, cache_key, unloadable
+from headwater.inference.threads import leave_cores, take_cores
 from headwater.settings import MIB, Settings
 from headwater.storage.store import Storage
 from headwater.storage.versions import ModelVersion
@@ -67,17 +66,17 @@ class Runtime:
         self.ready = False
         self.failures: dict[str, str] = {}
         """Why a model's live version could not be loaded, by its name."""
-        self.batcher = Batcher(settings.batch_tokens, settings.max_queue, self._prepare_thread)
+        prepare_thread = partial(take_cores, settings.threads)
+        self.batcher = Batcher(settings.batch_tokens, settings.max_queue, prepare_thread)
         self._cache = ModelCache(settings.memory_budget_mb * MIB)
         self._loader = Loader(
             storage.catalog,
             self._cache,
             self.device,
-            self._prepare_thread,
+            settings.threads,
             automatic=settings.precision == "auto",
         )
         self._watcher: asyncio.Task[None] | None = None
-        torch.set_num_threads(settings.threads)
         keep_working_memory()
 
     async def start(self) -> None:
@@ -85,6 +84,7 @@ class Runtime:
         # The model thread takes the interpreter's lock back after each of a pass's 200 operators,
         # and by default would wait up to 5 ms every time for a thread that is busy with a reply.
         sys.setswitchinterval(_SWITCH_SECONDS)
+        leave_cores()
         gc.freeze()  # or each full collection walks all of torch, and requests wait for it
         self._watcher = asyncio.create_task(self._watch())
 
@@ -168,10 +168,6 @@ class Runtime:
             refused=totals.refused,
             evictions=self._cache.evictions,
         )
-
-    def _prepare_thread(self) -> None:
-        torch.set_num_threads(self.settings.threads)
-        torch.set_grad_enabled(False)
 
     def _precision(self, version: ModelVersion) -> str:
         return choose_precision(self.settings.precision, str(version.kind), self.device)

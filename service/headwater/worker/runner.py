@@ -7,6 +7,7 @@ import math
 import tempfile
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -84,7 +85,10 @@ class Runner:
         ):
             job = JobContext(attempt, settings, storage, Path(scratch), self.stopping)
             job.report(0)
-            result = importlib.import_module(f"headwater.worker.tasks.{attempt.kind}").run(job)
+            task = importlib.import_module(f"headwater.worker.tasks.{attempt.kind}")
+            # A thread that ends with the job: idle teams of OpenMP threads would slow the next.
+            with ThreadPoolExecutor(1, "job") as thread:
+                result = thread.submit(task.run, job).result()
         done = job.progress.model_copy(update={"fraction": 1.0, "eta_seconds": 0.0})
         return to_jsonable_python(result, inf_nan_mode="null"), done
 

@@ -17,6 +17,7 @@ from headwater_models.classifier.head import pool_windows
 from headwater_models.classifier.learning_head import LearningHead, Shape
 from headwater_models.classifier.objective import calibrated_losses, dev_score, losses
 from headwater_models.classifier.static import Sides, StaticEncoder
+from headwater_models.training.attention import attend_in_fp32
 from headwater_models.training.task import DevResult, Group, Task
 
 PASS_TOKENS = 4096
@@ -187,4 +188,5 @@ def _pretrained(base: Path) -> Any:
     if isinstance(pooler := getattr(model, "pooler", None), nn.Module):
         pooler.requires_grad_(False)
     slice_dropout(model)
+    attend_in_fp32(model)
     return model

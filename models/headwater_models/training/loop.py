@@ -17,6 +17,7 @@ from headwater_models.training.checkpoint import Progress, resume, write_checkpo
 from headwater_models.training.plan import CurvePoint, History, Plan
 from headwater_models.training.task import Task
 from headwater_models.transformer.hardware import has_bf16
+from headwater_models.transformer.memory import keep_working_memory
 
 
 def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0) -> History:
@@ -24,6 +25,7 @@ def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0
     steps, per_epoch = plan.steps(len(task.lengths)), plan.steps_per_epoch(len(task.lengths))
     stops = {math.ceil(steps * (i + 1) / plan.evaluations) for i in range(plan.evaluations)}
     bf16 = plan.bf16 and has_bf16(task.device.type)
+    keep_working_memory()
     optimizer = _optimizer(task, plan)
     trained = [p for group in optimizer.param_groups for p in group["params"]]
     progress = resume(supervisor.load(name), task, optimizer, plan)

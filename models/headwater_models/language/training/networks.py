@@ -10,6 +10,7 @@ from torch.nn.functional import dropout
 
 from headwater_models.language.training.lstm import LstmNetwork
 from headwater_models.language.training.vocabulary import END_ID, START_ID
+from headwater_models.training.attention import attend_in_fp32
 
 HEAD_WIDTH = 32
 
@@ -42,6 +43,7 @@ class TransformerNetwork(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
+        attend_in_fp32(model)
 
     def forward(self, ids: Tensor, wanted: Tensor, real: Tensor | None = None) -> Tensor:
         """(wanted positions, vocabulary). A decoder needs no `real`: its padding comes last."""

@@ -139,6 +139,17 @@ def test_training_waits_with_a_bar_and_a_cancelled_job_raises(server, capsys, tm
             api.wait(api.cancel(job))
 
 
+def test_a_pair_column_can_be_turned_off_and_is_never_dropped_in_silence(api):
+    frame = pl.read_csv(REVIEWS).with_columns(text_pair=pl.lit("a day"))
+    options = {"base": "tiny-encoder", "method": "head", "text_pair_column": None}
+    api.train_classifier("unpaired", frame, **options)
+    report = api.report("unpaired")
+    assert report.options["text_pair_column"] is None
+    assert report.headwater_version == headwater.__version__
+    with pytest.raises(ValueError, match="Pairs"):
+        api.embed(frame, model="tiny-encoder")
+
+
 def test_arrays_hold_the_numbers_of_the_json_replies(api, client):
     def json(path, **body):
         return ok(client.post(path, json=body))

@@ -19,7 +19,6 @@ from headwater.settings import MIB
 from headwater.storage.catalog import Catalog
 from headwater.storage.store import Storage
 from headwater.storage.versions import ModelVersion
-from headwater.version import __version__
 from headwater_models.regression import model as models
 from headwater_models.regression.model import Model
 from headwater_models.regression.reports import report
@@ -51,7 +50,6 @@ def write_fit(
         "options": request.model_dump(mode="json", exclude={"rows"}, exclude_defaults=True),
         "dataset": request.dataset,
         "dataset_sha256": study.table.sha256,
-        "headwater": __version__,
     }
 
 

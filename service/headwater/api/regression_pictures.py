@@ -223,4 +223,4 @@ def _roc(fitted: Fitted) -> Drawing:
 
 
 def _refusal(cause: str) -> InvalidError:
-    return InvalidError(f"{cause}.", code="no_such_picture", param="plot")
+    return InvalidError(f"{cause}.", code="no_such_plot", param="plot")

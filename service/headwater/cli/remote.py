@@ -95,7 +95,7 @@ def classify(
     if as_json:
         print_json(reply)
         return
-    answers = ((r.label or r.labels or r.value, r.prob) for r in reply.results)
+    answers = ((r.label or r.labels or r.values or r.value, r.prob) for r in reply.results)
     print_table(["answer", "prob", "text"], ((*a, t) for a, t in zip(answers, texts, strict=True)))
     print_notices(reply.notices)
 

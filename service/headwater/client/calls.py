@@ -14,7 +14,7 @@ from headwater.client.connection import PART_INPUTS, encode
 from headwater.client.display import Drawable
 from headwater.client.errors import APIError
 from headwater.client.progress import watching_downloads
-from headwater.client.resources import Data, Resources
+from headwater.client.resources import Data, Resources, path_of
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.completions import Completion
 from headwater.schemas.jobs import Job
@@ -109,7 +109,8 @@ class Client(Resources):
         return self._texts(TokenizeReply, "v1/tokenize", inputs, fields)
 
     def vocabulary(self, model: str = "gpt2") -> VocabularyReply:
-        return VocabularyReply.model_validate(self._connection.get(f"v1/models/{model}/vocabulary"))
+        path = path_of("models", model) + "/vocabulary"
+        return VocabularyReply.model_validate(self._connection.get(path))
 
     def complete(self, prompt: Any, **fields: Any) -> Completion:
         return self._call(Completion, "v1/completions", {"prompt": prompt} | fields)
@@ -134,7 +135,10 @@ class Client(Resources):
         return self._call(results.Attention, "v1/attention", body, binary=True)
 
     def embed(self, inputs: Inputs, **fields: Any) -> results.Embeddings:
-        texts = [one["text"] if isinstance(one, dict) else one for one in frames.as_inputs(inputs)]
+        given = frames.as_inputs(inputs)
+        if any(isinstance(one, dict) and one.get("text_pair") for one in given):
+            raise ValueError("Pairs cannot be embedded. Pass single texts, or a frame's column.")
+        texts = [one["text"] if isinstance(one, dict) else one for one in given]
         body = fields | {"encoding_format": "base64"}
         parts = self._parts("v1/embeddings", body, {"input": texts})
         packed = [b64decode(row["embedding"]) for part in parts for row in part.pop("data")]

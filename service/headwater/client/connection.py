@@ -111,7 +111,9 @@ def encode(body: Mapping[str, Any]) -> bytes:
             return value.model_dump(mode="json")
         return value.tolist() if hasattr(value, "tolist") else list(value)
 
-    return orjson.dumps(given(body), default=plain, option=orjson.OPT_NON_STR_KEYS)
+    # The one field whose null is not its default: it turns a `text_pair` column off.
+    nulls = {name: None for name in ["text_pair_column"] if name in body}
+    return orjson.dumps(nulls | given(body), default=plain, option=orjson.OPT_NON_STR_KEYS)
 
 
 def _refusal(response: httpx.Response) -> APIError:

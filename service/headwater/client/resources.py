@@ -80,27 +80,27 @@ class Resources:
 
     def dataset(self, dataset: Dataset | str) -> DatasetDetail:
         """With each column's summary, and the first rows."""
-        return DatasetDetail.model_validate(self._connection.get(_at("datasets", dataset)))
+        return DatasetDetail.model_validate(self._connection.get(path_of("datasets", dataset)))
 
     def frame(self, dataset: Dataset | str) -> "pl.DataFrame":
         import polars as pl
 
-        path = _at("datasets", dataset) + "/download"
+        path = path_of("datasets", dataset) + "/download"
         reply = self._connection.send("GET", path, params={"format": "parquet"})
         return pl.read_parquet(reply.content)
 
     def download_dataset(self, dataset: Dataset | str, path: File, **options: Any) -> None:
         """As Parquet if the name ends so, and otherwise as CSV."""
         format = "parquet" if Path(path).suffix == ".parquet" else "csv"
-        self._save(_at("datasets", dataset) + "/download", path, {"format": format} | options)
+        self._save(path_of("datasets", dataset) + "/download", path, {"format": format} | options)
 
     def plot_dataset(self, dataset: Dataset | str, column: str, **options: Any) -> bytes:
         """An SVG, or with `format="png"` a PNG."""
-        path, params = _at("datasets", dataset) + "/plot", given({"column": column} | options)
+        path, params = path_of("datasets", dataset) + "/plot", given({"column": column} | options)
         return self._connection.send("GET", path, params=params).content
 
     def delete_dataset(self, dataset: Dataset | str) -> None:
-        self._connection.send("DELETE", _at("datasets", dataset))
+        self._connection.send("DELETE", path_of("datasets", dataset))
         self._uploaded.clear()
 
     def jobs(self, status: Status | None = None, limit: int | None = None) -> list[Job]:
@@ -109,10 +109,10 @@ class Resources:
         ).data
 
     def job(self, job: Job | str) -> Job:
-        return Job.model_validate(self._connection.get(_at("jobs", job)))
+        return Job.model_validate(self._connection.get(path_of("jobs", job)))
 
     def cancel(self, job: Job | str) -> Job:
-        reply = self._connection.send("POST", _at("jobs", job) + "/cancel")
+        reply = self._connection.send("POST", path_of("jobs", job) + "/cancel")
         return Job.model_validate_json(reply.content)
 
     def wait(self, job: Job | str, timeout: float | None = None) -> Job:
@@ -140,12 +140,12 @@ class Resources:
         return ModelList.model_validate(self._connection.get("v1/models")).data
 
     def model(self, name: str) -> ModelDetail:
-        return ModelDetail.model_validate(self._connection.get(_at("models", name)))
+        return ModelDetail.model_validate(self._connection.get(path_of("models", name)))
 
     def report(self, model: str) -> ClassifierAccount | ModelAccount:
         """How a trained version was made, and how well it did."""
-        report = self._connection.get(_at("models", model) + "/report")
-        path = _at("models", f"{report['model']}@{report['version']}") + "/report"
+        report = self._connection.get(path_of("models", model) + "/report")
+        path = path_of("models", f"{report['model']}@{report['version']}") + "/report"
         kind = ClassifierAccount if "dev" in report else ModelAccount
         return kind.model_validate(report).drawn_by(
             lambda accept, params: (
@@ -158,19 +158,19 @@ class Resources:
     def promote(self, name: str, version: int) -> ModelDetail:
         """Make a version live: a newer one, or an older one to roll back."""
         reply = self._connection.send(
-            "PUT", _at("models", name) + "/live", json={"version": version}
+            "PUT", path_of("models", name) + "/live", json={"version": version}
         )
         return ModelDetail.model_validate_json(reply.content)
 
     def download_model(self, model: str, path: File) -> None:
         """A zip of the version's folder."""
-        self._save(_at("models", model) + "/download", path, {})
+        self._save(path_of("models", model) + "/download", path, {})
 
     def delete_model(
         self, name: str, version: int | None = None, *, force: bool = False
     ) -> DeletedVersions:
         """One version that is not live; or, with `force`, the whole model."""
-        path = _at("models", name) + ("" if version is None else f"/versions/{version}")
+        path = path_of("models", name) + ("" if version is None else f"/versions/{version}")
         reply = self._connection.send("DELETE", path, params={"force": True} if force else {})
         return DeletedVersions.model_validate_json(reply.content)
 
@@ -217,5 +217,5 @@ class Resources:
             part.replace(path)
 
 
-def _at(collection: str, item: Dataset | Job | str) -> str:
+def path_of(collection: str, item: Dataset | Job | str) -> str:
     return f"v1/{collection}/{quote(item if isinstance(item, str) else item.id, safe='@')}"

@@ -10,9 +10,10 @@ from typing import Any
 
 from headwater.errors import InvalidError
 from headwater.inference.choices import Opening, echoed, generated, read_prompts
-from headwater.inference.language import Reader, off_loop
+from headwater.inference.language import Reader
 from headwater.inference.room import MAX_SEQUENCES
 from headwater.inference.runtime import Runtime
+from headwater.inference.threads import off_loop
 from headwater.schemas.base import Answered
 from headwater.schemas.completions import Choice, Completion, CompletionRequest, Logprobs, Usage
 from headwater.settings import Settings

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from headwater.inference.language import lexicon_of, lots, off_loop
+from headwater.inference.language import lexicon_of, lots
 from headwater.inference.runtime import Runtime
+from headwater.inference.threads import off_loop, work_of
 from headwater.schemas.fill_mask import FilledText, Filling, FillMaskReply, FillMaskRequest, Mask
 from headwater.schemas.text import read_inputs
 from headwater_models.language.gaps import Gap, GappedText, Targets, find_gaps, is_spelling
@@ -34,7 +35,7 @@ async def fill_mask(runtime: Runtime, request: FillMaskRequest) -> FillMaskReply
         targets = Targets.of(tokenizer, names)
         return targets, find_gaps(tokenizer, pairs, targets.longest, request.overflow)
 
-    characters = sum(len(text) + len(pair or "") + 20 for text, pair in pairs)
+    characters = work_of(pairs)
     targets, texts = await off_loop(characters + sum(map(len, names)), encode)
     gaps = [gap for text in texts for gap in text.gaps]
     fillings = min(request.top_k, lexicon.size) + len(names)

@@ -26,19 +26,10 @@ from headwater_models.language.sampling import Shaping
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Below this, handing text to another thread takes longer than the work on it.
-INLINE_CHARACTERS = 2000
 # Work is planned this many tokens ahead, so that a long text's windows never all exist at once.
 LOT_TOKENS = 32_768
 # Each long reading holds a window's keys and values: 75 MB for GPT-2.
 LONG_READINGS = 3
-
-
-async def off_loop(characters: int, function: Callable[..., Result], *arguments: Any) -> Result:
-    """Do work on so much text without holding up the event loop."""
-    if characters <= INLINE_CHARACTERS:
-        return function(*arguments)
-    return await asyncio.to_thread(function, *arguments)
 
 
 async def attached(served: Served, key: Hashable, build: Callable[[], Result]) -> Result:

@@ -5,8 +5,9 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from headwater.inference.language import Reader, attached, off_loop
+from headwater.inference.language import Reader, attached
 from headwater.inference.runtime import Runtime
+from headwater.inference.threads import off_loop, work_of
 from headwater.schemas.next_token import (
     Continuation,
     LikelyToken,
@@ -45,7 +46,7 @@ async def next_token(runtime: Runtime, request: NextTokenRequest) -> Prediction:
     if request.word_prefix and not request.top_words:
         raise InputError("word_prefix only narrows top_words. Set both.", param="word_prefix")
     reader = await Reader.open(runtime, await runtime.model(request.model, ["causal_lm"]))
-    characters = len(request.prompt) + sum(len(text) + 20 for text in texts)
+    characters = len(request.prompt) + work_of(texts)
     prompt, candidates = await off_loop(characters, _encode, reader, request)
 
     prefix = await reader.prefix(prompt.ids)

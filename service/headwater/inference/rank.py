@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from headwater.errors import InvalidError
-from headwater.inference.language import Reader, off_loop
+from headwater.inference.language import Reader
 from headwater.inference.next_token import finite
 from headwater.inference.runtime import Runtime
 from headwater.inference.score import LANGUAGE_KINDS, Scorer
 from headwater.inference.scored import total_logprob
+from headwater.inference.threads import off_loop, work_of
 from headwater.schemas.rank import RankedCandidate, RankReply, RankRequest
 from headwater.schemas.score import ScoreOptions
 from headwater.schemas.text import read_inputs
@@ -42,7 +43,7 @@ async def rank(runtime: Runtime, request: RankRequest) -> RankReply:
     read_inputs(request.candidates, runtime.settings, param="candidates")
     served = await runtime.model(request.model, LANGUAGE_KINDS)
     scorer = await Scorer.open(runtime, served, ScoreOptions(masking=request.masking))
-    characters = len(context) + sum(len(text) + 20 for text in request.candidates)
+    characters = len(context) + work_of(request.candidates)
     if scorer.reader:
         totals = await _causal(scorer.reader, request, characters)
     else:

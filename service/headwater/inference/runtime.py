@@ -14,7 +14,7 @@ from headwater.inference.batcher import Batcher
 from headwater.inference.cache import ModelCache
 from headwater.inference.loaded import Loaded, Served
 from headwater.inference.loading import Loader, cache_key, unloadable
-from headwater.inference.threads import leave_cores, take_cores
+from headwater.inference.threads import INLINE_CHARACTERS, leave_cores, take_cores, work_of
 from headwater.settings import MIB, Settings
 from headwater.storage.store import Storage
 from headwater.storage.versions import ModelVersion
@@ -35,8 +35,6 @@ _KIND_NAMES = {
     "encoder": "an encoder",
     "regression": "a regression",
 }
-# Below this, handing text to another thread takes longer than tokenizing it.
-_INLINE_CHARACTERS = 2000
 _SWITCH_SECONDS = 0.0005
 _WATCH_SECONDS = 0.1
 _RETRY_SECONDS = 5
@@ -129,9 +127,7 @@ class Runtime:
     ) -> list[Fitted]:
         """`tokenizer.fit`, without holding up the event loop."""
         fit = partial(tokenizer.fit, texts, overflow, limit=limit, param=param, offsets=offsets)
-        parts = (part for text in texts for part in ([text] if isinstance(text, str) else text))
-        small = sum(len(part or "") + 20 for part in parts) <= _INLINE_CHARACTERS
-        return fit() if small else await self.batcher.prepare(fit)
+        return fit() if work_of(texts) <= INLINE_CHARACTERS else await self.batcher.prepare(fit)
 
     async def map(
         self,

@@ -6,10 +6,11 @@ from operator import attrgetter
 from typing import TypeVar
 
 from headwater.errors import InvalidError, TooLargeError
-from headwater.inference.language import Reader, lexicon_of, lots, off_loop
+from headwater.inference.language import Reader, lexicon_of, lots
 from headwater.inference.loaded import Served
 from headwater.inference.runtime import Runtime
 from headwater.inference.scored import score_notices, scored_text
+from headwater.inference.threads import off_loop, work_of
 from headwater.schemas.score import ScoreOptions, ScoreReply, ScoreRequest, Spans
 from headwater.schemas.text import read_inputs
 from headwater.settings import Settings
@@ -98,7 +99,7 @@ class Scorer:
         template, read = Template.of(tokenizer), ClozeReader(self.served.transformer.network)
         words: Sequence[Sequence[int | None] | None] = [None] * len(texts)
         if self.options.masking == "within_word":
-            characters = sum(len(text) + 20 for text in texts)
+            characters = work_of(texts)
             words = await off_loop(characters, lambda: [tokenizer.word_ids(t) for t in texts])
         passes = (
             clozes(passage, self.size, self.stride, question, template, word_ids)
@@ -111,7 +112,7 @@ async def score(runtime: Runtime, request: ScoreRequest) -> ScoreReply:
     texts, contexts = _read(request, runtime.settings)
     served = await runtime.model(request.model, LANGUAGE_KINDS)
     scorer, lexicon = await Scorer.open(runtime, served, request), await lexicon_of(served)
-    characters = sum(len(text) + 20 for text in (*texts, *set(contexts)))
+    characters = work_of((*texts, *set(contexts)))
     passages = await off_loop(characters, scorer.passages, texts, contexts)
     await off_loop(characters, _check_reply_size, request, texts, passages, runtime.settings)
     measures = await scorer.measure(passages, texts, spread=request.detail != "totals")

@@ -1,18 +1,37 @@
-"""Keeps one team of OpenMP threads alive in the API, which is the model thread's.
+"""Which thread work runs on, and with how many cores.
 
-Every thread that runs a parallel operator gets a team, and keeps it for life. Once the teams have
-more threads than there are cores, GNU OpenMP sleeps between operators instead of spinning, and the
-waking adds half as much again to one sentence's pass.
+The API keeps one team of OpenMP threads alive, the model thread's. Every thread that runs a
+parallel operator gets a team, and keeps it for life. Once the teams have more threads than there
+are cores, GNU OpenMP sleeps between operators instead of spinning, and the waking adds half as much
+again to one sentence's pass.
 """
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 Result = TypeVar("Result")
+
+# Below this, handing text to another thread takes longer than the work on it.
+INLINE_CHARACTERS = 2000
+_CALL_CHARACTERS = 20
+
+
+def work_of(texts: Iterable[str | tuple[str, str | None]]) -> int:
+    """What it takes to tokenize these texts or pairs, in characters."""
+    parts = (part for text in texts for part in ([text] if isinstance(text, str) else text))
+    return sum(len(part) + _CALL_CHARACTERS for part in parts if part is not None)
+
+
+async def off_loop(characters: int, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Do work on so much text without holding up the event loop."""
+    if characters <= INLINE_CHARACTERS:
+        return function(*arguments)
+    return await asyncio.to_thread(function, *arguments)
 
 
 def leave_cores() -> None:

@@ -1,7 +1,8 @@
 """A model's vocabulary, and a text's tokens."""
 
-from headwater.inference.language import lexicon_of, off_loop
+from headwater.inference.language import lexicon_of
 from headwater.inference.runtime import Runtime
+from headwater.inference.threads import off_loop, work_of
 from headwater.schemas.text import read_inputs
 from headwater.schemas.tokens import (
     TextToken,
@@ -27,7 +28,7 @@ async def tokenize(runtime: Runtime, request: TokenizeRequest) -> TokenizeReply:
         runtime.settings.enforce("max_reply_bytes", size, param="inputs")
         return [Tokenized(count=len(one), tokens=_listed(one, lexicon)) for one in encoded]
 
-    characters = sum(len(text) + len(pair or "") + 20 for text, pair in pairs)
+    characters = work_of(pairs)
     return TokenizeReply(**served.answered(), results=await off_loop(characters, results))
 
 

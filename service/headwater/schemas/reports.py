@@ -15,6 +15,7 @@ class ClassifierReport(Report):
     model: str
     version: int
     kind: Literal["classifier"]
+    headwater_version: str
 
 
 class ModelReport(Reply):
@@ -25,6 +26,7 @@ class ModelReport(Reply):
     model: str
     version: int
     kind: str
+    headwater_version: str
     history: History | None = None
 
 

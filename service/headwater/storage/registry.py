@@ -15,6 +15,7 @@ from headwater.storage.catalog import Catalog, kind_conflict, stored_version
 from headwater.storage.database import Database
 from headwater.storage.schema import installation, models, versions
 from headwater.storage.versions import STORED, ModelVersion
+from headwater.version import __version__
 from headwater_models.card import read_card
 
 
@@ -55,7 +56,7 @@ class Registry:
         row = {
             "name": name,
             "kind": kind,
-            "record": record,
+            "record": record | {"headwater_version": __version__},
             "needs": _needs(folder),
             "artifact": (artifact := self._artifacts.put(folder)),
             "created": time.time(),

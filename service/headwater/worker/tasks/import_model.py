@@ -5,7 +5,6 @@ from typing import Any
 
 from headwater.schemas.models import ImportRequest
 from headwater.storage import hub
-from headwater.version import __version__
 from headwater.worker.context import JobContext
 from headwater_models.card import CARD
 from headwater_models.errors import InputError
@@ -26,7 +25,7 @@ def run(job: JobContext) -> dict[str, Any]:
             param="source",
         )
     job.report(0.9)
-    record = {"source": request.source, "revision": folder.name, "headwater_version": __version__}
+    record = {"source": request.source, "revision": folder.name}
     version = job.publish(
         request.name,
         hub.kind_of(folder),

@@ -21,7 +21,7 @@ MODELS = {
 
 
 @schemathesis.hook
-def before_call(context, case, *_, **__):
+def before_call(context, case, kwargs):
     choice = zlib.crc32(ascii((case.body, case.path_parameters, case.query)).encode())
     if choice % 4 == 0 or case.method == "DELETE":
         return

@@ -22,11 +22,15 @@ def serve(*flags, env=None, data_dir=None):
         yield server
 
 
-def alternate(sides, rounds=5, warm_ups=1):
-    """Median seconds of each named callable. They take turns, so that drift hits all alike."""
+def alternate(sides, rounds=5, warm_ups=1, pause=0.3):
+    """Median seconds of each named callable. They take turns, so that drift hits all alike.
+
+    The pause lets one side's idle threads stop spinning before the next is timed.
+    """
     times = {name: [] for name in sides}
     for _ in range(warm_ups + rounds):
         for name, call in sides.items():
+            time.sleep(pause)
             began = time.perf_counter()
             call()
             times[name].append(time.perf_counter() - began)

@@ -115,7 +115,7 @@ def stall():
             with ThreadPoolExecutor(1) as pool:
                 running = pool.submit(work)
                 while not running.done():
-                    times.append(list(alternate(dict(enumerate(probes)), 1, 0).values()))
+                    times.append(list(alternate(dict(enumerate(probes)), 1, 0, 0).values()))
                     time.sleep(0.01)
             running.result()
             pairs = zip(1000 * np.median(times, axis=0), 1000 * np.max(times, axis=0), strict=True)

@@ -42,7 +42,7 @@ def read_limit():
 
     for make in (PlainLinear, make_linear):
         layers = [make(weight, None) for weight in weights]
-        seconds = alternate({"read": partial(read, layers)})["read"]
+        seconds = alternate({"read": partial(read, layers)}, pause=0)["read"]
         best = max(best, sum(weight.nbytes for weight in weights) / seconds)
     return best
 

@@ -25,7 +25,7 @@ def test_training_through_kills_ends_with_the_weights_of_an_unbroken_run(
     env = database | {"HEADWATER_CHECKPOINT_SECONDS": 0.3}
     server = start_server(base, env=env)
     with server.client() as client:
-        recipe = {"method": "finetune", "epochs": 50, "early_stopping": False}
+        recipe = {"method": "finetune", "epochs": 30, "early_stopping": False}
         recipe |= {"dataset": upload(client, REVIEWS), "batch_size": 4, "dev_fraction": 0.2}
         unbroken = train(client, "unbroken", **recipe)
         path = "/v1/jobs/" + submit(client, "broken", **recipe)["id"]

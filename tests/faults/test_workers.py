@@ -119,14 +119,15 @@ def test_a_failed_job_says_why_and_leaves_the_live_version(rig):
 def test_a_job_outlasts_a_database_outage(make_rig, postgres):
     rig = make_rig(postgres.new_database())
     job = rig.submit(wait="step5")
-    rig.worker()
+    worker = rig.worker()
     rig.reached("step5")
     postgres.crash()
     try:
         with pytest.raises(UnavailableError):
             rig.submit("refused")
         rig.go()
-        rig.reached("uploaded", times=2)  # it worked on, and keeps trying to publish
+        rig.reached("step9")  # it worked on
+        worker.wait_for("Waiting for storage")
     finally:
         postgres.start()
     ended = rig.finish(job)

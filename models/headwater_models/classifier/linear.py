@@ -6,7 +6,13 @@ import torch
 from torch import Tensor
 
 from headwater_models.classifier.learning_head import LearningHead, Shape
-from headwater_models.classifier.objective import Goal, calibrated_losses, losses, predictions
+from headwater_models.classifier.objective import (
+    Goal,
+    calibrated_losses,
+    losses,
+    predictions,
+    temperature,
+)
 from headwater_models.classifier.report import PenaltyPoint
 
 # The loss is summed over rows, and inputs have about unit variance; the penalty is this times
@@ -66,8 +72,8 @@ class LinearFit:
         self.head.last.bias.copy_(self.solution[-1])
         return self.head
 
-    def error(self) -> float:
-        fitted = predictions(self.task, self.design @ self.solution)
+    def error(self, temperature: float) -> float:
+        fitted = predictions(self.task, self.design @ self.solution / temperature)
         return float((fitted - self.targets).square().sum(1).mean())
 
 
@@ -86,7 +92,8 @@ def choose_penalty(
         heads = [fit.solve(penalty, lambda: report(len(path) / len(PENALTIES))) for fit in fits]
         outputs = [head(vectors[held]) for head, (_, held) in zip(heads, rounds, strict=True)]
         loss = float(calibrated_losses(goal.task, torch.cat(outputs), targets).mean())
-        path.append(PenaltyPoint(penalty=penalty, train_loss=fits[0].error(), dev_loss=loss))
+        own = fits[0].error(temperature(goal.task, torch.cat(outputs), targets))
+        path.append(PenaltyPoint(penalty=penalty, train_loss=own, dev_loss=loss))
         best = min(path, key=lambda point: point.dev_loss)
         if best is path[-1]:
             states = [{name: t.clone() for name, t in head.state_dict().items()} for head in heads]

@@ -10,8 +10,8 @@ from headwater_models.classifier.problem import Candidate, Problem
 from headwater_models.classifier.splits import Split
 from headwater_models.supervision import Supervisor, Unsupervised
 
-# Characters × layers × width²: what two cores embed in about ten seconds in fp32.
-QUICK_WORK = 320_000 * 6 * 384**2
+# Characters × layers × width²: what two cores embed in about eight seconds in fp32.
+QUICK_WORK = 170_000 * 6 * 384**2
 MOST_CHARACTERS = 700_000
 LEAST_SAMPLED = 10
 

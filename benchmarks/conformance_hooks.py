@@ -23,7 +23,12 @@ MODELS = {
 @schemathesis.hook
 def before_call(context, case, kwargs):
     choice = zlib.crc32(ascii((case.body, case.path_parameters, case.query)).encode())
-    if choice % 4 == 0 or case.method == "DELETE":
+    if case.method == "DELETE":  # schemathesis learns names from replies, and later calls need them
+        for name, value in case.path_parameters.items():
+            if value in ("houses", "reviews", *DATASETS.values()):
+                case.path_parameters[name] = "absent"
+        return
+    if choice % 4 == 0:
         return
     choice //= 4
     models = next(names for part, names in MODELS.items() if part in case.path)

@@ -1,6 +1,5 @@
 """From a table's cells to the arrays of a sample, with an account of every row left out."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -18,7 +17,7 @@ from headwater_models.regression.results import Dropped
 from headwater_models.regression.sample import Categories, Sample
 from headwater_models.regression.terms import level_text, listing
 
-READ_CELLS = 2_000_000  # at a time, so that joining a column's pieces never doubles the table
+READ_CELLS = 1_000_000  # at a time, so that joining a column's pieces never doubles the table
 LISTED_ROWS = 100
 
 
@@ -104,13 +103,16 @@ def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
         if table.column(name).type == "text":
             table.numbers(name)  # refuses it, unless it is empty
     step = max(READ_CELLS // max(table.rows, 1), 1)
+    # NumPy asks for huge pages for one large block, which is far cheaper to fault in than many.
+    block = np.empty((len(wanted), table.rows))
 
-    def read(start: int) -> list[Floats]:
-        frame = table.frame(wanted[start : start + step])
-        return [cells.alias("cells").cast(pl.Float64, strict=False).to_numpy() for cells in frame]
+    def read(start: int) -> None:
+        for row, cells in enumerate(table.frame(wanted[start : start + step]), start):
+            pieces = cells.alias("cells").cast(pl.Float64, strict=False).get_chunks()
+            np.concatenate([piece.to_numpy() for piece in pieces], out=block[row])
 
-    parts = each(read, range(0, len(wanted), step), table.rows * len(wanted))
-    return dict(zip(wanted, itertools.chain.from_iterable(parts), strict=True))
+    each(read, range(0, len(wanted), step), block.size)
+    return dict(zip(wanted, block, strict=True))
 
 
 def read_categories(table: Table, name: str) -> Categories:

@@ -37,6 +37,10 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
     status: {"description": meaning, "content": {"application/json": {"schema": _ERROR}}}
     for status, meaning in MEANINGS.items()
 }
+DOCUMENTED[400] = {  # uvicorn's own reply, before any route is chosen
+    "description": "Not valid HTTP, or a URL of over 64 KiB.",
+    "content": {"text/plain": {"schema": {"type": "string"}}},
+}
 
 
 def error_response(error: HeadwaterError) -> Response:

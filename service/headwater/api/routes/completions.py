@@ -18,6 +18,13 @@ from headwater.schemas.completions import Completion, CompletionRequest
 router = resource("Language models", access="inference")
 
 EVENT_STREAM = "text/event-stream"
+EVENT = {
+    "type": "object",
+    "required": ["data"],
+    "properties": {
+        "data": {"type": "string", "description": "A completion or an error as JSON, or `[DONE]`."}
+    },
+}
 # Without the second, nginx holds events back until its buffer is full.
 STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
@@ -26,7 +33,7 @@ STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     "/v1/completions",
     summary="Generate text",
     response_model=Completion,
-    responses={200: {"content": {EVENT_STREAM: {"schema": {"type": "string"}}}}},
+    responses={200: {"content": {EVENT_STREAM: {"schema": EVENT}}}},
 )
 async def completions(request: CompletionRequest, runtime: RuntimeDep) -> Response:
     """Continue prompts, or score them with `echo` and `logprobs`.

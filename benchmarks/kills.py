@@ -47,9 +47,12 @@ def main():
             }
             recipe["dataset"] = upload(client, REVIEWS)
             train(client, "unbroken", **recipe)
-            began = time.monotonic()
             train(client, "unbroken", **recipe)
-            one_job = time.monotonic() - began
+
+            def one_job():
+                """The shortest so far, so that a kill seldom finds the worker idle."""
+                done = ok(client.get("/v1/jobs?status=succeeded&limit=1000"))["data"]
+                return min(job["finished"] - job["started"] for job in done)
 
             def steps():
                 listed = ok(client.get("/v1/jobs?limit=1000"))["data"]
@@ -61,7 +64,7 @@ def main():
                 if chance.random() < 0.9:  # otherwise, while the worker starts
                     seen = steps()
                     until(lambda seen=seen: any(step for _, step in steps() - seen))
-                time.sleep(chance.uniform(0, 1.5 * one_job))
+                time.sleep(chance.uniform(0, 1.2 * one_job()))
                 if chance.random() < 0.8:
                     server.worker().kill()
                 else:

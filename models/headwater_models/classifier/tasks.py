@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from headwater_models.batching import batches
-from headwater_models.classifier import description
 from headwater_models.classifier.dropout import slice_dropout
 from headwater_models.classifier.encoder import Window
 from headwater_models.classifier.head import pool_windows
@@ -19,6 +18,7 @@ from headwater_models.classifier.objective import calibrated_losses, dev_score, 
 from headwater_models.classifier.static import Sides, StaticEncoder
 from headwater_models.training.attention import attend_in_fp32
 from headwater_models.training.task import DevResult, Group, Task
+from headwater_models.transformer import kinds
 
 PASS_TOKENS = 4096
 SMOOTHING = 0.05
@@ -29,7 +29,7 @@ HEAD_RATE = 3e-4
 class Lesson:
     """`train` and `dev` are positions among all the examples."""
 
-    task: description.Task
+    task: kinds.Task
     shape: Shape
     train: list[int]
     dev: list[int]

@@ -40,9 +40,13 @@ def ladder(precision: str, device: str) -> list[str]:
 
 @cache
 def has_bf16(device: str = "cpu") -> bool:
-    """oneDNN emulates bf16 on any AVX-512 CPU, more slowly than fp32, so ask the CPU as well."""
+    """Whether bf16 is faster than fp32: by rule, not by timing, so that a resumed job agrees.
+
+    oneDNN emulates bf16 on any AVX-512 CPU, and slowly. Intel's AVX-512 instruction for it loses
+    to fp32 as well, which shows in virtual machines that hide AMX.
+    """
     if device != "cpu":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
-    native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
-    return native and onednn_has_bf16()
+    vector = features.get("avx512_bf16") and "Intel" not in features.get("cpu_name", "")
+    return bool(vector or features.get("amx_bf16") or features.get("bf16")) and onednn_has_bf16()

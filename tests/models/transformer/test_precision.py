@@ -124,8 +124,19 @@ def test_a_cpu_without_vnni_or_bf16_gets_a_correct_path(tiny):
     torch.testing.assert_close(torch.tensor(json.loads(printed)), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("feature", "native"), [("avx512_f", False), ("avx512_bf16", True)])
-def test_emulated_bf16_does_not_count(monkeypatch, feature, native):
-    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {feature: True})
+@pytest.mark.parametrize(
+    ("cpu", "features", "fast"),
+    [
+        ("Intel Xeon", ["avx512_f"], False),
+        ("Intel Xeon", ["avx512_f", "avx512_bf16"], False),
+        ("Intel Xeon", ["avx512_f", "avx512_bf16", "amx_bf16"], True),
+        ("AMD EPYC", ["avx2"], False),
+        ("AMD EPYC", ["avx512_f", "avx512_bf16"], True),
+        ("Neoverse", ["neon", "bf16"], True),
+    ],
+)
+def test_bf16_counts_only_where_it_is_faster(monkeypatch, cpu, features, fast):
+    capabilities = {"cpu_name": cpu} | dict.fromkeys(features, True)
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: capabilities)
     monkeypatch.setattr(hardware, "onednn_has_bf16", lambda: True)
-    assert hardware.has_bf16.__wrapped__() is native
+    assert hardware.has_bf16.__wrapped__() is fast

@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from headwater.settings import usable_cores
 from tests.support.server import Server
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -41,7 +42,9 @@ def cpu_name():
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"{len(names)} cores of {names[0]}" if names else platform.processor()
+    return (
+        f"{usable_cores()} of {len(names)} cores of {names[0]}" if names else platform.processor()
+    )
 
 
 def table(header, rows, title=None):

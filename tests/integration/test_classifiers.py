@@ -305,12 +305,14 @@ def test_names_and_bases_are_checked_before_queueing(client):
     )
 
 
+@pytest.mark.parametrize("paired", [False, True])
 @pytest.mark.slow
-def test_two_processes_give_the_curve_of_one(client):
+def test_two_processes_give_the_curve_of_one(client, paired):
+    rows = [row | ({"text_pair": "a b x"} if paired else {}) for row in labelled(100)]
     curves = []
     for processes in (1, 2):
-        name = f"parallel-{processes}"
-        train(client, name, labelled(100), method="finetune", processes=processes, **QUICK)
+        name = f"parallel-{processes}{'-pairs' * paired}"
+        train(client, name, rows, method="finetune", processes=processes, **QUICK)
         curves.append([point["train_loss"] for point in report(client, name)["history"]["curve"]])
     assert curves[0] == pytest.approx(curves[1], rel=1e-3)
 

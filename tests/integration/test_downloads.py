@@ -48,16 +48,16 @@ def test_sentence_transformers_gives_the_served_probabilities(client, tmp_path, 
     np.testing.assert_allclose(logits.softmax(1), probabilities(client, name, TEXTS), atol=1e-4)
 
 
+@pytest.mark.parametrize("method", ["head", "finetune"])
 @pytest.mark.slow
-def test_sentence_transformers_reads_pairs_as_they_are_served(client, tmp_path):
+def test_sentence_transformers_reads_pairs_as_they_are_served(client, tmp_path, method):
     from sentence_transformers import SentenceTransformer
 
-    train(client, "exported-pairs", [row | {"text_pair": "b c"} for row in labelled(40)])
-    model = SentenceTransformer(str(download(client, "exported-pairs", tmp_path)), device="cpu")
+    name, rows = f"exported-pairs-{method}", [row | {"text_pair": "b c"} for row in labelled(40)]
+    train(client, name, rows, method=method, epochs=1, dev_fraction=0.2)
+    model = SentenceTransformer(str(download(client, name, tmp_path)), device="cpu")
     logits = model.encode([[text, "d e"] for text in TEXTS], convert_to_tensor=True)
-    served = probabilities(
-        client, "exported-pairs", [{"text": t, "text_pair": "d e"} for t in TEXTS]
-    )
+    served = probabilities(client, name, [{"text": t, "text_pair": "d e"} for t in TEXTS])
     np.testing.assert_allclose(logits.softmax(1), served, atol=1e-4)
 
 

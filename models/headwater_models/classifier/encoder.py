@@ -1,7 +1,7 @@
 """A pretrained transformer as the source of a text's vector, just as it is served."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from headwater_models.classifier.head import pool_windows
 from headwater_models.transformer.model import Transformer, load_transformer
 from headwater_models.transformer.network import Segment
 from headwater_models.transformer.pooling import pool
+from headwater_models.transformer.tokens import Tokens
 
 Window = tuple[list[int], list[int] | None]  # token ids, and their types if the model takes any
 
@@ -78,14 +79,21 @@ class Encoder:
 
 
 def windows_of(transformer: Transformer, texts: Sequence[Pair], limit: int) -> list[list[Window]]:
-    """Only ids are kept, a slice of texts at a time: offsets would take ten times the memory."""
+    """Only ids are kept: offsets would take ten times the memory."""
     return [
-        [(tokens.ids, tokens.types) for tokens in fitted.windows]
-        for start in range(0, len(texts), _TOKENIZED_AT_ONCE)
-        for fitted in transformer.tokenizer.fit(
-            texts[start : start + _TOKENIZED_AT_ONCE], "window", limit=limit
-        )
+        [(tokens.ids, tokens.types) for tokens in windows]
+        for windows in tokenized(transformer, texts, limit)
     ]
+
+
+def tokenized(
+    transformer: Transformer, texts: Sequence[Pair], limit: int
+) -> Iterator[list[Tokens]]:
+    """Each text's windows, with only a slice of the texts held at a time."""
+    for start in range(0, len(texts), _TOKENIZED_AT_ONCE):
+        some = texts[start : start + _TOKENIZED_AT_ONCE]
+        for fitted in transformer.tokenizer.fit(some, "window", limit=limit):
+            yield fitted.windows
 
 
 def write_tokenizer(base: Path, folder: Path) -> None:

@@ -1,6 +1,6 @@
 """The three kinds of classifier that the training loop is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +23,8 @@ from headwater_models.transformer import kinds
 PASS_TOKENS = 4096
 SMOOTHING = 0.05
 HEAD_RATE = 3e-4
+
+Place = tuple[int, int]  # an example, and one of its windows
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ class ClassifierTask(Task):
 
     def forward(self, rows: list[int]) -> Tensor:
         examples = [self.lesson.train[row] for row in rows]
-        outputs = self.head(self.vectors(examples))
+        return self.loss(self.vectors(examples), examples)
+
+    def loss(self, vectors: Tensor, examples: list[int]) -> Tensor:
+        outputs = self.head(vectors)
         each = losses(self.lesson.task, outputs, self.targets[examples].to(self.device), SMOOTHING)
         return (each * self.weights[examples].to(self.device)).sum()
 
@@ -138,32 +143,38 @@ class TuningTask(ClassifierTask):
         ]
 
     def vectors(self, examples: list[int]) -> Tensor:
-        texts = [self.texts[at] for at in examples]
-        flat = [window for text in texts for window in text]
-        lengths = [len(ids) for ids, _ in flat]
+        return self.over_windows(examples, lambda places: self.pooled(*self.states(places)))
+
+    def over_windows(self, examples: list[int], read: Callable[[list[Place]], Tensor]) -> Tensor:
+        """For each example, the mean of the rows that `read` gives for its windows."""
+        places = [(at, window) for at in examples for window in range(len(self.texts[at]))]
+        lengths = [len(self.texts[at][window][0]) for at, window in places]
         step = max(1, PASS_TOKENS // max(lengths))
-        passes = [flat[start : start + step] for start in range(0, len(flat), step)]
+        passes = [places[start : start + step] for start in range(0, len(places), step)]
         # However long a text is, the activations of two passes at most are held at once.
         recompute = self.training and len(passes) > 2
-        pooled = [
-            checkpoint(self._pooled, part, use_reentrant=False) if recompute else self._pooled(part)
+        rows = [
+            checkpoint(read, part, use_reentrant=False) if recompute else read(part)
             for part in passes
         ]
-        return pool_windows(torch.cat(pooled), lengths, [len(text) for text in texts])
+        return pool_windows(torch.cat(rows), lengths, [len(self.texts[at]) for at in examples])
 
-    def _pooled(self, windows: list[Window]) -> Tensor:
-        longest = max(len(ids) for ids, _ in windows)
+    def padded(self, rows: list[list[int]], value: int) -> Tensor:
+        longest = max(map(len, rows))
+        filled = [row + [value] * (longest - len(row)) for row in rows]
+        return torch.tensor(filled, device=self.device)
 
-        def padded(rows: list[list[int]], value: int) -> Tensor:
-            filled = [row + [value] * (longest - len(row)) for row in rows]
-            return torch.tensor(filled, device=self.device)
-
-        mask = padded([[1] * len(ids) for ids, _ in windows], 0)
-        inputs = {"input_ids": padded([ids for ids, _ in windows], self.padding)}
+    def states(self, places: list[Place]) -> tuple[Tensor, Tensor]:
+        """The last layer, (windows, tokens, width), and which tokens are not padding."""
+        windows = [self.texts[at][window] for at, window in places]
+        mask = self.padded([[1] * len(ids) for ids, _ in windows], 0)
+        inputs = {"input_ids": self.padded([ids for ids, _ in windows], self.padding)}
         if windows[0][1] is not None:
-            inputs["token_type_ids"] = padded([types or [] for _, types in windows], 0)
+            inputs["token_type_ids"] = self.padded([types or [] for _, types in windows], 0)
         body = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
-        states: Tensor = body(**inputs, attention_mask=mask).last_hidden_state.float()
+        return body(**inputs, attention_mask=mask).last_hidden_state.float(), mask
+
+    def pooled(self, states: Tensor, mask: Tensor) -> Tensor:
         if self.pooling == "cls":
             return states[:, 0]
         return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)

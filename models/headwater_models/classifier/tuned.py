@@ -12,6 +12,7 @@ from torch import Tensor
 from headwater_models.classifier.encoder import MODULES, Encoder, Window, write_tokenizer
 from headwater_models.classifier.frozen import FrozenFit, embed, fit_head
 from headwater_models.classifier.objective import calibrated_losses, dev_score, temperature
+from headwater_models.classifier.pairs import PairTask, overlaps
 from headwater_models.classifier.problem import Candidate, Judged, Problem
 from headwater_models.classifier.report import Trial
 from headwater_models.classifier.rounds import Rounds, Schedule
@@ -80,6 +81,11 @@ def usual_schedule(rows: int, outputs: int, width: int) -> Schedule:
     return Schedule(epochs, rate, batch_size=16 if rows < 1000 else 32)
 
 
+def learns_overlap(problem: Problem, encoder: Encoder) -> bool:
+    """In a decoder, the first text of a pair cannot see the second."""
+    return problem.description.pairs and not encoder.transformer.network.geometry.causal
+
+
 def _rounds(
     problem: Problem,
     encoder: Encoder,
@@ -91,6 +97,9 @@ def _rounds(
     shape = problem.shape(encoder.width, normalize=True)
     usual = usual_schedule(rows, shape.outputs, encoder.width)
     cooling = temperature(problem.goal.task, first.outputs, problem.goal.targets[first.rows])
+    task: Callable[..., TuningTask] = TuningTask
+    if learns_overlap(problem, encoder):
+        task = partial(PairTask, runs=overlaps(encoder, problem.examples.texts))
 
     def recipe(at: int, **given: Any) -> Callable[[], TuningTask]:
         head = {
@@ -98,7 +107,7 @@ def _rounds(
             for name, tensor in frozen.heads[at].items()
         }
         return partial(
-            TuningTask,
+            task,
             texts=texts,
             base=encoder.folder,
             pooling=encoder.pooling,

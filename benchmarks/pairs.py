@@ -1,0 +1,88 @@
+"""Fine-tuning on pairs with and without the question of which tokens they share.
+
+    python -m benchmarks.pairs [SET ...] [--seeds 0]
+
+Only training files are read, so this is the place to choose a recipe for pairs. `intents` and
+`unrelated` are made here, to see whether the question does harm where it is of little or no use.
+"""
+
+import argparse
+import random
+from unittest.mock import patch
+
+import torch
+from sklearn.metrics import roc_auc_score
+
+from benchmarks import accuracy
+from benchmarks.harness import table
+from benchmarks.trainer import minilm
+from headwater_models.classifier import tuned
+from headwater_models.classifier.encoder import Encoder
+from headwater_models.classifier.examples import Examples
+from headwater_models.classifier.options import Options
+from headwater_models.classifier.problem import Problem
+from headwater_models.classifier.splits import Split
+from headwater_models.supervision import Unsupervised
+
+HELD_OUT = 900
+
+
+def shuffled(name):
+    return accuracy.SETS[name].read("train.csv").sample(fraction=1, shuffle=True, seed=7)
+
+
+def mrpc():
+    return shuffled("mrpc").select("text", "text_pair", "label").rows()
+
+
+def intents():
+    """Is this the query's intent? Half are, and the rest share a word with it if any does."""
+    rows, chance = shuffled("banking77"), random.Random(0)
+    names = [name.split("_") for name in rows["label"].unique().sort()]
+    pairs = []
+    for at, (text, label) in enumerate(rows.select("text", "label").head(2400).rows()):
+        right = label.split("_")
+        wrong = [name for name in names if name != right]
+        near = [name for name in wrong if set(name) & set(right)] or wrong
+        pairs.append((text, " ".join(right if at % 2 else chance.choice(near)), str(at % 2)))
+    return pairs
+
+
+def unrelated():
+    """The sentiment of the first text. The second is the start of another review."""
+    rows = shuffled("sst2")
+    others = [" ".join(text.split()[:8]) for text in rows["text"].tail(2400)]
+    return list(zip(rows["text"].head(2400), others, rows["label"].head(2400), strict=True))
+
+
+SETS = {made.__name__: made for made in (mrpc, intents, unrelated)}
+
+
+def run(pairs, encoder, seed, overlap):
+    rows = list(range(len(pairs)))
+    examples = Examples("single_label", [p[:2] for p in pairs], [p[2:] for p in pairs], rows)
+    options = Options(method="finetune", early_stopping=False, seed=seed)
+    problem = Problem(examples, Split(rows[HELD_OUT:], rows[:HELD_OUT], [], []), options)
+    with patch.object(tuned, "learns_overlap", return_value=overlap):
+        kept, (_, trial) = tuned.fit_transformer(problem, encoder, Unsupervised(), print)
+    odds = torch.diff(kept.judged.outputs)[:, 0]
+    return trial.dev_loss, trial.dev_score, roc_auc_score(problem.goal.targets[:HELD_OUT, 1], odds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", metavar="SET", help=", ".join(SETS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    arguments = parser.parse_args()
+    encoder, rows = Encoder.load(minilm()), []
+    for name in arguments.sets or SETS:
+        for overlap in (False, True):
+            runs = [run(SETS[name](), encoder, seed, overlap) for seed in arguments.seeds]
+            means = [f"{mean:.4f}" for mean in torch.tensor(runs).mean(0)]
+            rows.append([name, "with" if overlap else "without", *means])
+            print(*rows[-1], flush=True)
+    table(["Set", "Overlap", "Brier", "Accuracy", "AUC"], rows, f"{HELD_OUT} held-out pairs")
+
+
+if __name__ == "__main__":
+    main()

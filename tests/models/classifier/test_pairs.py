@@ -108,15 +108,21 @@ def test_only_an_encoder_of_pairs_is_asked(tiny, base, paired, asked):
     assert tuned.learns_overlap(problem_of(paired), Encoder.load(tiny[base])) == asked
 
 
-def test_interrupted_tuning_on_pairs_ends_as_an_unbroken_run_does(tiny, tmp_path):
+@pytest.mark.parametrize(("saved_with_overlap", "first_step"), [(True, 4), (False, 1)])
+def test_interrupted_tuning_on_pairs_ends_as_an_unbroken_run_does(
+    tiny, tmp_path, monkeypatch, saved_with_overlap, first_step
+):
+    """The checkpoints of 0.1.0 have no overlap head, so tuning starts again after one."""
     encoder = Encoder.load(tiny["tiny-encoder"])
 
     def outputs(supervisor):
         return tuned.fit_transformer(problem_of(), encoder, supervisor, print)[0].judged.outputs
 
-    for save_at in (None, 3):
-        with pytest.raises(Interrupted):
-            outputs(Keeper(tmp_path, save_at=save_at))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(tuned, "learns_overlap", lambda *_: saved_with_overlap)
+        for save_at in (None, 3):
+            with pytest.raises(Interrupted):
+                outputs(Keeper(tmp_path, save_at=save_at))
     resumed = Keeper(tmp_path)
     assert outputs(resumed).equal(outputs(Unsupervised()))
-    assert min(step for _, step, _ in resumed.reports if step) == 4
+    assert min(step for _, step, _ in resumed.reports if step) == first_step

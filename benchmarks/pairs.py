@@ -1,6 +1,6 @@
-"""Fine-tuning on pairs with and without the question of which tokens they share.
+"""Fine-tuning on pairs with and without the question of which tokens they share, and a `Trainer`.
 
-    python -m benchmarks.pairs [SET ...] [--seeds 0]
+    python -m benchmarks.pairs [SET ...] [--sides without with trainer] [--seeds 0]
 
 Only training files are read, so this is the place to choose a recipe for pairs. `intents` and
 `unrelated` are made here, to see whether the question does harm where it is of little or no use.
@@ -8,17 +8,21 @@ Only training files are read, so this is the place to choose a recipe for pairs.
 
 import argparse
 import random
+from functools import partial
 from unittest.mock import patch
 
+import numpy as np
+import polars as pl
 import torch
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import accuracy_score, roc_auc_score
 
 from benchmarks import accuracy
 from benchmarks.harness import table
-from benchmarks.trainer import minilm
+from benchmarks.trainer import Peer, minilm
 from headwater_models.classifier import tuned
 from headwater_models.classifier.encoder import Encoder
 from headwater_models.classifier.examples import Examples
+from headwater_models.classifier.objective import calibrated_losses
 from headwater_models.classifier.options import Options
 from headwater_models.classifier.problem import Problem
 from headwater_models.classifier.splits import Split
@@ -58,30 +62,53 @@ def unrelated():
 SETS = {made.__name__: made for made in (mrpc, intents, unrelated)}
 
 
-def run(pairs, encoder, seed, overlap):
+def ours(pairs, seed, overlap):
+    """The logits of the held-out pairs."""
     rows = list(range(len(pairs)))
     examples = Examples("single_label", [p[:2] for p in pairs], [p[2:] for p in pairs], rows)
     options = Options(method="finetune", early_stopping=False, seed=seed)
     problem = Problem(examples, Split(rows[HELD_OUT:], rows[:HELD_OUT], [], []), options)
     with patch.object(tuned, "learns_overlap", return_value=overlap):
-        kept, (_, trial) = tuned.fit_transformer(problem, encoder, Unsupervised(), print)
-    odds = torch.diff(kept.judged.outputs)[:, 0]
-    return trial.dev_loss, trial.dev_score, roc_auc_score(problem.goal.targets[:HELD_OUT, 1], odds)
+        kept, _ = tuned.fit_transformer(problem, Encoder.load(minilm()), Unsupervised(), print)
+    return kept.judged.outputs
+
+
+def trainer(pairs, seed):
+    rows = pl.DataFrame(pairs, schema=["text", "text_pair", "label"], orient="row")
+    peer = Peer(rows[HELD_OUT:], seed)
+    peer.trainer.train()
+    return torch.tensor(peer.trainer.predict(peer.encode(rows[:HELD_OUT])).predictions)
+
+
+SIDES = {
+    "without": partial(ours, overlap=False),
+    "with": partial(ours, overlap=True),
+    "trainer": trainer,
+}
+
+
+def scores(pairs, logits):
+    _, truth = np.unique([label for *_, label in pairs[:HELD_OUT]], return_inverse=True)
+    return (
+        float(calibrated_losses("single_label", logits, torch.eye(2)[truth]).mean()),
+        accuracy_score(truth, logits.argmax(1)),
+        roc_auc_score(truth, logits[:, 1] - logits[:, 0]),
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", metavar="SET", help=", ".join(SETS))
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    arguments = parser.parse_args()
-    encoder, rows = Encoder.load(minilm()), []
+    arguments, rows = parser.parse_args(), []
     for name in arguments.sets or SETS:
-        for overlap in (False, True):
-            runs = [run(SETS[name](), encoder, seed, overlap) for seed in arguments.seeds]
-            means = [f"{mean:.4f}" for mean in torch.tensor(runs).mean(0)]
-            rows.append([name, "with" if overlap else "without", *means])
+        pairs = SETS[name]()
+        for side in arguments.sides:
+            runs = [scores(pairs, SIDES[side](pairs, seed)) for seed in arguments.seeds]
+            rows.append([name, side, *(f"{mean:.4f}" for mean in np.mean(runs, axis=0))])
             print(*rows[-1], flush=True)
-    table(["Set", "Overlap", "Brier", "Accuracy", "AUC"], rows, f"{HELD_OUT} held-out pairs")
+    table(["Set", "Side", "Brier", "Accuracy", "AUC"], rows, f"{HELD_OUT} held-out pairs")
 
 
 if __name__ == "__main__":

@@ -1,23 +1,15 @@
 import math
-import random
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headwater_models.classifier import tasks, tuned
+from headwater_models.classifier import tasks
 from headwater_models.classifier.encoder import Encoder
-from headwater_models.classifier.examples import Examples
 from headwater_models.classifier.learning_head import LearningHead, Shape
-from headwater_models.classifier.options import Options
 from headwater_models.classifier.pairs import UNASKED, PairTask, overlaps, shared_runs
-from headwater_models.classifier.problem import Problem
-from headwater_models.classifier.splits import split
-from headwater_models.supervision import Unsupervised
 from headwater_models.transformer.tokens import Tokens
-from tests.support.classifiers import labelled, sentence
-from tests.support.training import Interrupted, Keeper
 
 PAIRS = [("a b c", "b c d"), ("a b c d " * 9, "d c"), ("e", "f g")]
 ids = st.lists(st.integers(0, 3), max_size=8)
@@ -90,39 +82,3 @@ def test_recomputed_windows_keep_the_added_gradient(tiny, monkeypatch):
     assert not recomputed.allclose(gradient(plain), atol=1e-3)
     monkeypatch.setattr(tasks, "checkpoint", lambda function, part, **_: function(part))
     torch.testing.assert_close(recomputed, gradient(paired))
-
-
-def problem_of(paired=True):
-    chance, rows = random.Random(0), labelled(60)
-    texts = [(row["text"], sentence(chance) if paired else None) for row in rows]
-    examples = Examples("single_label", texts, [(row["label"],) for row in rows], list(range(60)))
-    options = Options(method="finetune", epochs=2, dev_fraction=0.2, early_stopping=False)
-    return Problem(examples, split(examples, ["train"] * 60, options), options)
-
-
-@pytest.mark.parametrize(
-    ("base", "paired", "asked"),
-    [("tiny-encoder", True, True), ("tiny-encoder", False, False), ("tiny-gpt2", True, False)],
-)
-def test_only_an_encoder_of_pairs_is_asked(tiny, base, paired, asked):
-    assert tuned.learns_overlap(problem_of(paired), Encoder.load(tiny[base])) == asked
-
-
-@pytest.mark.parametrize(("saved_with_overlap", "first_step"), [(True, 4), (False, 1)])
-def test_interrupted_tuning_on_pairs_ends_as_an_unbroken_run_does(
-    tiny, tmp_path, monkeypatch, saved_with_overlap, first_step
-):
-    """The checkpoints of 0.1.0 have no overlap head, so tuning starts again after one."""
-    encoder = Encoder.load(tiny["tiny-encoder"])
-
-    def outputs(supervisor):
-        return tuned.fit_transformer(problem_of(), encoder, supervisor, print)[0].judged.outputs
-
-    with monkeypatch.context() as earlier:
-        earlier.setattr(tuned, "learns_overlap", lambda *_: saved_with_overlap)
-        for save_at in (None, 3):
-            with pytest.raises(Interrupted):
-                outputs(Keeper(tmp_path, save_at=save_at))
-    resumed = Keeper(tmp_path)
-    assert outputs(resumed).equal(outputs(Unsupervised()))
-    assert min(step for _, step, _ in resumed.reports if step) == first_step

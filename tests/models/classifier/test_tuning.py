@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import torch
 
@@ -11,7 +13,7 @@ from headwater_models.classifier.rounds import Schedule
 from headwater_models.classifier.splits import split
 from headwater_models.classifier.tuned import fit_transformer
 from headwater_models.supervision import Unsupervised
-from tests.support.classifiers import labelled
+from tests.support.classifiers import labelled, sentence
 from tests.support.training import Interrupted, Keeper
 
 TEXTS = [("a b", None), ("the quick brown fox " * 12, None), ("hello world " * 9, None)]
@@ -47,9 +49,10 @@ def test_recomputing_a_long_texts_windows_changes_no_gradient(tiny, monkeypatch)
     torch.testing.assert_close(recomputed, gradient())
 
 
-def problem_of(options):
-    rows = labelled(60)
-    texts, truths = [(row["text"], None) for row in rows], [(row["label"],) for row in rows]
+def problem_of(options, paired=False):
+    chance, rows = random.Random(0), labelled(60)
+    texts = [(row["text"], sentence(chance) if paired else None) for row in rows]
+    truths = [(row["label"],) for row in rows]
     examples = Examples("single_label", texts, truths, list(range(60)))
     return Problem(examples, split(examples, ["train"] * 60, options), options)
 
@@ -72,18 +75,35 @@ def test_a_lead_on_one_small_fold_must_hold_on_the_others(tiny, monkeypatch, lea
     assert [at for at in runs if at >= 0] == list(range(folds))
 
 
-def test_interrupted_tuning_ends_as_an_unbroken_run_does(tiny, tmp_path):
+@pytest.mark.parametrize(
+    ("base", "paired", "asked"),
+    [("tiny-encoder", True, True), ("tiny-encoder", False, False), ("tiny-gpt2", True, False)],
+)
+def test_only_an_encoder_of_pairs_learns_their_overlap(tiny, base, paired, asked):
+    assert tuned.learns_overlap(problem_of(Options(), paired), Encoder.load(tiny[base])) == asked
+
+
+@pytest.mark.parametrize(
+    ("paired", "saved_with_overlap", "first_step"),
+    [(False, False, 4), (True, True, 4), (True, False, 1)],
+)
+def test_interrupted_tuning_ends_as_an_unbroken_run_does(
+    tiny, tmp_path, monkeypatch, paired, saved_with_overlap, first_step
+):
+    """The checkpoints of 0.1.0 have no overlap head, so tuning on pairs starts again after one."""
     encoder = Encoder.load(tiny["tiny-encoder"])
     problem = problem_of(
-        Options(method="finetune", epochs=2, dev_fraction=0.2, early_stopping=False)
+        Options(method="finetune", epochs=2, dev_fraction=0.2, early_stopping=False), paired
     )
 
     def outputs(supervisor):
         return fit_transformer(problem, encoder, supervisor, print)[0].judged.outputs
 
-    for save_at in (None, 3):  # once the frozen vectors are saved, and then in the loop
-        with pytest.raises(Interrupted):
-            outputs(Keeper(tmp_path, save_at=save_at))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(tuned, "learns_overlap", lambda *_: saved_with_overlap)
+        for save_at in (None, 3):  # once the frozen vectors are saved, and then in the loop
+            with pytest.raises(Interrupted):
+                outputs(Keeper(tmp_path, save_at=save_at))
     resumed = Keeper(tmp_path)
     assert outputs(resumed).equal(outputs(Unsupervised()))
-    assert min(step for _, step, _ in resumed.reports if step) == 4
+    assert min(step for _, step, _ in resumed.reports if step) == first_step

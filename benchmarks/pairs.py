@@ -62,15 +62,19 @@ def unrelated():
 SETS = {made.__name__: made for made in (mrpc, intents, unrelated)}
 
 
-def ours(pairs, seed, overlap):
-    """The logits of the held-out pairs."""
+def finetune(pairs, **chosen):
+    """The logits of the held-out rows."""
     rows = list(range(len(pairs)))
     examples = Examples("single_label", [p[:2] for p in pairs], [p[2:] for p in pairs], rows)
-    options = Options(method="finetune", early_stopping=False, seed=seed)
+    options = Options(method="finetune", early_stopping=False, **chosen)
     problem = Problem(examples, Split(rows[HELD_OUT:], rows[:HELD_OUT], [], []), options)
-    with patch.object(tuned, "learns_overlap", return_value=overlap):
-        kept, _ = tuned.fit_transformer(problem, Encoder.load(minilm()), Unsupervised(), print)
+    kept, _ = tuned.fit_transformer(problem, Encoder.load(minilm()), Unsupervised(), print)
     return kept.judged.outputs
+
+
+def ours(pairs, seed, overlap):
+    with patch.object(tuned, "learns_overlap", return_value=overlap):
+        return finetune(pairs, seed=seed)
 
 
 def trainer(pairs, seed):
@@ -87,13 +91,19 @@ SIDES = {
 }
 
 
+def truth(pairs):
+    return np.unique([label for *_, label in pairs], return_inverse=True)[1][:HELD_OUT]
+
+
+def brier_and_accuracy(pairs, logits):
+    right = truth(pairs)
+    losses = calibrated_losses("single_label", logits, torch.eye(logits.shape[1])[right])
+    return float(losses.mean()), accuracy_score(right, logits.argmax(1))
+
+
 def scores(pairs, logits):
-    _, truth = np.unique([label for *_, label in pairs[:HELD_OUT]], return_inverse=True)
-    return (
-        float(calibrated_losses("single_label", logits, torch.eye(2)[truth]).mean()),
-        accuracy_score(truth, logits.argmax(1)),
-        roc_auc_score(truth, logits[:, 1] - logits[:, 0]),
-    )
+    auc = roc_auc_score(truth(pairs), logits[:, 1] - logits[:, 0])
+    return *brier_and_accuracy(pairs, logits), auc
 
 
 def main():

@@ -1,4 +1,5 @@
 import random
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -84,13 +85,18 @@ def test_only_an_encoder_of_pairs_learns_their_overlap(tiny, base, paired, asked
 
 
 @pytest.mark.parametrize(
-    ("paired", "saved_with_overlap", "first_step"),
-    [(False, False, 4), (True, True, 4), (True, False, 1)],
+    ("paired", "saved_with", "first_step"),
+    [
+        (False, {}, 4),
+        (True, {}, 4),
+        (True, {"learns_overlap": False}, 1),
+        (False, {"usual_schedule": Schedule(3, 1e-3, batch_size=32)}, 1),
+    ],
 )
 def test_interrupted_tuning_ends_as_an_unbroken_run_does(
-    tiny, tmp_path, monkeypatch, paired, saved_with_overlap, first_step
+    tiny, tmp_path, monkeypatch, paired, saved_with, first_step
 ):
-    """The checkpoints of 0.1.0 have no overlap head, so tuning on pairs starts again after one."""
+    """A checkpoint of 0.1.0 may lack the overlap head or have larger batches, and is not used."""
     encoder = Encoder.load(tiny["tiny-encoder"])
     problem = problem_of(
         Options(method="finetune", epochs=2, dev_fraction=0.2, early_stopping=False), paired
@@ -100,7 +106,8 @@ def test_interrupted_tuning_ends_as_an_unbroken_run_does(
         return fit_transformer(problem, encoder, supervisor, print)[0].judged.outputs
 
     with monkeypatch.context() as earlier:
-        earlier.setattr(tuned, "learns_overlap", lambda *_: saved_with_overlap)
+        for name, answer in saved_with.items():
+            earlier.setattr(tuned, name, Mock(return_value=answer))
         for save_at in (None, 3):  # once the frozen vectors are saved, and then in the loop
             with pytest.raises(Interrupted):
                 outputs(Keeper(tmp_path, save_at=save_at))

@@ -32,12 +32,13 @@ def first_version():
 
 
 def memory():
-    """The worker's peak, on the 2,500 longest sentences of the subjectivity set."""
+    """The worker's peak, in batches of 32, on the subjectivity set's 2,500 longest sentences."""
     rows = SETS["subj"].read("train.csv")
     rows = rows[rows["text"].str.len_chars().arg_sort(descending=True)[:2500]]
+    options = {"method": "finetune", "batch_size": 32}
     with serve(env={"HEADWATER_CHECKPOINT_SECONDS": 20}) as server, server.client() as client:
         body = {"name": "subj", "dataset": upload(client, rows.write_csv()), "epochs": 1}
-        job = ok(client.post("/v1/classifiers", json=body | {"method": "finetune"}), 202)
+        job = ok(client.post("/v1/classifiers", json=body | options), 202)
         worker, peak = server.worker(), 0
         while ok(client.get(f"/v1/jobs/{job['id']}"))["status"] in ("queued", "running"):
             for _ in range(50):

@@ -78,7 +78,7 @@ def usual_schedule(rows: int, outputs: int, width: int) -> Schedule:
     """8e-5 suits MiniLM, 3e-5 BERT-base and 2e-5 BERT-large; many classes take longer to learn."""
     epochs = 1 if rows > 200_000 else 2 if rows > 50_000 else 4 if outputs > 10 else 3
     rate = float(f"{min(1e-3, 8e-5 * (384 / width) ** 1.5):.0e}")
-    return Schedule(epochs, rate, batch_size=16 if rows < 1000 else 32)
+    return Schedule(epochs, rate, batch_size=16 if rows < 5000 else 32)
 
 
 def learns_overlap(problem: Problem, encoder: Encoder) -> bool:

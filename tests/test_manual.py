@@ -35,6 +35,7 @@ def run(server, page, language, scratch):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_the_readmes_walk_through(server, tmp_path):
     program("curl")

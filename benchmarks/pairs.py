@@ -19,13 +19,13 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from benchmarks import accuracy
 from benchmarks.harness import table
 from benchmarks.trainer import Peer, minilm
-from headwater_models.classifier import tuned
-from headwater_models.classifier.encoder import Encoder
-from headwater_models.classifier.examples import Examples
+from headwater_models.classifier.data.examples import Examples
+from headwater_models.classifier.data.splits import Split
+from headwater_models.classifier.inference.encoder import Encoder
 from headwater_models.classifier.objective import calibrated_losses
 from headwater_models.classifier.options import Options
-from headwater_models.classifier.problem import Problem
-from headwater_models.classifier.splits import Split
+from headwater_models.classifier.recipes import tuned
+from headwater_models.classifier.recipes.problem import Problem
 from headwater_models.supervision import Unsupervised
 
 HELD_OUT = 900

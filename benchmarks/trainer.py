@@ -18,9 +18,9 @@ import transformers
 from benchmarks import accuracy
 from benchmarks.harness import alternate, table
 from headwater.storage import hub
-from headwater_models.classifier.encoder import Encoder
-from headwater_models.classifier.learning_head import LearningHead, Shape
-from headwater_models.classifier.tasks import Lesson, TuningTask
+from headwater_models.classifier.inference.encoder import Encoder
+from headwater_models.classifier.recipes.tasks import TaskSetup, TuningTask
+from headwater_models.classifier.recipes.trainable_head import Shape, TrainableHead
 from headwater_models.supervision import Unsupervised
 from headwater_models.training.plan import Plan
 from headwater_models.training.train import train
@@ -84,12 +84,12 @@ def speed(count, rounds):
     encoder, shape = Encoder.load(minilm()), Shape(384, 2, None, normalize=True)
     targets = torch.eye(2)[(rows["label"] == "positive").cast(int).to_list()]
     task = TuningTask(
-        Lesson("single_label", shape, list(range(count)), [], 8e-5),
+        TaskSetup("single_label", shape, list(range(count)), [], 8e-5),
         {"targets": targets, "weights": torch.ones(count)},
         encoder.windows([(text, None) for text in rows["text"]]),
         encoder.folder,
         encoder.pooling,
-        LearningHead(shape).state_dict(),
+        TrainableHead(shape).state_dict(),
     )
     ours = partial(train, lambda: task, Plan(epochs=1, evaluations=1), Unsupervised())
     seconds = alternate({"Trainer": peer.trainer.train, "Headwater": ours}, rounds)

@@ -11,7 +11,7 @@ from benchmarks.peers.processes import Runtime, folder_of
 from benchmarks.speed.limit import distilbert_flop, matrix_limit
 from benchmarks.speed.results import KEPT, NO_BF16, Ratio
 from benchmarks.speed.work import Caller, long_texts, sentences
-from headwater_models.transformer.hardware import ladder
+from headwater_models.transformer.hardware import precisions_to_try
 
 WORK = "SST-2 dev in bulk"
 
@@ -36,7 +36,7 @@ def agreement(probs, reference):
 def pipeline(rounds):
     """The transformers pipeline, in batches of 32, against fp32 and against the default."""
     texts, peer = sentences(), _pipeline()
-    has_bf16 = "bf16" in ladder("bf16", "cpu")
+    has_bf16 = "bf16" in precisions_to_try("bf16", "cpu")
     with _server("fp32") as plain, _server("auto") as default:
         sides = {"peer": partial(_through_pipeline, peer), "fp32": Caller(plain).classify}
         if has_bf16:
@@ -57,7 +57,7 @@ def pipeline(rounds):
 
 def against(precision, engine, target, rounds):
     texts, work = sentences(), f"{WORK}, {precision}"
-    if precision not in ladder(precision, "cpu"):
+    if precision not in precisions_to_try(precision, "cpu"):
         note = NO_BF16.replace("bf16", precision)
         return [Ratio(work, f"{Runtime.NAMES[engine]} {precision}", target, note=note)]
     with _server(precision) as server, Runtime(engine, precision, "sentiment") as peer:

@@ -16,7 +16,7 @@ from headwater.settings import MIB, Settings
 from headwater.storage import hub
 from headwater.storage.store import Storage
 from headwater_models.classifier.description import BaseVersion, Description
-from headwater_models.classifier.head import Dense, Head
+from headwater_models.classifier.inference.head import Dense, Head
 
 CPU = {"HEADWATER_DEVICE": "cpu"}
 

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.harness import alternate, table
 from benchmarks.speed.work import word_pieces
-from headwater_models.transformer.hardware import ladder
+from headwater_models.transformer.hardware import precisions_to_try
 from headwater_models.transformer.linear import IntegerProduct, PlainLinear, make_linear
 from headwater_models.transformer.memory import keep_working_memory
 
@@ -63,7 +63,7 @@ def limit(_rounds):
 
     rows = [
         [name, "" if name == "int8" else rates(name, PlainLinear), rates(name, make_linear)]
-        if name in ladder(name, "cpu")
+        if name in precisions_to_try(name, "cpu")
         else [name, "", "not measurable here"]
         for name in ("fp32", "bf16", "int8")
     ]

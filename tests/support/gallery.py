@@ -4,7 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from headwater.plots import columns, evaluation, language, regression
+from headwater.datasets import plots as columns
+from headwater.inspection import plots as inspection
+from headwater.language_models import plots as language
+from headwater.plots import evaluation
+from headwater.regression import plots as regression
 
 
 def gallery(word: str = "weight", rows: int = 200):
@@ -89,13 +93,13 @@ def gallery(word: str = "weight", rows: int = 200):
             [(["The", word, "raced", "past", "the", "barn", "fell."], [None, 12, 11, 4, 1, 7, 19])],
         ),
         "word_vectors": partial(
-            language.word_vectors, tokens, rng.normal(size=(11, 8)), groups=[word] * 8 + ["B"] * 3
+            inspection.word_vectors, tokens, rng.normal(size=(11, 8)), groups=[word] * 8 + ["B"] * 3
         ),
         "attention_map": partial(
-            language.attention_map, tokens, maps[0, 0], title="Layer 7, head 10", boundary=8
+            inspection.attention_map, tokens, maps[0, 0], title="Layer 7, head 10", boundary=8
         ),
-        "attention_grid": partial(language.attention_grid, maps, range(12), range(12)),
-        "attention_strip": partial(language.attention_grid, maps[:10, :1], range(10), [word]),
+        "attention_grid": partial(inspection.attention_grid, maps, range(12), range(12)),
+        "attention_strip": partial(inspection.attention_grid, maps[:10, :1], range(10), [word]),
         "histogram": partial(columns.histogram, groups, name=word, by="species"),
         "box": partial(columns.box, groups, name=word, by="species"),
         "violin": partial(columns.violin, groups, name=word, by="species"),

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from headwater.analysis.study import plan_study, specify
+from headwater.regression.fit_plan import make_fit_plan, specify
 from headwater.schemas.regressions import RegressionRequest
 from headwater.settings import Settings
 from headwater.tables.table import StoredColumn, Table
-from headwater_models.regression.blocks import watched
 from headwater_models.regression.fitting import regress
+from headwater_models.regression.numerics.blocks import watched
 
 SETTINGS = Settings()
 
@@ -59,12 +59,12 @@ def regression(columns, formula, threads=1, **options):
     request = RegressionRequest(dataset="unused", formula=formula, **options)
     table = table_of(dict(columns))
     specification = specify(table, request, request)
-    study = plan_study(
+    plan = make_fit_plan(
         table, [specification], request.where, request.validation, SETTINGS, request.clusters
     )
     with watched(lambda: None, threads):
-        sample = study.read().sample
-        study.check_size(sample, SETTINGS)
+        sample = plan.read().sample
+        plan.check_size(sample, SETTINGS)
         return regress(specification, sample, request)
 
 

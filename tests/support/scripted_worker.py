@@ -1,9 +1,11 @@
 """`headwater worker`, knowing the scripted kind of job as well."""
 
+import sys
 from pathlib import Path
 
 from headwater.cli.main import app
-from headwater.worker import tasks
+from headwater.worker.job_kinds import JOB_MODULES
 
-tasks.__path__.append(str(Path(__file__).with_name("tasks")))
+sys.path.append(str(Path(__file__).parents[2]))
+JOB_MODULES["scripted"] = "tests.support.scripted_job"
 app(["worker"])

@@ -10,7 +10,7 @@ from headwater_models.errors import InputError
 from headwater_models.inspection.selection import StaticTable
 from headwater_models.transformer.kinds import Overflow
 from headwater_models.transformer.network import Network
-from headwater_models.transformer.tokens import Tokens, fit
+from headwater_models.transformer.tokens import Tokens, apply_overflow
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Cover:
 def cover(tokens: Tokens, limit: int, overflow: Overflow, *, causal: bool, param: str) -> Cover:
     """Where windows overlap, a token is taken from the one that gives it the most context."""
     numbered = replace(tokens, offsets=[(at, at) for at in range(len(tokens))])
-    fitted = fit(numbered, limit, overflow, param=param)
+    fitted = apply_overflow(numbered, limit, overflow, param=param)
     if len(tokens) <= limit:
         return Cover(tokens, [tokens], list(range(len(tokens))), truncated=False)
     windows = [[at for at, _ in window.offsets] for window in fitted.windows]

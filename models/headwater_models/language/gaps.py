@@ -10,7 +10,7 @@ from headwater_models.language.windows import centered
 from headwater_models.transformer.kinds import Overflow
 from headwater_models.transformer.network import Segment
 from headwater_models.transformer.tokenizer import Tokenizer
-from headwater_models.transformer.tokens import Tokens, fit
+from headwater_models.transformer.tokens import Tokens, apply_overflow
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,9 @@ def _gapped(
     if long and (overflow == "error" or room < 1):
         length = len(whole) + extra
         raise too_long(param, length, tokenizer.context, after=extra, curable=room > 0)
-    tokens = fit(whole, limit, "truncate").windows[0] if overflow == "truncate" else whole
+    tokens = (
+        apply_overflow(whole, limit, "truncate").windows[0] if overflow == "truncate" else whole
+    )
     if tokens.ids.count(mask) < whole.ids.count(mask):
         message = f"Cutting {param} to {limit:,} tokens would lose a mask. Set overflow to window."
         raise InputError(message, code="context_length_exceeded", param=param)

@@ -8,7 +8,7 @@ from typing import Literal
 from headwater_models.language.causal import CausalModel, Past
 from headwater_models.language.lexicon import Lexicon
 from headwater_models.language.measures import Question
-from headwater_models.language.reading import Reading, read
+from headwater_models.language.queries import Query, read
 from headwater_models.language.sampling import Floats, Sampler, best_ids
 
 
@@ -80,10 +80,10 @@ class Generation:
         over = stopped or not self.remaining
         return Step(token, float(logprobs[token]), top, offset, text, finish if over else None)
 
-    def reading(self) -> Reading:
+    def reading(self) -> Query:
         if self._shared:
             self.past, self._shared = self.past.fork(), False
-        return Reading([self._unread], Question(last=True), self.past)
+        return Query([self._unread], Question(last=True), self.past)
 
 
 def advance(model: CausalModel, generations: Sequence[Generation]) -> list[Step]:

@@ -6,7 +6,7 @@ from typing import Protocol, Self, runtime_checkable
 
 from headwater_models.language.causal import Past
 from headwater_models.language.measures import Question
-from headwater_models.language.reading import Reading
+from headwater_models.language.queries import Query
 from headwater_models.language.sampling import Floats
 
 MAX_BYTES = 128 * 2**20
@@ -36,10 +36,10 @@ class Prefix:
     logprobs: Floats
     """Of the next token."""
 
-    def then(self, ids: Sequence[int], question: Question) -> Reading:
+    def then(self, ids: Sequence[int], question: Question) -> Query:
         if len(self.ids) < SHORT_CONTEXT:
-            return Reading([*self.ids, *ids], question)
-        return Reading(ids, question, self.past, shared=len(self.ids))
+            return Query([*self.ids, *ids], question)
+        return Query(ids, question, self.past, shared=len(self.ids))
 
 
 class PrefixCache:

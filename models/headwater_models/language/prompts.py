@@ -32,7 +32,9 @@ class Prompt:
     def __len__(self) -> int:
         return len(self.start) + len(self.tokens) + len(self.separator)
 
-    def fit(self, limit: int, overflow: Overflow, *, param: str, after: int = 0) -> "Prompt":
+    def apply_overflow(
+        self, limit: int, overflow: Overflow, *, param: str, after: int = 0
+    ) -> "Prompt":
         """Refuse a prompt that leaves no room for `after` more tokens, or keep its end."""
         excess = len(self) + after - limit
         if excess <= 0:

@@ -6,22 +6,23 @@ import numpy as np
 
 from headwater_models.errors import InputError
 from headwater_models.notices import Notice
-from headwater_models.regression import ridge, tails
-from headwater_models.regression.blocks import Floats, blocks
-from headwater_models.regression.cautions import held_out_cautions
-from headwater_models.regression.estimation import Estimate, estimate, prepare
-from headwater_models.regression.factorization import householder
-from headwater_models.regression.folds import make_folds
-from headwater_models.regression.inference import standardized
+from headwater_models.regression.design.outcome import Outcome, learn_outcome
+from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.design.terms import Specification, listing
+from headwater_models.regression.numerics.blocks import Floats, blocks
+from headwater_models.regression.numerics.factorization import householder
 from headwater_models.regression.options import FitOptions, Penalty, Validation
-from headwater_models.regression.outcome import Outcome, learn_outcome
 from headwater_models.regression.results import ComparedModel, Comparison, SweepResult, Test
-from headwater_models.regression.sample import Sample
-from headwater_models.regression.scores import curve_point, score
-from headwater_models.regression.solution import Solution
-from headwater_models.regression.terms import Specification, listing
-from headwater_models.regression.tuning import default_strengths, ridge_curve
-from headwater_models.regression.validation import hold_out
+from headwater_models.regression.solvers import ridge
+from headwater_models.regression.solvers.estimation import Estimate, estimate, prepare
+from headwater_models.regression.solvers.solution import Solution
+from headwater_models.regression.statistics import tails
+from headwater_models.regression.statistics.cautions import held_out_cautions
+from headwater_models.regression.statistics.inference import standardized
+from headwater_models.regression.validation.folds import make_folds
+from headwater_models.regression.validation.held_out import hold_out
+from headwater_models.regression.validation.scores import curve_point, score
+from headwater_models.regression.validation.tuning import default_strengths, ridge_curve
 
 
 def compare(

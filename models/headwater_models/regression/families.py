@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from headwater_models.regression.blocks import Floats, Mask, blocks
-from headwater_models.regression.factorization import gram, weighted_blocks
+from headwater_models.regression.numerics.blocks import Floats, Mask, blocks
+from headwater_models.regression.numerics.factorization import gram, weighted_blocks
 from headwater_models.regression.options import FamilyName
 
 IMPOSSIBLE = 800.0  # exp(-800) is exactly 0

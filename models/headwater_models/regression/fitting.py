@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from headwater_models.errors import InputError
-from headwater_models.regression.cautions import cautions, held_out_cautions
-from headwater_models.regression.covariance import covariance_of
-from headwater_models.regression.estimation import Estimate, estimate
+from headwater_models.regression.design.outcome import learn_outcome
+from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.design.terms import Specification
 from headwater_models.regression.model import Model
 from headwater_models.regression.options import FitOptions, Penalty, Validation
-from headwater_models.regression.outcome import learn_outcome
 from headwater_models.regression.results import Fit
-from headwater_models.regression.sample import Sample
+from headwater_models.regression.solvers.estimation import Estimate, estimate
+from headwater_models.regression.statistics.cautions import cautions, held_out_cautions
+from headwater_models.regression.statistics.covariance import covariance_of
 from headwater_models.regression.summary import summarize
-from headwater_models.regression.terms import Specification
-from headwater_models.regression.tuning import choose
-from headwater_models.regression.validation import hold_out, summarize_held_out
+from headwater_models.regression.validation.held_out import hold_out, summarize_held_out
+from headwater_models.regression.validation.tuning import choose
 
 
 @dataclass(frozen=True)

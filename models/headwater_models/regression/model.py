@@ -9,12 +9,12 @@ from safetensors.numpy import load_file, save_file
 
 from headwater_models.card import read_card, write_card
 from headwater_models.errors import InputError
-from headwater_models.regression.blocks import Floats
-from headwater_models.regression.covariance import Covariance
-from headwater_models.regression.encoding import Encoding
-from headwater_models.regression.estimation import Estimate
-from headwater_models.regression.layout import Layout
-from headwater_models.regression.outcome import Outcome
+from headwater_models.regression.design.encoding import Encoding
+from headwater_models.regression.design.layout import Layout
+from headwater_models.regression.design.outcome import Outcome
+from headwater_models.regression.numerics.blocks import Floats
+from headwater_models.regression.solvers.estimation import Estimate
+from headwater_models.regression.statistics.covariance import Covariance
 
 ARRAYS = "regression.safetensors"
 

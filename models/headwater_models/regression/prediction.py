@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from headwater_models.notices import Notice
-from headwater_models.regression.blocks import Floats, Indices, Mask
+from headwater_models.regression.design.layout import Encoded
+from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.design.terms import listing
 from headwater_models.regression.families import probabilities
-from headwater_models.regression.layout import Encoded
 from headwater_models.regression.model import Model
+from headwater_models.regression.numerics.blocks import Floats, Indices, Mask
 from headwater_models.regression.results import Prediction
-from headwater_models.regression.sample import Sample
-from headwater_models.regression.scores import linear_predictor
-from headwater_models.regression.tails import critical
-from headwater_models.regression.terms import listing
+from headwater_models.regression.statistics.tails import critical
+from headwater_models.regression.validation.scores import linear_predictor
 
 
 def predict(

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from headwater_models.regression.blocks import Floats
+from headwater_models.regression.design.sample import Categories, Sample
 from headwater_models.regression.model import Model
+from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.prediction import predicted
-from headwater_models.regression.sample import Categories, Sample
 
 
 def profile(

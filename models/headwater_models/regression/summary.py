@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from headwater_models.regression import tails
-from headwater_models.regression.blocks import Floats
-from headwater_models.regression.covariance import Covariance
-from headwater_models.regression.diagnostics import diagnose, summarize_residuals
-from headwater_models.regression.estimation import Estimate
-from headwater_models.regression.inference import Inference
+from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.options import FitOptions
 from headwater_models.regression.results import Fit, PenaltyUsed, Test, Trace
-from headwater_models.regression.separation import separating_terms
-from headwater_models.regression.tuning import Choices
+from headwater_models.regression.solvers.estimation import Estimate
+from headwater_models.regression.statistics import tails
+from headwater_models.regression.statistics.covariance import Covariance
+from headwater_models.regression.statistics.diagnostics import diagnose, summarize_residuals
+from headwater_models.regression.statistics.inference import Inference
+from headwater_models.regression.statistics.separation import separating_terms
+from headwater_models.regression.validation.tuning import Choices
 
 PATH_CELLS = 100_000
 
@@ -145,11 +145,11 @@ def _penalty(fit: Estimate, options: FitOptions, choices: Choices) -> PenaltyUse
 
 
 def _trace(fit: Estimate) -> Trace | None:
-    course, design = fit.solution.course, fit.design
-    if course is None:
+    history, design = fit.solution.history, fit.design
+    if history is None:
         return None
-    count = min(len(course.steps), max(PATH_CELLS // fit.objective.size, 10))
-    kept = np.linspace(0, len(course.steps) - 1, count).round().astype(np.intp)
+    count = min(len(history.steps), max(PATH_CELLS // fit.objective.size, 10))
+    kept = np.linspace(0, len(history.steps) - 1, count).round().astype(np.intp)
     # Plain products will do for a picture, and cost far less.
     plain = design.expansion.high
     transform = plain if design.basis is None else plain @ design.basis
@@ -162,11 +162,11 @@ def _trace(fit: Estimate) -> Trace | None:
         return list(full.ravel().tolist())
 
     return Trace(
-        steps=[course.steps[index] for index in kept],
-        loss=[fit.outcome.squared_units(course.losses[index]) for index in kept],
-        path=[estimates(course.thetas[index]) for index in kept],
-        learning_rate=course.learning_rate,
-        batch_size=course.batch_size,
-        scaling=course.scaling,
-        diverged=course.diverged,
+        steps=[history.steps[index] for index in kept],
+        loss=[fit.outcome.squared_units(history.losses[index]) for index in kept],
+        path=[estimates(history.thetas[index]) for index in kept],
+        learning_rate=history.learning_rate,
+        batch_size=history.batch_size,
+        scaling=history.scaling,
+        diverged=history.diverged,
     )

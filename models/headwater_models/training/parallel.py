@@ -78,7 +78,7 @@ def _torchrun(folder: Path, processes: int) -> subprocess.Popen[bytes]:
         *("--nnodes=1", f"--nproc-per-node={processes}", "--max-restarts=0"),
         *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"),
         *(f"--rdzv-endpoint={folder / 'rendezvous'}", f"--log-dir={folder / 'logs'}"),
-        *("--module", "headwater_models.training.rank", str(folder)),
+        *("--module", "headwater_models.training.process_main", str(folder)),
     ]
     # A session of its own, so that Ctrl-C leaves the ranks time to write a checkpoint.
     return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True)

@@ -27,7 +27,7 @@ def choose_precision(wanted: str, kind: str, device: str) -> str:
     return "bf16" if has_bf16() else "fp32"
 
 
-def ladder(precision: str, device: str) -> list[str]:
+def precisions_to_try(precision: str, device: str) -> list[str]:
     """The precisions from this one up to fp32 that the device runs faster than fp32."""
     if precision == "fp32":
         return ["fp32"]

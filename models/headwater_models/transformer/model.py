@@ -13,14 +13,14 @@ from headwater_models.errors import InputError
 from headwater_models.transformer.architectures import blueprint_of
 from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.fallback import TransformersNetwork
+from headwater_models.transformer.forward import PackedNetwork
 from headwater_models.transformer.geometry import usable_context
 from headwater_models.transformer.kinds import Kind, Task, kind_of
 from headwater_models.transformer.linear import Linear
 from headwater_models.transformer.network import Network
-from headwater_models.transformer.packed import PackedNetwork
-from headwater_models.transformer.passages import CALIBRATION
 from headwater_models.transformer.pooling import Pooler, Pooling, read_pooling
 from headwater_models.transformer.quantization import Quantizer
+from headwater_models.transformer.sample_texts import CALIBRATION
 from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Tokens
 from headwater_models.transformer.weights import Affine, WeightReader, make_float
@@ -91,7 +91,7 @@ def load_transformer(
 
         if precision == "int8":
             quantizer = Quantizer()
-            texts = tokenizer.fit(calibration, "truncate", limit=_CALIBRATION_TOKENS)
+            texts = tokenizer.encode_windows(calibration, "truncate", limit=_CALIBRATION_TOKENS)
             build("encoder", quantizer.watched).hidden([t.windows[0].segment() for t in texts])
             network = build(kind, quantizer.quantized)
         else:

@@ -12,12 +12,12 @@ from torch import Tensor
 from headwater_models.notices import Notice
 from headwater_models.transformer.comparison import TOLERANCES, Measure, PrecisionProbe
 from headwater_models.transformer.fallback import TransformersNetwork
-from headwater_models.transformer.hardware import ladder
+from headwater_models.transformer.hardware import precisions_to_try
 from headwater_models.transformer.kinds import Task
 from headwater_models.transformer.model import Transformer, load_transformer
 from headwater_models.transformer.network import Segment
-from headwater_models.transformer.passages import CALIBRATION, PROBE
 from headwater_models.transformer.pooling import Pooling
+from headwater_models.transformer.sample_texts import CALIBRATION, PROBE
 from headwater_models.transformer.tokenizer import Text
 from headwater_models.transformer.tokens import Tokens
 
@@ -46,7 +46,9 @@ class Probe:
 
     def outputs(self, model: Transformer) -> Tensor:
         """Logits or vectors: a row for each text, or for some positions of a language model."""
-        fitted = model.tokenizer.fit(self.texts[:_MOST_ROWS], "truncate", limit=self.limit or 512)
+        fitted = model.tokenizer.encode_windows(
+            self.texts[:_MOST_ROWS], "truncate", limit=self.limit or 512
+        )
         sequences = [text.windows[0] for text in fitted]
         while len(sequences) > _LEAST_ROWS and sum(map(len, sequences)) > _MOST_TOKENS:
             sequences.pop()
@@ -95,7 +97,7 @@ def load_checked(
     model = load_transformer(folder, device=device, pooling=pooling)
     # Files that do not belong together fail here, and not in somebody's request.
     replace(probe, texts=probe.texts[:1]).outputs(model)
-    steps = ladder(precision, device)
+    steps = precisions_to_try(precision, device)
     if steps == ["fp32"] or isinstance(model.network, TransformersNetwork):
         return Checked(model)
     exact, tokenizer = probe.outputs(model), model.tokenizer
@@ -119,7 +121,9 @@ def load_checked(
     return Checked(model, tuple(comparisons))
 
 
-def stepped_up(wanted: str, used: str, comparisons: Sequence[PrecisionProbe]) -> list[Notice]:
+def precision_notices(
+    wanted: str, used: str, comparisons: Sequence[PrecisionProbe]
+) -> list[Notice]:
     """Why a model runs at another precision than was wanted."""
     if wanted == used:
         return []

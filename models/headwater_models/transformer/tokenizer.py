@@ -10,7 +10,7 @@ import tokenizers
 
 from headwater_models.errors import InputError
 from headwater_models.transformer.kinds import Overflow
-from headwater_models.transformer.tokens import Fitted, Tokens, fit
+from headwater_models.transformer.tokens import Tokens, WindowedText, apply_overflow
 
 Text = str | tuple[str, str | None]
 
@@ -97,7 +97,7 @@ class Tokenizer:
     def encode_all(self, texts: Sequence[Text], *, special: bool = True) -> list[Tokens]:
         return list(self._encode(texts, special, offsets=True))
 
-    def fit(
+    def encode_windows(
         self,
         texts: Sequence[Text],
         overflow: Overflow = "error",
@@ -105,7 +105,7 @@ class Tokenizer:
         limit: int | None = None,
         param: str = "inputs",
         offsets: bool = True,
-    ) -> list[Fitted]:
+    ) -> list[WindowedText]:
         """Encode texts and fit each to the context, or to a smaller `limit`.
 
         Without `offsets` all are (0, 0), which takes a third of the memory.
@@ -116,7 +116,9 @@ class Tokenizer:
         start = [id_ for id_ in (self.bos_id, self.eos_id) if id_ is not None][:1]
         empty = Tokens(start, None, [(0, 0)] * len(start), [None] * len(start))
         return [
-            fit(tokens or empty, limit, overflow, param=f"{param}[{index}]" if many else param)
+            apply_overflow(
+                tokens or empty, limit, overflow, param=f"{param}[{index}]" if many else param
+            )
             for index, tokens in enumerate(self._encode(texts, True, offsets))
         ]
 

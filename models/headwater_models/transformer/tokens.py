@@ -41,7 +41,7 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class WindowedText:
     """A text as one or more sequences that each fit the context."""
 
     windows: list[Tokens]
@@ -55,7 +55,9 @@ class Fitted:
         return len(self.windows) > 1
 
 
-def fit(tokens: Tokens, limit: int, overflow: Overflow, *, param: str = "inputs") -> Fitted:
+def apply_overflow(
+    tokens: Tokens, limit: int, overflow: Overflow, *, param: str = "inputs"
+) -> WindowedText:
     """Refuse, cut or window a text longer than `limit`. Every window has the special tokens.
 
     Windows are all of full length, and as few as cover the text, so they may overlap. Of a pair,
@@ -66,7 +68,7 @@ def fit(tokens: Tokens, limit: int, overflow: Overflow, *, param: str = "inputs"
             f"{param} has no tokens for this model. Send some text.", code="empty_text", param=param
         )
     if len(tokens) <= limit:
-        return Fitted([tokens], len(tokens))
+        return WindowedText([tokens], len(tokens))
     added, first, second = (
         [at for at, part in enumerate(tokens.parts) if part == wanted] for wanted in (None, 0, 1)
     )
@@ -84,4 +86,4 @@ def fit(tokens: Tokens, limit: int, overflow: Overflow, *, param: str = "inputs"
     count = math.ceil(len(long) / span) if overflow == "window" else 1
     starts = [(len(long) - span) * index // max(count - 1, 1) for index in range(count)]
     windows = [tokens.take(sorted(added + kept + long[start : start + span])) for start in starts]
-    return Fitted(windows, len(tokens), truncated=count == 1 or len(kept) < len(short))
+    return WindowedText(windows, len(tokens), truncated=count == 1 or len(kept) < len(short))

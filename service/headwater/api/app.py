@@ -34,7 +34,7 @@ from headwater.api.routes import (
     tokens,
     word_vectors,
 )
-from headwater.inference.runtime import Runtime
+from headwater.engine.runtime import Runtime
 from headwater.jobs.queue import JobQueue
 from headwater.settings import Settings
 from headwater.storage.store import Storage

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import save
 
 from headwater.api.pictures import PICTURES
-from headwater.schemas.base import Answered
+from headwater.schemas.base import ModelReply
 
 BINARY = "application/octet-stream"
 BINARY_CONTENT: dict[str, Any] = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
@@ -25,7 +25,7 @@ def wants_binary(request: Request) -> bool:
     return BINARY in request.headers.get("accept", "").lower()
 
 
-def model_headers(answered: Answered) -> dict[str, str]:
+def model_headers(answered: ModelReply) -> dict[str, str]:
     """Which model answered, for a reply whose body has no place to say so."""
     headers = {
         "X-Headwater-Model": answered.model,

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Header, Request
 from pydantic import BaseModel
 
-from headwater.inference.runtime import Runtime
+from headwater.engine.runtime import Runtime
 from headwater.jobs.queue import JobQueue
 from headwater.schemas.jobs import Job
 from headwater.settings import Settings

@@ -11,8 +11,8 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from headwater.engine.runtime import Runtime
 from headwater.errors import UnavailableError
-from headwater.inference.runtime import Runtime
 from headwater.jobs.queue import JobQueue
 from headwater.schemas.jobs import Status
 

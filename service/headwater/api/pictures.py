@@ -31,7 +31,7 @@ HEADERS = {
 }
 
 # Pictures are drawn one at a time, so waiting ones must not hold the threads that routes share.
-_EASEL = ThreadPoolExecutor(1, thread_name_prefix="pictures")
+_DRAWING_THREAD = ThreadPoolExecutor(1, thread_name_prefix="pictures")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Picture:
 
     async def draw(self, plot: "Callable[..., Figure]", /, *args: Any, **kwargs: Any) -> Response:
         """Call a function that returns a figure, off the event loop, and reply with the image."""
-        drawing = _EASEL.submit(render, partial(plot, *args, **kwargs), self.format)
+        drawing = _DRAWING_THREAD.submit(render, partial(plot, *args, **kwargs), self.format)
         image = await asyncio.wrap_future(drawing)
         return Response(image, media_type=MEDIA_TYPES[self.format], headers=HEADERS)
 

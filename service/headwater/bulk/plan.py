@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from headwater.bulk import columns
-from headwater.bulk.columns import Columns
-from headwater.bulk.passages import read_passages
+from headwater.bulk import operations
+from headwater.bulk.operations import Columns
+from headwater.bulk.regions import read_passages
+from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError
-from headwater.inference.runtime import Runtime
 from headwater.schemas.bulk import (
     BulkClassifyRequest,
     BulkEmbedRequest,
@@ -86,17 +86,17 @@ class _ByRow:
         present, clip = text.is_not_null(), _TRIAL_CHARACTERS
         match request:
             case BulkClassifyRequest():
-                self._operation = partial(columns.classified, request)
+                self._operation = partial(operations.classified, request)
                 if request.text_pair_column:
                     second = table.column(request.text_pair_column, "text_pair_column").text
                     present &= second.is_not_null()
             case BulkScoreRequest():
-                self._operation = partial(columns.scored, request)
+                self._operation = partial(operations.scored, request)
                 clip = _SCORING_TRIAL_CHARACTERS
                 if request.context_column:
                     second = table.column(request.context_column, "context_column").text
             case BulkEmbedRequest():
-                self._operation = partial(columns.embedded, request)
+                self._operation = partial(operations.embedded, request)
         size = pl.col("text").str.len_chars() + pl.col("second").str.len_chars().fill_null(0)
         self._rows = table.rows
         self._cells = table.cells.with_columns(text=text, second=second, present=present).select(
@@ -140,7 +140,7 @@ class _ByRow:
 class _ByRegion:
     def __init__(self, table: Table, request: BulkScoreRequest, settings: Settings) -> None:
         passages = read_passages(table, request.text_column, request.groups, request.order_by)
-        self._operation = partial(columns.scored_by_region, request)
+        self._operation = partial(operations.scored_by_region, request)
         self._regions, self._slots = passages.regions, passages.slots
         self._sizes = self._regions.list.join(request.separator).str.len_chars().to_list()
         if not self._sizes:

@@ -3,7 +3,7 @@
 import asyncio
 
 from headwater.bulk.plan import plan_for
-from headwater.inference.runtime import Runtime
+from headwater.engine.runtime import Runtime
 from headwater.schemas.bulk import BulkRequest, BulkSpec, Operation
 from headwater.tables.sources import open_dataset
 

@@ -34,7 +34,7 @@ Fields = Annotated[
     list[str] | None,
     Option("--set", metavar="FIELD=VALUE", help="Any other field of the route; JSON or text."),
 ]
-Reading = Annotated[
+Query = Annotated[
     list[str] | None,
     Option(
         "--read", metavar="OPTION=VALUE", help="How to read the file, such as encoding=latin-1."
@@ -53,7 +53,7 @@ def train(
     test: Annotated[str | None, Option(help="A file or data set to report on.")] = None,
     wait: Annotated[bool, Option(help="Wait for the job, showing its progress.")] = True,
     fields: Fields = None,
-    reading: Reading = None,
+    reading: Query = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
@@ -78,7 +78,7 @@ def classify(
     ] = None,
     text_column: Annotated[str | None, Option(help="With --file.", show_default="text")] = None,
     fields: Fields = None,
-    reading: Reading = None,
+    reading: Query = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
@@ -108,7 +108,7 @@ def fit(
     format: Literal["text", "markdown", "latex"] = "text",
     plot: Plot = None,
     fields: Fields = None,
-    reading: Reading = None,
+    reading: Query = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:

@@ -10,7 +10,7 @@ from pydantic_core import core_schema
 
 from headwater.client.display import Drawable, Tabular, flat
 from headwater.schemas.attention import AttentionOutline
-from headwater.schemas.base import Answered
+from headwater.schemas.base import ModelReply
 from headwater.schemas.classify import ClassifyReply
 from headwater.schemas.fill_mask import FillMaskReply
 from headwater.schemas.neighbors import NeighborsReply
@@ -119,7 +119,7 @@ class Neighbors(NeighborsReply, Tabular, Drawable):
         return ({"text": one.text} | flat(n) for one in self.results for n in one.neighbors)
 
 
-class Embeddings(Answered):
+class Embeddings(ModelReply):
     vectors: Array
     """(inputs, dimensions)"""
 

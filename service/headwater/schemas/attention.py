@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater_models.inspection.selection import Level, Part
 from headwater_models.inspection.summary import HeadSummary
 
@@ -47,7 +47,7 @@ class AttentionToken(Reply):
     """0 if the offsets index `text`, 1 if `text_pair`."""
 
 
-class AttentionOutline(Answered):
+class AttentionOutline(ModelReply):
     """All of a reply but its arrays."""
 
     tokens: list[AttentionToken]

@@ -39,7 +39,7 @@ class Reply(Result):
     pass
 
 
-class Answered(Reply):
+class ModelReply(Reply):
     """A reply that says which model gave it."""
 
     model: str

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Inputs, Overflow
-from headwater_models.classifier.explain import Contribution
+from headwater_models.classifier.inference.explain import Contribution
 
 
 def _if_any() -> Any:
@@ -48,5 +48,5 @@ class Classification(Reply):
     explanation: list[Contribution] | None = _if_any()
 
 
-class ClassifyReply(Answered):
+class ClassifyReply(ModelReply):
     results: list[Classification]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Inputs, Overflow
 
 
@@ -55,5 +55,5 @@ class FilledText(Reply):
     windowed: bool
 
 
-class FillMaskReply(Answered):
+class FillMaskReply(ModelReply):
     results: list[FilledText]

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from headwater.schemas.base import DatasetId, ModelName, ModelRef, Reply, Request, examples
 from headwater.schemas.datasets import ColumnName
 from headwater_models.classifier.description import BaseVersion
-from headwater_models.language.training.options import LanguageMetrics, LanguageOptions, Method
+from headwater_models.language.recipes.options import LanguageMetrics, LanguageOptions, Method
 from headwater_models.notices import Notice
 from headwater_models.training.plan import History
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Texts
 
 
@@ -29,5 +29,5 @@ class Neighborhood(Reply):
     neighbors: list[Neighbor]
 
 
-class NeighborsReply(Answered):
+class NeighborsReply(ModelReply):
     results: list[Neighborhood]

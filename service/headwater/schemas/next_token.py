@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Overflow
 from headwater.schemas.tokens import PlacedToken, Token
 
@@ -61,7 +61,7 @@ class LikelyWord(Continuation):
     word: str
 
 
-class NextTokenOutline(Answered):
+class NextTokenOutline(ModelReply):
     """All of a reply but the whole distribution."""
 
     entropy_bits: float

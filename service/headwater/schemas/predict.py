@@ -1,6 +1,6 @@
 """Predictions of a stored regression."""
 
-from headwater.schemas.base import Answered, ModelRef, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Request, examples
 from headwater.schemas.datasets import Rows
 from headwater_models.regression.options import Confidence
 from headwater_models.regression.results import Prediction
@@ -14,6 +14,6 @@ class PredictRequest(Request):
     confidence: Confidence = 0.95
 
 
-class PredictReply(Answered):
+class PredictReply(ModelReply):
     results: list[Prediction]
     """One for each row, in order."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.next_token import Candidate
 from headwater.schemas.score import Masking
 from headwater.schemas.text import Overflow
@@ -43,7 +43,7 @@ class RankedCandidate(Reply):
     token_count: int
 
 
-class RankReply(Answered):
+class RankReply(ModelReply):
     results: list[RankedCandidate]
     """In the order of the candidates."""
     truncated: bool

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Inputs, Overflow
 from headwater.schemas.tokens import PlacedToken
 
@@ -85,7 +85,7 @@ class ScoredText(Reply):
     words: list[ScoredWord]
 
 
-class ScoreReply(Answered):
+class ScoreReply(ModelReply):
     method: Literal["causal", "pseudo_log_likelihood"]
     options: ScoreOptions
     """As used, with the defaults filled in."""

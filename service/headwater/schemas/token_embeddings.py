@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Inputs, Overflow
 from headwater_models.inspection.selection import Level, StaticTable
 
@@ -43,7 +43,7 @@ class EmbeddedText(Reply):
     """If so, each token's vector is from the window that gave it the most context."""
 
 
-class TokenEmbeddingsReply(Answered):
+class TokenEmbeddingsReply(ModelReply):
     layer: int | StaticTable
     """Never negative."""
     results: list[EmbeddedText]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from headwater.schemas.base import Answered, ModelRef, Reply, Request, examples
+from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Inputs
 
 
@@ -46,11 +46,11 @@ class Tokenized(Reply):
     tokens: list[TextToken]
 
 
-class TokenizeReply(Answered):
+class TokenizeReply(ModelReply):
     results: list[Tokenized]
 
 
-class VocabularyReply(Answered):
+class VocabularyReply(ModelReply):
     size: int
     context: int
     """The most tokens that the model reads at once."""

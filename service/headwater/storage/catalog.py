@@ -14,7 +14,7 @@ from headwater.settings import Settings
 from headwater.storage import hub, schema
 from headwater.storage.artifacts import Artifacts, DamagedError
 from headwater.storage.database import Database
-from headwater.storage.versions import STORED, ModelVersion
+from headwater.storage.model_version import STORED, ModelVersion
 
 POLL_SECONDS = 0.25
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from headwater.errors import InvalidError, ModelUnavailableError
 from headwater.schemas.base import NAME
 from headwater.schemas.models import HUB_ID
 from headwater.storage.artifacts import file_hash
-from headwater.storage.versions import ModelVersion
+from headwater.storage.model_version import ModelVersion
 from headwater_models.card import read_card
 from headwater_models.transformer import kinds
 

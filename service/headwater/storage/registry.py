@@ -13,8 +13,8 @@ from headwater.errors import ConflictError, NotFoundError, UnavailableError
 from headwater.storage.artifacts import Artifacts
 from headwater.storage.catalog import Catalog, kind_conflict, stored_version
 from headwater.storage.database import Database
+from headwater.storage.model_version import STORED, ModelVersion
 from headwater.storage.schema import installation, models, versions
-from headwater.storage.versions import STORED, ModelVersion
 from headwater.version import __version__
 from headwater_models.card import read_card
 

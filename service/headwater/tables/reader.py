@@ -11,9 +11,9 @@ from headwater.errors import InvalidError
 from headwater.schemas.datasets import Format, ReadOptions
 from headwater.settings import MIB, Settings
 from headwater.tables.assembly import Spool, assemble, key
+from headwater.tables.binary_formats import read_packed
 from headwater.tables.delimited import read_delimited
 from headwater.tables.layout import NO_SEPARATOR, SAMPLE_CHARACTERS, SEPARATORS, find_separator
-from headwater.tables.packed import read_packed
 from headwater.tables.records import json_rows, read_records
 from headwater.tables.table import LINE_ENDS, StoredColumn, Table, quoted
 from headwater_models.notices import Notice

@@ -17,10 +17,11 @@ from pydantic_core import to_jsonable_python
 from headwater.errors import DiskFullError, HeadwaterError, ServerError, UnavailableError
 from headwater.failures import detail, explain
 from headwater.jobs.attempt import Attempt, AttemptOver, forget_ended_checkpoints, has_ended
+from headwater.jobs.context import JobContext, WorkerStopping, retry_during_outage
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
 from headwater.storage.store import Storage
-from headwater.worker.context import JobContext, WorkerStopping, patiently
+from headwater.worker.job_kinds import JOB_MODULES
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -66,7 +67,7 @@ class Runner:
                     "memory. Try a smaller base, batch_size or max_length, or give it more memory.",
                     code="worker_crashed",
                 )
-            result, progress = patiently(lambda: self._work(attempt), self.stopping)
+            result, progress = retry_during_outage(lambda: self._work(attempt), self.stopping)
         except Exception as error:
             failure = detail(explain(error, attempt.job_id))
             self._surely(lambda: attempt.fail(failure))
@@ -85,7 +86,7 @@ class Runner:
         ):
             job = JobContext(attempt, settings, storage, Path(scratch), self.stopping)
             job.report(0)
-            task = importlib.import_module(f"headwater.worker.tasks.{attempt.kind}")
+            task = importlib.import_module(JOB_MODULES[attempt.kind])
             # A thread that ends with the job: idle teams of OpenMP threads would slow the next.
             with ThreadPoolExecutor(1, "job") as thread:
                 result = thread.submit(task.run, job).result()
@@ -101,4 +102,4 @@ class Runner:
             except DiskFullError as error:
                 raise UnavailableError(error.message, code=error.code) from error
 
-        return patiently(attempt, self.stopping, math.inf)
+        return retry_during_outage(attempt, self.stopping, math.inf)

@@ -10,7 +10,7 @@ from pytest import approx
 from headwater_models.language import measures
 from headwater_models.language.generation import Transcript
 from headwater_models.language.measures import Measures, Question, measure
-from headwater_models.language.reading import Reading
+from headwater_models.language.queries import Query
 from headwater_models.language.sampling import Sampler, Sampling, Shaping, best_ids
 from headwater_models.language.windows import centered, sliding
 from headwater_models.language.words import group_tokens, word_spans
@@ -89,7 +89,7 @@ def test_measuring_in_slices_changes_no_number(shapes):
 @given(st.integers(1, 30), st.integers(1, 9), st.booleans(), st.data())
 def test_chunks_ask_each_question_once(length, size, last, data):
     targets = list(range(data.draw(st.integers(0, length - last))))
-    chunks = list(Reading(list(range(length)), Question(targets, last)).chunks(size, past=None))
+    chunks = list(Query(list(range(length)), Question(targets, last)).chunks(size, past=None))
     assert [id_ for chunk in chunks for id_ in chunk.ids] == list(range(length))
     asked = [id_ for c in chunks for id_ in c.ids[len(c.ids) - c.question.rows :]]
     assert asked == list(range(length - len(targets) - last, length))

@@ -2,9 +2,9 @@ import numpy as np
 import statsmodels.formula.api as smf
 from pytest import approx
 
-from headwater_models.regression.blocks import watched
+from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.numerics.blocks import watched
 from headwater_models.regression.prediction import predict
-from headwater_models.regression.sample import Sample
 from tests.support.regressions import mixed_table, regression
 
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headwater_models.transformer.fallback import TransformersNetwork
+from headwater_models.transformer.forward import PackedNetwork
 from headwater_models.transformer.model import load_transformer
 from headwater_models.transformer.network import Segment
-from headwater_models.transformer.packed import PackedNetwork
 from tests.support.checkpoints import CONTEXT, WORDS, save_checkpoint
 
 LINEAR_ROPE = {"rope_type": "linear", "factor": 4.0, "rope_theta": 1e4}

@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from headwater_models.transformer import hardware, linear, probe
 from headwater_models.transformer.comparison import TOLERANCES
 from headwater_models.transformer.model import load_transformer
-from headwater_models.transformer.passages import PROBE
-from headwater_models.transformer.probe import Probe, load_checked, stepped_up
+from headwater_models.transformer.probe import Probe, load_checked, precision_notices
 from headwater_models.transformer.quantization import Quantizer
+from headwater_models.transformer.sample_texts import PROBE
 from headwater_models.transformer.weights import Affine
 
 needs_int8 = pytest.mark.skipif(not linear.largest_int8_weight(), reason="no int8 kernel here")
@@ -75,7 +75,7 @@ def test_a_lower_precision_is_near_fp32_and_not_equal(tiny, name, precision):
 @needs_int8
 def test_an_int8_answer_does_not_depend_on_the_batch(tiny):
     model = load_transformer(tiny["tiny-sentiment"], precision="int8")
-    texts = [text.windows[0] for text in model.tokenizer.fit(PROBE, "truncate")]
+    texts = [text.windows[0] for text in model.tokenizer.encode_windows(PROBE, "truncate")]
     alone = torch.cat([model.class_logits([text]) for text in texts])
     assert (model.class_logits(texts) - alone).abs().median() < 1e-5
 
@@ -90,7 +90,7 @@ def test_a_model_that_strays_steps_up_one_precision_at_a_time(tiny, monkeypatch)
     checked = load_checked(tiny["tiny-sentiment"], "int8", "cpu", Probe())
     assert checked.model.precision == "fp32"
     assert [(c.precision, c.passed) for c in checked.comparisons] == [("int8", 0), ("bf16", 0)]
-    [notice] = stepped_up("int8", "fp32", checked.comparisons)
+    [notice] = precision_notices("int8", "fp32", checked.comparisons)
     assert "runs in fp32, not int8: in int8 it strayed" in notice.message
 
 
@@ -100,7 +100,7 @@ def test_auto_lowers_only_classifiers_and_encoders_and_only_on_native_bf16(monke
     kinds = ["classifier", "encoder", "causal_lm", "masked_lm"]
     low = "bf16" if native else "fp32"
     assert [hardware.choose_precision("auto", k, "cpu") for k in kinds] == [low, low, *["fp32"] * 2]
-    assert hardware.ladder("bf16", "cpu") == ["bf16"] * native + ["fp32"]
+    assert hardware.precisions_to_try("bf16", "cpu") == ["bf16"] * native + ["fp32"]
 
 
 ON_AVX2 = """

@@ -6,8 +6,8 @@ import transformers
 
 from headwater.storage import hub
 from headwater_models.errors import InputError
+from headwater_models.transformer.forward import PackedNetwork
 from headwater_models.transformer.model import load_transformer
-from headwater_models.transformer.packed import PackedNetwork
 
 pytestmark = [pytest.mark.pretrained, pytest.mark.slow]
 
@@ -59,4 +59,4 @@ def test_a_mixed_batch_matches_transformers_on_each_text_alone(name):
 
     if name == "roberta":
         with pytest.raises(InputError, match=r"513 tokens long.* at most 512"):
-            model.tokenizer.fit([" the" * 511])
+            model.tokenizer.encode_windows([" the" * 511])

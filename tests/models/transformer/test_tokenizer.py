@@ -50,7 +50,9 @@ def test_word_pieces_carry_their_leading_space(words):
 def test_truncating_keeps_what_transformers_keeps(words, oracle, first, second, limit):
     text, pair = letters(first), letters(second, 7) or None
     expected = oracle(text, pair, truncation=True, max_length=limit)
-    [fitted] = words.fit([(text, pair)], "truncate", limit=limit, offsets=bool(first % 2))
+    [fitted] = words.encode_windows(
+        [(text, pair)], "truncate", limit=limit, offsets=bool(first % 2)
+    )
     [window] = fitted.windows
     assert (window.ids, window.types) == (expected["input_ids"], expected["token_type_ids"])
     assert fitted.truncated == (len(oracle(text, pair)["input_ids"]) > limit)
@@ -59,7 +61,7 @@ def test_truncating_keeps_what_transformers_keeps(words, oracle, first, second, 
 @given(st.integers(1, 200), st.integers(3, 64))
 def test_windows_fit_and_leave_no_token_out(words, count, limit):
     whole = words.encode(letters(count))
-    [fitted] = words.fit([letters(count)], "window", limit=limit)
+    [fitted] = words.encode_windows([letters(count)], "window", limit=limit)
     assert {span for window in fitted.windows for span in window.offsets} == set(whole.offsets)
     assert len(fitted.windows) == -(-count // (limit - 2)) and not fitted.truncated
     for window in fitted.windows:
@@ -73,16 +75,16 @@ def test_roberta_reads_two_tokens_fewer_than_its_config_says(tiny, tmp_path):
     )
     (tmp_path / "config.json").write_bytes((tiny["tiny-roberta"] / "config.json").read_bytes())
     tokenizer = Tokenizer.load(tmp_path)
-    assert len(tokenizer.fit([" the" * 62])[0].windows[0]) == 64
+    assert len(tokenizer.encode_windows([" the" * 62])[0].windows[0]) == 64
     with pytest.raises(InputError, match=r"65 tokens long.* at most 64"):
-        tokenizer.fit([" the" * 63])
+        tokenizer.encode_windows([" the" * 63])
 
 
 def test_truncating_and_plain_calls_at_once_do_not_disturb_each_other(words):
     def length(call):
         if call % 2:
             return len(words.encode(letters(300)))
-        return len(words.fit([letters(300)], "truncate")[0].windows[0])
+        return len(words.encode_windows([letters(300)], "truncate")[0].windows[0])
 
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(length, range(100))) == [64, 302] * 50
@@ -92,8 +94,8 @@ def test_a_large_request_keeps_its_order_and_names_the_text_at_fault(words):
     texts = [letters(50, first) + " " * 9000 for first in range(40)]
     assert words.encode_all(texts) == [words.encode(text) for text in texts]
     with pytest.raises(InputError, match=r"inputs\[40\] is 102 tokens"):
-        words.fit([*texts, letters(100)])
+        words.encode_windows([*texts, letters(100)])
 
 
 def test_a_decoders_empty_text_is_its_start_token(byte_pairs):
-    assert byte_pairs.fit([""])[0].windows[0].ids == [byte_pairs.bos_id]
+    assert byte_pairs.encode_windows([""])[0].windows[0].ids == [byte_pairs.bos_id]

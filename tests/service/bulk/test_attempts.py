@@ -7,11 +7,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from headwater.bulk import job
+from headwater.jobs.context import WorkerStopping
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 from headwater.tables.sources import open_dataset, store_frame
-from headwater.worker.context import WorkerStopping
-from headwater.worker.tasks import bulk
 
 
 class Attempt:
@@ -53,13 +53,13 @@ def test_a_second_attempt_goes_on_from_the_first_and_a_third_publishes_nothing_n
         texts = pl.DataFrame({"text": ["cat", "a dog", "the book"] * 700})  # five batches
         given = settings, storage, store_frame(storage.datasets, texts).id, tmp_path
         with pytest.raises(WorkerStopping):
-            bulk.run(Attempt(*given, stop_after=3))
+            job.run(Attempt(*given, stop_after=3))
         assert len(storage.datasets.list()) == 1
 
         second = Attempt(*given)
-        result = bulk.run(second)
+        result = job.run(second)
         assert len(list(second.scratch.glob("*.parquet"))) == 2
-        assert bulk.run(Attempt(*given)) == result
+        assert job.run(Attempt(*given)) == result
         assert len(storage.datasets.list()) == 2
         found = open_dataset(storage.datasets, result["dataset"]).numbers("embedding_0").to_list()
         assert found == pytest.approx(found[:3] * 700, abs=1e-5)

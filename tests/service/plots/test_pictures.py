@@ -10,8 +10,11 @@ from PIL import Image
 from scipy.stats import gaussian_kde
 
 from headwater.api.pictures import preferred_image
-from headwater.plots import columns, evaluation, language, lettering, marks, regression
+from headwater.datasets import plots as columns
+from headwater.language_models import plots as language
+from headwater.plots import evaluation, lettering, marks
 from headwater.plots.canvas import figure, render
+from headwater.regression import plots as regression
 from tests.support.gallery import gallery
 
 HOSTILE = "_<b>$\\x{$&\0"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from headwater.errors import InvalidError, TooLargeError
 from headwater.settings import Settings
-from headwater.tables import packed, reader, records
+from headwater.tables import binary_formats, reader, records
 from headwater.tables.sources import inline_table
 from tests.support.tables import notices, values, workbook
 
@@ -24,7 +24,7 @@ def in_process(monkeypatch):
     """Saves the second that the decoder's own process takes to start."""
 
     def read_packed(*arguments):
-        sheet, parts = packed.unpack(*arguments)
+        sheet, parts = binary_formats.unpack(*arguments)
         sheet.batches = map(pl.read_parquet, parts)
         return sheet
 

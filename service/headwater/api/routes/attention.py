@@ -9,10 +9,10 @@ from headwater.api.arrays import BINARY_OR_PICTURES, binary_reply, json_reply, n
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.pictures import Picture, PictureDep
 from headwater.api.routing import resource
+from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError
-from headwater.inference import attention as operation
-from headwater.inference.runtime import Runtime
-from headwater.plots import language as plots
+from headwater.inspection import attention as operation
+from headwater.inspection import plots
 from headwater.schemas.attention import AttentionReply, AttentionRequest
 
 router = resource("Attention", access="inference")

@@ -4,10 +4,10 @@ import asyncio
 
 from headwater.api.dependencies import SettingsDep, StorageDep, SubmitDep
 from headwater.api.routing import resource
+from headwater.classifiers.evaluation import check_evaluation
+from headwater.classifiers.training_data import check_request
 from headwater.schemas.classifiers import ClassifierRequest, EvaluationRequest
 from headwater.schemas.jobs import Job
-from headwater.training.classifier_data import check_request
-from headwater.training.classifier_evaluation import check_evaluation
 
 router = resource("Classifiers", access="admin")
 

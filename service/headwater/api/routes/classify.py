@@ -2,7 +2,7 @@
 
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.routing import resource
-from headwater.inference import classify as operation
+from headwater.classifiers import classify as operation
 from headwater.schemas.classify import ClassifyReply, ClassifyRequest
 
 router = resource("Classifiers", access="inference")

@@ -10,7 +10,7 @@ from headwater.api.arrays import model_headers
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.routing import resource
 from headwater.failures import detail, explain
-from headwater.inference.completions import Completer
+from headwater.language_models.completions import Completer
 from headwater.logs import request_id
 from headwater.schemas.base import ErrorReply
 from headwater.schemas.completions import Completion, CompletionRequest

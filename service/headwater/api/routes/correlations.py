@@ -2,12 +2,12 @@
 
 from fastapi import Response
 
-from headwater.analysis.correlations import chosen_columns, correlate_columns
-from headwater.api.analyses import FitsDep
 from headwater.api.dependencies import SettingsDep, StorageDep
 from headwater.api.pictures import PICTURES, PictureDep
+from headwater.api.regression_dependencies import FitsDep
 from headwater.api.routing import resource
-from headwater.plots import regression as plots
+from headwater.regression import plots
+from headwater.regression.correlations import chosen_columns, correlate_columns
 from headwater.schemas.correlations import CorrelationRequest
 from headwater.tables.sources import open_table
 from headwater_models.regression.results import Correlations
@@ -23,7 +23,7 @@ router = resource("Regression", access="admin")
 )
 async def correlate(
     request: CorrelationRequest,
-    bench: FitsDep,
+    pool: FitsDep,
     storage: StorageDep,
     settings: SettingsDep,
     picture: PictureDep,
@@ -33,10 +33,10 @@ async def correlate(
     Each pair uses the rows that have both columns. The picture is a heat map that marks the pairs
     that are significant after adjustment.
     """
-    table = await bench.run(lambda: open_table(request, storage.datasets, settings))
-    names = await bench.run(lambda: chosen_columns(request, table, settings))
-    with bench.reserve(16 * table.rows * len(names)):
-        result = await bench.run(lambda: correlate_columns(request, table, names))
+    table = await pool.run(lambda: open_table(request, storage.datasets, settings))
+    names = await pool.run(lambda: chosen_columns(request, table, settings))
+    with pool.reserve(16 * table.rows * len(names)):
+        result = await pool.run(lambda: correlate_columns(request, table, names))
     if picture is None:
         return result
     return await picture.draw(

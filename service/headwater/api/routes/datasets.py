@@ -16,7 +16,7 @@ from headwater.api.dependencies import SettingsDep, StorageDep
 from headwater.api.pictures import PICTURES, Picture, preferred_image
 from headwater.api.routing import resource
 from headwater.api.uploads import FILE_BODY, receive_file
-from headwater.plots.datasets import prepare
+from headwater.datasets.pictures import prepare
 from headwater.schemas.datasets import (
     Dataset,
     DatasetDetail,

@@ -8,8 +8,8 @@ from fastapi import Response
 from headwater.api.arrays import json_reply, model_headers, numbers
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.routing import resource
-from headwater.inference.embeddings import Embedded, embed
-from headwater.inference.inspecting import JSON_NUMBER_BYTES
+from headwater.embeddings.embed import Embedded, embed
+from headwater.inspection.token_positions import JSON_NUMBER_BYTES
 from headwater.schemas.embeddings import EmbeddingsReply, EmbeddingsRequest
 from headwater.schemas.text import read_inputs
 

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import Path, Response
 
+from headwater import huggingface as tasks
 from headwater.api.arrays import json_reply, model_headers, numbers
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.routing import resource
+from headwater.embeddings.embed import embed
 from headwater.errors import NotFoundError
-from headwater.inference import huggingface as tasks
-from headwater.inference.embeddings import embed
-from headwater.inference.inspecting import JSON_NUMBER_BYTES
+from headwater.inspection.token_positions import JSON_NUMBER_BYTES
 from headwater.schemas.huggingface import (
     ClassificationTask,
     FeatureExtractionTask,

@@ -9,11 +9,11 @@ from headwater.api.dependencies import RuntimeDep
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.routing import resource
 from headwater.errors import InvalidError
-from headwater.inference import fill_mask as filling
-from headwater.inference import next_token as predicting
-from headwater.inference import rank as ranking
-from headwater.inference import score as scoring
-from headwater.plots import language as plots
+from headwater.language_models import fill_mask as filling
+from headwater.language_models import next_token as predicting
+from headwater.language_models import plots
+from headwater.language_models import rank as ranking
+from headwater.language_models import score as scoring
 from headwater.schemas.fill_mask import FillMaskReply, FillMaskRequest
 from headwater.schemas.next_token import NextTokenReply, NextTokenRequest
 from headwater.schemas.rank import RankReply, RankRequest

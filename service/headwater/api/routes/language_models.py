@@ -4,9 +4,9 @@ import asyncio
 
 from headwater.api.dependencies import SettingsDep, StorageDep, SubmitDep
 from headwater.api.routing import resource
+from headwater.language_models.training_data import check_request
 from headwater.schemas.jobs import Job
 from headwater.schemas.language_models import LanguageModelRequest
-from headwater.training.language_data import check_request
 
 router = resource("Language models", access="admin")
 

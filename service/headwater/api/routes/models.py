@@ -8,7 +8,6 @@ from fastapi import Path
 from headwater.api.dependencies import AdminDep, RuntimeDep, SettingsDep, StorageDep, SubmitDep
 from headwater.api.routing import resource
 from headwater.errors import ForbiddenError
-from headwater.inference import listing
 from headwater.schemas.jobs import Job
 from headwater.schemas.models import (
     DeletedVersions,
@@ -17,6 +16,7 @@ from headwater.schemas.models import (
     ModelList,
     PromoteRequest,
 )
+from headwater.versions import listing
 
 router = resource("Models", access="inference")
 admin_router = resource("Models", access="admin")

@@ -1,12 +1,12 @@
 """POST /v1/predict"""
 
-from headwater.analysis import stored
-from headwater.analysis.embedding import embed_texts
-from headwater.analysis.predictions import encoder_of, read_rows
-from headwater.analysis.reading import Reading
-from headwater.api.analyses import PredictionsDep, RegressionsDep
 from headwater.api.dependencies import RuntimeDep, SettingsDep, StorageDep
+from headwater.api.regression_dependencies import PredictionsDep, RegressionsDep
 from headwater.api.routing import resource
+from headwater.regression import saved_fits
+from headwater.regression.predictions import encoder_of, read_rows
+from headwater.regression.sample_reader import LoadedSample
+from headwater.regression.text_columns import embed_texts
 from headwater.schemas.predict import PredictReply, PredictRequest
 from headwater_models.regression.model import Model
 from headwater_models.regression.prediction import predict
@@ -17,7 +17,7 @@ router = resource("Regression", access="inference")
 @router.post("/v1/predict", summary="Predict with a stored regression")
 async def predict_rows(
     request: PredictRequest,
-    bench: PredictionsDep,
+    pool: PredictionsDep,
     cache: RegressionsDep,
     storage: StorageDep,
     settings: SettingsDep,
@@ -29,15 +29,15 @@ async def predict_rows(
     with `value: null` and a `reason`.
     """
     settings.enforce("max_inputs", len(request.rows), param="rows")
-    version = stored.resolve(storage.catalog, request.model)
+    version = saved_fits.resolve(storage.catalog, request.model)
 
-    def read() -> tuple[Model, Reading, str]:
+    def read() -> tuple[Model, LoadedSample, str]:
         model = cache.get(version)
         return model, read_rows(model, request.rows, settings), encoder_of(model, storage.catalog)
 
-    model, reading, encoder = await bench.run(read)
+    model, reading, encoder = await pool.run(read)
     embedding = await embed_texts(runtime, encoder, reading.sample, reading.texts)
-    results, notices = await bench.run(lambda: predict(model, embedding.sample, request.confidence))
+    results, notices = await pool.run(lambda: predict(model, embedding.sample, request.confidence))
     return PredictReply(
         model=version.name,
         version=version.version,

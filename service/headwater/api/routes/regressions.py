@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 
 from fastapi import Header, Path, Query, Response
 
-from headwater.analysis import regressions, stored
-from headwater.analysis.embedding import embed_texts
-from headwater.api.analyses import FitsDep
 from headwater.api.dependencies import RuntimeDep, SettingsDep, StorageDep, SubmitDep
 from headwater.api.pictures import PICTURES, PictureDep
-from headwater.api.regression_pictures import fit_picture, sweep_picture
+from headwater.api.regression_dependencies import FitsDep
 from headwater.api.routing import resource
+from headwater.regression import operations, saved_fits
+from headwater.regression.pictures import fit_picture, sweep_picture
+from headwater.regression.text_columns import embed_texts
 from headwater.schemas.jobs import Job
 from headwater.schemas.regressions import (
     ComparisonRequest,
@@ -39,7 +39,7 @@ RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)  
 )
 async def fit_regression(
     request: RegressionRequest,
-    bench: FitsDep,
+    pool: FitsDep,
     storage: StorageDep,
     settings: SettingsDep,
     runtime: RuntimeDep,
@@ -55,27 +55,25 @@ async def fit_regression(
     Name the model by `response` and `predictors`, or by `formula`. With `name` the fit is stored
     for `POST /v1/predict`. Read `notices`: they name dropped rows, collinearity and separation.
     """
-    study = await bench.run(lambda: regressions.plan_fit(request, storage, settings))
+    plan = await pool.run(lambda: operations.plan_fit(request, storage, settings))
     if RESPOND_ASYNC.search(prefer):
         job = await submit(
-            "regression", regressions.RegressionSpec(name=request.name, request=request)
+            "regression", operations.RegressionSpec(name=request.name, request=request)
         )
         headers = {"Preference-Applied": "respond-async"}
         return Response(job.model_dump_json(), 202, headers, "application/json")
-    with bench.reserve(study.bytes):
-        reading = await bench.run(study.read)
+    with pool.reserve(plan.bytes):
+        reading = await pool.run(plan.read)
         embedding = await embed_texts(runtime, request.encoder, reading.sample, reading.texts)
-        fitted = await bench.run(
-            lambda: regressions.fit(request, study, reading, embedding, settings)
-        )
+        fitted = await pool.run(lambda: operations.fit(request, plan, reading, embedding, settings))
         image = None
         if picture:
             axes = [name for name in (x, y) if name]
-            image = await picture.draw(await bench.run(lambda: fit_picture(fitted, plot, axes)))
+            image = await picture.draw(await pool.run(lambda: fit_picture(fitted, plot, axes)))
     if request.name is None:
         return image or fitted.reply
     version = await asyncio.to_thread(
-        stored.publish_fit, storage, request.name, fitted, request, study
+        saved_fits.publish_fit, storage, request.name, fitted, request, plan
     )
     return image or fitted.reply.model_copy(
         update={"model": version.name, "version": version.version}
@@ -84,16 +82,16 @@ async def fit_regression(
 
 @router.post("/v1/regressions/compare", summary="Compare regressions on the same rows")
 async def compare_regressions(
-    request: ComparisonRequest, bench: FitsDep, storage: StorageDep, settings: SettingsDep
+    request: ComparisonRequest, pool: FitsDep, storage: StorageDep, settings: SettingsDep
 ) -> Comparison:
     """Fit each model to the rows that all of them can use, and hold out the same folds.
 
     Where a model and the one before it are nested, it has a likelihood-ratio test, and for linear
     fits an F test.
     """
-    study = await bench.run(lambda: regressions.plan_comparison(request, storage, settings))
-    with bench.reserve(2 * study.bytes):
-        return await bench.run(lambda: regressions.compare(request, study, settings))
+    plan = await pool.run(lambda: operations.plan_comparison(request, storage, settings))
+    with pool.reserve(2 * plan.bytes):
+        return await pool.run(lambda: operations.compare(request, plan, settings))
 
 
 @router.post(
@@ -104,7 +102,7 @@ async def compare_regressions(
 )
 async def sweep_regression(
     request: SweepRequest,
-    bench: FitsDep,
+    pool: FitsDep,
     storage: StorageDep,
     settings: SettingsDep,
     runtime: RuntimeDep,
@@ -112,22 +110,22 @@ async def sweep_regression(
     plot: Literal["error", "shrinkage"] = "error",
 ) -> SweepResult | Response:
     """Training against held-out loss at each degree or λ, to show where overfitting starts."""
-    study = await bench.run(lambda: regressions.plan_sweep(request, storage, settings))
-    with bench.reserve(study.bytes):
-        reading = await bench.run(study.read)
+    plan = await pool.run(lambda: operations.plan_sweep(request, storage, settings))
+    with pool.reserve(plan.bytes):
+        reading = await pool.run(plan.read)
         embedding = await embed_texts(runtime, request.encoder, reading.sample, reading.texts)
-        result = await bench.run(
-            lambda: regressions.sweep(request, study, reading, embedding, settings)
+        result = await pool.run(
+            lambda: operations.sweep(request, plan, reading, embedding, settings)
         )
     return await picture.draw(sweep_picture(result, plot)) if picture else result
 
 
 @router.post("/v1/regressions/report", summary="Tabulate stored regressions")
 async def report_regressions(
-    request: ReportRequest, bench: FitsDep, storage: StorageDep
+    request: ReportRequest, pool: FitsDep, storage: StorageDep
 ) -> ReportReply:
     """One stored fit in full, or several side by side, as plain text, Markdown or LaTeX."""
-    return await bench.run(lambda: stored.tabulate(storage.catalog, request))
+    return await pool.run(lambda: saved_fits.tabulate(storage.catalog, request))
 
 
 @router.get("/v1/regressions/{model}", summary="Read a stored regression")
@@ -135,5 +133,5 @@ async def read_regression(
     model: Annotated[str, Path(examples=["line"])], storage: StorageDep
 ) -> RegressionReply:
     """The reply that the fit gave when it was stored. `model` is `name` or `name@3`."""
-    version = stored.resolve(storage.catalog, model)
-    return await asyncio.to_thread(stored.read_fit, storage.catalog, version)
+    version = saved_fits.resolve(storage.catalog, model)
+    return await asyncio.to_thread(saved_fits.read_fit, storage.catalog, version)

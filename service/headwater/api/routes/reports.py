@@ -9,12 +9,12 @@ from pydantic import TypeAdapter
 
 from headwater.api.dependencies import AdminDep, StorageDep
 from headwater.api.pictures import PICTURES, PictureDep
-from headwater.api.report_pictures import drawing
 from headwater.api.routing import resource
 from headwater.schemas.classifiers import SplitRows
 from headwater.schemas.reports import AnyReport, ReportPlot
-from headwater.training import reports
-from headwater.training.downloads import archive_of
+from headwater.versions import reports
+from headwater.versions.downloads import archive_of
+from headwater.versions.pictures import drawing
 
 router = resource("Models", access="inference")
 admin_router = resource("Models", access="admin")

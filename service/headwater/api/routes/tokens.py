@@ -6,7 +6,7 @@ from fastapi import Path
 
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.routing import resource
-from headwater.inference import tokens as operation
+from headwater.language_models import tokenization as operation
 from headwater.schemas.tokens import TokenizeReply, TokenizeRequest, VocabularyReply
 
 router = resource("Language models", access="inference")

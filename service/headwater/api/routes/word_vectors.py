@@ -8,9 +8,9 @@ from headwater.api.arrays import BINARY_OR_PICTURES, binary_reply, json_reply, n
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.routing import resource
-from headwater.inference.neighbors import neighborhood_vectors, neighbors
-from headwater.inference.token_embeddings import TokenEmbeddings, token_embeddings
-from headwater.plots import language as plots
+from headwater.inspection import plots
+from headwater.inspection.neighbors import neighborhood_vectors, neighbors
+from headwater.inspection.token_embeddings import TokenEmbeddings, token_embeddings
 from headwater.schemas.neighbors import NeighborsReply, NeighborsRequest
 from headwater.schemas.token_embeddings import TokenEmbeddingsReply, TokenEmbeddingsRequest
 

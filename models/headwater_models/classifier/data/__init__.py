@@ -1,0 +1,1 @@
+"""Labelled examples, their splits and their vocabulary."""

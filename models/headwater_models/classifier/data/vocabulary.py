@@ -1,0 +1,43 @@
+"""Whether a vocabulary fits the texts."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from headwater_models.classifier.data.examples import Pair
+from headwater_models.notices import Notice
+
+SAMPLE_WORDS = 20_000
+# An English vocabulary cuts English into 1.0 to 1.4 pieces a word, and Spanish or German into 2.
+MOST_PIECES = 1.6
+MOST_UNKNOWN = 0.1
+# One this large is multilingual, and long runs of pieces are then scripts without spaces.
+MULTILINGUAL_SIZE = 100_000
+
+
+def vocabulary_notices(
+    texts: Sequence[Pair],
+    encode: Callable[[list[str]], list[list[int]]],
+    size: int,
+    unknown_id: int | None,
+) -> list[Notice]:
+    """`encode` gives each string's ids, without special tokens."""
+    sample = texts[:: max(1, len(texts) // 2000)]
+    words = [word for text, _ in sample for word in re.findall(r"[^\W\d_]+", text[:200])]
+    pieces = encode([f" {word}" for word in words[:: max(1, len(words) // SAMPLE_WORDS)]])
+    if not pieces:
+        return []
+    unknown = sum(unknown_id in ids for ids in pieces) / len(pieces)
+    per_word = sum(map(len, pieces)) / len(pieces)
+    if unknown > MOST_UNKNOWN:
+        fault = f"has no token for {unknown:.0%} of the words"
+    elif per_word > MOST_PIECES and size < MULTILINGUAL_SIZE:
+        fault = (
+            f"cuts a word into {per_word:.1f} pieces on average, where a good fit needs about 1.2"
+        )
+    else:
+        return []
+    message = (
+        f"The vocabulary fits these texts badly: it {fault}. If they are not in English, train "
+        "with `base: multilingual`."
+    )
+    return [Notice("vocabulary_mismatch", message)]

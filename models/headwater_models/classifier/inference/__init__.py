@@ -1,0 +1,1 @@
+"""A trained classifier's encoder and head, and its predictions."""

@@ -1,0 +1,1 @@
+"""Comparing a new version with the live one."""

@@ -1,0 +1,1 @@
+"""The training methods: a frozen encoder's head, fine-tuning and baselines."""

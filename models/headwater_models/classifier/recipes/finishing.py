@@ -1,0 +1,137 @@
+"""From a trained candidate to a calibrated model and the account of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from headwater_models.classifier.data.examples import Examples, Truth
+from headwater_models.classifier.description import BaseVersion, Description
+from headwater_models.classifier.evaluation.metrics import Outcome, beats_chance
+from headwater_models.classifier.evaluation.thresholds import abstention_threshold, label_threshold
+from headwater_models.classifier.inference.head import Head
+from headwater_models.classifier.objective import predictions, temperature
+from headwater_models.classifier.recipes.problem import Candidate, Problem
+from headwater_models.classifier.report import HeldOut, Suspect
+from headwater_models.notices import Notice
+
+# In standard deviations of a numeric label. Here a step of fp32 is about 1% of one.
+_FARTHEST_CENTER = 1e5
+SUSPECTS = 50
+QUOTED_CHARACTERS = 1000
+NO_SIGNAL = "no_better_than_chance"
+
+
+@dataclass(frozen=True)
+class Finished:
+    problem: Problem
+    candidate: Candidate
+    description: Description
+    head: Head
+    temperature: float
+    dev: Outcome
+    test: Outcome | None
+    notices: list[Notice]
+
+    @property
+    def dev_examples(self) -> Examples:
+        return self.problem.examples.take(self.candidate.judged.rows)
+
+    @property
+    def dev_kind(self) -> HeldOut:
+        return "cross_validation" if self.problem.split.folds else "dev"
+
+    def write(self, folder: Path) -> None:
+        self.head.write(folder, self.candidate.write_body(folder))
+        self.description.write(folder)
+
+    def fold_scores(self) -> list[float | None]:
+        if not self.problem.split.folds:
+            return []
+        ends = np.cumsum([len(fold) for fold in self.candidate.judged.folds])
+        parts = np.split(np.arange(ends[-1]), ends[:-1])
+        return [self.dev.take(part.tolist()).headline for part in parts]
+
+    def suspects(self) -> list[Suspect]:
+        """The wrong answers that the model was surest of."""
+        found = _suspects(self.dev, self.dev_examples, self.dev_kind)
+        if self.test:
+            examples = self.problem.examples.take(self.problem.split.test)
+            found += _suspects(self.test, examples, "test")
+        return sorted(found, key=lambda suspect: -suspect.loss)[:SUSPECTS]
+
+
+def finish(problem: Problem, candidate: Candidate, base: BaseVersion | None) -> Finished:
+    """Every choice here is made on dev. The test rows are only scored."""
+    goal, judged = problem.goal, candidate.judged
+    divisor = temperature(goal.task, judged.outputs, goal.targets[judged.rows])
+    scale = goal.spread / divisor
+
+    def outcome(description: Description, outputs: Tensor, rows: list[int]) -> Outcome:
+        scores = predictions(goal.task, outputs.double() * scale + goal.center).numpy()
+        return Outcome.of(description, scores, problem.examples.take(rows))
+
+    dev = outcome(candidate.description, judged.outputs, judged.rows)
+    settled: dict[str, object] = {"encoder": base if candidate.method == "head" else None}
+    notices = []
+    if goal.task == "multi_label":
+        settled["label_threshold"] = label_threshold(dev)
+    if wanted := problem.options.abstain_precision:
+        settled["abstain_below"], reached = abstention_threshold(dev, wanted)
+        if not reached:
+            message = (
+                f"No threshold shows a precision of {wanted:g} on {len(judged.rows):,} held-out "
+                "rows, so the nearest was taken. Add rows, or lower `abstain_precision`."
+            )
+            notices.append(Notice("precision_not_reached", message))
+    if not beats_chance(dev):
+        message = (
+            "On held-out rows the model is not clearly better than guessing. Check the labels, "
+            "or add rows."
+        )
+        notices.append(Notice(NO_SIGNAL, message))
+    if abs(goal.center) > _FARTHEST_CENTER * goal.spread:
+        message = (
+            f"The labels lie near {goal.center:.6g} and vary by only about {goal.spread:.2g}. "
+            "Served values keep seven digits, so they will be coarser than the report shows. "
+            "Subtract a constant from the labels."
+        )
+        notices.append(Notice("coarse_values", message))
+    description = candidate.description.model_copy(update=settled)
+    test = problem.split.test
+    return Finished(
+        problem,
+        candidate,
+        description,
+        candidate.head.rescaled(scale, goal.center),
+        divisor,
+        outcome(description, judged.outputs, judged.rows),
+        outcome(description, candidate.test_outputs, test) if test else None,
+        notices,
+    )
+
+
+def _suspects(outcome: Outcome, examples: Examples, split: HeldOut) -> list[Suspect]:
+    numeric, losses, chosen = examples.task == "numeric", outcome.losses, outcome.chosen
+    wrong = np.arange(len(losses)) if numeric else np.flatnonzero(~outcome.right)
+    suspects = []
+    for at in wrong[np.argsort(-losses[wrong])][:SUSPECTS]:
+        text, pair = examples.texts[at]
+        labels = [outcome.labels[label] for label in np.flatnonzero(chosen[at])]
+        suspects.append(
+            Suspect(
+                row=examples.rows[at],
+                split=split,
+                text=text[:QUOTED_CHARACTERS],
+                text_pair=pair and pair[:QUOTED_CHARACTERS],
+                given=_plain(examples.truths[at]),
+                predicted=outcome.scores[at, 0] if numeric else labels,
+                loss=losses[at],
+            )
+        )
+    return suspects
+
+
+def _plain(truth: Truth) -> list[str] | float:
+    return list(truth) if isinstance(truth, tuple) else truth

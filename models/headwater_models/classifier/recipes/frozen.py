@@ -1,0 +1,119 @@
+"""`method: head`: a head on an encoder that is left as it is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from headwater_models.batching import batches
+from headwater_models.classifier.inference.encoder import MODULES, Encoder, Window
+from headwater_models.classifier.inference.head import Head
+from headwater_models.classifier.options import Options
+from headwater_models.classifier.recipes.linear import LinearFit, choose_penalty
+from headwater_models.classifier.recipes.problem import Candidate, Judged, Problem
+from headwater_models.classifier.recipes.rounds import Rounds, Schedule
+from headwater_models.classifier.recipes.tasks import HeadTask
+from headwater_models.classifier.recipes.trainable_head import TrainableHead
+from headwater_models.classifier.report import PenaltyPoint
+from headwater_models.supervision import Supervisor
+
+REPORT_TOKENS = 2048
+MLP = Schedule(epochs=20, learning_rate=1e-3, batch_size=64)
+
+
+@dataclass(frozen=True)
+class FrozenFit:
+    candidate: Candidate
+    heads: list[dict[str, Tensor]]
+    """Each round's head and, last, the final one: where fine-tuning starts."""
+
+
+def embed(encoder: Encoder, texts: Sequence[list[Window]], supervisor: Supervisor) -> Tensor:
+    """Every text's vector. An interrupted run goes on from the last batch that it saved."""
+    sizes = [sum(len(ids) for ids, _ in text) for text in texts]
+    vectors = torch.full((len(texts), encoder.width), torch.nan)
+    if saved := supervisor.load("vectors"):
+        vectors.copy_(load_file(saved / "vectors.safetensors")["vectors"])
+    done, total, fresh = 0, sum(sizes), False
+
+    def write(folder: Path) -> None:
+        save_file({"vectors": vectors}, folder / "vectors.safetensors")
+
+    for batch in batches(sizes, REPORT_TOKENS):
+        if vectors[batch[0], 0].isnan():
+            vectors[batch], fresh = encoder.vectors([texts[at] for at in batch]), True
+            if supervisor.checkpoint_due():
+                supervisor.save("vectors", write)
+        done += sum(sizes[at] for at in batch)
+        supervisor.report(done / total)
+    if fresh:
+        supervisor.save("vectors", write)
+    return vectors
+
+
+def fit_head(
+    problem: Problem, encoder: Encoder, vectors: Tensor, supervisor: Supervisor
+) -> FrozenFit:
+    split, shape = problem.split, problem.shape(encoder.width, normalize=True)
+    chosen: dict[str, Any] = {"max_length": encoder.max_tokens}
+    history, path = None, list[PenaltyPoint]()
+    if shape.mlp:
+        # Under `auto` and `finetune`, the schedule that was asked for is the encoder's.
+        own = problem.options.method == "head"
+        options = problem.options if own else Options()
+        schedule = MLP.adapted(options, len(split.train), least_steps=200, most_epochs=100)
+
+        def recipe(_: int, **given: Any) -> Callable[[], HeadTask]:
+            return partial(HeadTask, frozen=vectors, **given)
+
+        rounds = Rounds(
+            problem,
+            shape,
+            schedule,
+            recipe,
+            len(split.rounds),
+            supervisor,
+            "head",
+            options.processes,
+        )
+        tasks: list[HeadTask] = []
+        history = rounds.judge(tasks.append).history
+        heads = [task.head.cpu().state_dict() for task in [*tasks, rounds.final()]]
+        chosen |= asdict(schedule)
+    else:
+        penalty, heads, path = choose_penalty(
+            shape, vectors, problem.goal, split.rounds, supervisor.report
+        )
+        if split.folds:
+            heads.append(
+                LinearFit(shape, vectors, problem.goal, split.train).solve(penalty).state_dict()
+            )
+        chosen["penalty"] = penalty
+
+    def folded(state: dict[str, Tensor]) -> Head:
+        head = TrainableHead(shape)
+        head.load_state_dict(state)
+        return head.fold()
+
+    def write_body(folder: Path) -> Sequence[tuple[str, str]]:
+        encoder.write_pooling(folder)
+        return MODULES
+
+    held, final = [rows for _, rows in split.rounds], folded(heads[-1])
+    outputs = [folded(state)(vectors[rows]) for state, rows in zip(heads, held, strict=False)]
+    layout = {"pooling": encoder.pooling, "max_tokens": encoder.max_tokens}
+    candidate = Candidate(
+        method="head",
+        description=problem.description.model_copy(update=layout),
+        head=final,
+        judged=Judged(held, torch.cat(outputs), history, path),
+        test_outputs=final(vectors[split.test]),
+        chosen=chosen,
+        write_body=write_body,
+    )
+    return FrozenFit(candidate, heads)

@@ -1,0 +1,102 @@
+"""A linear head on fixed vectors: a penalised logistic or least-squares fit, solved outright."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from headwater_models.classifier.objective import (
+    Goal,
+    calibrated_losses,
+    losses,
+    predictions,
+    temperature,
+)
+from headwater_models.classifier.recipes.trainable_head import Shape, TrainableHead
+from headwater_models.classifier.report import PenaltyPoint
+
+# The loss is summed over rows, and inputs have about unit variance; the penalty is this times
+# the inputs' width times half the squared weights. Tried from the strongest down.
+PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+ITERATIONS = 100
+TOLERANCE = 1e-5
+
+
+class LinearFit:
+    """Fits to the same rows, each starting from the last one's solution."""
+
+    def __init__(self, shape: Shape, vectors: Tensor, goal: Goal, rows: list[int]) -> None:
+        self.head = TrainableHead(shape).eval().requires_grad_(False)
+        self.head.standardize(vectors[rows])
+        self.task, self.targets = goal.task, goal.targets[rows]
+        self.shares = goal.weights[rows] / len(rows)
+        inputs = self.head.inputs(vectors[rows])
+        variances, self.axes = torch.linalg.eigh(inputs.T @ inputs / len(rows))
+        self.variances = variances.clamp(min=0)
+        self.design = torch.cat([inputs @ self.axes, torch.ones(len(rows), 1)], dim=1)
+        self.solution = torch.zeros(shape.inputs + 1, shape.outputs)
+        if goal.task != "numeric":
+            rates = (self.targets.sum(0) + 0.5) / (len(rows) + 1)
+            self.solution[-1] = rates.log() if goal.task == "single_label" else rates.logit()
+
+    def solve(self, penalty: float, pulse: Callable[[], None] = lambda: None) -> TrainableHead:
+        """L-BFGS along the inputs' principal axes, each scaled by its expected curvature."""
+        rows, width = len(self.design), len(self.axes)
+        ridge = torch.full((width + 1, 1), penalty * width / rows)
+        ridge[-1] = 0
+        fitted = predictions(self.task, self.design @ self.solution)
+        curvature = 1.0 if self.task == "numeric" else float((fitted * (1 - fitted)).mean()) + 1e-6
+        variances = torch.cat([self.variances, torch.ones(1)])[:, None]
+        step = (curvature * variances + ridge).rsqrt()
+        scaled = self.solution / step
+        solver = torch.optim.LBFGS(
+            [scaled],
+            max_iter=ITERATIONS,
+            history_size=10,
+            tolerance_change=TOLERANCE,
+            line_search_fn="strong_wolfe",
+        )
+
+        def objective() -> Tensor:
+            pulse()
+            weights = scaled * step
+            outputs = self.design @ weights
+            errors = (predictions(self.task, outputs) - self.targets) * self.shares[:, None]
+            scaled.grad = ((errors.T @ self.design).T + ridge * weights).mul(step).contiguous()
+            loss = losses(self.task, outputs, self.targets) @ self.shares
+            return loss + (ridge * weights.square()).sum() / 2
+
+        solver.step(objective)
+        self.solution = scaled * step
+        self.head.last.weight.copy_((self.axes @ self.solution[:-1]).T)
+        self.head.last.bias.copy_(self.solution[-1])
+        return self.head
+
+    def error(self, temperature: float) -> float:
+        fitted = predictions(self.task, self.design @ self.solution / temperature)
+        return float((fitted - self.targets).square().sum(1).mean())
+
+
+def choose_penalty(
+    shape: Shape,
+    vectors: Tensor,
+    goal: Goal,
+    rounds: list[tuple[list[int], list[int]]],
+    report: Callable[[float], None],
+) -> tuple[float, list[dict[str, Tensor]], list[PenaltyPoint]]:
+    """The penalty that does best on the held-out rows, each round's head under it, and the path."""
+    fits = [LinearFit(shape, vectors, goal, train) for train, _ in rounds]
+    targets = goal.targets[[row for _, held in rounds for row in held]]
+    path: list[PenaltyPoint] = []
+    for penalty in PENALTIES:
+        heads = [fit.solve(penalty, lambda: report(len(path) / len(PENALTIES))) for fit in fits]
+        outputs = [head(vectors[held]) for head, (_, held) in zip(heads, rounds, strict=True)]
+        loss = float(calibrated_losses(goal.task, torch.cat(outputs), targets).mean())
+        own = fits[0].error(temperature(goal.task, torch.cat(outputs), targets))
+        path.append(PenaltyPoint(penalty=penalty, train_loss=own, dev_loss=loss))
+        best = min(path, key=lambda point: point.dev_loss)
+        if best is path[-1]:
+            states = [{name: t.clone() for name, t in head.state_dict().items()} for head in heads]
+        elif penalty <= 1:  # past the minimum; the strongest few can be out of order
+            break
+    return best.penalty, states, path

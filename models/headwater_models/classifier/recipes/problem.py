@@ -1,0 +1,74 @@
+"""What every recipe is given and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from headwater_models.classifier.data.examples import Examples
+from headwater_models.classifier.data.splits import Split
+from headwater_models.classifier.description import Description
+from headwater_models.classifier.inference.head import Head
+from headwater_models.classifier.objective import Goal
+from headwater_models.classifier.options import Options
+from headwater_models.classifier.recipes.trainable_head import Shape
+from headwater_models.classifier.report import PenaltyPoint
+from headwater_models.training.plan import History
+
+
+@dataclass(frozen=True)
+class Problem:
+    examples: Examples
+    split: Split
+    options: Options
+    device: str = "cpu"
+
+    @cached_property
+    def description(self) -> Description:
+        """As much of it as the data settle."""
+        examples = self.examples.take(self.split.train + self.split.dev)
+        pairs = examples.texts[0][1] is not None
+        return Description(task=examples.task, labels=examples.labels, pairs=pairs)
+
+    @cached_property
+    def goal(self) -> Goal:
+        targets = torch.from_numpy(self.examples.targets(self.description.labels))
+        return Goal.of(self.examples.task, targets, self.split.train, self.options.class_weight)
+
+    def shape(self, inputs: int, *, normalize: bool, input_dropout: float = 0) -> Shape:
+        outputs = self.goal.targets.shape[1]
+        return Shape(inputs, outputs, self.options.mlp, normalize, input_dropout)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A recipe's outputs for rows that it did not train on."""
+
+    folds: list[list[int]]
+    """The rows that each round held out. A dev split is one fold."""
+    outputs: Tensor
+    history: History | None
+    penalty_path: Sequence[PenaltyPoint] = ()
+
+    @property
+    def rows(self) -> list[int]:
+        return [row for fold in self.folds for row in fold]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A trained model, not yet calibrated. Outputs are logits, or standardised values."""
+
+    method: str
+    description: Description
+    head: Head
+    judged: Judged
+    test_outputs: Tensor
+    chosen: dict[str, Any]
+    """The values of the options that were left open."""
+    write_body: Callable[[Path], Sequence[tuple[str, str]]]
+    """Writes all that comes before the head, and gives its sentence-transformers modules."""

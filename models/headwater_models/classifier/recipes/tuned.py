@@ -1,0 +1,160 @@
+"""`head`, `finetune`, and `auto`, which tries both."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from headwater_models.classifier.inference.encoder import MODULES, Encoder, Window, write_tokenizer
+from headwater_models.classifier.objective import calibrated_losses, dev_score, temperature
+from headwater_models.classifier.recipes.frozen import FrozenFit, embed, fit_head
+from headwater_models.classifier.recipes.pairs import PairTask, overlaps
+from headwater_models.classifier.recipes.problem import Candidate, Judged, Problem
+from headwater_models.classifier.recipes.rounds import Rounds, Schedule
+from headwater_models.classifier.recipes.tasks import TuningTask
+from headwater_models.classifier.report import Trial
+from headwater_models.errors import TrainingError
+from headwater_models.supervision import Supervisor
+from headwater_models.training.progress import ProgressRange
+
+ROWS_TO_CHOOSE = 100  # held out, before a tuned model may displace the head
+FROZEN_SHARE = 0.08  # of the work: one pass forward, against three or four passes both ways
+
+
+def fit_transformer(
+    problem: Problem, encoder: Encoder, supervisor: Supervisor, on_head: Callable[[Candidate], None]
+) -> tuple[Candidate, list[Trial]]:
+    """The model to keep, and how each candidate did. `on_head` sees `auto`'s first one."""
+    method = problem.options.method
+    share = 1.0 if method == "head" else FROZEN_SHARE
+    texts = encoder.windows(problem.examples.texts)
+    vectors = embed(encoder, texts, ProgressRange(supervisor, 0, 0.8 * share))
+    frozen = fit_head(problem, encoder, vectors, ProgressRange(supervisor, 0.8 * share, share))
+    if method == "head":
+        return frozen.candidate, []
+    if method == "auto":
+        on_head(frozen.candidate)
+
+    rounds = _rounds(problem, encoder, texts, frozen, ProgressRange(supervisor, share, 0.99))
+
+    def promising(so_far: Judged) -> bool:
+        return bool(problem.options.folds) or _compare(problem, frozen.candidate.judged, so_far)[0]
+
+    try:
+        judged = rounds.judge(promising=promising)
+    except TrainingError as error:
+        # Whoever set no rate has none to mend, and the head is a sound answer.
+        if error.code == "diverged" and method == "auto" and not problem.options.learning_rate:
+            return frozen.candidate, []
+        raise
+    wins, trials = _compare(problem, frozen.candidate.judged, judged)
+    if not wins:
+        return frozen.candidate, trials
+    task = rounds.final()
+
+    def write_body(folder: Path) -> Sequence[tuple[str, str]]:
+        task.model.save_pretrained(folder)
+        write_tokenizer(encoder.folder, folder)
+        encoder.write_pooling(folder)
+        return MODULES
+
+    tuned = Candidate(
+        method="finetune",
+        description=frozen.candidate.description,
+        head=task.head.fold(),
+        judged=judged,
+        test_outputs=task.outputs(problem.split.test),
+        chosen={"max_length": encoder.max_tokens} | asdict(rounds.schedule),
+        write_body=write_body,
+    )
+    return tuned, trials
+
+
+def usual_schedule(rows: int, outputs: int, width: int) -> Schedule:
+    """8e-5 suits MiniLM, 3e-5 BERT-base and 2e-5 BERT-large; many classes take longer to learn."""
+    epochs = 1 if rows > 200_000 else 2 if rows > 50_000 else 4 if outputs > 10 else 3
+    rate = float(f"{min(1e-3, 8e-5 * (384 / width) ** 1.5):.0e}")
+    return Schedule(epochs, rate, batch_size=16 if rows < 5000 else 32)
+
+
+def learns_overlap(problem: Problem, encoder: Encoder) -> bool:
+    """In a decoder, the first text of a pair cannot see the second."""
+    return problem.description.pairs and not encoder.transformer.network.geometry.causal
+
+
+def _rounds(
+    problem: Problem,
+    encoder: Encoder,
+    texts: list[list[Window]],
+    frozen: FrozenFit,
+    supervisor: Supervisor,
+) -> Rounds[TuningTask]:
+    options, rows, first = problem.options, len(problem.split.train), frozen.candidate.judged
+    shape = problem.shape(encoder.width, normalize=True)
+    usual = usual_schedule(rows, shape.outputs, encoder.width)
+    cooling = temperature(problem.goal.task, first.outputs, problem.goal.targets[first.rows])
+    task: Callable[..., TuningTask] = TuningTask
+    if learns_overlap(problem, encoder):
+        task = partial(PairTask, runs=overlaps(encoder, problem.examples.texts))
+
+    def recipe(at: int, **given: Any) -> Callable[[], TuningTask]:
+        head = {
+            name: tensor / cooling if name.startswith("last.") else tensor
+            for name, tensor in frozen.heads[at].items()
+        }
+        return partial(
+            task,
+            texts=texts,
+            base=encoder.folder,
+            pooling=encoder.pooling,
+            head=head,
+            **given,
+        )
+
+    schedule = usual.adapted(options, rows, least_steps=60, most_epochs=8)
+    # Folds that nobody asked for are not worth a fine-tuning each, unless a choice hangs on them.
+    rounds = problem.split.rounds
+    wanted = math.ceil(ROWS_TO_CHOOSE / len(rounds[0][1])) if options.method == "auto" else 1
+    count = len(rounds) if options.folds else min(wanted, len(rounds))
+    return Rounds(
+        problem, shape, schedule, recipe, count, supervisor, "finetune", options.processes
+    )
+
+
+def _compare(problem: Problem, frozen: Judged, tuned: Judged) -> tuple[bool, list[Trial]]:
+    """Whether to keep the tuned model. Its rows are the first of the frozen head's."""
+    task, targets = problem.goal.task, problem.goal.targets[tuned.rows]
+    outputs: dict[str, Tensor] = {"head": frozen.outputs[: len(targets)], "finetune": tuned.outputs}
+    each = {name: calibrated_losses(task, one, targets) for name, one in outputs.items()}
+    if problem.options.method == "finetune":
+        guess = (targets - targets.mean(0)).square().sum(1)
+        if _lead(each["head"], guess) > 4 and _lead(each["finetune"], guess) < 1:
+            raise TrainingError(
+                "Training diverged: the tuned model does no better than guessing, though the "
+                "frozen one did. Try a learning_rate ten times smaller.",
+                code="diverged",
+            )
+        wins = True
+    else:
+        # One small fold's verdict is mostly noise, and all the folds vouch for the frozen head.
+        margin = 1 if len(tuned.rows) < len(frozen.rows) else 0
+        wins = _lead(each["finetune"], each["head"]) > margin
+    return wins, [
+        Trial(
+            method=name,
+            dev_loss=float(each[name].mean()),
+            dev_score=dev_score(task, one, targets),
+            kept=wins == (name == "finetune"),
+        )
+        for name, one in outputs.items()
+    ]
+
+
+def _lead(first: Tensor, second: Tensor) -> float:
+    """By how many standard errors the first losses are below the second, row for row."""
+    gains = second - first
+    return float(gains.mean() / (gains.std(correction=0) + 1e-12)) * math.sqrt(len(gains))

@@ -1,0 +1,1 @@
+"""Training and evaluating n-gram, LSTM and transformer language models."""

@@ -1,0 +1,269 @@
+"""Train a language model of any method, and store it in a folder."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+
+from headwater_models.card import write_card
+from headwater_models.errors import InputError
+from headwater_models.language.causal import Framing
+from headwater_models.language.recipes import defaults
+from headwater_models.language.recipes.corpus import Corpus, Document
+from headwater_models.language.recipes.examples import (
+    Example,
+    Examples,
+    blocks,
+    framed,
+    shortened,
+    templated,
+)
+from headwater_models.language.recipes.lstm import CONTEXT, LstmNetwork
+from headwater_models.language.recipes.networks import Pretrained, Shape
+from headwater_models.language.recipes.ngram import Estimator, NgramModel, count_levels
+from headwater_models.language.recipes.options import LanguageOptions
+from headwater_models.language.recipes.tasks import LanguageTask, MaskedWord, NextToken
+from headwater_models.language.recipes.vocabulary import learn_tokenizer
+from headwater_models.notices import Notice
+from headwater_models.supervision import Supervisor
+from headwater_models.training.memory import check_room
+from headwater_models.training.plan import History, Plan
+from headwater_models.training.train import train
+from headwater_models.transformer.hardware import choose_device
+from headwater_models.transformer.kinds import kind_of
+from headwater_models.transformer.tokenizer import Tokenizer
+
+# Plain text, so that a pretrained model needs no new row in its embeddings.
+PRETRAINED_SEPARATOR = "\n###\n"
+DEV_SHARE_OF_WORK = 0.03  # tokens in one evaluation, for each token of training
+FEWEST_DEV_TOKENS = 2048
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    options: LanguageOptions
+    """With every default filled in."""
+    vocabulary_size: int
+    train_tokens: int
+    parameters: int
+    history: History | None = None
+    notices: list[Notice] = field(default_factory=list)
+
+
+def fit(
+    corpus: Corpus,
+    options: LanguageOptions,
+    folder: Path,
+    supervisor: Supervisor,
+    *,
+    base: Path | None = None,
+    device: str = "auto",
+) -> TrainingResult:
+    """`base` is the transformers folder that `finetune` starts from."""
+    if options.method == "ngram":
+        return _count(corpus, options, folder, supervisor)
+    asked, options = options, defaults.with_network(options, pairs=corpus.pairs)
+    context = options.context
+    assert context
+    source: Shape | Pretrained
+    if base is None:
+        context = CONTEXT if options.method == "lstm" else context
+        options, tokenizer, framing = _learn_vocabulary(corpus, options, context, folder)
+        source = _shape(options, tokenizer)
+        weights = source.weights
+    else:
+        tokenizer, source = Tokenizer.load(base), Pretrained(base, kind_of(base) != "causal_lm")
+        options = options.model_copy(update={"context": min(context, tokenizer.context)})
+        framing, weights = _pretrained_framing(tokenizer, corpus.pairs), _weights_in(base)
+
+    check_room(weights, options.processes, choose_device(device))
+    examples, cut = _examples(corpus.train, corpus, options, source, tokenizer, framing)
+    dev, _ = _examples(corpus.dev, corpus, options, source, tokenizer, framing)
+    lengths = [len(example.ids) for example in examples]
+    if not examples:
+        raise _no_tokens()
+    chosen = defaults.with_budget(options, lengths, weights)
+    assert chosen.epochs
+    dev = _thinned(dev, max(FEWEST_DEV_TOKENS, DEV_SHARE_OF_WORK * chosen.epochs * sum(lengths)))
+    recipe = _recipe(source, examples, dev, chosen, tokenizer)
+    task, history = train(recipe, _plan(chosen, device), supervisor)
+    _save(task, folder, framing, base)
+
+    notices = list(_notices(history, cut, asked, chosen))
+    parameters = sum(parameter.numel() for parameter in task.parameters())
+    tokens = sum(len(example.ids) - example.first for example in examples)
+    return TrainingResult(chosen, tokenizer.size, tokens, parameters, history, notices)
+
+
+def _count(
+    corpus: Corpus, options: LanguageOptions, folder: Path, supervisor: Supervisor
+) -> TrainingResult:
+    options, tokenizer, framing = _learn_vocabulary(corpus, options, CONTEXT, folder)
+    options = defaults.with_smoothing(options)
+    assert options.order and options.smoothing
+    supervisor.report(0.2)
+    documents = framed(corpus.train, tokenizer, framing, ended=not corpus.continuous)
+    texts = [document.ids[1:] for document in documents]
+    if not any((ids != framing.start).any() for ids in texts):
+        raise _no_tokens()
+    levels = []
+    for level in count_levels(texts, options.order, tokenizer.size, options.smoothing):
+        levels.append(level)
+        supervisor.report(0.5 + 0.5 * len(levels) / options.order)
+    estimator = Estimator(
+        options.smoothing, options.k or 0.0, options.discount, bool(options.smooth_unigrams)
+    )
+    NgramModel(levels, tokenizer.size, estimator).save(folder)
+    grams = sum(len(level.grams) for level in levels)
+    return TrainingResult(options, tokenizer.size, sum(map(len, texts)), grams)
+
+
+def _learn_vocabulary(
+    corpus: Corpus, options: LanguageOptions, context: int, folder: Path
+) -> tuple[LanguageOptions, Tokenizer, Framing]:
+    texts = [text for document in corpus.train for text in (document.input, document.text) if text]
+    options = defaults.with_vocabulary(options, sum(map(len, texts)))
+    assert options.tokens
+    size = options.vocabulary_size or 0
+    return options, *learn_tokenizer(
+        texts, options.tokens, size, context, folder, pairs=corpus.pairs
+    )
+
+
+def _shape(options: LanguageOptions, tokenizer: Tokenizer) -> Shape:
+    sizes = options.model_dump(include={"width", "layers", "context", "dropout"})
+    return Shape("lstm" if options.method == "lstm" else "scratch", tokenizer.size, **sizes)
+
+
+def _pretrained_framing(tokenizer: Tokenizer, pairs: bool) -> Framing:
+    start = tokenizer.eos_id if tokenizer.bos_id is None else tokenizer.bos_id
+    separator = tokenizer.encode(PRETRAINED_SEPARATOR, special=False).ids if pairs else []
+    return Framing(start, frozenset(), tuple(separator))
+
+
+def _weights_in(folder: Path) -> int:
+    count = 0
+    for file in folder.glob("model*.safetensors"):
+        with safe_open(file, "pt") as tensors:
+            names = tensors.keys()
+            count += sum(math.prod(tensors.get_slice(name).get_shape()) for name in names)
+    return max(1, count)
+
+
+def _examples(
+    documents: list[Document],
+    corpus: Corpus,
+    options: LanguageOptions,
+    source: Shape | Pretrained,
+    tokenizer: Tokenizer,
+    framing: Framing,
+) -> tuple[list[Example], int]:
+    """The examples, and how many pairs had to be cut."""
+    size = options.context or 0
+    if isinstance(source, Pretrained) and source.masked:
+        return list(templated(documents, size, tokenizer)), 0
+    whole = framed(documents, tokenizer, framing, ended=not corpus.continuous)
+    if not corpus.pairs:
+        return list(blocks(whole, size, tokenizer, framing.start)), 0
+    cut = sum(len(pair.ids) > size for pair in whole)
+    return [shortened(pair, size, framing) for pair in whole], cut
+
+
+def _thinned(examples: list[Example], tokens: float) -> list[Example]:
+    """Evenly spaced examples with about so many tokens, or all of them."""
+    return examples[:: max(1, round(sum(len(example.ids) for example in examples) / tokens))]
+
+
+def _recipe(
+    source: Shape | Pretrained,
+    examples: list[Example],
+    dev: list[Example],
+    options: LanguageOptions,
+    tokenizer: Tokenizer,
+) -> Callable[[], LanguageTask]:
+    given: dict[str, Any] = {
+        "source": source,
+        "train_examples": Examples.pack(examples),
+        "dev_examples": Examples.pack(dev),
+        "rate": options.learning_rate,
+    }
+    maker: Callable[..., LanguageTask] = NextToken
+    if isinstance(source, Pretrained) and source.masked:
+        maker = MaskedWord
+        given |= {"mask_id": tokenizer.mask_id, "special_ids": sorted(tokenizer.special_ids)}
+    return partial(maker, **given)
+
+
+def _plan(options: LanguageOptions, device: str) -> Plan:
+    assert options.epochs and options.batch_size
+    pretrained = options.method == "finetune"
+    return Plan(
+        epochs=options.epochs,
+        batch_size=options.batch_size,
+        seed=options.seed,
+        warmup=0.1 if pretrained else 0.05,
+        weight_decay=0.01 if pretrained else 0.1,
+        beta2=0.99,
+        evaluations=4 if pretrained else 10,
+        evaluate_first=pretrained,
+        part_tokens=512 if pretrained else 2048,  # logits are (tokens, vocabulary)
+        processes=options.processes,
+        device=device,
+        bf16=options.method != "lstm",  # rounding would build up along the sequence
+    )
+
+
+def _save(task: LanguageTask, folder: Path, framing: Framing, base: Path | None) -> None:
+    if isinstance(task.network, LstmNetwork):
+        task.network.save(folder, framing.separator)
+        return
+    task.network.model.save_pretrained(folder)
+    separator = list(framing.separator)
+    if base is not None:
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained(
+            base, local_files_only=True, trust_remote_code=False
+        )
+        tokenizer.save_pretrained(folder)
+    write_card(folder, "transformer", separator=separator)
+
+
+def _notices(
+    history: History, cut: int, asked: LanguageOptions, options: LanguageOptions
+) -> Iterator[Notice]:
+    if cut:
+        yield Notice(
+            "pairs_truncated",
+            f"{cut:,} training pairs were longer than {options.context:,} tokens and were cut. "
+            "Raise context, if the model allows, or shorten them.",
+        )
+    if asked.context not in (None, options.context):
+        yield Notice(
+            "context_lowered", f"The base reads {options.context:,} tokens, so context is that."
+        )
+    if asked.epochs is None and options.epochs and options.epochs < 1:
+        yield Notice(
+            "partial_epoch",
+            f"To end in minutes, training read {100 * options.epochs:.2g}% of the text. "
+            "Set epochs to 1 or more for a better model.",
+        )
+    if history.best_step == 0:
+        yield Notice(
+            "no_improvement",
+            "No step of training did better on the dev text than the base, so this version has "
+            "the base's weights. Try a smaller learning_rate or more text.",
+        )
+
+
+def _no_tokens() -> InputError:
+    return InputError(
+        "The training text has no tokens that this model can learn from. Give it more text, or "
+        "choose a base whose vocabulary fits it.",
+        code="too_little_text",
+        param="dataset",
+    )

@@ -1,1 +1,0 @@
-"""Language models made here: n-grams, LSTMs, small transformers and fine-tuned ones."""

@@ -1,0 +1,1 @@
+"""From a formula and a sample of rows to a design matrix and a response."""

@@ -1,0 +1,126 @@
+"""The response, with its weights and offset, as the solvers need it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from headwater_models.errors import InputError
+from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.design.term_columns import put_first
+from headwater_models.regression.design.terms import Specification, listing
+from headwater_models.regression.design.variables import Variable, learn_variable
+from headwater_models.regression.families import Family, family_of
+from headwater_models.regression.numerics.blocks import Floats, Mask
+
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Learnt once from all rows, so that every fold has the same classes and units."""
+
+    specification: Specification
+    variable: Variable  # of a linear fit; otherwise it changes nothing
+    classes: tuple[str, ...] = ()  # the reference first, so a binomial's event is last
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.specification.family, len(self.classes))
+
+    def y(self, sample: Sample) -> Floats:
+        if self.classes:
+            return sample.category(self.variable.column).recoded(self.classes).astype(np.float64)
+        return self.variable.working(sample)
+
+    def weights(self, sample: Sample) -> Floats | None:
+        column = self.specification.weights
+        return None if column is None else sample.number(column)
+
+    def offset(self, sample: Sample) -> Floats | None:
+        column = self.specification.exposure
+        return None if column is None else np.log(sample.number(column))[:, None]
+
+    def squared_units(self, value: float) -> float:
+        """A sum of squares or a deviance, from working units to the response's."""
+        return float(np.ldexp(value, 2 * self.variable.exponent))
+
+    def log_likelihood(self, sample: Sample, deviance: float) -> float:
+        """At a deviance in working units; for a linear fit, with the best variance."""
+        weights = self.weights(sample)
+        if self.specification.family != "gaussian":
+            rows = self.family.saturated(self.y(sample))
+            return float(rows.sum() if weights is None else rows @ weights) - deviance / 2
+        n = len(sample)
+        log_variance = float(np.log(deviance / n)) + self.variable.exponent * math.log(4)
+        precision = 0 if weights is None else float(np.log(weights).sum())
+        return (precision - n * (math.log(2 * math.pi) + log_variance + 1)) / 2
+
+    def criteria(self, log_likelihood: float, coefficients: float, n: int) -> tuple[float, float]:
+        """AIC and BIC."""
+        parameters = coefficients + (self.specification.family == "gaussian")
+        return 2 * (parameters - log_likelihood), math.log(n) * parameters - 2 * log_likelihood
+
+
+def learn_outcome(specification: Specification, sample: Sample) -> Outcome:
+    response = specification.response
+    for column, param in ((specification.weights, "weights"), (specification.exposure, "exposure")):
+        if column is not None:
+            values = sample.number(column)
+            need = "must be positive, from 1e-100 to 1e100"
+            _refuse(sample, (values < 1e-100) | (values > 1e100), column, need, param)
+    if specification.classifies:
+        return Outcome(specification, Variable(response.column), _classes(specification, sample))
+    if specification.family == "gaussian":
+        variable = learn_variable(response, sample, centered=specification.intercept)
+        may_be_constant = not specification.intercept
+    else:
+        variable, may_be_constant = Variable(response.column), True
+        values = variable.values(sample)
+        need = "must be a count, from 0 to 1e15"
+        _refuse(sample, (values < 0) | (values > 1e15), response.column, need, "response")
+    values = variable.values(sample)
+    if values.min() == values.max() and not (may_be_constant and values[0]):
+        raise InputError(
+            f"{response.name} is constant ({values[0]:g}) in the rows used, {len(sample):,} in "
+            "all, so there is nothing to explain. Choose another response, or more rows.",
+            code="constant_response",
+            param="response",
+        )
+    return Outcome(specification, variable)
+
+
+def _classes(specification: Specification, sample: Sample) -> tuple[str, ...]:
+    column = specification.response.column
+    classes = sample.category(column).present()
+    if len(classes) < 2:
+        raise InputError(
+            f"{column} has a single class ({listing(classes)}) in the rows used. "
+            "A classification needs at least two.",
+            code="single_class",
+            param="response",
+        )
+    binomial = specification.family == "binomial"
+    if len(classes) > (2 if binomial else MAX_CLASSES):
+        limit = "2: use `family: multinomial`" if binomial else f"{MAX_CLASSES}: merge some"
+        raise InputError(
+            f"{column} has {len(classes):,} classes ({listing(classes, 5)}), and a "
+            f"{specification.family} fit takes {limit}, or keep fewer with `where`.",
+            code="too_many_classes",
+            param="response",
+        )
+    if specification.response.reference is not None:
+        classes = put_first(specification.response.reference, classes, column, "reference")
+    if specification.event is not None:
+        classes = put_first(specification.event, classes, column, "event")[::-1]
+    return classes
+
+
+def _refuse(sample: Sample, bad: Mask, column: str, need: str, param: str) -> None:
+    if bad.any():
+        raise InputError(
+            f"{column} {need}, and is not in {bad.sum():,} rows, the first being row "
+            f"{sample.rows[bad][0] + 1}. Mend them, or leave them out with `where`.",
+            code="outside_domain",
+            param=param,
+        )

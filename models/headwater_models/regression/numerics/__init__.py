@@ -1,0 +1,1 @@
+"""Blocked passes over rows, extended precision and matrix factorizations."""

@@ -1,0 +1,1 @@
+"""Estimating coefficients: least squares, Newton's method, gradient descent, penalties."""

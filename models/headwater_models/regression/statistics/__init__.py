@@ -1,0 +1,1 @@
+"""Covariances, tests and diagnostics of an estimate."""

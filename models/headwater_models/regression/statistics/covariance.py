@@ -1,0 +1,126 @@
+"""The covariance of the estimates: classical, heteroskedasticity-consistent or clustered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from headwater_models.errors import InputError
+from headwater_models.regression.design.matrix import row_norms
+from headwater_models.regression.numerics.blocks import Floats, Indices, blocks, heartbeat
+from headwater_models.regression.numerics.compensated import Pair
+from headwater_models.regression.options import FitOptions
+from headwater_models.regression.results import Test
+from headwater_models.regression.solvers.estimation import Estimate
+from headwater_models.regression.solvers.firth import leverages
+from headwater_models.regression.statistics.tails import chi2_test, f_test
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """root @ middle @ root.T. It stays in factors, which keep twice the digits of the product."""
+
+    root: Floats  # (parameters, r), for the encoding's working columns
+    middle: Floats | None  # (r, r); None is the identity
+    df: int | None  # of t and F; None for z and χ²
+
+    def errors(self, rows: Floats) -> Floats:
+        """Standard errors of linear combinations, given as their products with `root`."""
+        norms = row_norms(rows)
+        if self.middle is None:
+            return norms
+        units = rows / np.where(norms > 0, norms, 1)[:, None]
+        return np.asarray(norms * np.sqrt(np.einsum("ij,ij->i", units @ self.middle, units)))
+
+    def wald(self, values: Floats, rows: Floats) -> Test | None:
+        """That all `values` are zero. None where their covariance is singular."""
+        norms = row_norms(rows)
+        if not 0 < len(values) <= rows.shape[1] or not (norms > 0).all():
+            return None
+        basis, triangle = np.linalg.qr((rows / norms[:, None]).T)
+        if np.abs(np.diag(triangle)).min() < 1e-12:
+            return None
+        z = np.linalg.solve(triangle.T, values / norms)
+        if self.middle is not None:
+            sizes, axes = np.linalg.eigh(basis.T @ self.middle @ basis)
+            if sizes[0] <= 1e-12 * np.abs(self.middle).max():
+                return None
+            z = z @ axes / np.sqrt(sizes)
+        return self.test(float(z @ z), len(z))
+
+    def test(self, squares: float, count: int) -> Test:
+        """Of a sum of `count` squared standardised estimates."""
+        if self.df is None:
+            return chi2_test(squares, count)
+        return f_test(squares / count, count, self.df)
+
+
+def covariance_of(fit: Estimate, options: FitOptions) -> Covariance | None:
+    """None where the fit supports no standard errors."""
+    root = fit.solution.root
+    if root is None or fit.ridge or not root.size or (fit.linear and fit.df_residual < 1):
+        return None
+    df = fit.df_residual if fit.linear else None
+    middle = None
+    if options.clusters:
+        groups = [_dense(fit.sample.category(name).codes) for name in options.clusters]
+        middle = _clustered(fit, root, groups[0])
+        if len(groups) == 2:  # Cameron, Gelbach and Miller 2011
+            both = _dense(groups[0] * (groups[1].max() + 1) + groups[1])
+            middle += _clustered(fit, root, groups[1]) - _clustered(fit, root, both)
+        df = min(int(codes.max()) for codes in groups) if fit.linear else None
+    elif options.standard_errors != "classical":
+        middle = _consistent(fit, root, options.standard_errors)
+    else:
+        root = root * np.sqrt(fit.dispersion)
+    parts = np.split(root, fit.objective.family.outputs)
+    return Covariance(np.vstack([fit.design.working(Pair.of(p)).high for p in parts]), middle, df)
+
+
+def _consistent(fit: Estimate, root: Floats, kind: str) -> Floats:
+    """MacKinnon and White 1985."""
+    scores = _scores(fit)
+    if kind in ("HC2", "HC3"):
+        room = 1 - leverages(fit.objective, fit.solution.eta, root)
+        if (alone := room < 1e-10).any():
+            raise InputError(
+                f"{kind} divides by 1 - leverage, and row {fit.sample.rows[alone][0] + 1} has a "
+                "leverage of 1: a term fits it alone. Use HC1, or merge rare levels.",
+                code="full_leverage",
+                param="standard_errors",
+            )
+        scores = scores / (room if kind == "HC3" else np.sqrt(room))[:, None]
+    middle = np.zeros((root.shape[1],) * 2)
+    for rows in blocks(len(scores), len(root)):
+        part = np.hstack([fit.design.matrix[rows] * s[:, None] for s in scores[rows].T]) @ root
+        middle += part.T @ part
+    return middle * (len(scores) / max(fit.df_residual, 1) if kind == "HC1" else 1)
+
+
+def _clustered(fit: Estimate, root: Floats, codes: Indices) -> Floats:
+    """CR1, with the small-sample factors of Stata and of R's sandwich."""
+    count = int(codes.max()) + 1
+    if count < 2:
+        raise InputError(
+            "A `cluster` column has one value in the rows used, and needs at least two.",
+            code="single_cluster",
+            param="cluster",
+        )
+    sums = np.empty((len(root), count))
+    pairs = ((score, column) for score in _scores(fit).T for column in fit.design.matrix.T)
+    for row, (score, column) in zip(sums, pairs, strict=True):
+        heartbeat()
+        row[:] = np.bincount(codes, score * column)
+    middle = np.zeros((root.shape[1],) * 2)
+    for rows in blocks(count, len(root)):
+        part = root.T @ sums[:, rows]
+        middle += part @ part.T
+    return middle * count / (count - 1) * ((len(codes) - 1) / fit.df_residual if fit.linear else 1)
+
+
+def _scores(fit: Estimate) -> Floats:
+    weights = fit.objective.weights
+    return fit.residuals if weights is None else fit.residuals * weights[:, None]
+
+
+def _dense(codes: Indices) -> Indices:
+    return np.unique(codes, return_inverse=True)[1]

@@ -1,0 +1,1 @@
+"""Cross-validation, held-out scores, and choosing terms and penalties."""

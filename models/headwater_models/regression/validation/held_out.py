@@ -1,0 +1,131 @@
+"""Holding rows out from the whole procedure: selection, λ, scaling and the fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from headwater_models.regression.design.outcome import Outcome
+from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.numerics.blocks import Floats
+from headwater_models.regression.options import FitOptions, Validation
+from headwater_models.regression.results import FoldResult, Scores, Validated
+from headwater_models.regression.solvers.estimation import Estimate, estimate
+from headwater_models.regression.solvers.firth import leverages
+from headwater_models.regression.validation.folds import Fold, make_folds
+from headwater_models.regression.validation.scores import (
+    Loss,
+    curve_point,
+    linear_predictor,
+    loss_of,
+    score,
+)
+from headwater_models.regression.validation.tuning import Choices, choose, nothing_scored
+
+
+@dataclass
+class HeldOut:
+    """Each row's prediction by a fit that did not see it. NaN marks rows that have none."""
+
+    eta: Floats
+    variances: Floats
+    rows: int = 0
+    train: list[Loss] = field(default_factory=list)
+    test: list[Loss] = field(default_factory=list)
+    folds: list[FoldResult] = field(default_factory=list)
+    unsettled: int = 0  # folds that were separated, or did not converge
+    aliased: bool = False  # whether any fold lost a term to collinearity
+    dev: Scores | None = None
+    dev_choices: Choices | None = None
+
+
+def hold_out(
+    outcome: Outcome,
+    sample: Sample,
+    options: FitOptions,
+    plan: Validation,
+    progress: Callable[[float], None] = lambda fraction: None,
+) -> HeldOut:
+    plain = not (options.penalty or options.selection or plan.group) and options.solver == "direct"
+    if plan.method == "leave_one_out" and plain and outcome.specification.family == "gaussian":
+        return _press(outcome, sample)
+    held = HeldOut(np.full((len(sample), outcome.family.outputs), np.nan), np.ones(len(sample)))
+    for fold in make_folds(outcome, sample, plan, options.seed):
+        train, test = sample.take(fold.train), sample.take(fold.held_out)
+        if fold.dev is None:
+            choices = choose(outcome, train, options)
+        else:
+            seen = np.union1d(fold.train, fold.dev)
+            inner = Fold(np.searchsorted(seen, fold.train), np.searchsorted(seen, fold.dev))
+            held.dev_choices = choices = choose(outcome, sample.take(seen), options, [inner])
+        fit = estimate(choices.outcome, train, options, choices.ridge, final=False)
+        held.eta[fold.held_out] = _predict(fit, test)
+        held.variances[fold.held_out] = variance = fit.deviance / len(train)
+        if fold.dev is not None:
+            dev = sample.take(fold.dev)
+            held.dev = score(outcome, dev, _predict(fit, dev), np.full(len(dev), variance))
+        held.rows += len(test)
+        held.unsettled += not fit.solution.converged
+        held.aliased |= bool(fit.design.aliased)
+        held.train.append(Loss(fit.deviance, fit.objective.total_weight))
+        held.test.append(loss_of(outcome, test, held.eta[fold.held_out]))
+        held.folds.append(
+            FoldResult(
+                train_rows=len(train),
+                held_out_rows=len(test),
+                train_loss=held.train[-1].mean(outcome),
+                held_out_loss=held.test[-1].mean(outcome),
+                lambda_=choices.ridge.strength if choices.ridge else None,
+                selected=choices.selection.selected if choices.selection else None,
+            )
+        )
+        del fit  # the next fold's design takes its place in memory
+        progress(held.rows / len(sample))
+    if np.isnan(held.eta[:, 0]).all() and not held.unsettled:
+        raise nothing_scored()
+    return held
+
+
+def summarize_held_out(
+    outcome: Outcome, sample: Sample, held: HeldOut, plan: Validation, seed: int
+) -> Validated:
+    scores = score(outcome, sample, held.eta, held.variances)
+    point = curve_point(outcome, 0, held.train, held.test)
+    return Validated(
+        method=plan.method,
+        seed=seed,
+        held_out=scores,
+        train_loss=point.train_loss,
+        held_out_loss=point.held_out_loss,
+        held_out_loss_se=point.held_out_loss_se,
+        dev=held.dev,
+        unscored=held.rows - scores.n,
+        folds=[] if plan.method == "leave_one_out" else held.folds,
+    )
+
+
+def _predict(fit: Estimate, sample: Sample) -> Floats:
+    matrix = fit.design.encode(sample).matrix
+    eta = linear_predictor(fit.outcome, sample, matrix, fit.working_coefficients())
+    return eta * np.nan if fit.diverged else eta
+
+
+def _press(outcome: Outcome, sample: Sample) -> HeldOut:
+    """Least squares needs no refits: a row's held-out residual is its own over 1 - leverage."""
+    fit = estimate(outcome, sample, final=False)
+    assert fit.solution.root is not None
+    room = 1 - leverages(fit.objective, fit.solution.eta, fit.solution.root)
+    residuals = np.where(room > 1e-10, fit.residuals[:, 0] / room, np.nan)
+    if np.isnan(residuals).all():
+        raise nothing_scored()
+    weights = np.ones(len(sample)) if fit.objective.weights is None else fit.objective.weights
+    losses = weights * np.square(residuals)
+    eta = (fit.objective.y - residuals)[:, None]
+    return HeldOut(
+        eta,
+        (fit.deviance - losses * room) / max(len(sample) - 1, 1),
+        len(sample),
+        [Loss(fit.deviance, fit.objective.total_weight)],
+        [loss_of(outcome, sample, eta)],
+        aliased=bool(fit.design.aliased),
+    )

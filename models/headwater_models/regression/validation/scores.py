@@ -1,0 +1,128 @@
+"""Scores of predictions on rows that a fit did not see."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from headwater_models.regression.design.outcome import Outcome
+from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.families import probabilities
+from headwater_models.regression.numerics.blocks import Floats, Mask
+from headwater_models.regression.results import CurvePoint, Roc, Scores
+from headwater_models.roc import thinned_roc
+
+ROC_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A weighted sum of deviances, in working units, and the sum of the weights."""
+
+    total: float
+    weight: float
+
+    def mean(self, outcome: Outcome) -> float:
+        """As the family's usual loss, in the response's units."""
+        if not self.weight:
+            return math.nan
+        return outcome.squared_units(self.total / self.weight) * outcome.family.loss_scale
+
+
+def linear_predictor(outcome: Outcome, sample: Sample, matrix: Floats, theta: Floats) -> Floats:
+    eta, offset = matrix @ theta, outcome.offset(sample)
+    return eta if offset is None else eta + offset
+
+
+def loss_of(outcome: Outcome, sample: Sample, eta: Floats) -> Loss:
+    """Rows whose `eta` is NaN could not be scored, and are left out."""
+    scored, weights = ~np.isnan(eta[:, 0]), _weights(outcome, sample)
+    deviances = outcome.family.deviance(outcome.y(sample)[scored], eta[scored])
+    return Loss(float(deviances @ weights[scored]), float(weights[scored].sum()))
+
+
+def pooled(losses: list[Loss]) -> Loss:
+    return Loss(sum(loss.total for loss in losses), sum(loss.weight for loss in losses))
+
+
+def curve_point(
+    outcome: Outcome, value: float, train: list[Loss], held_out: list[Loss]
+) -> CurvePoint:
+    means = np.array([loss.total / loss.weight for loss in held_out if loss.weight])
+    error = float(means.std(ddof=1)) / math.sqrt(len(means)) if len(means) > 1 else math.nan
+    return CurvePoint(
+        value=value,
+        train_loss=pooled(train).mean(outcome),
+        held_out_loss=pooled(held_out).mean(outcome),
+        held_out_loss_se=Loss(error, 1).mean(outcome),
+    )
+
+
+def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> Scores:
+    """`variances` is, for each row of a linear fit, that of the errors in its training rows."""
+    scored = np.flatnonzero(~np.isnan(eta[:, 0]))
+    if not len(scored):
+        return Scores(n=0)
+    sample, eta, variances = sample.take(scored), eta[scored], variances[scored]
+    y, weights, family = outcome.y(sample), _weights(outcome, sample), outcome.family
+    loss = loss_of(outcome, sample, eta)
+    if outcome.specification.family == "gaussian":
+        spread = variances / weights
+        terms = np.log(2 * math.pi * spread) + np.square(y - eta[:, 0]) / spread
+        log_likelihood = -float(terms.sum()) / 2 - len(y) * outcome.variable.exponent * math.log(2)
+    else:
+        log_likelihood = outcome.log_likelihood(sample, loss.total)
+    if outcome.classes:
+        shares = probabilities(eta)
+        curves = _roc_curves(outcome, y, shares, weights)
+        return Scores(
+            n=len(y),
+            log_likelihood=log_likelihood,
+            log_loss=loss.mean(outcome),
+            accuracy=float(np.average(shares.argmax(axis=1) == y, weights=weights)),
+            auc=curves[-1].auc if curves else None,
+            roc=curves,
+        )
+    mean = family.mean(eta)[:, 0]
+    square = np.average(np.square(y - mean), weights=weights)
+    moments = np.cov(y, mean, aweights=weights, ddof=0)
+    exponent = outcome.variable.exponent
+    return Scores(
+        n=len(y),
+        log_likelihood=log_likelihood,
+        mse=outcome.squared_units(square),
+        rmse=np.ldexp(np.sqrt(square), exponent),
+        mae=np.ldexp(np.average(np.abs(y - mean), weights=weights), exponent),
+        r_squared=1 - square / moments[0, 0],
+        r=moments[0, 1] / np.sqrt(moments[0, 0] * moments[1, 1]),
+        mean_deviance=loss.mean(outcome) if outcome.specification.family == "poisson" else None,
+    )
+
+
+def _roc_curves(outcome: Outcome, y: Floats, shares: Floats, weights: Floats) -> list[Roc]:
+    truth = y[:, None] == np.arange(len(outcome.classes))
+    if outcome.specification.family == "binomial":
+        return _roc(outcome.classes[1], truth[:, 1], shares[:, 1], weights)
+    curves = []
+    for index, name in enumerate(outcome.classes):
+        curves += _roc(name, truth[:, index], shares[:, index], weights)
+    return curves + _roc(None, truth.ravel(), shares.ravel(), weights.repeat(truth.shape[1]))
+
+
+def _roc(name: str | None, truth: Mask, shares: Floats, weights: Floats) -> list[Roc]:
+    if truth.all() or not truth.any() or np.isnan(shares).any():
+        return []
+    false, true, auc = thinned_roc(truth, shares, ROC_POINTS, weights)
+    return [
+        Roc(
+            class_=name,
+            auc=auc,
+            false_positive_rate=false.tolist(),
+            true_positive_rate=true.tolist(),
+        )
+    ]
+
+
+def _weights(outcome: Outcome, sample: Sample) -> Floats:
+    weights = outcome.weights(sample)
+    return np.ones(len(sample)) if weights is None else weights

@@ -1,1 +1,0 @@
-"""Regressions and correlations of tables, for the API and the worker alike."""

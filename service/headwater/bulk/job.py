@@ -1,0 +1,116 @@
+"""Classify, score or embed a data set's column, and store the result as a new data set."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from headwater.bulk.operations import FLAGS, Columns
+from headwater.bulk.parts import Parts
+from headwater.bulk.plan import BATCH_INPUTS, Batch, Plan, plan_for
+from headwater.engine.runtime import Runtime
+from headwater.jobs.context import REPORT_SECONDS, JobContext
+from headwater.schemas.bulk import REQUESTS, BulkResult, BulkSpec, Provenance
+from headwater.tables.sources import open_dataset, store_frame
+from headwater.tables.table import quoted
+from headwater.version import __version__
+from headwater_models.notices import Notice
+
+_COMPUTING = 0.98  # the share of the job that comes before storing
+
+
+def run(job: JobContext) -> dict[str, Any]:
+    spec = BulkSpec.model_validate(job.spec)
+    request = REQUESTS[spec.operation].model_validate(spec.request)
+    table = open_dataset(job.storage.datasets, request.dataset)
+    plan = plan_for(table, request, job.settings)
+    parts = Parts(job.scratch, job)
+    trial = asyncio.run(_compute(job, plan, parts))
+
+    answered = trial.answered
+    options = request.model_dump(exclude={"dataset", "model", "name"}) | trial.options
+    provenance = Provenance(
+        operation=spec.operation,
+        job=job.id,
+        dataset=request.dataset,
+        dataset_sha256=table.sha256,
+        source=job.storage.catalog.resolve(request.model).source,
+        options=options,
+        headwater_version=__version__,
+        **answered.model_dump(include={"model", "version", "revision", "precision"}),
+    )
+    names = [request.prefix + name for name in trial.frame.columns]
+    flagged: Counter[str] = Counter()
+
+    def pieces() -> Iterator[pl.DataFrame]:
+        for frame in plan.arrange(parts):
+            job.report(_COMPUTING)
+            flagged.update({flag: int(frame[flag].sum()) for flag in FLAGS})
+            yield frame.rename(dict(zip(frame.columns, names, strict=True)))
+        job.seal()
+
+    # The id is the job's own, so a second attempt finds the first one's data set in its place.
+    dataset = store_frame(
+        job.storage.datasets,
+        pieces(),
+        beside=table,
+        scratch=job.scratch,
+        name=request.name,
+        id=job.id.replace("job_", "ds_"),
+        provenance=provenance.model_dump(mode="json"),
+    )
+    added = [column.name for column in dataset.columns[len(table.columns) :]]
+    return BulkResult(
+        dataset=dataset.id,
+        rows=dataset.rows,
+        columns=added,
+        provenance=provenance,
+        notices=[*plan.notices, *parts.notices.values(), *_notices(flagged, names, added)],
+    ).model_dump()
+
+
+async def _compute(job: JobContext, plan: Plan, parts: Parts) -> Columns:
+    """Run the batches that no earlier attempt finished. Returns the trial's columns."""
+    runtime = Runtime(job.settings.model_copy(update={"max_inputs": BATCH_INPUTS}), job.storage)
+    done = 0.0
+
+    async def supervised(batch: Batch) -> Columns:
+        # One long text can take minutes, through which a cancellation must still be heard.
+        task = asyncio.create_task(batch.run(runtime))
+        try:
+            while not task.done():
+                job.report(done * _COMPUTING)
+                parts.checkpoint()
+                await asyncio.wait([task], timeout=REPORT_SECONDS)
+            return task.result()
+        finally:
+            task.cancel()
+
+    try:
+        batches = plan.batches()
+        for batch in islice(batches, len(parts)):
+            done = batch.fraction
+        trial = await supervised(plan.trial)
+        for batch in batches:
+            found = await supervised(batch)
+            # These two count one batch's inputs; the job counts its own.
+            parts.add(found.frame, [n for n in found.answered.notices if n.code not in FLAGS])
+            done = batch.fraction
+        return trial
+    finally:
+        await runtime.close()
+
+
+def _notices(flagged: Counter[str], wanted: list[str], added: list[str]) -> list[Notice]:
+    notices = [
+        Notice(flag, f"The text of {count:,} of the rows did not fit the model, and was {flag}.")
+        for flag, count in flagged.items()
+        if count
+    ]
+    if renamed := [got for name, got in zip(wanted, added, strict=True) if got != name]:
+        said = f"Some new columns' names were taken, so they are {quoted(renamed)}. See `prefix`."
+        notices.append(Notice("renamed_columns", said))
+    return notices

@@ -1,0 +1,305 @@
+"""What a classifier is to be trained on. The API checks it, and the worker reads it again."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from headwater.classifiers.row_reader import PAIR_COLUMN, RowReader, names_of, rows_named
+from headwater.errors import InvalidError
+from headwater.schemas.classifiers import ClassifierRequest
+from headwater.settings import Settings
+from headwater.storage.model_version import ModelVersion
+from headwater.storage.store import Storage
+from headwater.tables.sources import open_dataset
+from headwater.tables.table import Table, quoted
+from headwater_models.card import read_card
+from headwater_models.classifier.data import word_vectors
+from headwater_models.classifier.data.examples import Examples, Truth, labels_of
+from headwater_models.classifier.data.splits import Role, split
+from headwater_models.classifier.description import BaseVersion
+from headwater_models.classifier.objective import SKEWED
+from headwater_models.notices import Notice
+from headwater_models.transformer.geometry import usable_context
+
+MAX_LABELS = 1000
+# More rows than this always fill a split, so the check need not draw one.
+_ROWS_TO_TRY_SPLIT = 10_000
+_VECTOR_LINES_CHECKED = 1000
+_ROLES: dict[str, Role] = {"train": "train", "training": "train", "test": "test"}
+_ROLES |= dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
+
+
+class ClassifierSpec(BaseModel):
+    """A queued job. Its request has the task and the pair column settled."""
+
+    format: Literal[1] = 1
+    name: str
+    request: ClassifierRequest
+    base: BaseVersion | None
+    notices: list[Notice]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    examples: Examples
+    """The data set's rows, then those of `dev_dataset` and of `test_dataset`."""
+    roles: list[Role]
+    own_rows: int
+    hashes: dict[str, str | None]
+    notices: list[Notice]
+
+
+def check_request(
+    request: ClassifierRequest, storage: Storage, settings: Settings
+) -> ClassifierSpec:
+    """Refuse all that can be known to fail before any training."""
+    storage.catalog.check_trainable(request.name, "classifier")
+    table = open_dataset(storage.datasets, request.dataset)
+    notices = []
+    if "text_pair_column" not in request.model_fields_set and PAIR_COLUMN in table.names:
+        taken = PAIR_COLUMN in (request.text_column, *names_of(request.label_column))
+        request = request.model_copy(update={"text_pair_column": None if taken else PAIR_COLUMN})
+    table.column(request.text_column, "text_column")
+    if request.task == "auto":
+        request = request.model_copy(
+            update={"task": RowReader(table, request, settings).infer_task()}
+        )
+        name = request.label_column
+        if isinstance(name, str) and (
+            request.task != "single_label" or table.column(name).type == "number"
+        ):
+            message = (
+                f"The labels were read as `task: {request.task}`. Set `task` if that is wrong."
+            )
+            notices.append(Notice("task_inferred", message))
+    _check_options(request, notices)
+
+    data = read_data(request, storage, settings)
+    if len(data.examples) < _ROWS_TO_TRY_SPLIT:
+        split(data.examples, data.roles, request)
+    if request.word_vectors:
+        lines = vector_lines(storage, request.word_vectors, _VECTOR_LINES_CHECKED)
+        list(word_vectors.parse(lines))
+    base = None if request.word_vectors else _base(request, storage)
+    return ClassifierSpec(name=request.name, request=request, base=base, notices=notices)
+
+
+def read_data(request: ClassifierRequest, storage: Storage, settings: Settings) -> TrainingData:
+    assert request.task != "auto"
+    table = open_dataset(storage.datasets, request.dataset)
+    examples, notices = RowReader(table, request, settings).read(request.task)
+    roles, own_rows = _roles(request, table, examples), len(examples)
+    hashes = {"sha256": table.sha256}
+    others: list[tuple[Role, str | None]] = [
+        ("dev", request.dev_dataset),
+        ("test", request.test_dataset),
+    ]
+    for role, dataset in others:
+        if dataset:
+            other = open_dataset(storage.datasets, dataset)
+            more, said = RowReader(other, request, settings, f"{role}_dataset").read(request.task)
+            examples, roles = examples + more, roles + [role] * len(more)
+            notices += [notice for notice in said if notice not in notices]
+            hashes[f"{role}_sha256"] = other.sha256
+    learned, dev, test = (
+        examples.take([at for at, role in enumerate(roles) if role == wanted])
+        for wanted in ("train", "dev", "test")
+    )
+    _check_targets(learned, request)
+    if unknown := sorted(set(dev.labels) - set(learned.labels)):
+        raise InvalidError(
+            f"The dev rows have labels that no training row has: {quoted(unknown)}. Add training "
+            "rows for them, or remove them from dev.",
+            code="unknown_label",
+            param="dev_dataset" if request.dev_dataset else "split_column",
+        )
+    if test:
+        notices += unknown_label_notices(test, learned.labels, "test_dataset")
+    return TrainingData(examples, roles, own_rows, hashes, notices + _cautions(learned, request))
+
+
+def vector_lines(storage: Storage, dataset: str, limit: int | None = None) -> list[str | None]:
+    table = open_dataset(storage.datasets, dataset)
+    if table.format != "text":
+        raise InvalidError(
+            "`word_vectors` was read as a table. Upload the file again with `?format=text`.",
+            code="bad_word_vectors",
+            param="word_vectors",
+        )
+    return table.slice(0, limit or table.rows).texts("text").to_list()
+
+
+def unknown_label_notices(examples: Examples, known: tuple[str, ...], param: str) -> list[Notice]:
+    unknown = sorted(set(examples.labels) - set(known))
+    if unknown and len(unknown) == len(examples.labels):
+        raise InvalidError(
+            f"None of these rows' labels ({quoted(unknown)}) is one of the model's "
+            f"({quoted(known)}). Spell them alike.",
+            code="unknown_label",
+            param=param,
+        )
+    if len(unknown) > MAX_LABELS:
+        raise _too_many_labels(len(unknown))
+    message = (
+        f"{len(unknown):,} labels to be scored are not the model's. Their rows count as wrong."
+    )
+    return [Notice("unknown_labels", message)] if unknown else []
+
+
+def _check_options(request: ClassifierRequest, notices: list[Notice]) -> None:
+    if {request.text_column, request.text_pair_column} & set(names_of(request.label_column)):
+        raise InvalidError(
+            "The text and the label are the same column. Name two.", param="label_column"
+        )
+    if request.task != "single_label":
+        for param in ("abstain_precision", "class_weight"):
+            if getattr(request, param) not in (None, "auto", "none"):
+                raise InvalidError(
+                    f"`{param}` needs one class a row, and the task is {request.task}. Remove it.",
+                    param=param,
+                )
+    stepped = request.epochs or request.learning_rate or request.batch_size or request.processes > 1
+    if request.method == "head" and not request.mlp and stepped:
+        message = (
+            "A linear head on a frozen encoder is solved outright, so `epochs`, `learning_rate`, "
+            "`batch_size` and `processes` have no effect."
+        )
+        notices.append(Notice("options_unused", message))
+
+
+def _base(request: ClassifierRequest, storage: Storage) -> BaseVersion:
+    version: ModelVersion = storage.catalog.describe(
+        storage.catalog.resolve(request.base, param="base")
+    )
+    # A built-in is a transformer, and is not downloaded just to be checked.
+    at_hand = version.artifact or request.max_length or version.kind == "regression"
+    at_hand = at_hand or version.source.startswith("/")
+    folder = storage.catalog.folder(version) if at_hand else None
+    card = read_card(folder) if folder else None
+    if card and card["architecture"] != "transformer":
+        raise InvalidError(
+            f"{version.key} is not a pretrained transformer (it is a {card['architecture']} model "
+            "made here), so it cannot be a base. Choose an encoder or a decoder, such as `minilm`, "
+            "`bert` or `gpt2`.",
+            code="wrong_model_kind",
+            param="base",
+        )
+    if folder and request.max_length:
+        from transformers import AutoConfig
+
+        context = usable_context(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+        if request.max_length > context:
+            raise InvalidError(
+                f"{version.key} reads at most {context:,} tokens at once. Lower `max_length`; "
+                "longer texts are pooled over windows.",
+                code="context_length_exceeded",
+                param="max_length",
+            )
+    return BaseVersion(
+        name=version.name, version=version.version, source=version.source, revision=version.revision
+    )
+
+
+def _roles(request: ClassifierRequest, table: Table, examples: Examples) -> list[Role]:
+    if not request.split_column:
+        return ["train"] * len(examples)
+    cells = table.labels(request.split_column, "split_column").str.to_lowercase().to_list()
+    if odd := [row for row in examples.rows if cells[row - 1] not in _ROLES]:
+        raise InvalidError(
+            f"Column {quoted([request.split_column])} says neither `train`, `dev` nor `test` in "
+            f"{rows_named(odd)}. Mend the file.",
+            code="bad_split",
+            param="split_column",
+        )
+    roles = [_ROLES[cells[row - 1]] for row in examples.rows]
+    rivals = {
+        "dev": ("dev_dataset", "dev_fraction", "folds"),
+        "test": ("test_dataset", "test_fraction"),
+    }
+    for role, params in rivals.items():
+        for param in params:
+            if role in roles and getattr(request, param):
+                raise InvalidError(
+                    f"`split_column` already gives {role} rows. Leave out `{param}`.", param=param
+                )
+    return roles
+
+
+def _check_targets(learned: Examples, request: ClassifierRequest) -> None:
+    column = quoted(names_of(request.label_column))
+    distinct = dict(zip(learned.fingerprints, learned.truths, strict=True))
+    if len(set(learned.truths)) == 1:
+        raise InvalidError(
+            f"Column {column} has a single class: the same value in every training row. A "
+            "classifier needs at least two.",
+            code="single_class",
+            param="label_column",
+        )
+    if len(learned.labels) > MAX_LABELS:
+        raise _too_many_labels(len(learned.labels))
+    repeated = sum(count > 1 for count in Counter(distinct.values()).values())
+    if (
+        learned.task == "single_label"
+        and len(distinct) >= 20
+        and len(learned.labels) > 0.75 * len(distinct)
+    ):
+        raise InvalidError(
+            f"Column {column} has {len(learned.labels):,} labels for {len(distinct):,} texts, so "
+            "it does not hold classes. Name another, or set `task: numeric`.",
+            code="too_many_labels",
+            param="label_column",
+        )
+    if len(distinct) < 4 or (learned.task == "single_label" and repeated < 2):
+        raise InvalidError(
+            "There is too little to learn from: at least four distinct training texts are needed, "
+            "with two for each of two classes. About ten a class work well.",
+            code="too_few_rows",
+            param="dataset",
+        )
+
+
+def _too_many_labels(count: int) -> InvalidError:
+    return InvalidError(
+        f"The label column has {count:,} different labels, and the limit is {MAX_LABELS:,}. Check "
+        "that it is the right column.",
+        code="too_many_labels",
+        param="label_column",
+    )
+
+
+def _cautions(learned: Examples, request: ClassifierRequest) -> list[Notice]:
+    notices = []
+    counts = Counter(label for truth in learned.truths for label in labels_of(truth))
+    if rare := sorted(label for label, count in counts.items() if count < 5):
+        message = f"Labels with fewer than five rows will seldom be right: {quoted(rare)}."
+        notices.append(Notice("rare_labels", message))
+    spellings = Counter(label.casefold() for label in counts)
+    if alike := sorted(label for label in counts if spellings[label.casefold()] > 1):
+        message = f"These labels differ only in case, and are kept apart: {quoted(alike)}."
+        notices.append(Notice("similar_labels", message))
+    if learned.task == "single_label" and max(counts.values()) >= SKEWED * min(counts.values()):
+        weighted = (
+            " Smaller classes were given more weight, which raises their probabilities; "
+            "`class_weight: none` turns that off."
+        )
+        message = (
+            f"The largest class has {max(counts.values()):,} rows and the smallest "
+            f"{min(counts.values()):,}, so judge by macro-F1 as well as accuracy."
+        )
+        notices.append(
+            Notice("skewed_classes", message + weighted * (request.class_weight != "none"))
+        )
+    truths: defaultdict[int, set[Truth]] = defaultdict(set)
+    for text, truth in zip(learned.fingerprints, learned.truths, strict=True):
+        truths[text].add(truth)
+    torn = [
+        row
+        for row, text in zip(learned.rows, learned.fingerprints, strict=True)
+        if len(truths[text]) > 1
+    ]
+    if torn and learned.task != "numeric":
+        message = f"Some texts are repeated with different labels, in {rows_named(torn)}."
+        notices.append(Notice("conflicting_labels", message))
+    return notices

@@ -1,0 +1,87 @@
+"""One vector for each text, as sentence-transformers would give it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from headwater.engine.runtime import Runtime
+from headwater.errors import InvalidError
+from headwater.schemas.base import ModelReply
+from headwater_models.classifier.inference.head import pool_windows
+from headwater_models.notices import Notice
+from headwater_models.transformer.kinds import Overflow
+from headwater_models.transformer.pooling import Pooler
+
+
+@dataclass(frozen=True)
+class Embedded:
+    vectors: NDArray[np.float32]
+    """(texts, width)"""
+    tokens: int
+    cut: list[int]
+    """The indices of the texts that were truncated or windowed."""
+    answered: ModelReply
+
+
+async def embed(
+    runtime: Runtime,
+    model: str,
+    texts: Sequence[str],
+    *,
+    overflow: Overflow = "error",
+    normalize: bool | None = None,
+    dimensions: int | None = None,
+    param: str = "inputs",
+    number_bytes: float = 0,
+) -> Embedded:
+    """`number_bytes` is the room that a number will take in a reply, if there is to be one."""
+    served = await runtime.model(model)
+    transformer = served.transformer
+    pooling = transformer.pooling
+    size = len(texts) * (dimensions or transformer.network.geometry.width) * number_bytes
+    runtime.settings.enforce("max_reply_bytes", size, param=param)
+    if pooling.lowercase:
+        texts = [text.lower() for text in texts]
+    fitted = await runtime.tokenize(
+        transformer.tokenizer, texts, overflow, limit=pooling.max_length, param=param
+    )
+    windows = [window for text in fitted for window in text.windows]
+    # Normalising waits until windows are joined and dimensions dropped.
+    pooler = Pooler(transformer.network, replace(pooling, normalize=False))
+    rows = torch.stack(await runtime.map(pooler, windows))
+    lengths = [len(window) for window in windows]
+    vectors = pool_windows(rows, lengths, [len(text.windows) for text in fitted]).numpy()
+
+    notices = []
+    if dimensions and dimensions != vectors.shape[1]:
+        notices.append(_shortened(dimensions, vectors.shape[1]))
+        vectors = np.ascontiguousarray(vectors[:, :dimensions])
+    if pooling.normalize if normalize is None else normalize:
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    cut = [index for index, text in enumerate(fitted) if text.truncated or text.windowed]
+    if cut:
+        notices.append(_overflowed(cut, overflow))
+    return Embedded(vectors, sum(lengths), cut, ModelReply(**served.reply_fields(notices)))
+
+
+def _shortened(dimensions: int, width: int) -> Notice:
+    if dimensions > width:
+        raise InvalidError(
+            f"This model's vectors have {width:,} dimensions, not {dimensions:,}. Ask for no more.",
+            code="out_of_range",
+            param="dimensions",
+        )
+    return Notice(
+        "dimensions_dropped",
+        f"The first {dimensions:,} of {width:,} dimensions were kept. Only a model trained for "
+        "this (a Matryoshka model) puts the most useful ones first.",
+    )
+
+
+def _overflowed(cut: list[int], overflow: Overflow) -> Notice:
+    code, fate = ("windowed", "read in windows") if overflow == "window" else ("truncated", "cut")
+    more = f" and {len(cut) - 10:,} more" if len(cut) > 10 else ""
+    return Notice(code, f"Inputs {cut[:10]}{more} did not fit the model and were {fate}.")

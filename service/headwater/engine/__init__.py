@@ -1,0 +1,1 @@
+"""Loads, caches and batches models of any kind."""

@@ -1,1 +1,0 @@
-"""Serving models: the cache, the batcher, and one module for each operation."""

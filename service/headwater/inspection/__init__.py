@@ -1,0 +1,1 @@
+"""Attention maps, token embeddings and nearest neighbours."""

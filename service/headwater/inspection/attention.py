@@ -1,0 +1,145 @@
+"""A text's attention maps, and what lies behind them."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headwater.engine.loaded import ServedModel
+from headwater.engine.runtime import Runtime
+from headwater.errors import InvalidError, TooLargeError
+from headwater.inspection.token_positions import (
+    JSON_NUMBER_BYTES,
+    encode,
+    from_start,
+    place,
+    spell,
+    split,
+)
+from headwater.schemas.attention import AttentionOutline, AttentionRequest, AttentionToken
+from headwater.schemas.text import TextPair, read_inputs
+from headwater_models.inspection.attention import Inspection
+from headwater_models.inspection.selection import TOKEN_PARTS, Selection
+from headwater_models.notices import Notice
+from headwater_models.transformer.model import Transformer
+from headwater_models.transformer.tokens import WindowedText, apply_overflow
+
+# Whatever is selected, a layer's maps are held while it is read, and they grow with the square.
+MAX_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class Attention:
+    outline: AttentionOutline
+    arrays: dict[str, NDArray[np.float32]]
+    """By their fields' names. A masked score is -inf."""
+
+
+async def attention(
+    runtime: Runtime, request: AttentionRequest, *, binary: bool = False
+) -> Attention:
+    """`binary` says how the arrays will be sent, and so how many numbers a reply may hold."""
+    pair = TextPair(text=request.text, text_pair=request.text_pair)
+    [text] = read_inputs(pair, runtime.settings, param="text")
+    served = await runtime.model(request.model, exact=True)
+    model = served.transformer
+    selection = _select(request, model)
+    fitted = await asyncio.to_thread(_fit, served, request)
+    [tokens] = fitted.windows
+    units = await asyncio.to_thread(split, tokens, text, request.level)
+    _check_size(selection, len(units), model, runtime.settings.max_reply_bytes, binary=binary)
+
+    names = [spell(served, tokens, text, unit, request.level) for unit in units]
+    inspection = Inspection(selection, units, names)
+    trace = partial(model.network.trace, tokens.segment(), max(selection.layers) + 1)
+    for layer, traced in enumerate(await runtime.call(trace, len(tokens))):
+        await runtime.call(partial(inspection.read, layer, traced), len(tokens))
+
+    notices = []
+    if fitted.truncated:
+        kept = f"Only {len(tokens):,} of the text's {fitted.length:,} tokens were read."
+        notices.append(Notice("truncated", kept))
+    outline = AttentionOutline(
+        tokens=[
+            AttentionToken(
+                id=tokens.ids[unit.rows.start] if len(unit.rows) == 1 else None,
+                token=name,
+                **place(unit),
+            )
+            for unit, name in zip(units, names, strict=True)
+        ],
+        pair_start=next((at for at, unit in enumerate(units) if unit.segment == 1), None),
+        layers=list(selection.layers),
+        heads=list(selection.heads),
+        causal=model.network.geometry.causal,
+        truncated=fitted.truncated,
+        summary=inspection.summary if "summary" in selection.parts else None,
+        **served.reply_fields(notices),
+    )
+    return Attention(outline, {part: array.numpy() for part, array in inspection.arrays.items()})
+
+
+def _select(request: AttentionRequest, model: Transformer) -> Selection:
+    def chosen(indices: list[int] | None, count: int, param: str) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(from_start(at, count, param) for at in indices or range(count)))
+
+    geometry = model.network.geometry
+    if not geometry.heads:
+        raise InvalidError(
+            "This architecture has no attention. Choose another model.",
+            code="unsupported_model",
+            param="model",
+        )
+    if request.level == "word" and (unmergeable := set(request.include) & set(TOKEN_PARTS)):
+        raise InvalidError(
+            f'`{min(unmergeable)}` belong to tokens, not to words. Use level "token".',
+            param="level",
+        )
+    return Selection(
+        tuple(dict.fromkeys(request.include)),
+        chosen(request.layers, geometry.layers, "layers"),
+        chosen(request.heads, geometry.heads, "heads"),
+    )
+
+
+def _fit(served: ServedModel, request: AttentionRequest) -> WindowedText:
+    [tokens] = encode(served, [(request.text, request.text_pair)], bos=request.bos)
+    context = served.tokenizer.context
+    if MAX_TOKENS < len(tokens) <= context and request.overflow == "error":
+        raise InvalidError(
+            f"text is {len(tokens):,} tokens long, and attention is given for {MAX_TOKENS:,} at "
+            'most. Shorten it, or send overflow "truncate".',
+            code="context_length_exceeded",
+            param="text",
+        )
+    limit = context if request.overflow == "error" else min(context, MAX_TOKENS)
+    return apply_overflow(tokens, limit, request.overflow, param="text")
+
+
+def _check_size(
+    selection: Selection, positions: int, model: Transformer, limit: int, *, binary: bool
+) -> None:
+    geometry = model.network.geometry
+    head_width = getattr(model.config, "head_dim", None) or geometry.width // geometry.heads
+    number_bytes = 4 if binary else JSON_NUMBER_BYTES
+    size = selection.size(positions, head_width)
+    if size * number_bytes <= limit:
+        return
+    ways = []
+    if smaller := selection.within(limit // number_bytes, positions, head_width):
+        heads = f', "heads": {list(smaller.heads)}' if smaller.heads != selection.heads else ""
+        ways.append(f'{{"layers": {list(smaller.layers)}{heads}}}')
+    summary = replace(selection, parts=("summary",))
+    if summary.size(positions, head_width) * number_bytes <= limit:
+        ways.append('{"include": ["summary"]}, to find a head worth looking at')
+    if size * 4 <= limit:
+        ways.append("the header `Accept: application/octet-stream`")
+    advice = f"It would fit with {'; or with '.join(ways)}." if ways else "Send a shorter text."
+    raise TooLargeError(
+        f"This reply would hold {size:,} numbers, up to {size * number_bytes:,} bytes, and "
+        f"max_reply_bytes is {limit:,}. {advice}",
+        code="max_reply_bytes",
+        param="layers",
+    )

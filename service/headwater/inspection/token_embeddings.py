@@ -1,0 +1,90 @@
+"""A vector for each token or word, from any layer or from a static table."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headwater.engine.loaded import ServedModel
+from headwater.engine.runtime import Runtime
+from headwater.inspection.token_positions import (
+    JSON_NUMBER_BYTES,
+    encode,
+    from_start,
+    place,
+    spell,
+    split,
+)
+from headwater.schemas.text import Pair, read_inputs
+from headwater.schemas.token_embeddings import TokenEmbeddingsRequest
+from headwater_models.inspection.states import Cover, StateReader, cover
+
+
+@dataclass(frozen=True)
+class TokenEmbeddings:
+    outline: dict[str, Any]
+    """A `TokenEmbeddingsReply` whose units lack their vectors."""
+    vectors: NDArray[np.float32]
+    """(units, width): those of every input, in order."""
+
+    @property
+    def units(self) -> list[dict[str, Any]]:
+        return [unit for result in self.outline["results"] for unit in result["units"]]
+
+
+async def token_embeddings(
+    runtime: Runtime, request: TokenEmbeddingsRequest, *, binary: bool = False
+) -> TokenEmbeddings:
+    texts = read_inputs(request.inputs, runtime.settings)
+    served = await runtime.model(request.model, exact=True)
+    network = served.transformer.network
+    layer = request.layer
+    if isinstance(layer, int):
+        layer = from_start(layer, network.geometry.layers + 1, "layer")
+    covers = await asyncio.to_thread(_cover, served, texts, request)
+    numbers = sum(len(text.tokens) for text in covers) * network.geometry.width
+    size = numbers * (4 if binary else JSON_NUMBER_BYTES)
+    runtime.settings.enforce("max_reply_bytes", size, param="inputs")
+
+    windows = [window for text in covers for window in text.windows]
+    states = iter(await runtime.map(StateReader(network, layer), windows))
+
+    def gather() -> TokenEmbeddings:
+        results, vectors = [], []
+        for text, read in zip(texts, covers, strict=True):
+            rows = read.stitch(list(islice(states, len(read.windows)))).numpy()
+            units = split(read.tokens, text, request.level)
+            starts = [unit.rows.start for unit in units]
+            sizes = np.array([[len(unit.rows)] for unit in units], np.float32)
+            shown = [request.special_tokens or unit.segment is not None for unit in units]
+            vectors.append((np.add.reduceat(rows, starts) / sizes)[shown])
+            described = [
+                {"text": spell(served, read.tokens, text, unit, request.level), **place(unit)}
+                for unit, show in zip(units, shown, strict=True)
+                if show
+            ]
+            windowed = len(read.windows) > 1
+            results.append({"units": described, "truncated": read.truncated, "windowed": windowed})
+        outline = {**served.reply_fields(), "layer": layer, "results": results}
+        return TokenEmbeddings(outline, np.concatenate(vectors))
+
+    return await asyncio.to_thread(gather)
+
+
+def _cover(
+    served: ServedModel, texts: Sequence[Pair], request: TokenEmbeddingsRequest
+) -> list[Cover]:
+    return [
+        cover(
+            tokens,
+            served.tokenizer.context,
+            request.overflow,
+            causal=served.transformer.network.geometry.causal,
+            param=f"inputs[{index}]" if len(texts) > 1 else "inputs",
+        )
+        for index, tokens in enumerate(encode(served, texts, bos=request.bos))
+    ]

@@ -1,0 +1,186 @@
+"""What a task gets: its spec, storage, and the means to report, checkpoint and publish."""
+
+import logging
+import math
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from headwater.errors import UnavailableError
+from headwater.jobs.attempt import Attempt, AttemptOver
+from headwater.schemas.jobs import Progress
+from headwater.settings import Settings
+from headwater.storage.artifacts import DamagedError
+from headwater.storage.model_version import ModelVersion
+from headwater.storage.registry import LiveChangedError, Origin
+from headwater.storage.store import Storage
+
+REPORT_SECONDS = 0.5
+OUTAGE_SECONDS = 900
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+Verdict = tuple[dict[str, Any], bool]
+"""A version's record, and whether it goes live."""
+
+
+class WorkerStopping(BaseException):
+    """The worker was told to stop. The job goes back to the queue."""
+
+
+def retry_during_outage(
+    call: Callable[[], T], stopping: threading.Event, seconds: float = OUTAGE_SECONDS
+) -> T:
+    """Call until the database and the file store are there."""
+    deadline = math.inf
+    while True:
+        try:
+            return call()
+        except UnavailableError as error:
+            if deadline == math.inf:
+                log.warning("Waiting for storage", extra={"code": error.code})
+            deadline = min(deadline, time.monotonic() + seconds)
+            if time.monotonic() > deadline:
+                raise
+            if stopping.wait(1):
+                raise WorkerStopping from error
+
+
+class JobContext:
+    """A `headwater_models.supervision.Supervisor`. A task may run again after a crash."""
+
+    def __init__(
+        self,
+        attempt: Attempt,
+        settings: Settings,
+        storage: Storage,
+        scratch: Path,
+        stopping: threading.Event,
+    ) -> None:
+        self.id = attempt.job_id
+        self.spec = attempt.spec
+        self.settings = settings
+        self.storage = storage
+        self.scratch = scratch
+        self.progress = Progress(fraction=0)
+        self._attempt = attempt
+        self._stopping = stopping
+        self._reported = -math.inf
+        self._saved = time.monotonic()
+        # (time, fraction) of recent reports: the pace of start-up says little about the rest.
+        self._recent: deque[tuple[float, float]] = deque(maxlen=40)
+        self._reports_while_stopping = 0
+
+    def report(
+        self,
+        fraction: float,
+        *,
+        epoch: float | None = None,
+        step: int | None = None,
+        loss: float | None = None,
+    ) -> None:
+        if self._stopping.is_set():
+            self._reports_while_stopping += 1
+            if self._reports_while_stopping > 3:  # work that can checkpoint has done so by now
+                raise WorkerStopping
+        now = time.monotonic()
+        fraction = min(max(fraction, self.progress.fraction), 1.0)
+        began, done = self._recent[0] if self._recent else (now, fraction)
+        eta = (now - began) * (1 - fraction) / (fraction - done) if fraction > done else None
+        self.progress = Progress(
+            fraction=fraction,
+            epoch=self.progress.epoch if epoch is None else epoch,
+            step=self.progress.step if step is None else step,
+            loss=loss if loss is not None and math.isfinite(loss) else self.progress.loss,
+            eta_seconds=eta,
+        )
+        if now - self._reported >= REPORT_SECONDS:
+            if fraction > 0:
+                self._recent.append((now, fraction))
+            with suppress(UnavailableError):  # the work goes on through an outage
+                self._attempt.report(self.progress)
+            self._reported = time.monotonic()
+
+    def checkpoint_due(self) -> bool:
+        overdue = time.monotonic() - self._saved >= self.settings.checkpoint_seconds
+        return overdue or self._stopping.is_set()
+
+    def save(self, name: str, write: Callable[[Path], None]) -> None:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder, suppress(UnavailableError):
+            write(Path(folder))
+            artifact = self.storage.artifacts.put(Path(folder))
+            try:
+                replaced = self._attempt.replace_checkpoint(name, artifact, self.progress.fraction)
+            except AttemptOver:
+                self.storage.artifacts.discard(artifact)
+                raise
+            for key in replaced:
+                self.storage.artifacts.discard(key)
+        self._saved = time.monotonic()
+        if self._stopping.is_set():
+            raise WorkerStopping
+
+    def load(self, name: str) -> Path | None:
+        def latest() -> Path | None:
+            artifact = self._attempt.checkpoint(name)
+            return self.storage.artifacts.open(artifact) if artifact else None
+
+        try:
+            return retry_during_outage(latest, self._stopping)
+        except DamagedError:
+            log.warning("A checkpoint is damaged; its work starts over", extra={"job": self.id})
+            return None
+
+    def publish(
+        self,
+        name: str,
+        kind: str,
+        folder: Path,
+        record: dict[str, Any],
+        *,
+        stage: str,
+        promote: bool,
+    ) -> ModelVersion:
+        """Store the job's last version, once. After that, cancelling has no effect."""
+        return self.publish_judged(name, kind, folder, lambda: (record, promote), stage=stage)
+
+    def publish_judged(
+        self,
+        name: str,
+        kind: str,
+        folder: Path,
+        judge: Callable[[], Verdict],
+        *,
+        stage: str,
+        final: bool = True,
+    ) -> ModelVersion:
+        """Store a version, once for each `stage`. `judge` weighs it against the live version, and
+        is asked again if another job or a person has changed that meanwhile."""
+
+        def judge_and_publish() -> ModelVersion:
+            live = self.storage.catalog.stored_live(name)
+            record, promote = judge()
+            fence = partial(self._attempt.fence, sealed=final)
+            origin = Origin(self.id, stage, fence, live.version if live else None)
+            return self.storage.registry.publish(
+                name, kind, folder, record, promote=promote, origin=origin
+            )
+
+        while True:
+            with suppress(LiveChangedError):
+                return retry_during_outage(judge_and_publish, self._stopping)
+
+    def published(self, stage: str) -> ModelVersion | None:
+        """What this job's `stage` published, perhaps in an earlier attempt."""
+        return retry_during_outage(
+            lambda: self.storage.registry.published(self.id, stage), self._stopping
+        )
+
+    def seal(self) -> None:
+        """Call before storing a result that is no model: from here, cancelling has no effect."""
+        retry_during_outage(self._attempt.seal, self._stopping)

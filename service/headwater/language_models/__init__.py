@@ -1,0 +1,1 @@
+"""Training language models, and next token, scoring, ranking, masks and generation."""

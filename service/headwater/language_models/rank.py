@@ -1,0 +1,132 @@
+"""Order candidate continuations of one context, which is read once."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from headwater.engine.runtime import Runtime
+from headwater.engine.threads import off_loop, work_of
+from headwater.errors import InvalidError
+from headwater.language_models.causal_runner import CausalRunner
+from headwater.language_models.next_token import finite
+from headwater.language_models.score import LANGUAGE_KINDS, Scorer
+from headwater.language_models.score_results import total_logprob
+from headwater.schemas.rank import RankedCandidate, RankReply, RankRequest
+from headwater.schemas.score import ScoreOptions
+from headwater.schemas.text import read_inputs
+from headwater_models.language.measures import Question
+from headwater_models.language.prompts import (
+    Prompt,
+    encode_candidates,
+    frame,
+    spacing_notices,
+    unknown_notices,
+)
+from headwater_models.language.queries import Query
+from headwater_models.language.sampling import Shaping
+from headwater_models.language.scoring import Passage, Template
+from headwater_models.notices import Notice
+
+
+@dataclass(frozen=True)
+class _Totals:
+    logprobs: list[float]
+    ids: list[list[int]]
+    """The tokens that were scored."""
+    truncated: bool
+
+
+async def rank(runtime: Runtime, request: RankRequest) -> RankReply:
+    context = request.context or ""
+    read_inputs(context, runtime.settings, param="context")
+    read_inputs(request.candidates, runtime.settings, param="candidates")
+    served = await runtime.model(request.model, LANGUAGE_KINDS)
+    scorer = await Scorer.open(runtime, served, ScoreOptions(masking=request.masking))
+    characters = len(context) + work_of(request.candidates)
+    if scorer.reader:
+        totals = await _causal(scorer.reader, request, characters)
+    else:
+        totals = await _masked(scorer, request, characters)
+
+    notices = spacing_notices(context, "context") + unknown_notices(served.tokenizer, totals.ids)
+    if scorer.reader and not context and not request.bos:
+        message = "With no context and bos false, each candidate's first token is unscored."
+        notices.append(Notice("first_token_unscored", message))
+    if max(totals.logprobs) == -math.inf:
+        message = "This model gives no probability to any candidate, so they share alike."
+        notices.append(Notice("zero_probability", message))
+    results = await off_loop(characters, _ranked, request, totals)
+    return RankReply(**served.reply_fields(notices), results=results, truncated=totals.truncated)
+
+
+def _ranked(request: RankRequest, totals: _Totals) -> list[RankedCandidate]:
+    scores = np.array(totals.logprobs)
+    if request.normalize != "none":
+        units = totals.ids if request.normalize == "token" else request.candidates
+        scores /= [len(one) for one in units]
+    weights = np.exp(scores - scores.max()) if scores.max() > -math.inf else np.ones(len(scores))
+    shares = (weights / weights.sum()).tolist()
+    ranks = (np.searchsorted(np.sort(-scores), -scores) + 1).tolist()
+    return [
+        RankedCandidate(
+            text=text, logprob=finite(logprob), share=share, rank=place, token_count=len(ids)
+        )
+        for text, logprob, share, place, ids in zip(
+            request.candidates, totals.logprobs, shares, ranks, totals.ids, strict=True
+        )
+    ]
+
+
+async def _causal(reader: CausalRunner, request: RankRequest, characters: int) -> _Totals:
+    prompt, candidates = await off_loop(characters, _encode, reader, request)
+    if len(prompt):
+        prefix = await reader.prefix(prompt.ids)
+        logprobs = await reader.continuations(prefix, candidates, Shaping())
+        return _Totals(logprobs, candidates, prompt.truncated)
+    if any(len(ids) == 1 for ids in candidates):
+        raise InvalidError(
+            "With no context and bos false, a candidate of one token has nothing to score. "
+            "Give a context, or set bos to true.",
+            code="nothing_to_score",
+            param="bos",
+        )
+    answers = await reader.read([Query(ids[:-1], Question(ids[1:])) for ids in candidates])
+    logprobs = [float(answer.logprob.sum(dtype=np.float64)) for answer in answers]
+    return _Totals(logprobs, [ids[1:] for ids in candidates], truncated=False)
+
+
+def _encode(reader: CausalRunner, request: RankRequest) -> tuple[Prompt, list[list[int]]]:
+    tokenizer, framing = reader.tokenizer, reader.model.framing
+    prompt = frame(tokenizer.encode(request.context or "", special=False), framing, bos=request.bos)
+    candidates = encode_candidates(tokenizer, request.candidates, prompt)
+    if request.eos:
+        if not framing.ends:
+            raise InvalidError("This model has no end token. Leave eos out.", param="eos")
+        end = tokenizer.eos_id if tokenizer.eos_id in framing.ends else min(framing.ends)
+        candidates = [[*ids, end or 0] for ids in candidates]
+    after = max(map(len, candidates))
+    fitted = prompt.apply_overflow(
+        reader.model.context, request.overflow, param="context", after=after
+    )
+    return fitted, candidates
+
+
+async def _masked(scorer: Scorer, request: RankRequest, characters: int) -> _Totals:
+    if request.eos:
+        raise InvalidError("eos needs a left-to-right model. Leave it out.", param="eos")
+    texts = request.candidates
+    contexts = [request.context or ""] * len(texts)
+    whole = await off_loop(characters, scorer.passages, texts, contexts, "candidates")
+    if not all(passage.tokens.ids for passage in whole):
+        message = "A candidate has no tokens for this model. Remove it."
+        raise InvalidError(message, code="empty_text", param="candidates")
+    # All are judged after the same part of the context, however long each is.
+    after = len(Template.of(scorer.served.tokenizer)) + max(len(one.tokens) for one in whole)
+    context = whole[0].context.apply_overflow(
+        scorer.size, request.overflow, param="context", after=after
+    )
+    passages = [Passage(context, one.tokens) for one in whole]
+    measures = await scorer.measure(passages, texts, spread=False)
+    logprobs = [total_logprob(one)[0] for one in measures]
+    return _Totals(logprobs, [one.tokens.ids for one in passages], context.truncated)

@@ -1,0 +1,80 @@
+"""The account that a new language model gives of itself."""
+
+from collections.abc import Iterator, Sequence
+
+from headwater.language_models.training_data import LanguageSpec, TrainingText
+from headwater.schemas.language_models import LanguageModelReport, LanguagePromotion, TextAccount
+from headwater_models.language.recipes.corpus import Document, Fingerprints, overlap_notices
+from headwater_models.language.recipes.fitting import TrainingResult
+from headwater_models.language.recipes.options import LanguageMetrics
+from headwater_models.notices import Notice
+
+
+def make_report(
+    spec: LanguageSpec,
+    text: TrainingText,
+    fitted: TrainingResult,
+    metrics: LanguageMetrics,
+    promotion: LanguagePromotion,
+    seen: Fingerprints,
+) -> LanguageModelReport:
+    corpus, masked = text.corpus, spec.kind == "masked_lm"
+    return LanguageModelReport(
+        method=spec.request.method,
+        objective="masked_word" if masked else "input_output" if corpus.pairs else "next_token",
+        base=spec.base,
+        data=TextAccount(
+            dataset=spec.request.dataset,
+            sha256=text.sha256,
+            test_sha256=text.test_sha256,
+            train_bytes=_bytes(corpus.train),
+            dev_bytes=_bytes(corpus.dev),
+            test_bytes=_bytes(corpus.test),
+            train_tokens=fitted.train_tokens,
+        ),
+        options=fitted.options.model_dump(mode="json", exclude_none=True),
+        vocabulary_size=fitted.vocabulary_size,
+        parameters=fitted.parameters,
+        metrics=metrics,
+        promotion=promotion,
+        notices=[
+            *spec.notices,
+            *fitted.notices,
+            *overlap_notices(corpus, seen),
+            *_about_metrics(metrics, masked=masked, words=spec.request.tokens == "word"),
+        ],
+        history=fitted.history,
+    )
+
+
+def _bytes(documents: Sequence[Document]) -> int:
+    return sum(len(document.text.encode()) for document in documents)
+
+
+def _about_metrics(metrics: LanguageMetrics, *, masked: bool, words: bool) -> Iterator[Notice]:
+    if not metrics.tokens:
+        yield Notice(
+            "nothing_held_out",
+            "No text was held out for a test, so the metrics are null. Give more text, a "
+            "test_fraction or a test_dataset.",
+        )
+    elif metrics.impossible_tokens:
+        yield Notice(
+            "zero_probability",
+            f"The model gives {metrics.impossible_tokens:,} of {metrics.tokens:,} test tokens no "
+            "probability, so its perplexity and bits per byte are infinite, and are shown as "
+            "null. The default smoothing avoids that.",
+        )
+    elif masked:
+        yield Notice(
+            "pseudo_likelihood",
+            "A masked model sees the text on both sides of a token, so its perplexity and bits "
+            "per byte cannot be compared with those of a left-to-right model.",
+        )
+    elif words:
+        yield Notice(
+            "word_tokens",
+            f"{metrics.unknown_tokens:,} of {metrics.tokens:,} test words are unknown. Perplexity "
+            "counts them as one token, and bits per byte adds the cost of spelling them. Neither "
+            "counts which whitespace stood between words.",
+        )

@@ -1,0 +1,163 @@
+"""Check a request for a language model, and read its text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import polars as pl
+from pydantic import BaseModel
+
+from headwater.errors import InvalidError
+from headwater.schemas.language_models import LanguageModelRequest
+from headwater.settings import Settings
+from headwater.storage.store import Storage
+from headwater.tables.sources import open_dataset
+from headwater.tables.table import Table, quoted
+from headwater_models.card import read_card
+from headwater_models.classifier.description import BaseVersion
+from headwater_models.language.recipes.corpus import Corpus, Document, split
+from headwater_models.notices import Notice
+
+DEFAULT_BASE = "gpt2"
+_KIND_AFTER = {"causal_lm": "causal_lm", "masked_lm": "masked_lm", "encoder": "masked_lm"}
+
+
+class LanguageSpec(BaseModel):
+    """A queued job: the request with its columns settled, and its base pinned."""
+
+    format: Literal[1] = 1
+    name: str
+    kind: str
+    request: LanguageModelRequest
+    base: BaseVersion | None
+    notices: list[Notice]
+
+
+@dataclass(frozen=True)
+class TrainingText:
+    corpus: Corpus
+    sha256: str | None
+    test_sha256: str | None
+
+
+def check_request(
+    request: LanguageModelRequest, storage: Storage, settings: Settings
+) -> LanguageSpec:
+    """Refuse all that can be known to fail before any training."""
+    storage.catalog.check_trainable(request.name, None)
+    table = open_dataset(storage.datasets, request.dataset)
+    request = _with_columns(request, table)
+    notices = list(_check_text(table, request, settings, "dataset"))
+    if request.test_dataset:
+        test = open_dataset(storage.datasets, request.test_dataset)
+        notices += _check_text(test, request, settings, "test_dataset")
+    kind, base = "causal_lm", None
+    if request.method == "finetune":
+        request = request.model_copy(update={"base": request.base or DEFAULT_BASE})
+        kind, base = _check_base(request, storage, notices)
+    if request.input_column and (request.method == "ngram" or kind == "masked_lm"):
+        raise InvalidError(
+            "Input and output pairs need a neural decoder: scratch, lstm, or finetune on a base "
+            "such as gpt2. To learn one column as plain text, name it in text_column.",
+            code="pairs_need_decoder",
+            param="method" if request.method == "ngram" else "base",
+        )
+    storage.catalog.check_trainable(request.name, kind)
+    return LanguageSpec(name=request.name, kind=kind, request=request, base=base, notices=notices)
+
+
+def read_text(request: LanguageModelRequest, storage: Storage) -> TrainingText:
+    table = open_dataset(storage.datasets, request.dataset)
+    corpus = split(
+        _documents(table, request),
+        continuous=request.documents == "whole",
+        dev=request.dev_fraction,
+        test=0 if request.test_dataset else request.test_fraction,
+    )
+    if not request.test_dataset:
+        return TrainingText(corpus, table.sha256, None)
+    test = open_dataset(storage.datasets, request.test_dataset)
+    return TrainingText(replace(corpus, test=_documents(test, request)), table.sha256, test.sha256)
+
+
+def _with_columns(request: LanguageModelRequest, table: Table) -> LanguageModelRequest:
+    named = request.input_column or request.output_column
+    if not named and (request.text_column or not {"input", "output"} <= set(table.names)):
+        documents = request.documents or ("whole" if table.format == "text" else "rows")
+        return request.model_copy(
+            update={"text_column": request.text_column or "text", "documents": documents}
+        )
+    columns = {
+        "input_column": request.input_column or "input",
+        "output_column": request.output_column or "output",
+    }
+    if request.documents == "whole":
+        message = "Each row of input and output is a document of its own. Leave documents out."
+        raise InvalidError(message, param="documents")
+    return request.model_copy(update=columns | {"documents": "rows"})
+
+
+def _columns(request: LanguageModelRequest) -> dict[str, str]:
+    fields = ("text_column", "output_column", "input_column")
+    return {field: getattr(request, field) for field in fields if getattr(request, field)}
+
+
+def _blank(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(r"\S").fill_null(False).not_()
+
+
+def _check_text(
+    table: Table, request: LanguageModelRequest, settings: Settings, param: str
+) -> Iterator[Notice]:
+    for field, name in _columns(request).items():
+        cells = table.texts(name, field)
+        size = cells.str.len_bytes().cast(pl.Int64).sum()
+        settings.enforce("max_corpus_bytes", float(size), param=param)
+        blank = _blank(cells).arg_true() + 1
+        if len(blank) == table.rows:
+            message = f"Column {quoted([name])} of {param} has no text. Choose another."
+            raise InvalidError(message, code="too_little_text", param=param)
+        if len(blank) and request.input_column:
+            raise InvalidError(
+                f"Column {quoted([name])} of {param} is empty in row {blank[0]} (and in "
+                f"{len(blank):,} in all). Fill or remove such rows.",
+                code="empty_text",
+                param=param,
+            )
+        if len(blank) and table.format != "text":
+            yield Notice("empty_rows", f"{len(blank):,} rows of {param} have no text to learn.")
+    yield from table.file_notices
+
+
+def _documents(table: Table, request: LanguageModelRequest) -> list[Document]:
+    if request.documents == "whole":
+        return [Document(table.corpus(request.text_column))]
+    columns = [table.texts(name) for name in _columns(request).values()]
+    kept = _blank(columns[0]).not_()
+    return list(map(Document, *(column.filter(kept).to_list() for column in columns)))
+
+
+def _check_base(
+    request: LanguageModelRequest, storage: Storage, notices: list[Notice]
+) -> tuple[str, BaseVersion]:
+    """The kind of model that fine-tuning will give, and the very version that it starts from."""
+    catalog = storage.catalog
+    base = catalog.describe(catalog.resolve(request.base or DEFAULT_BASE, param="base"))
+    card = read_card(catalog.folder(base)) if base.artifact else None
+    if base.kind not in _KIND_AFTER or (card and card["architecture"] != "transformer"):
+        raise InvalidError(
+            f"{base.key} ({card['architecture'] if card else base.kind}) cannot be fine-tuned as "
+            "a language model. Choose a transformer decoder or encoder, such as gpt2 or bert.",
+            code="wrong_model_kind",
+            param="base",
+        )
+    if base.kind == "encoder":
+        message = (
+            f"{base.key} has no masked-word head, so a new one starts from random weights. "
+            "It needs far more text and epochs than a base such as bert."
+        )
+        notices.append(Notice("new_head", message))
+    pinned = BaseVersion(
+        name=base.name, version=base.version, source=base.source, revision=base.revision
+    )
+    return _KIND_AFTER[base.kind], pinned

@@ -1,0 +1,1 @@
+"""Fitting regressions on tables, storing the fits and predicting with them."""

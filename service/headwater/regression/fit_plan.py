@@ -1,0 +1,196 @@
+"""A request resolved against its table: the models that it names, and the columns they need."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from headwater.errors import InvalidError
+from headwater.regression.sample_reader import LoadedSample, Needs, read_sample
+from headwater.schemas.regressions import Condition
+from headwater.settings import MIB, Settings
+from headwater.tables.table import Table, quoted
+from headwater_models.notices import Notice
+from headwater_models.regression.design.formula import parse
+from headwater_models.regression.design.outcome import learn_outcome
+from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.design.term_columns import count_columns, widest_category
+from headwater_models.regression.design.terms import (
+    Factor,
+    Specification,
+    distinct,
+    level_text,
+    term_of,
+)
+from headwater_models.regression.options import OutcomeOptions, TermOptions, Validation
+
+EMBEDDING_WIDTH = 384  # a guess, for reserving memory before any text is embedded
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    table: Table
+    specifications: list[Specification]
+    needs: Needs
+    where: Sequence[Condition]
+
+    @property
+    def bytes(self) -> int:
+        """About what its columns and its design will take."""
+        return (
+            16 * self.table.rows * (len(self.needs.names) + EMBEDDING_WIDTH * len(self.needs.texts))
+        )
+
+    def read(self) -> LoadedSample:
+        return read_sample(self.table, self.needs, self.where)
+
+    def check_size(self, sample: Sample, settings: Settings) -> None:
+        """Refuse a design that is past the limits, before it is built."""
+        for specification in self.specifications:
+            width = count_columns(specification, sample)
+            outputs = 1
+            if specification.family == "multinomial":
+                outputs = learn_outcome(specification, sample).family.outputs
+            try:
+                settings.enforce("max_terms", min(width * outputs, 10**18), param="predictors")
+            except InvalidError as error:
+                message = error.message + widest_category(specification, sample)
+                raise InvalidError(message, code=error.code, param=error.param) from None
+            check_memory(8 * len(sample) * (width + 6 * (outputs - 1)), settings)
+
+
+def check_memory(size: int, settings: Settings) -> None:
+    if size > settings.memory_budget_mb * MIB:
+        raise InvalidError(
+            f"Past the limit on memory: this needs a matrix of {size // MIB:,} MB where "
+            f"memory_budget_mb is {settings.memory_budget_mb:,}. Use fewer rows or terms, or raise "
+            "HEADWATER_MEMORY_BUDGET_MB on the server.",
+            code="memory_budget_mb",
+        )
+
+
+def make_fit_plan(
+    table: Table,
+    specifications: list[Specification],
+    where: Sequence[Condition],
+    validation: Validation | None,
+    settings: Settings,
+    clusters: Sequence[str] = (),
+) -> FitPlan:
+    groupings = [(name, "cluster") for name in clusters]
+    if validation:
+        named = (validation.group, validation.stratify)
+        groupings += [(name, "validation") for name in named if isinstance(name, str)]
+    for name, param in [*groupings, *((condition.column, "where") for condition in where)]:
+        table.column(name, param)
+    factors = [f for each in specifications for f in (each.response, *each.factors)]
+    measures = [name for s in specifications for name in (s.weights, s.exposure) if name]
+
+    def columns(role: str, more: Iterable[str] = ()) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*(f.column for f in factors if f.role == role), *more]))
+
+    needs = Needs(
+        columns("number", measures),
+        columns("category", (name for name, _ in groupings)),
+        columns("text"),
+        specifications[0].weights,
+    )
+    check_memory(8 * table.rows * len(needs.names), settings)
+    return FitPlan(table, specifications, needs, where)
+
+
+def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specification:
+    """The model, with each column's role settled by its type."""
+    written, param = _written(table, terms, options), "formula" if terms.formula else "predictors"
+    family, exposure = options.family, options.exposure or written.exposure
+    reference = level_text(options.reference) or written.response.reference
+    for misplaced, field, message in [
+        (options.event is not None and family != "binomial", "event", "is for binomial fits"),
+        (reference and family != "multinomial", "reference", "is for a multinomial response"),
+        (exposure and family != "poisson", "exposure", "is for poisson fits"),
+        (options.exposure and written.exposure, "exposure", "is in the formula already"),
+    ]:
+        if misplaced:
+            message = f"`{field}` {message}. Leave it out, or change `family`."
+            raise InvalidError(message, code="incompatible_options", param=field)
+    for name, field in ((options.weights, "weights"), (exposure, "exposure")):
+        if name:
+            _settled(table, Factor(name, "number"), field)
+    settled = distinct([tuple(_settled(table, f, param) for f in term) for term in written.terms])
+    for term in settled:
+        if any(factor.column == written.response.column for factor in term):
+            raise InvalidError(
+                f"{quoted([written.response.column])} is the response. Take it out of `{param}`.",
+                code="response_as_predictor",
+                param=param,
+            )
+        if len(term) > 1 and any(factor.role == "text" for factor in term):
+            raise InvalidError("A text predictor cannot be in an interaction.", param=param)
+    if not settled and not written.intercept:
+        raise InvalidError("The model is empty. Add a predictor or the intercept.", param=param)
+    specification = Specification(
+        written.response,
+        tuple(settled),
+        written.intercept,
+        family,
+        level_text(options.event),
+        options.weights,
+        exposure,
+    )
+    response = _response(table, specification, "formula" if terms.formula else "response")
+    return replace(specification, response=replace(response, reference=reference))
+
+
+def formula_notices(terms: TermOptions) -> list[Notice]:
+    if terms.formula and "poly(" in terms.formula and "raw" not in terms.formula:
+        message = (
+            "poly() gives raw powers, as R's does with raw = TRUE. The fit is the same as with "
+            "orthogonal polynomials, but not the coefficients."
+        )
+        return [Notice("raw_polynomial", message)]
+    return []
+
+
+def _written(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specification:
+    if terms.formula and terms.response is None and terms.predictors is None:
+        others = [name for name in table.names if name not in (options.weights, options.exposure)]
+        parsed = parse(terms.formula, others)
+        return replace(parsed, intercept=parsed.intercept and terms.intercept)
+    if terms.formula or terms.response is None or terms.predictors is None:
+        raise InvalidError(
+            "Give either `formula`, or both `response` and `predictors`.",
+            code="missing_field",
+            param="formula" if terms.formula else "predictors" if terms.response else "response",
+        )
+    response = terms.response
+    factor = (
+        Factor(response)
+        if isinstance(response, str)
+        else Factor(response.column, transform=response.transform)
+    )
+    return Specification(factor, tuple(map(term_of, terms.predictors)), terms.intercept)
+
+
+def _settled(table: Table, factor: Factor, param: str) -> Factor:
+    column = table.column(factor.column, param)
+    if factor.role == "auto":
+        return replace(factor, role="category" if column.type in ("text", "boolean") else "number")
+    if factor.role == "number" and column.type == "text":
+        table.numbers(factor.column, param)  # refuses it, unless it is empty
+    return factor
+
+
+def _response(table: Table, specification: Specification, param: str) -> Factor:
+    response = specification.response
+    column = table.column(response.column, param)
+    if response.transform and specification.family != "gaussian":
+        raise InvalidError("Only a gaussian fit takes a transformed response.", param=param)
+    if specification.classifies:
+        return replace(response, role="category")
+    if response.role == "category" or (column.type == "text" and column.missing < table.rows):
+        raise InvalidError(
+            f"The response {quoted([response.column])} holds categories, and a "
+            f"{specification.family} fit needs numbers. Set `family` to binomial or multinomial, "
+            "or upload the file with `as_number` set to this column.",
+            code="not_numeric",
+            param=param,
+        )
+    return replace(response, role="number")

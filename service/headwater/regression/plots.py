@@ -1,0 +1,227 @@
+"""Pictures of fits and correlations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from headwater.plots import canvas, marks
+from headwater.plots.canvas import BLUE, COLOURS, FAINT, GREY, INK, VERMILION, Values, floats
+from headwater.plots.lettering import label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_TERMS = 60
+MOST_PATHS = 200
+NAMED_PATHS = 10
+DARK = 0.6  # a stronger correlation's cell needs white lettering
+NUMBERED_CELLS = 14  # a side
+
+
+def fitted_curve(
+    x: Values,
+    y: Values,
+    grid: Values,
+    fit: Values,
+    low: Values | None = None,
+    high: Values | None = None,
+    *,
+    x_name: str,
+    y_name: str,
+    band: str = "95% confidence band",
+    note: str | None = None,
+) -> Figure:
+    sheet, axes = canvas.panel(f"{y_name} against {x_name}", x_name, y_name, height=4.5)
+    x, y = canvas.complete(x, y)
+    entries = [(marks.cloud(axes, x, y), f"Observed (n = {len(x):,})")]
+    entries.append((axes.plot(floats(grid), floats(fit), color=VERMILION, lw=2.2)[0], "FitResult"))
+    if low is not None and high is not None:
+        bounds = floats(grid), floats(low), floats(high)
+        entries.append((axes.fill_between(*bounds, color=VERMILION, alpha=0.2, lw=0), band))
+    # A polynomial of high degree swings far past the data, and would flatten it.
+    bottom, top = marks.span(y)
+    shown = axes.get_ylim()
+    axes.set_ylim(max(shown[0], 2 * bottom - top), min(shown[1], 2 * top - bottom))
+    canvas.legend_below(axes, entries)
+    if note:
+        canvas.footnote(sheet, note)
+    return sheet
+
+
+def decision_boundary(
+    x1: Values,
+    x2: Values,
+    observed: Values,
+    grid1: Values,
+    grid2: Values,
+    probs: Values,
+    *,
+    classes: Sequence[str],
+    x_name: str,
+    y_name: str,
+) -> Figure:
+    from matplotlib.colors import to_rgb
+
+    sheet, axes = canvas.panel("Decision boundary", x_name, y_name, width=6.0, height=4.6)
+    x1, x2, observed = canvas.complete(x1, x2, observed)
+    across, up = floats(grid1), floats(grid2)
+    chances = np.nan_to_num(floats(probs))  # (up, across, classes)
+    best = chances.argmax(-1)
+    ranked = np.sort(chances, -1)
+    lead = (ranked[..., -1] - ranked[..., -2])[..., None]
+    hues = np.array([to_rgb(COLOURS[k % len(COLOURS)]) for k in range(len(classes))])
+    bounds = (*marks.span(across), *marks.span(up))
+    shading = 1 - 0.25 * lead * (1 - hues[best])
+    axes.imshow(shading, extent=bounds, origin="lower", aspect="auto", interpolation="bilinear")
+    axes.grid(False)
+    if len(winners := np.unique(best)) > 1:
+        logs = np.log(np.maximum(chances, 1e-300))  # linear in the predictors, so lines stay smooth
+        for k in winners[:-1]:
+            margin = logs[..., k] - np.delete(logs, k, -1).max(-1)
+            axes.contour(across, up, margin, levels=[0], colors=INK, linewidths=1.2)
+    shown = marks.sample(len(x1))
+    entries = []
+    for k, name in enumerate(classes):
+        rows = shown[observed[shown] == k]
+        entries.append((marks.points(axes, x1[rows], x2[rows], k, len(shown)), name))
+        entries[-1][0].set_clip_on(False)  # the grid may end at the outermost points
+    canvas.legend(axes, entries[:14], "Observed")
+    sampled = f" {len(shown):,} of {len(x1):,} rows, at random." if len(shown) < len(x1) else ""
+    canvas.footnote(sheet, "Shade: the likeliest class, paler where it is in doubt." + sampled)
+    return sheet
+
+
+def coefficients(
+    terms: Sequence[str],
+    estimates: Values,
+    low: Values | None = None,
+    high: Values | None = None,
+    *,
+    x_name: str = "Estimate",
+    interval: str = "95% confidence interval",
+) -> Figure:
+    values = floats(estimates)
+    shown = np.sort(np.argsort(-np.abs(values), kind="stable")[:MOST_TERMS])
+    names = [label(terms[i], 36) for i in shown]
+    width, height = 5.6 + marks.label_room(names), 1.7 + 0.26 * len(shown)
+    sheet, axes = canvas.panel("Coefficients", x_name, width=width, height=height)
+    rows, values = np.arange(len(shown)), values[shown]
+    axes.axvline(0, color=GREY, linewidth=1)
+    notes = []
+    spans_zero = np.zeros(len(shown), dtype=bool)
+    if low is not None and high is not None and not np.isnan(floats(low)).all():
+        left, right = floats(low)[shown], floats(high)[shown]
+        axes.hlines(rows, left, right, color=BLUE, linewidth=1.8)
+        spans_zero = (left <= 0) & (right >= 0)
+        notes.append(f"Lines: {interval}. Hollow: it includes 0.")
+    for which, fill in ((~spans_zero, BLUE), (spans_zero, "white")):
+        axes.plot(values[which], rows[which], "o", color=BLUE, markerfacecolor=fill, mew=1.4)
+    # On unlike scales, a precise estimate can be too small to see, so each is also written out.
+    place = axes.get_yaxis_transform()
+    for row, value in enumerate(values):
+        text = "not estimated" if np.isnan(value) else f"{value:.4g}".replace("-", "−")
+        axes.text(1.02, row, text, transform=place, va="center", size=9)
+    axes.set_yticks(rows, names)
+    axes.set_ylim(len(shown) - 0.4, -0.6)
+    if len(shown) < len(terms):
+        notes.append(f"The {len(shown)} largest of {len(terms):,}.")
+    if notes:
+        canvas.footnote(sheet, " ".join(notes))
+    return sheet
+
+
+def shrinkage(
+    lambdas: Values,
+    paths: Values,
+    terms: Sequence[str],
+    *,
+    chosen: float | None = None,
+    y_name: str = "Coefficient",
+) -> Figure:
+    sheet, axes = canvas.panel("Coefficients under a growing penalty", "Penalty λ", y_name)
+    order = np.argsort(floats(lambdas))
+    x, values = floats(lambdas)[order], floats(paths)[order]  # (lambdas, terms)
+    by_size = np.argsort(-np.nan_to_num(np.abs(values)).max(0), kind="stable")
+    if len(rest := by_size[NAMED_PATHS:MOST_PATHS]):
+        axes.plot(x, values[:, rest], color="#BDBDBD", linewidth=0.7)
+        canvas.footnote(sheet, f"The {NAMED_PATHS} largest of {len(terms):,} terms are named.")
+    entries = [
+        (marks.line(axes, x, values[:, term], kind, marker=""), terms[term])
+        for kind, term in enumerate(by_size[:NAMED_PATHS])
+    ]
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    marks.use_log(axes.xaxis, x)
+    if chosen is not None:
+        entries.append((marks.choice(axes, chosen), f"Chosen: λ = {chosen:.3g}"))
+    canvas.legend(axes, entries)
+    return sheet
+
+
+def residuals(fitted: Values, residuals: Values, *, y_name: str = "Residual") -> Figure:
+    from scipy.special import ndtri
+
+    x, y = canvas.complete(fitted, residuals)
+    sheet = canvas.figure(9.6, 4.0)
+    left, right = sheet.add_subplot(1, 2, 1), sheet.add_subplot(1, 2, 2)
+    canvas.name_axes(left, "Residuals against fitted values", "Fitted value", y_name)
+    marks.cloud(left, x, y)
+    left.axhline(0, color=GREY, linewidth=1)
+    if len(x) >= 30:
+        groups = np.array_split(np.argsort(x), min(30, max(5, int(len(x) ** 0.4))))
+        means = np.array([(x[rows].mean(), y[rows].mean()) for rows in groups])
+        left.plot(*means.T, color=VERMILION)
+        canvas.footnote(sheet, "Left line: local means. Right line: normal, through the quartiles.")
+
+    canvas.name_axes(right, "Normal Q–Q", "Normal quantile", y_name)
+    ordered = np.sort(y)
+    normal = ndtri((np.arange(len(y)) + 0.625) / (len(y) + 0.25))  # Blom's positions
+    ranks: Any = slice(None)
+    if len(y) > marks.MOST_POINTS:  # evenly along the axis, which keeps the whole of both tails
+        ranks = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], 600)))
+    marks.points(right, normal[ranks], ordered[ranks])
+    q1, q3 = np.quantile(ordered, [0.25, 0.75])
+    ends = normal[[0, -1]]
+    right.plot(ends, (q1 + q3) / 2 + ends * (q3 - q1) / (2 * ndtri(0.75)), color=VERMILION, lw=1.2)
+    return sheet
+
+
+def correlations(
+    columns: Sequence[str],
+    r: Values,
+    p_adjusted: Values,
+    *,
+    alpha: float = 0.05,
+    method: str = "Pearson",
+    adjustment: str = "Bonferroni",
+) -> Figure:
+    from matplotlib import colormaps
+
+    names = [label(name, 24) for name in columns]
+    side = marks.matrix_side(len(names)) + marks.label_room(names)
+    title = f"{method.capitalize()} correlations"
+    sheet, axes = canvas.panel(title, width=side + 1.3, height=side + 0.7)
+    values = floats(r)
+    significant = (floats(p_adjusted) < alpha) & ~np.eye(len(names), dtype=bool)
+    colours = colormaps["RdBu"].with_extremes(bad=FAINT)
+    image = marks.matrix(axes, values, names, cmap=colours, vmin=-1, vmax=1)
+    marks.colour_key(axes, image, "r", ticks=[-1, -0.5, 0, 0.5, 1])
+    dark = np.abs(values) > DARK
+    sign = "*"
+    if len(names) <= NUMBERED_CELLS:
+        size = 8.0 if len(names) < 12 else 7.0
+        for (row, column), value in np.ndenumerate(values):
+            text = "n/a" if np.isnan(value) else f"{value:z.2f}".replace("-", "−")
+            text += sign * int(significant[row, column])
+            marks.write_in(axes, row, column, text, bool(dark[row, column]), size)
+    else:
+        sign, size = "•", min(3.5, 25 * side / len(names))
+        for which, colour in ((dark, "white"), (~dark, INK)):
+            down, across = np.nonzero(significant & which)
+            many = len(down) > marks.MOST_POINTS
+            axes.plot(across, down, "o", color=colour, markersize=size, mew=0, rasterized=many)
+    how = "unadjusted" if adjustment.lower() == "none" else f"{adjustment.title()}-adjusted"
+    canvas.footnote(sheet, f"{sign} p < {alpha:g}, {how}")
+    return sheet

@@ -1,0 +1,141 @@
+"""From a table's cells to the arrays of a sample, with an account of every row left out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from headwater.errors import InvalidError
+from headwater.regression.filtering import passing
+from headwater.schemas.regressions import Condition
+from headwater.tables.table import Table
+from headwater_models.notices import Notice
+from headwater_models.regression.design.sample import Categories, Sample
+from headwater_models.regression.design.terms import level_text, listing
+from headwater_models.regression.numerics.blocks import Floats, Mask, each, heartbeat
+from headwater_models.regression.results import Dropped
+
+READ_CELLS = 1_000_000  # at a time, so that joining a column's pieces never doubles the table
+LISTED_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The columns that an analysis reads, by the form in which it needs them."""
+
+    numbers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    weights: str | None = None  # one of `numbers`
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(self.numbers + self.categories + self.texts))
+
+
+@dataclass(frozen=True)
+class LoadedSample:
+    sample: Sample  # still without its texts' vectors
+    texts: dict[str, pl.Series]
+    dropped: list[Dropped]
+    notices: list[Notice]
+
+
+class Sieve:
+    """Counts each dropped row once, under the first reason that applies."""
+
+    def __init__(self, table: Table, where: Sequence[Condition]) -> None:
+        self.kept = np.ones(table.rows, bool)
+        self.dropped: list[Dropped] = []
+        for condition in where:
+            self.drop(~passing(table, condition), "where", condition.column)
+
+    def drop(
+        self, rows: Mask, reason: Literal["where", "missing", "zero_weight"], column: str
+    ) -> None:
+        lost = np.flatnonzero(rows & self.kept)
+        if len(lost):
+            self.kept[lost] = False
+            first = (lost[:LISTED_ROWS] + 1).tolist()
+            self.dropped.append(Dropped(reason=reason, column=column, count=len(lost), rows=first))
+
+    def account(self) -> list[Notice]:
+        """Refuses a table with no row left."""
+        causes = {"where": "fail `where` on", "missing": "lack", "zero_weight": "have a zero"}
+        parts = listing([f"{d.count:,} {causes[d.reason]} {d.column}" for d in self.dropped])
+        if not self.kept.any():
+            raise InvalidError(
+                f"No rows are left of {len(self.kept):,}: {parts or 'the table is empty'}. "
+                "Loosen `where`, or leave out the columns that are mostly missing.",
+                code="no_rows",
+            )
+        lost = sum(dropped.count for dropped in self.dropped)
+        message = f"{lost:,} of {len(self.kept):,} rows were dropped: {parts}. See `dropped`."
+        return [Notice("rows_dropped", message)] if lost else []
+
+
+def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> LoadedSample:
+    """The rows that pass `where` and have every column needed."""
+    sieve = Sieve(table, where)
+    numbers = read_numbers(table, needs.numbers)
+    categories = {name: read_categories(table, name) for name in dict.fromkeys(needs.categories)}
+    texts = {name: read_texts(table, name) for name in needs.texts}
+    for name in needs.names:
+        if name in numbers and table.column(name).missing:
+            sieve.drop(np.isnan(numbers[name]), "missing", name)
+        if name in categories:
+            sieve.drop(categories[name].codes < 0, "missing", name)
+        if name in texts:
+            sieve.drop(texts[name].is_null().to_numpy(), "missing", name)
+    if needs.weights:
+        sieve.drop(numbers[needs.weights] == 0, "zero_weight", needs.weights)
+    notices = table.notices([*needs.names, *(c.column for c in where)]) + sieve.account()
+    sample = Sample(np.flatnonzero(sieve.kept), numbers, categories)
+    return LoadedSample(sample, texts, sieve.dropped, notices)
+
+
+def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
+    """With NaN for missing."""
+    wanted = list(dict.fromkeys(names))
+    for name in wanted:
+        if table.column(name).type == "text":
+            table.numbers(name)  # refuses it, unless it is empty
+    step = max(READ_CELLS // max(table.rows, 1), 1)
+    # NumPy asks for huge pages for one large block, which is far cheaper to fault in than many.
+    block = np.empty((len(wanted), table.rows))
+
+    def read(start: int) -> None:
+        for row, cells in enumerate(table.frame(wanted[start : start + step]), start):
+            pieces = cells.alias("cells").cast(pl.Float64, strict=False).get_chunks()
+            np.concatenate([piece.to_numpy() for piece in pieces], out=block[row])
+
+    each(read, range(0, len(wanted), step), block.size)
+    return dict(zip(wanted, block, strict=True))
+
+
+def read_categories(table: Table, name: str) -> Categories:
+    """Numbers sort by value, and text by code point."""
+    heartbeat()
+    # Polars takes a series named `*` or `^a$` for a pattern.
+    cells = table.frame([name], categorical=[name]).to_series().alias("cells")
+    if cells.dtype == pl.Boolean:
+        cells = cells.cast(pl.String)
+    values = cells.drop_nulls().unique().sort()
+    if table.column(name).stray:  # numbers among words: the numbers first
+        values = values.gather(values.cast(pl.Float64, strict=False).arg_sort(nulls_last=True))
+    return coded(cells, values, tuple(level_text(value) or "" for value in values))
+
+
+def coded(cells: pl.Series, values: pl.Series, levels: tuple[str, ...]) -> Categories:
+    """Each cell's position among the distinct `values`."""
+    if not len(values):
+        return Categories(np.full(len(cells), -1, np.intp), ())
+    codes = cells.replace_strict(values, pl.Series(np.arange(len(values))), default=-1)
+    return Categories(codes.to_numpy().astype(np.intp, copy=False), levels)
+
+
+def read_texts(table: Table, name: str) -> pl.Series:
+    """As typed but for surrounding space, with null for none."""
+    return table.texts(name).str.strip_chars().replace("", None)

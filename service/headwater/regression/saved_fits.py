@@ -1,0 +1,119 @@
+"""Regressions in the registry: their files, and a cache of those in use."""
+
+import threading
+from collections import OrderedDict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from headwater.errors import InvalidError
+from headwater.regression.fit_plan import FitPlan
+from headwater.regression.operations import FitResult
+from headwater.schemas.regressions import (
+    RegressionReply,
+    RegressionRequest,
+    ReportReply,
+    ReportRequest,
+)
+from headwater.settings import MIB
+from headwater.storage.catalog import Catalog
+from headwater.storage.model_version import ModelVersion
+from headwater.storage.store import Storage
+from headwater_models.regression import model as models
+from headwater_models.regression.model import Model
+from headwater_models.regression.reports import report
+
+KIND = "regression"
+SUMMARY = "fit.json"
+CACHE_BYTES = 128 * MIB
+
+
+def write_fit(
+    folder: Path, fitted: FitResult, request: RegressionRequest, plan: FitPlan
+) -> dict[str, Any]:
+    """Fill a version's folder, and return its record."""
+    reply = fitted.reply
+    if reply.separating is not None or fitted.regression.estimate.diverged:
+        code = "diverged" if reply.separating is None else "separation"
+        cause = next(notice.message for notice in reply.notices if notice.code == code)
+        raise InvalidError(
+            f"Nothing was stored. {cause} Without `name`, the fit is returned as it is.",
+            code=code,
+            param="name",
+        )
+    models.save(fitted.regression.model, folder)
+    (folder / SUMMARY).write_text(reply.model_dump_json(exclude={"report"}), encoding="utf-8")
+    return {
+        "family": reply.family,
+        "formula": reply.formula,
+        "metrics": metrics(reply),
+        "options": request.model_dump(mode="json", exclude={"rows"}, exclude_defaults=True),
+        "dataset": request.dataset,
+        "dataset_sha256": plan.table.sha256,
+    }
+
+
+def publish_fit(
+    storage: Storage, name: str, fitted: FitResult, request: RegressionRequest, plan: FitPlan
+) -> ModelVersion:
+    """Store a fit that no job made. Blocks."""
+    with TemporaryDirectory() as scratch:
+        record = write_fit(folder := Path(scratch), fitted, request, plan)
+        promote = request.promote == "always"
+        return storage.registry.publish(name, KIND, folder, record, promote=promote)
+
+
+def metrics(reply: RegressionReply) -> dict[str, Any]:
+    names = {"n", "r_squared", "pseudo_r_squared", "residual_sd", "log_likelihood", "aic", "bic"}
+    figures = reply.model_dump(include=names, exclude_none=True)
+    if reply.validation:
+        held_out = reply.validation.held_out
+        figures["held_out"] = held_out.model_dump(exclude={"roc"}, exclude_none=True)
+    return figures
+
+
+def resolve(catalog: Catalog, reference: str, param: str = "model") -> ModelVersion:
+    version = catalog.resolve(reference, param=param)
+    if version.kind != KIND:
+        raise InvalidError(
+            f"Model {version.name!r} is no regression, and this route needs one: a fit stored by "
+            "POST /v1/regressions with a `name`. GET /v1/models gives each model's kind.",
+            code="wrong_model_kind",
+            param=param,
+        )
+    return version
+
+
+def read_fit(catalog: Catalog, version: ModelVersion) -> RegressionReply:
+    reply = RegressionReply.model_validate_json((catalog.folder(version) / SUMMARY).read_bytes())
+    return reply.model_copy(update={"model": version.name, "version": version.version})
+
+
+def tabulate(catalog: Catalog, request: ReportRequest) -> ReportReply:
+    versions = {name: resolve(catalog, name, "models") for name in request.models}
+    fits = {name: read_fit(catalog, version) for name, version in versions.items()}
+    return ReportReply(format=request.format, report=report(fits, request.format, request.digits))
+
+
+class RegressionCache:
+    """By immutable version, least recently used first out. It never asks the database."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._models: OrderedDict[str | None, Model] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, version: ModelVersion) -> Model:
+        """Blocks while it verifies and loads a version that it does not hold."""
+        with self._lock:
+            if version.artifact in self._models:
+                self._models.move_to_end(version.artifact)
+                return self._models[version.artifact]
+        model = models.load(self._catalog.folder(version))
+        with self._lock:
+            if self._models.setdefault(version.artifact, model) is model:
+                self._bytes += model.bytes
+            while self._bytes > CACHE_BYTES and len(self._models) > 1:
+                self._bytes -= self._models.popitem(last=False)[1].bytes
+        return model

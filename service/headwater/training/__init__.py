@@ -1,1 +1,0 @@
-"""Training as the API and the worker see it: checking data, and publishing models."""

@@ -1,0 +1,1 @@
+"""Listing, importing, reporting on and downloading model versions of any kind."""

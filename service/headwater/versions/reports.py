@@ -1,0 +1,51 @@
+"""Reading the report that a stored version of any kind keeps beside its weights."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from headwater.errors import NotFoundError
+from headwater.schemas.classifiers import SplitRows
+from headwater.storage.catalog import Catalog
+from headwater.storage.model_version import ModelVersion, redacted
+from headwater_models.classifier.description import PRIVATE
+
+REPORT = "report.json"
+MISLABELED = f"{PRIVATE}/mislabeled.json"
+SPLITS = f"{PRIVATE}/splits.json"
+
+
+def stored_folder(catalog: Catalog, reference: str) -> tuple[ModelVersion, Path]:
+    version = catalog.resolve(reference, param="name")
+    if version.artifact is None:
+        raise NotFoundError(
+            f"{version.name!r} is a built-in or a --model flag, so the registry holds no report "
+            "or files for it. Name a model that was trained or imported here.",
+            code="not_stored",
+            param="name",
+        )
+    return version, catalog.folder(version)
+
+
+def read_report(catalog: Catalog, reference: str, *, quoting: bool) -> dict[str, Any]:
+    """A version without a report gives its record. Users' rows are in it only if `quoting`."""
+    version, folder = stored_folder(catalog, reference)
+    report = dict(version.record)
+    if (folder / REPORT).exists():
+        report |= json.loads((folder / REPORT).read_bytes())
+    if not quoting:
+        report = redacted(report)
+    elif (folder / MISLABELED).exists():
+        report["mislabeled"] = json.loads((folder / MISLABELED).read_bytes())
+    return report | {"model": version.name, "version": version.version, "kind": version.kind}
+
+
+def read_splits(catalog: Catalog, reference: str) -> SplitRows:
+    version, folder = stored_folder(catalog, reference)
+    if not (folder / SPLITS).exists():
+        raise NotFoundError(
+            f"{version.key} is not a classifier that was trained here, so it lists no splits.",
+            code="no_splits",
+            param="name",
+        )
+    return SplitRows.model_validate_json((folder / SPLITS).read_bytes())

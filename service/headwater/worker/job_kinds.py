@@ -1,0 +1,11 @@
+"""The module that runs each kind of job. The keys are stored, so they never change."""
+
+# Each module has `run(job)`, which must be safe to run twice, and is imported on first use.
+JOB_MODULES = {
+    "bulk": "headwater.bulk.job",
+    "classifier": "headwater.classifiers.training_job",
+    "evaluation": "headwater.classifiers.evaluation_job",
+    "import_model": "headwater.versions.import_job",
+    "language_model": "headwater.language_models.training_job",
+    "regression": "headwater.regression.job",
+}

@@ -1,1 +1,0 @@
-"""One module for each kind of job, named after it, with a `run(job)` function."""

@@ -1,4 +1,4 @@
-"""Which device to use, and which precisions it runs fast."""
+"""Chooses the device, and the precision for serving and for training."""
 
 from functools import cache
 
@@ -17,7 +17,7 @@ def choose_device(wanted: str) -> str:
 
 
 def choose_precision(wanted: str, kind: str, device: str) -> str:
-    """The precision to try first. `auto` lowers it only for classifiers and encoders."""
+    """The serving precision to try first. `auto` lowers it only for classifiers and encoders."""
     if wanted != "auto":
         return wanted
     if kind not in ("classifier", "encoder"):
@@ -27,8 +27,12 @@ def choose_precision(wanted: str, kind: str, device: str) -> str:
     return "bf16" if has_bf16() else "fp32"
 
 
+def training_precision(device: str, *, allow_bf16: bool = True) -> str:
+    return "bf16" if allow_bf16 and has_bf16(device) else "fp32"
+
+
 def precisions_to_try(precision: str, device: str) -> list[str]:
-    """The precisions from this one up to fp32 that the device runs faster than fp32."""
+    """This precision and the higher ones, without those that are slower than fp32 here."""
     if precision == "fp32":
         return ["fp32"]
     if device != "cpu":
@@ -40,10 +44,10 @@ def precisions_to_try(precision: str, device: str) -> list[str]:
 
 @cache
 def has_bf16(device: str = "cpu") -> bool:
-    """Whether bf16 is faster than fp32: by rule, not by timing, so that a resumed job agrees.
+    """Whether bf16 is faster than fp32. Not measured, so that a resumed job gets the same answer.
 
-    oneDNN emulates bf16 on any AVX-512 CPU, and slowly. Intel's AVX-512 instruction for it loses
-    to fp32 as well, which shows in virtual machines that hide AMX.
+    oneDNN emulates bf16 slowly on any AVX-512 CPU. Intel's AVX-512 bf16 instruction is also slower
+    than fp32, which matters in virtual machines that hide AMX.
     """
     if device != "cpu":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

@@ -1,7 +1,8 @@
-"""Speed never changes an answer in silence: a lower precision must first agree with fp32."""
+"""Checks that a lower precision gives nearly the same outputs as fp32 before it is used."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -21,11 +22,11 @@ from headwater_models.transformer.sample_texts import CALIBRATION, PROBE
 from headwater_models.transformer.tokenizer import Text
 from headwater_models.transformer.tokens import Tokens
 
-_MOST_ROWS = 64
-_MOST_TOKENS = 3072
-_LEAST_ROWS = 8
+_MAX_ROWS = 64
+_MAX_TOKENS = 3072
+_MIN_ROWS = 8
 _BATCH = 16
-_POSITIONS_APART = 5
+_POSITION_STRIDE = 5
 _MEASURES: dict[Task | Literal["tokens", "vectors"], Measure] = {
     "single_label": "total_variation",
     "multi_label": "largest_probability",
@@ -37,7 +38,7 @@ _MEASURES: dict[Task | Literal["tokens", "vectors"], Measure] = {
 
 @dataclass(frozen=True)
 class Probe:
-    """Texts on which to compare, and the head of a classifier that keeps its head apart."""
+    """Texts on which to compare, and the head of a classifier that stores it separately."""
 
     texts: Sequence[Text] = PROBE
     head: Callable[[Tensor], Tensor] | None = None
@@ -46,11 +47,10 @@ class Probe:
 
     def outputs(self, model: Transformer) -> Tensor:
         """Logits or vectors: a row for each text, or for some positions of a language model."""
-        fitted = model.tokenizer.encode_windows(
-            self.texts[:_MOST_ROWS], "truncate", limit=self.limit or 512
-        )
-        sequences = [text.windows[0] for text in fitted]
-        while len(sequences) > _LEAST_ROWS and sum(map(len, sequences)) > _MOST_TOKENS:
+        texts, limit = self.texts[:_MAX_ROWS], self.limit or 512
+        encoded = model.tokenizer.encode_windows(texts, "truncate", limit=limit)
+        sequences = [text.windows[0] for text in encoded]
+        while len(sequences) > _MIN_ROWS and sum(map(len, sequences)) > _MAX_TOKENS:
             sequences.pop()
         starts = range(0, len(sequences), _BATCH)
         return torch.cat([self._batch(model, sequences[at : at + _BATCH]) for at in starts])
@@ -59,7 +59,7 @@ class Probe:
         """`exact` is the `outputs` of the same model in fp32."""
         other: Literal["tokens", "vectors"] = "vectors" if model.kind == "encoder" else "tokens"
         measure = _MEASURES[self.task or (model.task if model.kind == "classifier" else other)]
-        # An output that is not a number is as far off as can be said.
+        # NaN and infinity count as a huge distance.
         distances = _distances(measure, self.outputs(model), exact).nan_to_num(1e9, 1e9)
         mean, tolerance = float(distances.mean()), TOLERANCES[measure]
         largest = float(distances.max())
@@ -76,7 +76,7 @@ class Probe:
             return model.pooler(sequences)
         segments = []
         for tokens in sequences:
-            ids, rows = list(tokens.ids), range(len(tokens) // 2 % 3, len(tokens), _POSITIONS_APART)
+            ids, rows = list(tokens.ids), range(len(tokens) // 2 % 3, len(tokens), _POSITION_STRIDE)
             if model.kind == "masked_lm" and model.tokenizer.mask_id is not None:
                 for row in rows:
                     ids[row] = model.tokenizer.mask_id
@@ -84,56 +84,71 @@ class Probe:
         return model.network.logits(torch.cat(model.network.hidden(segments)))
 
 
+class PrecisionSearch:
+    """Finds the lowest precision, from `precision` up, whose outputs agree with fp32.
+
+    Load the model in each of `steps` in turn, and stop at the first that `accepts` returns True
+    for. The first step is the fp32 reference, and the last is always accepted.
+    """
+
+    def __init__(self, probe: Probe, precision: str, device: str) -> None:
+        candidates = precisions_to_try(precision, device)
+        self.steps = candidates if candidates == ["fp32"] else ["fp32", *candidates]
+        self.comparisons: tuple[PrecisionProbe, ...] = ()
+        self.reference = torch.empty(0)
+        self._probe = probe
+
+    def accepts(self, model: Transformer) -> bool:
+        if len(self.steps) == 1 or isinstance(model.network, TransformersNetwork):
+            return True
+        if not len(self.reference):
+            self.reference = self._probe.outputs(model)
+            return False
+        if model.precision == "fp32":
+            return True
+        self.comparisons += (self._probe.compare(model, self.reference),)
+        return self.comparisons[-1].passed
+
+
 @dataclass(frozen=True)
 class Checked:
     model: Transformer
-    comparisons: tuple[PrecisionProbe, ...] = ()
+    comparisons: tuple[PrecisionProbe, ...]
 
 
 def load_checked(
     folder: Path, precision: str, device: str, probe: Probe, pooling: Pooling | None = None
 ) -> Checked:
     """The model at the lowest precision, from `precision` up, that stays within tolerance."""
-    model = load_transformer(folder, device=device, pooling=pooling)
-    # Files that do not belong together fail here, and not in somebody's request.
+    search = PrecisionSearch(probe, precision, device)
+    load = partial(load_transformer, folder, device=device, pooling=pooling)
+    model = load()
+    # Run one text, so that mismatched files fail now and not during a request.
     replace(probe, texts=probe.texts[:1]).outputs(model)
-    steps = precisions_to_try(precision, device)
-    if steps == ["fp32"] or isinstance(model.network, TransformersNetwork):
-        return Checked(model)
-    exact, tokenizer = probe.outputs(model), model.tokenizer
-    # A trained model's spare rows join the calibration. Those that judge it never do.
-    spare = probe.texts[len(exact) :][:_LEAST_ROWS] if probe.head else ()
-    comparisons = []
-    for step in steps:
-        del model  # one copy at a time
-        model = load_transformer(
-            folder,
-            precision=step,
-            device=device,
-            pooling=pooling,
-            tokenizer=tokenizer,
-            calibration=[*CALIBRATION, *spare],
+    tokenizer, steps = model.tokenizer, iter(search.steps[1:])
+    while not search.accepts(model):
+        del model  # hold only one copy in memory
+        # int8 also calibrates on a trained model's own texts, but never on those of the comparison.
+        unused = probe.texts[len(search.reference) :][:_MIN_ROWS] if probe.head else ()
+        model = load(
+            precision=next(steps), tokenizer=tokenizer, calibration=[*CALIBRATION, *unused]
         )
-        if step != "fp32":
-            comparisons.append(probe.compare(model, exact))
-            if comparisons[-1].passed:
-                break
-    return Checked(model, tuple(comparisons))
+    return Checked(model, search.comparisons)
 
 
 def precision_notices(
     wanted: str, used: str, comparisons: Sequence[PrecisionProbe]
 ) -> list[Notice]:
-    """Why a model runs at another precision than was wanted."""
+    """A notice that says why the model does not run in the requested precision."""
     if wanted == used:
         return []
-    strayed = [
-        f"in {one.precision} it strayed from fp32 by {one.mean:.3g} "
+    failures = [
+        f"in {one.precision} it differed from fp32 by {one.mean:.3g} "
         f"({one.measure.replace('_', ' ')}; the tolerance is {one.tolerance:g})"
         for one in comparisons
         if not one.passed
     ]
-    why = "; ".join(strayed) or f"there is no fast {wanted} path for it on this hardware"
+    why = "; ".join(failures) or f"there is no fast {wanted} path for it on this hardware"
     return [Notice("precision_raised", f"This model runs in {used}, not {wanted}: {why}.")]
 
 

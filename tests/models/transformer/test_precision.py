@@ -81,7 +81,7 @@ def test_an_int8_answer_does_not_depend_on_the_batch(tiny):
 
 
 @needs_int8
-def test_a_model_that_strays_steps_up_one_precision_at_a_time(tiny, monkeypatch):
+def test_a_model_that_differs_from_fp32_steps_up_one_precision_at_a_time(tiny, monkeypatch):
     monkeypatch.setattr(hardware, "has_bf16", lambda: True)
     checked = load_checked(tiny["tiny-sentiment"], "int8", "cpu", Probe())
     assert (checked.model.precision, len(checked.comparisons)) == ("int8", 1)
@@ -91,7 +91,7 @@ def test_a_model_that_strays_steps_up_one_precision_at_a_time(tiny, monkeypatch)
     assert checked.model.precision == "fp32"
     assert [(c.precision, c.passed) for c in checked.comparisons] == [("int8", 0), ("bf16", 0)]
     [notice] = precision_notices("int8", "fp32", checked.comparisons)
-    assert "runs in fp32, not int8: in int8 it strayed" in notice.message
+    assert "runs in fp32, not int8: in int8 it differed" in notice.message
 
 
 @pytest.mark.parametrize("native", [True, False])

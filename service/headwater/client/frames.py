@@ -1,4 +1,4 @@
-"""pandas and Polars on the way in. Neither is imported until a frame arrives."""
+"""Converts pandas and Polars frames for requests. Polars is imported on first use."""
 
 import io
 from typing import TYPE_CHECKING, Any

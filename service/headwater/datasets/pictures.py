@@ -1,4 +1,4 @@
-"""Which picture of a data set's columns the options ask for."""
+"""Chooses and prepares the plot that a request's options ask for."""
 
 from __future__ import annotations
 
@@ -6,21 +6,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from headwater.datasets import plots
+from headwater.datasets import grouping, plots
 from headwater.errors import InvalidError
 from headwater.plots.canvas import COLOURS
 from headwater.schemas.datasets import PlotOptions
-from headwater.tables import grouping
 from headwater.tables.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_ROWS = 60  # of boxes or violins
+MAX_BOXES = 60
 
 
 def prepare(table: Table, options: PlotOptions) -> Callable[[], Figure]:
-    """Read the columns now, and return what draws them."""
+    """Reads the columns, and returns a function that draws them."""
     name, x, by = options.column, options.x, options.by
     is_numeric = table.column(name, "column").type in ("number", "integer")
     plot = options.plot or ("scatter" if x else "histogram" if is_numeric else "bar")
@@ -33,7 +32,7 @@ def prepare(table: Table, options: PlotOptions) -> Callable[[], Figure]:
             groups = grouping.values_by(table, name, by, len(COLOURS))
             return partial(plots.histogram, groups, name=name, by=by, bins=options.bins)
         case "box" | "violin":
-            groups = grouping.values_by(table, name, by, MOST_ROWS)
+            groups = grouping.values_by(table, name, by, MAX_BOXES)
             return partial(plots.box if plot == "box" else plots.violin, groups, name=name, by=by)
         case "bar" if by is not None:
             levels, means, margins = grouping.means_by(table, name, by)

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DENSITY_GRID = 1024
-MOST_BINS = 80
-MOST_OUTLIERS = 300
+MAX_BINS = 80
+MAX_OUTLIERS = 300
 
 
 def density(values: Floats, cut: float = 3) -> tuple[Floats, Floats] | None:
@@ -42,15 +42,15 @@ def _edges(values: Floats, bins: int | None) -> Floats:
     if bins is None:
         q1, q3 = np.quantile(values, [0.25, 0.75])
         by_spread = (high - low) * len(values) ** (1 / 3) / (2 * (q3 - q1)) if q3 > q1 else 0
-        bins = int(min(MOST_BINS, max(by_spread, np.log2(len(values)) + 1, 5)))  # as NumPy's auto
+        bins = int(min(MAX_BINS, max(by_spread, np.log2(len(values)) + 1, 5)))  # as NumPy's auto
         if (values == np.round(values)).all() and 1 <= high - low < 1e9 > abs(high):
-            # Each bin holds as many whole numbers as the next, or some bars would be too tall.
+            # Every bin must span equally many integers, or some bars would be too tall.
             step = 1 if high - low <= 30 else np.ceil((high - low + 1) / bins)
             return np.arange(np.ceil(low) - 0.5, high + step, step)
     return np.linspace(low, high, bins + 1)
 
 
-def _valued(groups: Mapping[str, Values]) -> dict[str, Floats]:
+def _without_missing(groups: Mapping[str, Values]) -> dict[str, Floats]:
     arrays = {name: floats(values) for name, values in groups.items()}
     canvas.complete(np.concatenate([[], *arrays.values()]))
     return {name: a[~np.isnan(a)] for name, a in arrays.items() if not np.isnan(a).all()}
@@ -59,17 +59,17 @@ def _valued(groups: Mapping[str, Values]) -> dict[str, Floats]:
 def histogram(
     groups: Mapping[str, Values], *, name: str, by: str | None = None, bins: int | None = None
 ) -> Figure:
-    sheet, axes = canvas.panel(f"Distribution of {name}", name, "Rows")
-    samples = _valued(groups)
+    fig, axes = canvas.panel(f"Distribution of {name}", name, "Rows")
+    samples = _without_missing(groups)
     edges = _edges(np.concatenate(list(samples.values())), bins)
     entries = []
-    for kind, (group, values) in enumerate(samples.items()):
-        colour = COLOURS[kind % len(COLOURS)]
+    for index, (group, values) in enumerate(samples.items()):
+        colour = COLOURS[index % len(COLOURS)]
         counts = np.histogram(values, edges)[0]
         style: dict[str, Any] = {"color": colour, "alpha": 0.35, "edgecolor": "white", "lw": 0.5}
         bars = axes.bar(edges[:-1], counts, np.diff(edges), align="edge", **style)
         entries.append((bars, group))
-        # A smooth curve over a few separate values would only mislead.
+        # A density curve is misleading for a few discrete values.
         if len(np.unique(values[:10_000])) > 10 and (curve := density(values)):
             inside = (curve[0] >= edges[0]) & (curve[0] <= edges[-1])
             height = curve[1] * len(values) * (edges[1] - edges[0])
@@ -79,24 +79,24 @@ def histogram(
     if by:
         canvas.legend(axes, entries, by)
     curves = " Line: kernel density, on the scale of the counts." if axes.lines else ""
-    canvas.footnote(sheet, f"n = {sum(map(len, samples.values())):,}.{curves}")
-    return sheet
+    canvas.footnote(fig, f"n = {sum(map(len, samples.values())):,}.{curves}")
+    return fig
 
 
 def _rows_panel(
-    title: str, x_name: str, y_name: str, names: list[str], each: float
+    title: str, x_name: str, y_name: str, names: list[str], row_height: float
 ) -> tuple[Figure, Axes]:
-    """One row a group, so that long names stay level."""
-    width, height = 5.4 + marks.label_room(names), 1.7 + each * len(names)
-    sheet, axes = canvas.panel(title, x_name, y_name, width=width, height=height)
+    """A panel with one row for each group, so that long names need no rotation."""
+    width, height = 5.4 + marks.label_room(names), 1.7 + row_height * len(names)
+    fig, axes = canvas.panel(title, x_name, y_name, width=width, height=height)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(False, axis="y")
     axes.tick_params(axis="y", length=0)
-    return sheet, axes
+    return fig, axes
 
 
-def _spread_panel(samples: dict[str, Floats], name: str, by: str | None) -> tuple[Figure, Axes]:
+def _groups_panel(samples: dict[str, Floats], name: str, by: str | None) -> tuple[Figure, Axes]:
     names = [f"{label(group)} (n = {len(values):,})".strip() for group, values in samples.items()]
     title = f"{name} by {by}" if by else f"Distribution of {name}"
     return _rows_panel(title, name, "", names, 0.75 if len(names) <= 6 else 0.36)
@@ -105,18 +105,18 @@ def _spread_panel(samples: dict[str, Floats], name: str, by: str | None) -> tupl
 def five_numbers(values: Floats) -> dict[str, Any]:
     """Tukey's box: whiskers reach the last value within 1.5 box lengths."""
     q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
-    near = (values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1))
-    far = np.unique(values[~near])
-    if len(far) > MOST_OUTLIERS:  # those that would be drawn on top of each other
-        spots = np.round((far - far[0]) / (far[-1] - far[0]) * MOST_OUTLIERS)
-        far = far[np.unique(spots, return_index=True)[1]]
-    low, high = values[near].min(initial=q1), values[near].max(initial=q3)
-    return {"q1": q1, "med": median, "q3": q3, "whislo": low, "whishi": high, "fliers": far}
+    inside = (values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1))
+    outliers = np.unique(values[~inside])
+    if len(outliers) > MAX_OUTLIERS:  # drop those that would overlap
+        spots = np.round((outliers - outliers[0]) / (outliers[-1] - outliers[0]) * MAX_OUTLIERS)
+        outliers = outliers[np.unique(spots, return_index=True)[1]]
+    low, high = values[inside].min(initial=q1), values[inside].max(initial=q3)
+    return {"q1": q1, "med": median, "q3": q3, "whislo": low, "whishi": high, "fliers": outliers}
 
 
 def box(groups: Mapping[str, Values], *, name: str, by: str | None = None) -> Figure:
-    samples = _valued(groups)
-    sheet, axes = _spread_panel(samples, name, by)
+    samples = _without_missing(groups)
+    fig, axes = _groups_panel(samples, name, by)
     axes.bxp(
         [five_numbers(values) for values in samples.values()],
         positions=range(len(samples)),
@@ -130,13 +130,13 @@ def box(groups: Mapping[str, Values], *, name: str, by: str | None = None) -> Fi
         capprops={"color": BLUE},
         flierprops={"markersize": 3.5, "markerfacecolor": BLUE, "mew": 0, "alpha": 0.6},
     )
-    canvas.footnote(sheet, "Box: quartiles and median. Whiskers: values within 1.5 box lengths.")
-    return sheet
+    canvas.footnote(fig, "Box: quartiles and median. Whiskers: values within 1.5 box lengths.")
+    return fig
 
 
 def violin(groups: Mapping[str, Values], *, name: str, by: str | None = None) -> Figure:
-    samples = _valued(groups)
-    sheet, axes = _spread_panel(samples, name, by)
+    samples = _without_missing(groups)
+    fig, axes = _groups_panel(samples, name, by)
     for row, values in enumerate(samples.values()):
         if curve := density(values, cut=0):
             grid, half = curve[0][::3], 0.42 * curve[1][::3] / curve[1].max()
@@ -144,8 +144,8 @@ def violin(groups: Mapping[str, Values], *, name: str, by: str | None = None) ->
         q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
         axes.hlines(row, q1, q3, color=INK, linewidth=4)
         axes.plot(median, row, "o", color="white", markeredgecolor=INK, markersize=5.5)
-    canvas.footnote(sheet, "Shape: kernel density. Bar: quartiles. Dot: median.")
-    return sheet
+    canvas.footnote(fig, "Shape: kernel density. Bar: quartiles. Dot: median.")
+    return fig
 
 
 def bar(
@@ -160,7 +160,7 @@ def bar(
     values = floats(heights)
     canvas.complete(values)
     names = [label(level, 36) for level in levels]
-    sheet, axes = _rows_panel(f"{measure} by {name}", measure, "", names, 0.3)
+    fig, axes = _rows_panel(f"{measure} by {name}", measure, "", names, 0.3)
     errors = None if margins is None else np.nan_to_num(floats(margins))
     bars = axes.barh(range(len(names)), values, 0.72, color=BLUE, xerr=errors, ecolor=INK)
     texts = [f"{x:,.0f}" if 1000 <= abs(x) < 1e12 else f"{x:.4g}" for x in values]
@@ -169,8 +169,8 @@ def bar(
     if margins is None:
         axes.locator_params(axis="x", integer=True)
     else:
-        canvas.footnote(sheet, "Lines: 95% confidence intervals of the means.")
-    return sheet
+        canvas.footnote(fig, "Lines: 95% confidence intervals of the means.")
+    return fig
 
 
 def line(
@@ -179,12 +179,12 @@ def line(
     """Each group's x is in order, and holds numbers or NumPy dates."""
     from matplotlib.dates import ConciseDateFormatter
 
-    sheet, axes = canvas.panel(f"{y_name} over {x_name}", x_name, y_name, width=7.2)
+    fig, axes = canvas.panel(f"{y_name} over {x_name}", x_name, y_name, width=7.2)
     entries = []
-    for kind, (group, (x, y)) in enumerate(groups.items()):
+    for index, (group, (x, y)) in enumerate(groups.items()):
         is_time = np.asarray(x).dtype.kind == "M"
         x = x if is_time else floats(x)
-        entries.append((marks.line(axes, x, floats(y), kind), group))
+        entries.append((marks.line(axes, x, floats(y), index), group))
         if is_time:
             ticks = axes.xaxis.get_major_locator()
             axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
@@ -192,14 +192,14 @@ def line(
             axes.locator_params(axis="x", integer=bool((x == np.round(x)).all()))
     if by:
         canvas.legend(axes, entries, by)
-    return sheet
+    return fig
 
 
 def scatter(
     groups: Mapping[str, tuple[Values, Values]], *, x_name: str, y_name: str, by: str | None = None
 ) -> Figure:
-    sheet, axes = canvas.panel(f"{y_name} against {x_name}", x_name, y_name)
-    x, y, kinds = canvas.complete(
+    fig, axes = canvas.panel(f"{y_name} against {x_name}", x_name, y_name)
+    x, y, group_of = canvas.complete(
         np.concatenate([floats(x) for x, _ in groups.values()]),
         np.concatenate([floats(y) for _, y in groups.values()]),
         np.repeat(range(len(groups)), [np.size(x) for x, _ in groups.values()]),
@@ -208,12 +208,12 @@ def scatter(
     if by:
         shown = marks.sample(len(x))
         entries = []
-        for kind, group in enumerate(groups):
-            rows = shown[kinds[shown] == kind]
-            entries.append((marks.points(axes, x[rows], y[rows], kind, len(shown)), group))
+        for index, group in enumerate(groups):
+            rows = shown[group_of[shown] == index]
+            entries.append((marks.points(axes, x[rows], y[rows], index, len(shown)), group))
         canvas.legend(axes, entries, by)
         note += f" {len(shown):,} of them are shown, at random." if len(shown) < len(x) else ""
     else:
         marks.cloud(axes, x, y)
-    canvas.footnote(sheet, note)
-    return sheet
+    canvas.footnote(fig, note)
+    return fig

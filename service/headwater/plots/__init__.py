@@ -1,1 +1,1 @@
-"""Arrays in, figure out. matplotlib is imported when the first picture is drawn."""
+"""Shared plotting code. matplotlib is imported when the first picture is drawn."""

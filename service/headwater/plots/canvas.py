@@ -1,4 +1,4 @@
-"""The one style, and the way from a figure to SVG or PNG."""
+"""The style and layout that all plots share, and rendering to SVG or PNG."""
 
 from __future__ import annotations
 
@@ -22,20 +22,20 @@ ImageFormat = Literal["svg", "png"]
 Floats = NDArray[np.float64]
 Values = Sequence[Any] | NDArray[Any]  # numbers, nested or not, with None or NaN for a gap
 
-# Okabe and Ito's palette, which stays distinct under each common colour blindness. Their yellow is
-# too faint on white, and gives way to a dark grey.
+# Okabe and Ito's palette, which stays distinct under each common colour blindness. Dark grey
+# replaces their yellow, which is too faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#4D4D4D")
 BLUE, VERMILION = COLOURS[:2]
 INK, GREY, FAINT = "#222222", "#737373", "#E4E4E4"
 MARKERS = "os^DvPX"
 DASHES = ("-", "--", ":", "-.")
-LARGEST = 1e300  # past this, an axis's length overflows
+MAX_MAGNITUDE = 1e300  # with larger values, the length of an axis overflows
 
 STYLE: dict[str, Any] = {
-    "text.parse_math": False,  # `$` is a dollar
+    "text.parse_math": False,  # `$` does not start a formula
     "text.usetex": False,
     "svg.fonttype": "none",  # text stays text, to select, search and edit
-    "svg.hashsalt": "headwater",  # the same picture is the same bytes
+    "svg.hashsalt": "headwater",  # makes the output reproducible
     "savefig.dpi": 160,
     "font.size": 10,
     "text.color": INK,
@@ -68,16 +68,16 @@ STYLE: dict[str, Any] = {
 }
 
 # matplotlib's settings and font caches belong to the whole process.
-_DRAWING = threading.Lock()
+_RENDER_LOCK = threading.Lock()
 # An SVG's viewer supplies the glyphs that this machine lacks.
 warnings.filterwarnings("ignore", message=r"Glyph \d+ .* missing from font")
 
 
 def render(draw: Callable[[], Figure], format: ImageFormat) -> bytes:
-    """Call `draw` in the house style. Safe from any thread; blocks."""
+    """Calls `draw` with STYLE applied, and returns the image. Thread-safe and blocking."""
     import matplotlib
 
-    with _DRAWING, np.errstate(all="ignore"), lettering.for_format(format) as fonts:
+    with _RENDER_LOCK, np.errstate(all="ignore"), lettering.for_format(format) as fonts:
         style: Any = STYLE | {"font.family": fonts}
         with matplotlib.rc_context(style):
             file = io.BytesIO()
@@ -96,55 +96,54 @@ def panel(
     title: str, x_name: str = "", y_name: str = "", *, width: float = 6.4, height: float = 4.2
 ) -> tuple[Figure, Axes]:
     """A figure with one pair of axes."""
-    sheet = figure(width, height)
-    axes = sheet.add_subplot()
-    name_axes(axes, title, x_name, y_name, room=int(width * 9))
-    return sheet, axes
+    fig = figure(width, height)
+    axes = fig.add_subplot()
+    name_axes(axes, title, x_name, y_name, max_chars=int(width * 9))
+    return fig, axes
 
 
-def name_axes(axes: Axes, title: str, x_name: str, y_name: str, room: int = 56) -> None:
-    axes.set_title(lettering.label(title, room))
-    axes.set_xlabel(lettering.label(x_name, room + 16))
+def name_axes(axes: Axes, title: str, x_name: str, y_name: str, max_chars: int = 56) -> None:
+    axes.set_title(lettering.label(title, max_chars))
+    axes.set_xlabel(lettering.label(x_name, max_chars + 16))
     axes.set_ylabel(lettering.label(y_name, 44))
 
 
-def footnote(sheet: Figure, text: str) -> None:
-    room = int(sheet.get_figwidth() * 15)
-    sheet.supxlabel(lettering.label(text, room), x=0.01, ha="left", fontsize=8, color=GREY)
+def footnote(fig: Figure, text: str) -> None:
+    max_chars = int(fig.get_figwidth() * 15)
+    fig.supxlabel(lettering.label(text, max_chars), x=0.01, ha="left", fontsize=8, color=GREY)
 
 
 def legend(axes: Axes, entries: list[tuple[Any, str]], title: str | None = None) -> None:
-    """To the right of the axes, where it hides nothing, in room that is added for it."""
+    """Puts a legend to the right of the axes, and widens the figure to fit it."""
     names = [lettering.label(name, 34) for _, name in entries]
     heading = lettering.label(title, 24) if title else None
     handles = [handle for handle, _ in entries]
     axes.legend(
         handles, names, title=heading, loc="upper left", bbox_to_anchor=(1.01, 1), alignment="left"
     )
-    sheet = axes.get_figure(root=True)
-    if sheet is not None:
+    fig = axes.get_figure(root=True)
+    if fig is not None:
         longest = max(map(len, [*names, heading or ""]))
-        sheet.set_figwidth(sheet.get_figwidth() + 0.07 * longest)
+        fig.set_figwidth(fig.get_figwidth() + 0.07 * longest)
 
 
 def legend_below(axes: Axes, entries: list[tuple[Any, str]]) -> None:
-    """In one row under the axes, for a few short names."""
+    """Puts a legend of a few short names in one row under the axes."""
     names = [lettering.label(name) for _, name in entries]
     handles = [handle for handle, _ in entries]
-    place = (0.5, -0.15)
     axes.legend(
-        handles, names, loc="upper center", bbox_to_anchor=place, ncols=4, columnspacing=1.4
+        handles, names, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=4, columnspacing=1.4
     )
 
 
 def floats(values: Any) -> Floats:
-    """With NaN, which matplotlib leaves as a gap, for None and for what no axis can hold."""
+    """A float array in which None and huge values are NaN, which matplotlib leaves as a gap."""
     array = np.asarray(values, dtype=np.float64)
-    return np.where(np.abs(array) < LARGEST, array, np.nan)
+    return np.where(np.abs(array) < MAX_MAGNITUDE, array, np.nan)
 
 
 def complete(*columns: Any) -> list[Floats]:
-    """The rows that have a value in each column."""
+    """Drops the rows that lack a value in any column, and raises if none is left."""
     arrays = [floats(column) for column in columns]
     keep = ~np.any([np.isnan(array) for array in arrays], axis=0)
     if not keep.any():

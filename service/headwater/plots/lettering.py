@@ -1,4 +1,4 @@
-"""Users' text as it may appear in a picture: on one line, of bounded length, and legible."""
+"""Makes users' text safe to draw: one line, a bounded length, and no invisible characters."""
 
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -53,19 +53,19 @@ def _visible(character: str) -> str:
     return ESCAPES.get(character, f"‹{ord(character):04X}›")
 
 
-def label(text: str, room: int = 28) -> str:
-    """Controls, and characters with no glyph, appear as their code points, so that two labels
-    never look alike for want of a font."""
-    shown = "".join(map(_visible, text[: room + 1]))
-    return shown if len(shown) <= room else shown[: room - 1] + "…"
+def label(text: str, max_chars: int = 28) -> str:
+    """Truncates a text. Control characters, and those that no font has, appear as code points,
+    so that different labels never look alike."""
+    shown = "".join(map(_visible, text[: max_chars + 1]))
+    return shown if len(shown) <= max_chars else shown[: max_chars - 1] + "…"
 
 
-def token(text: str, room: int = 20) -> str:
-    """A token, whose spaces matter."""
-    return label(text.replace(" ", "␣"), room)
+def token(text: str, max_chars: int = 20) -> str:
+    """A label that shows each space as `␣`."""
+    return label(text.replace(" ", "␣"), max_chars)
 
 
-def ending(text: str, room: int) -> str:
-    """The end of a text, where a prompt's last words are."""
-    shown = "".join(map(_visible, text[-room - 1 :]))
-    return shown if len(shown) <= room else "…" + shown[1 - room :]
+def ending(text: str, max_chars: int) -> str:
+    """A label that is truncated at the start, to show the last words of a prompt."""
+    shown = "".join(map(_visible, text[-max_chars - 1 :]))
+    return shown if len(shown) <= max_chars else "…" + shown[1 - max_chars :]

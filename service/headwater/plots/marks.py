@@ -1,4 +1,4 @@
-"""Marks that several pictures share: clouds of points, labelled matrices and lines."""
+"""Elements that several plots share: scatters, heat maps and lines."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ MOST_TICKS = 100
 
 
 def cloud(axes: Axes, x: Floats, y: Floats) -> Any:
-    """Every row: as a point, or if there are too many, as a count in a small cell."""
+    """Draws a scatter, or a two-dimensional histogram if there are too many points."""
     if len(x) <= MOST_POINTS:
         return points(axes, x, y)
     from matplotlib.colors import LogNorm
@@ -39,15 +39,17 @@ def cloud(axes: Axes, x: Floats, y: Floats) -> Any:
         origin="lower",
         aspect="auto",
         interpolation="none",
-        cmap=blues(palest=0.35),  # one row still shows
+        cmap=blues(palest=0.35),  # so that a cell of one row is visible
         norm=LogNorm(1, max(10, counts.max())),
         zorder=1,
     )
     axes.use_sticky_edges = False
     axes.autoscale_view()
-    key = axes.figure.colorbar(image, ax=axes, label="Rows in a cell", shrink=0.6, format="%g")
-    key.outline.set_visible(False)
-    key.minorticks_off()
+    colourbar = axes.figure.colorbar(
+        image, ax=axes, label="Rows in a cell", shrink=0.6, format="%g"
+    )
+    colourbar.outline.set_visible(False)
+    colourbar.minorticks_off()
     return Patch(color=BLUE)
 
 
@@ -58,25 +60,25 @@ def blues(palest: float) -> Colormap:
     return ListedColormap(colormaps["Blues"](np.linspace(palest, 1, 256)))
 
 
-def points(axes: Axes, x: Floats, y: Floats, kind: int = 0, crowd: int | None = None) -> Any:
-    """Colour and shape both tell the kinds apart. `crowd` is the count over all kinds."""
-    crowd = crowd or len(x)
-    size, alpha = (5.5, 0.8) if crowd <= 150 else (4.5, 0.7) if crowd <= 1000 else (2.6, 0.45)
-    marker = MARKERS[(kind + kind // len(COLOURS)) % len(MARKERS)]
-    colour = COLOURS[kind % len(COLOURS)]
-    size *= {"o": 1, "s": 0.92, "D": 0.9}.get(marker, 1.3)  # about equal in ink
+def points(axes: Axes, x: Floats, y: Floats, series: int = 0, total: int | None = None) -> Any:
+    """Draws a series in its own colour and marker. `total` counts the points of all series."""
+    total = total or len(x)
+    size, alpha = (5.5, 0.8) if total <= 150 else (4.5, 0.7) if total <= 1000 else (2.6, 0.45)
+    marker = MARKERS[(series + series // len(COLOURS)) % len(MARKERS)]
+    colour = COLOURS[series % len(COLOURS)]
+    size *= {"o": 1, "s": 0.92, "D": 0.9}.get(marker, 1.3)  # so that the areas look equal
     return axes.plot(x, y, marker, color=colour, markersize=size, alpha=alpha, mew=0)[0]
 
 
 def sample(rows: int) -> NDArray[np.intp]:
-    """As many row numbers as can be drawn one by one, the same each time."""
+    """The indices of the rows to draw: all of them, or a seeded sample of MOST_POINTS."""
     if rows <= MOST_POINTS:
         return np.arange(rows)
     return np.random.default_rng(0).choice(rows, MOST_POINTS, replace=False)
 
 
 def span(values: Floats) -> tuple[float, float]:
-    """The range of the values, widened if it is too narrow to divide."""
+    """The range of the values, widened if they are all nearly equal."""
     low, high = float(values.min()), float(values.max())
     if high - low <= max(1e-12 * abs(high), 1e-290):
         margin = max(0.5, 0.05 * abs(high))
@@ -84,19 +86,19 @@ def span(values: Floats) -> tuple[float, float]:
     return low, high
 
 
-def line(axes: Axes, x: Floats, y: Floats, kind: int = 0, **style: Any) -> Any:
-    """A long line keeps each stretch's lowest and highest point, so that no spike is lost."""
+def line(axes: Axes, x: Floats, y: Floats, series: int = 0, **style: Any) -> Any:
+    """Draws a line. A long one is thinned to each bucket's minimum and maximum, to keep spikes."""
     if len(x) > 4 * LINE_BUCKETS:
         size = len(y) // LINE_BUCKETS
-        stretches = np.nan_to_num(y[: len(y) // size * size]).reshape(-1, size)
-        starts = np.arange(len(stretches)) * size
-        extremes = [starts + stretches.argmin(1), starts + stretches.argmax(1)]
-        keep = np.unique(np.concatenate([[0], *extremes, np.arange(stretches.size - 1, len(y))]))
+        buckets = np.nan_to_num(y[: len(y) // size * size]).reshape(-1, size)
+        starts = np.arange(len(buckets)) * size
+        extremes = [starts + buckets.argmin(1), starts + buckets.argmax(1)]
+        keep = np.unique(np.concatenate([[0], *extremes, np.arange(buckets.size - 1, len(y))]))
         x, y = x[keep], y[keep]
     defaults: dict[str, Any] = {
-        "color": COLOURS[kind % len(COLOURS)],
-        "linestyle": DASHES[kind // len(COLOURS) % len(DASHES)],
-        "marker": MARKERS[kind % len(MARKERS)] if len(x) <= 30 else "",
+        "color": COLOURS[series % len(COLOURS)],
+        "linestyle": DASHES[series // len(COLOURS) % len(DASHES)],
+        "marker": MARKERS[series % len(MARKERS)] if len(x) <= 30 else "",
         "markersize": 4.5,
         "linewidth": 1.8 if len(x) <= 300 else 1.1,
     }
@@ -104,11 +106,12 @@ def line(axes: Axes, x: Floats, y: Floats, kind: int = 0, **style: Any) -> Any:
 
 
 def choice(axes: Axes, x: float) -> Any:
+    """Marks the chosen value with a vertical line."""
     return axes.axvline(x, color=GREY, linestyle="--", linewidth=1)
 
 
 def use_log(axis: Axis, values: Floats) -> None:
-    """A logarithmic axis with plain labels, where its own are TeX. It is linear near a zero."""
+    """Sets a log scale (symlog if any value is not positive), with labels that need no TeX."""
     from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
     positive = values[values > 0]
@@ -131,7 +134,7 @@ def matrix_side(count: int) -> float:
 
 
 def label_room(names: Sequence[str]) -> float:
-    """Inches that these tick labels take."""
+    """The width of the longest tick label, in inches."""
     return 0.075 * max(map(len, names), default=0)
 
 
@@ -140,14 +143,14 @@ def fit_upright(names: Sequence[str]) -> bool:
 
 
 def share_scale(top: float, lift: bool) -> Normalize:
-    """From 0 to `top`. `lift` takes square roots, so that small shares can be seen."""
+    """A colour scale from 0 to `top`. `lift` takes square roots, to make small shares visible."""
     from matplotlib.colors import PowerNorm
 
     return PowerNorm(0.5 if lift else 1, 0, top)
 
 
 def matrix(axes: Axes, values: Floats, names: Sequence[str], **colouring: Any) -> AxesImage:
-    """A square heat map, with the same names, already lettered, along both sides."""
+    """A square heat map, with `names` (the results of `lettering.label`) along both axes."""
     image = axes.imshow(values, interpolation="none", **colouring)
     at = range(0, len(names), math.ceil(len(names) / MOST_TICKS))
     shown = [names[i] for i in at]
@@ -174,5 +177,5 @@ def write_in(axes: Axes, row: int, column: int, text: str, dark: bool, size: flo
 
 def colour_key(axes: Axes, image: AxesImage, name: str, **options: Any) -> None:
     beside = axes.inset_axes((1.03, 0.15, 0.035, 0.7))
-    key = axes.figure.colorbar(image, cax=beside, label=name, **options)
-    key.outline.set_visible(False)
+    colourbar = axes.figure.colorbar(image, cax=beside, label=name, **options)
+    colourbar.outline.set_visible(False)

@@ -22,10 +22,10 @@ from headwater.tables.table import quoted
 from headwater_models.notices import Notice
 
 BATCH_CELLS = 2_000_000
-RUNTIME_BYTES = 4096 * MIB  # address space that libraries and threads reserve, and hardly touch
+RUNTIME_BYTES = 4096 * MIB  # address space that libraries and threads reserve but barely use
 
 
-def read_packed(
+def read_binary(
     path: Path, format: Format, options: ReadOptions, settings: Settings, folder: Path
 ) -> Sheet:
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
@@ -34,11 +34,11 @@ def read_packed(
         except BrokenProcessPool:
             cause = "it is damaged, or unpacks to more memory than max_unpacked_bytes allows"
             raise _unreadable(format, cause) from None
-    sheet.batches = map(_take, parts)
+    sheet.batches = map(_read_and_delete, parts)
     return sheet
 
 
-def _take(part: Path) -> pl.DataFrame:
+def _read_and_delete(part: Path) -> pl.DataFrame:
     batch = pl.read_parquet(part.read_bytes())
     part.unlink()
     return batch
@@ -47,7 +47,7 @@ def _take(part: Path) -> pl.DataFrame:
 def unpack(
     path: Path, format: Format, options: ReadOptions, settings: Settings, folder: Path
 ) -> tuple[Sheet, list[Path]]:
-    """In the child process: the file's header, and its batches as files."""
+    """Runs in the child process. Returns the header, and the paths of the decoded batches."""
     if multiprocessing.parent_process():
         allowed = settings.max_unpacked_bytes + RUNTIME_BYTES
         if resource.getrlimit(resource.RLIMIT_DATA)[1] == resource.RLIM_INFINITY:
@@ -57,8 +57,7 @@ def unpack(
     read = _parquet if format == "parquet" else _workbook
     parts: list[Path] = []
     size = 0.0
-    batches = read(path, options, settings, sheet)
-    while (batch := _next_batch(batches, format)) is not None:
+    for batch in _with_clear_errors(read(path, options, settings, sheet), format):
         size += batch.estimated_size()
         settings.enforce("max_unpacked_bytes", size)
         parts.append(folder / f"unpacked-{len(parts)}.parquet")
@@ -66,12 +65,12 @@ def unpack(
     return sheet, parts
 
 
-def _next_batch(batches: Iterator[pl.DataFrame], format: Format) -> pl.DataFrame | None:
+def _with_clear_errors(batches: Iterator[pl.DataFrame], format: Format) -> Iterator[pl.DataFrame]:
     try:
-        return next(batches, None)
+        yield from batches
     except HeadwaterError:
         raise
-    except (Exception, pl.exceptions.PanicException) as error:  # each decoder has its own kinds
+    except (Exception, pl.exceptions.PanicException) as error:  # the decoders share no base class
         raise _unreadable(format, f"it is damaged or cut short ({type(error).__name__})") from None
 
 
@@ -90,7 +89,7 @@ def _parquet(
     leaves = [
         leaf
         for at, (name, dtype) in enumerate(file.collect_schema().items())
-        for leaf in _leaves(name, pl.nth(at), dtype, sheet)
+        for leaf in _flatten(name, pl.nth(at), dtype, sheet)
     ]
     settings.enforce("max_columns", len(leaves))
     settings.enforce("max_unpacked_bytes", 8 * len(leaves) * file.select(pl.len()).collect().item())
@@ -99,14 +98,14 @@ def _parquet(
     yield from cells.collect_batches(chunk_size=min(100_000, BATCH_CELLS // max(1, len(leaves))))
 
 
-def _leaves(
+def _flatten(
     name: str, cells: pl.Expr, dtype: pl.DataType, sheet: Sheet
 ) -> Iterator[tuple[str, pl.Expr]]:
-    """A column as one or more of the four types that a batch may hold."""
+    """Flattens a column into columns of String, Float64, Int64 or Boolean, with their names."""
     if isinstance(dtype, pl.Struct):
         numbered = cells.struct.rename_fields([key(at) for at in range(len(dtype.fields))]).struct
         for at, (field, inner) in enumerate(pl.Schema(dtype.to_schema()).items()):
-            yield from _leaves(f"{name}.{field}", numbered.field(key(at)), inner, sheet)
+            yield from _flatten(f"{name}.{field}", numbered.field(key(at)), inner, sheet)
     elif isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
         if LISTS_JOINED not in sheet.notices:
             sheet.notices.append(LISTS_JOINED)
@@ -131,7 +130,7 @@ def _workbook(
         settings.enforce("max_unpacked_bytes", sum(part.file_size for part in archive.infolist()))
         if "xl/workbook.xml" not in archive.namelist():
             raise InvalidError(
-                "This is a zip archive, but no xlsx workbook. Upload the table inside it.",
+                "This is a zip archive, but not an xlsx workbook. Upload the table inside it.",
                 code="unsupported_format",
             )
     book = fastexcel.read_excel(path.read_bytes())
@@ -158,7 +157,7 @@ def _workbook_column(text: pl.Series, number: pl.Series, flag: pl.Series) -> pl.
         return number
     if text.drop_nulls().str.contains(r"^\d{4}-\d\d-\d\d 00:00:00$").all():
         return text.str.strip_suffix(" 00:00:00")
-    # Among text, a true 1.234 is written 1.2340, so that it cannot be taken for a thousand.
+    # Among text, the number 1.234 is written as 1.2340, so that it is not read as 1,234.
     exact = number.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.\d{3}$", "${0}0")
     return exact.zip_with(is_number, text)
 

@@ -1,5 +1,9 @@
-"""CSV and its kin. Polars parses each regular block; the `csv` module takes the irregular ones,
-where it can be lenient about quotes and can name the line at fault."""
+"""Reads CSV, TSV and other delimited text, a block at a time.
+
+Neither parser is enough alone. Polars is about seven times as fast as the `csv` module, but it pads
+short rows silently, rejects `5" disk` and reports no line numbers. So `csv` parses the first rows,
+and any block that Polars rejects or might misread.
+"""
 
 import csv
 import io
@@ -15,7 +19,7 @@ from headwater.schemas.datasets import ReadOptions
 from headwater.settings import MIB, Settings
 from headwater.tables.assembly import Sheet, key, without_empty_rows
 from headwater.tables.column_types import count
-from headwater.tables.layout import NO_SEPARATOR, SAMPLE_ROWS, extent, find_header, is_cut
+from headwater.tables.layout import NO_SEPARATOR, SAMPLE_ROWS, extent, find_header, is_truncated
 from headwater.tables.table import quoted
 from headwater_models.notices import Notice
 
@@ -25,29 +29,18 @@ BATCH_CELLS = 1_000_000
 Record = tuple[int, list[str]]  # the line that a row starts on, and its cells
 
 
-def read_delimited(
-    file: TextIO, separator: str, sample: str, options: ReadOptions, settings: Settings
-) -> Sheet:
-    sheet = Sheet("tsv" if separator == "\t" else "csv", semicolons=separator == ";")
-    sheet.batches = _Parser(file, separator, sample, options, settings, sheet).batches()
-    return sheet
+class DelimitedParser:
+    """The file is parsed as `sheet.batches` is consumed."""
 
-
-class _Parser:
     def __init__(
-        self,
-        file: TextIO,
-        separator: str,
-        sample: str,
-        options: ReadOptions,
-        settings: Settings,
-        sheet: Sheet,
+        self, file: TextIO, separator: str, sample: str, options: ReadOptions, settings: Settings
     ) -> None:
         self.file = file
         self.separator = separator
         self.options = options
         self.settings = settings
-        self.sheet = sheet
+        self.sheet = Sheet("tsv" if separator == "\t" else "csv", semicolons=separator == ";")
+        self.sheet.batches = self._batches()
         self.lines_read = 0
         self.short_lines: list[int] = []
         # `a, b, c`: the space belongs to the separator if it follows nearly all of them.
@@ -58,14 +51,14 @@ class _Parser:
         )
         self.closes_cell = re.compile(r'[^"\s' + separator + r']("")*" +$').search
         self.quotes = options.quotes
-        if separator == "\t" and self.quotes and not _has_sound_quotes(sample, self.spaced):
+        if separator == "\t" and self.quotes and not _has_valid_quotes(sample, self.spaced):
             self.quotes = False
             message = (
                 'Quotes in this file do not pair up, so `"` was read as an ordinary character.'
             )
-            sheet.notices.append(Notice("quotes_kept", message))
+            self.sheet.notices.append(Notice("quotes_kept", message))
 
-    def batches(self) -> Iterator[pl.DataFrame]:
+    def _batches(self) -> Iterator[pl.DataFrame]:
         head = list(islice(self._records(self._lines()), SAMPLE_ROWS))
         self.settings.enforce("max_columns", max((extent(row) for _, row in head), default=0))
         header, start, notices = find_header([row for _, row in head], self.options.header_row)
@@ -75,13 +68,13 @@ class _Parser:
             return
         yield self._frame(head[start:])
         while block := self._block():
-            frame = self._parse_quickly(block)
+            frame = self._parse_with_polars(block)
             if frame is not None:
                 yield frame
                 continue
             records = self._records_of(block)
-            while some := list(islice(records, 1 + BATCH_CELLS // len(header))):
-                yield self._frame(some)
+            while batch := list(islice(records, 1 + BATCH_CELLS // len(header))):
+                yield self._frame(batch)
         if self.short_lines:
             message = (
                 f"Fewer cells than column names in {count(len(self.short_lines), 'row')}, first "
@@ -96,7 +89,7 @@ class _Parser:
             yield line
 
     def _block(self) -> str:
-        """Whole lines, ending outside quotes unless the quotes are unsound."""
+        """The next block of whole lines. It ends outside quotes, unless they are unbalanced."""
         lines = self._lines()
         pieces = [self.file.read(BLOCK_CHARACTERS), next(lines, "")]
         inside = self.quotes and sum(piece.count('"') for piece in pieces if '"' in piece) % 2
@@ -128,14 +121,14 @@ class _Parser:
             ) from None
 
     def _without_padding(self, line: str) -> str:
-        """Spaces between a closing quote and the end of its line, which `csv` refuses."""
+        """Removes spaces between a closing quote and the end of its line, which `csv` rejects."""
         body = line.rstrip("\r\n")
         if self.quotes and body.endswith(" ") and self.closes_cell(body):
             return body.rstrip(" ") + line[len(body) :]
         return line
 
     def _records_of(self, block: str) -> Iterator[Record]:
-        """The block's rows. The last may run on into the file."""
+        """The block's rows. The last one may continue past the end of the block."""
         lines = io.StringIO(block, newline="")
         for record in self._records(chain(lines, self._lines())):
             yield record
@@ -166,8 +159,8 @@ class _Parser:
             code="ragged_row",
         )
 
-    def _parse_quickly(self, block: str) -> pl.DataFrame | None:
-        """None if Polars might read the block otherwise than the `csv` module."""
+    def _parse_with_polars(self, block: str) -> pl.DataFrame | None:
+        """Returns None if Polars might read the block differently from the `csv` module."""
         if self.spaced or ("\r" in block and block.count("\r") != block.count("\r\n")):
             return None
         floats, keys = self.sheet.plain_floats, map(key, range(len(self.sheet.header)))
@@ -183,7 +176,7 @@ class _Parser:
             if not floats:
                 return None
             floats.clear()
-            return self._parse_quickly(block)
+            return self._parse_with_polars(block)
         kept = without_empty_rows(frame)
         if self._has_short_rows(kept, block):
             return None
@@ -201,11 +194,11 @@ class _Parser:
         return block.count(self.separator) - inside < frame.height * (frame.width - 1)
 
 
-def _has_sound_quotes(sample: str, spaced: bool) -> bool:
+def _has_valid_quotes(sample: str, spaced: bool) -> bool:
     lines = io.StringIO(sample, newline="")
     try:
         for _ in csv.reader(lines, delimiter="\t", strict=True, skipinitialspace=spaced):
             pass
     except csv.Error:
-        return is_cut(sample) and lines.tell() == len(sample)  # the sample cut a cell
+        return is_truncated(sample) and lines.tell() == len(sample)  # the sample ends in a cell
     return True

@@ -1,4 +1,4 @@
-"""A table as a file to download."""
+"""Writes a table as CSV or Parquet, for downloads."""
 
 from pathlib import Path
 
@@ -16,17 +16,17 @@ def write_parquet(table: Table, path: Path) -> None:
 
 
 def write_csv(table: Table, path: Path, *, escape: bool = True) -> None:
-    """UTF-8 with commas and decimal points. `escape` puts `'` before would-be formulas."""
+    """UTF-8 with commas and decimal points. `escape` puts `'` before formula-like text."""
     names = pl.DataFrame([table.names], orient="row")
     cells = table.cells.select(_cells(column, escape).alias(column.key) for column in table.columns)
     with path.open("wb") as file:
-        names = names.select(_inert(pl.all())) if escape else names
+        names = names.select(_escape_formula(pl.all())) if escape else names
         names.write_csv(file, include_header=False)
         cells.sink_csv(file, include_header=False)
 
 
 def _cells(column: StoredColumn, escape: bool) -> pl.Expr:
-    text = _inert(column.text) if escape else column.text
+    text = _escape_formula(column.text) if escape else column.text
     if column.type == "text":
         return text
     if not column.spelled:
@@ -40,6 +40,6 @@ def _cells(column: StoredColumn, escape: bool) -> pl.Expr:
     )  # fmt: skip
 
 
-def _inert(text: pl.Expr) -> pl.Expr:
+def _escape_formula(text: pl.Expr) -> pl.Expr:
     is_formula = text.str.contains(FORMULA_START) & numerals.plain(text).is_null()
     return pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text)

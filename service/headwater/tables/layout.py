@@ -1,4 +1,4 @@
-"""Where the table lies in a file's first rows: its separator, and its header below any titles."""
+"""Infers a file's separator, and its header row below any titles, from its first rows."""
 
 import csv
 import io
@@ -43,8 +43,8 @@ def extent(row: Row) -> int:
     return next((at + 1 for at in reversed(range(len(row))) if row[at].strip()), 0)
 
 
-def is_cut(sample: str) -> bool:
-    """Whether the file may go on. A byte-order mark or `sep=` line was taken off the sample."""
+def is_truncated(sample: str) -> bool:
+    """Whether the file may be longer than the sample, less any byte-order mark or `sep=` line."""
     return len(sample) > SAMPLE_CHARACTERS - 100
 
 
@@ -53,7 +53,7 @@ def _split(sample: str, separator: str, quotes: bool) -> list[list[str]]:
     lines = io.StringIO(sample, newline="")
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
     rows = [row for row in islice(reader, SAMPLE_ROWS) if any(map(str.strip, row))]
-    return rows[:-1] if is_cut(sample) and len(rows) > 1 else rows
+    return rows[:-1] if is_truncated(sample) and len(rows) > 1 else rows
 
 
 def find_separator(sample: str, quotes: bool, is_table: bool) -> str | None:
@@ -85,13 +85,13 @@ def _agreement(rows: list[list[str]], separator: str) -> float:
         return 0.0  # one column, with decimal commas
     fitting = [row for row in rows[start:] if len(row) == width or extent(row) == width]
     fitting += [row for row in rows[start:] if len(row) == extent(row) == width - 1 > 1]
-    # A title counts for less than a row that does not fit, and only above a real table.
+    # Above a table of three or more rows, a title counts as a quarter of a mismatched row.
     titles = start / 4 if len(fitting) > 2 and start < TITLE_ROWS else start
     return len(fitting) / (len(rows) - start + titles)
 
 
 def _is_prose(rows: list[list[str]], separator: str, sample: str) -> bool:
-    """Sentences that happen to have as many commas as each other."""
+    """Whether the rows are sentences that happen to have equal numbers of commas."""
     if separator not in ",;" or sample.count(separator + " ") < 0.8 * sample.count(separator):
         return False
     first = next(row for row in rows if len(row) > 1)
@@ -101,7 +101,7 @@ def _is_prose(rows: list[list[str]], separator: str, sample: str) -> bool:
 
 
 def _is_aligned(rows: list[list[str]]) -> bool:
-    """Names, and then mostly numbers, between runs of spaces. Word vectors have no names."""
+    """Whether spaces separate a header and mostly numeric rows. Word vectors have no header."""
     if len(rows) < 3 or extent(rows[0]) < 2 or any(map(is_numeral, rows[0])):
         return False
     width = extent(rows[0])
@@ -111,7 +111,7 @@ def _is_aligned(rows: list[list[str]]) -> bool:
 
 
 def _is_one_column(lines: list[str]) -> bool:
-    """A name above numbers, or a one-word name above anything."""
+    """Whether the lines are a name above numbers, or a one-word name above anything."""
     if len(lines) < 2:
         return False
     if sum(map(is_numeral, lines[1:])) > 0.8 * len(lines[1:]):
@@ -170,31 +170,31 @@ def _is_data(row: Row, number_columns: set[int]) -> bool:
 
 
 def _header_position(rows: Sequence[Row]) -> int:
-    """The first row that is about as wide and as full as the rows of data."""
+    """The index of the first row that is about as wide and as full as the rows of data."""
     body = [row for row in rows if filled(row)]
     body = body[len(body) // 2 :]
-    reach, fullness = median_high(map(extent, body)), median_high(map(filled, body))
+    width, cells = median_high(map(extent, body)), median_high(map(filled, body))
     number_columns = _number_columns(rows)
-    named = [at for at, row in enumerate(rows[:TITLE_ROWS]) if filled(row)]
-    if not named:
+    nonempty = [at for at, row in enumerate(rows[:TITLE_ROWS]) if filled(row)]
+    if not nonempty:
         return next(at for at, row in enumerate(rows) if filled(row))
 
     def could_be_names(row: Row) -> bool:
         # R and pandas leave the first column, of row names, without a name.
-        lacks_first = not row[0].strip() and filled(row) == fullness - 1
-        return extent(row) >= reach and (filled(row) > 0.6 * fullness or lacks_first)
+        lacks_first = not row[0].strip() and filled(row) == cells - 1
+        return extent(row) >= width and (filled(row) > 0.6 * cells or lacks_first)
 
     first_data = next(
-        (at for at in named if _is_data(rows[at], number_columns) and extent(rows[at]) >= reach),
+        (at for at in nonempty if _is_data(rows[at], number_columns) and extent(rows[at]) >= width),
         None,
     )
-    above = [at for at in named if first_data is None or at < first_data]
+    above = [at for at in nonempty if first_data is None or at < first_data]
     candidates = [at for at in above if could_be_names(rows[at])]
     if not candidates:
-        # Too few names for the data make an error further on, rather than a table without them.
-        return above[-1] if above and filled(rows[above[-1]]) > 1 else first_data or named[0]
-    # A title or note can be as wide as the table. It shows by the empty row after it, or by its
-    # form: `Rents, 2024`, `Exported:,today`, `# a, b`.
+        # Keep a header that is too short, so that the parser reports the mismatch.
+        return above[-1] if above and filled(rows[above[-1]]) > 1 else first_data or nonempty[0]
+    # A title or note can be as wide as the table. Recognize it by an empty row after it, or by
+    # its form: `Rents, 2024`, `Exported:,today`, `# a, b`.
     last = candidates[-1]
     if first_data == last + 1 and last > candidates[0] and not any(map(is_numeral, rows[last])):
         title = rows[candidates[0]]

@@ -1,7 +1,8 @@
-"""The one reader: a file in any supported format becomes a typed table."""
+"""Detects an uploaded file's format, and reads it as a typed table."""
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -11,8 +12,8 @@ from headwater.errors import InvalidError
 from headwater.schemas.datasets import Format, ReadOptions
 from headwater.settings import MIB, Settings
 from headwater.tables.assembly import Spool, assemble, key
-from headwater.tables.binary_formats import read_packed
-from headwater.tables.delimited import read_delimited
+from headwater.tables.binary_formats import read_binary
+from headwater.tables.delimited import DelimitedParser
 from headwater.tables.layout import NO_SEPARATOR, SAMPLE_CHARACTERS, SEPARATORS, find_separator
 from headwater.tables.records import json_rows, read_records
 from headwater.tables.table import LINE_ENDS, StoredColumn, Table, quoted
@@ -26,7 +27,9 @@ UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an xls or password-protected workbook. Save it as plain xlsx or CSV",
     b"%PDF-": "a PDF. Upload CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain text",
 }
-NOT_FOR_FILES = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape", "utf-7"}
+# `open` accepts these codecs, but the first two take quadratic time and the others can produce
+# lone surrogates, which cannot be stored.
+UNSAFE_CODECS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
 
 _JSON = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;|\t])"?[,;\t ]*(\r\n|\r|\n)', re.IGNORECASE)
@@ -44,24 +47,28 @@ def read_table(path: Path, options: ReadOptions, settings: Settings, folder: Pat
     for signature, advice in UNSUPPORTED.items():
         if start.startswith(signature):
             raise InvalidError(f"The file is {advice}.", code="unsupported_format")
-    signed = next((f for signature, f in SIGNATURES.items() if start.startswith(signature)), None)
-    format = options.format or signed
+    detected = next((f for signature, f in SIGNATURES.items() if start.startswith(signature)), None)
+    format = options.format or detected
     if format in ("parquet", "xlsx"):
-        sheet = read_packed(path, format, options, settings, folder)
+        sheet = read_binary(path, format, options, settings, folder)
         return assemble(sheet, options, settings, folder)
     try:
         with _open_text(path, options.encoding) as text:
             return _read_text(text, options, settings, folder)
     except UnicodeError:
-        raise _wrong_encoding(options.encoding) from None
+        raise InvalidError(
+            f"The file is not {options.encoding} text. Name its encoding in the `encoding` option, "
+            "as in `?encoding=windows-1252` (Excel's CSV in the West), `latin-1` or `utf-16`, or "
+            "save it as UTF-8.",
+            code="invalid_encoding",
+            param="encoding",
+        ) from None
 
 
 def _open_text(path: Path, encoding: str) -> TextIO:
-    try:
-        if codecs.lookup(encoding).name not in NOT_FOR_FILES:
+    with suppress(LookupError, ValueError):
+        if codecs.lookup(encoding).name not in UNSAFE_CODECS:
             return path.open(encoding=encoding, newline="")
-    except (LookupError, ValueError):
-        pass
     raise InvalidError(
         f"Unknown encoding {quoted([encoding])}. Common ones are `utf-8`, `windows-1252`, "
         "`latin-1`, `utf-16`, `shift_jis` and `gb18030`.",
@@ -70,20 +77,10 @@ def _open_text(path: Path, encoding: str) -> TextIO:
     )
 
 
-def _wrong_encoding(encoding: str) -> InvalidError:
-    return InvalidError(
-        f"The file is not {encoding} text. Name its encoding in the `encoding` option, as in "
-        "`?encoding=windows-1252` (Excel's CSV in the West), `latin-1` or `utf-16`, or save it "
-        "as UTF-8.",
-        code="invalid_encoding",
-        param="encoding",
-    )
-
-
 def _read_text(file: TextIO, options: ReadOptions, settings: Settings, folder: Path) -> Table:
     sample = file.read(SAMPLE_CHARACTERS)
-    if sample.count("\0") > len(sample) / 8:  # UTF-16's ASCII is valid UTF-8
-        raise _wrong_encoding(options.encoding)
+    if sample.count("\0") > len(sample) / 8:  # UTF-16 can decode as UTF-8 without an error
+        raise UnicodeError
     skipped = len(sample) - len(sample := sample.removeprefix(BYTE_ORDER_MARK))
     format = options.format
     separator = SEPARATORS.get(options.separator or "", "\t" if format == "tsv" else None)
@@ -104,7 +101,7 @@ def _read_text(file: TextIO, options: ReadOptions, settings: Settings, folder: P
         separator = separator or find_separator(sample, options.quotes, is_table)
     if format == "text" or separator is None:
         return _read_lines(file, folder, assumed=format is None)
-    sheet = read_delimited(file, separator, sample, options, settings)
+    sheet = DelimitedParser(file, separator, sample, options, settings).sheet
     if separator == NO_SEPARATOR and not is_table and not options.separator:
         message = "Read as a table of one column. If it is plain text, upload with `format=text`."
         sheet.notices.append(Notice("one_column", message))
@@ -112,7 +109,7 @@ def _read_text(file: TextIO, options: ReadOptions, settings: Settings, folder: P
 
 
 def _read_lines(file: TextIO, folder: Path, assumed: bool) -> Table:
-    """A row a line, with the line ends kept aside, so that the text can be put together again."""
+    """Reads each line as a row. Line ends get their own column, to restore the exact text."""
     spool = Spool(folder)
     line, end = pl.col("line"), pl.col(LINE_ENDS)
     blank = 0

@@ -1,4 +1,4 @@
-"""Rows given as objects: JSON, JSON Lines and a request's inline `rows`."""
+"""Reads rows that are objects: JSON, JSON Lines and a request's inline `rows`."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from headwater_models.notices import Notice
 
 BATCH_CELLS = 500_000
 BATCH_ROWS = 50_000
-WINDOW = MIB  # characters
+WINDOW = MIB  # characters to read at a time
 LIST_SEPARATOR = "|"
 LISTS_JOINED = Notice("lists_joined", "The items of each list were joined by `|`.")
 
@@ -68,7 +68,7 @@ def _flatten(
             settings.enforce("max_json_depth", depth + _depth(value))
             if LISTS_JOINED not in sheet.notices:
                 sheet.notices.append(LISTS_JOINED)
-            yield prefix + name, LIST_SEPARATOR.join(_spell(item) or "" for item in value)
+            yield prefix + name, LIST_SEPARATOR.join(_as_text(item) or "" for item in value)
         else:
             yield prefix + name, value
 
@@ -81,14 +81,14 @@ def _depth(value: Any) -> int:
     return depth
 
 
-def _spell(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     if value is None or type(value) is str:
         return value
     return repr(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False)
 
 
 def _frame(rows: list[dict[str, Any]], positions: dict[str, int]) -> pl.DataFrame:
-    columns = {key(at): [_spell(row.get(name)) for row in rows] for name, at in positions.items()}
+    columns = {key(at): [_as_text(row.get(name)) for row in rows] for name, at in positions.items()}
     # With no column yet, rows that are all `{}` would not be counted.
     columns = columns or {key(0): [None] * len(rows)}
     try:
@@ -103,7 +103,7 @@ def _frame(rows: list[dict[str, Any]], positions: dict[str, int]) -> pl.DataFram
 
 
 def json_rows(file: TextIO, settings: Settings) -> Iterator[Any]:
-    """A file's rows. A lone object of lists of one length is a table, column by column."""
+    """A file's rows. A single object of equally long lists is read as a table's columns."""
     values = _json_values(file, settings)
     first = list(islice(values, 2))
     columns = first[0] if len(first) == 1 and isinstance(first[0], dict) else {}
@@ -114,14 +114,15 @@ def json_rows(file: TextIO, settings: Settings) -> Iterator[Any]:
 
 
 def _json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
-    """The items of an array, or a run of values, decoded one at a time from a moving window."""
+    """Decodes an array's items, or consecutive values, one at a time from a sliding window.
+    `json.load` and Polars would hold a whole array in memory, and Polars turns `1.10` into 1.1."""
     window, at, line = file.read(WINDOW), 0, 1
     wrapped = _WRAPPER.match(window)
     opening = wrapped or re.match(r"\s*\[", window)
     if opening:
         at = opening.end()
     while True:
-        at = _BETWEEN.match(window, at).end()  # type: ignore[union-attr]  # it matches nothing too
+        at = _BETWEEN.match(window, at).end()  # type: ignore[union-attr]  # always matches
         if opening and window.startswith("]", at):
             if not wrapped and (window[at + 1 :] + file.read(WINDOW)).strip():
                 raise _invalid("more follows the array", line + window.count("\n", 0, at))

@@ -42,7 +42,7 @@ def test_threads_draw_the_same_bytes():
     assert images[:2] == images[2:]
 
 
-def test_a_png_spells_out_what_no_font_can_draw():
+def test_a_png_shows_code_points_for_missing_glyphs():
     image = render(partial(language.next_token, "a", ["\U000f0000"], [1.0]), "png")
     assert Image.open(io.BytesIO(image)).width > 800
     with lettering.for_format("png"):

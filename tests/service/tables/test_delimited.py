@@ -183,14 +183,14 @@ def test_a_long_file_is_read_exactly(read, small_blocks):
         ("1.5,7", "short_rows"),
     ],
 )
-def test_a_surprise_in_the_last_row_is_noticed(read, small_blocks, last, code):
+def test_an_odd_cell_in_the_last_row_gets_a_notice(read, small_blocks, last, code):
     numbers, file = long_file(last)
     table = read(file)
     assert list(notices(table)) == [code]
     assert values(table)["x"][:-1] == numbers
 
 
-def test_a_late_fault_is_reported_by_its_line(read, small_blocks):
+def test_a_late_error_is_reported_by_its_line(read, small_blocks):
     with pytest.raises(InvalidError, match="Line 6,002 has 4 cells"):
         read(long_file("1,2,3,4")[1])
 

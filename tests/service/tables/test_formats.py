@@ -23,12 +23,12 @@ COLUMNS = {"x": [0.1, 1.234], "label": ["007", "None"], "ok": [True, False]}
 def in_process(monkeypatch):
     """Saves the second that the decoder's own process takes to start."""
 
-    def read_packed(*arguments):
+    def read_binary(*arguments):
         sheet, parts = binary_formats.unpack(*arguments)
         sheet.batches = map(pl.read_parquet, parts)
         return sheet
 
-    monkeypatch.setattr(reader, "read_packed", read_packed)
+    monkeypatch.setattr(reader, "read_binary", read_binary)
 
 
 def parquet(frame):
@@ -88,7 +88,7 @@ def test_one_inline_row_of_lists_is_one_row():
     assert values(inline_table([{"tags": ["a", "b"]}], Settings())) == {"tags": ["a|b"]}
 
 
-def test_parquet_types_become_the_four(read, in_process):
+def test_parquet_types_map_to_column_types(read, in_process):
     frame = pl.DataFrame(
         {
             "f": pl.Series([0.5, float("nan")], dtype=pl.Float32),
@@ -130,7 +130,7 @@ def test_a_workbook_keeps_every_digit_and_finds_its_table(read, in_process):
         read(file, sheet="other")
 
 
-def test_thousands_points_in_a_workbooks_text_are_not_misread_in_silence(read, in_process):
+def test_thousands_points_in_a_workbooks_text_get_a_notice(read, in_process):
     table = read(workbook(data=[["units", "price"], ["1.200", "2,5"], ["845", "1.000,5"]]))
     assert "decimal=comma" in notices(table)["ambiguous_number"]
 
@@ -147,7 +147,7 @@ def test_a_small_file_that_unpacks_past_the_limit_is_refused(read, in_process, k
         read(file, Settings(max_unpacked_bytes=1_000_000))
 
 
-def test_damaged_and_foreign_archives_are_refused(read, in_process):
+def test_damaged_files_and_other_archives_are_refused(read, in_process):
     other = io.BytesIO()
     with zipfile.ZipFile(other, "w") as archive:
         archive.writestr("table.csv", "a,b\n1,2\n")
@@ -184,7 +184,7 @@ def test_prose_and_word_vectors_are_plain_text(read, text):
     assert (table.format, table.corpus()) == ("text", text)
 
 
-def test_public_files_are_read_as_their_makers_meant(read, shared):
+def test_public_files_are_read_correctly(read, shared):
     def load(name, **options):
         return read((shared / name).read_bytes(), **options)
 

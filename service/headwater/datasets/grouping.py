@@ -1,4 +1,4 @@
-"""A table's columns as arrays to draw, split by the levels of another."""
+"""Reads a table's columns as arrays to plot, grouped by the levels of another column."""
 
 from typing import Any
 
@@ -10,22 +10,22 @@ from headwater.errors import InvalidError
 from headwater.tables.table import Table, quoted
 
 Array = NDArray[Any]
-MOST_BARS = 30
+MAX_BARS = 30
 
 
-def _split(table: Table, frame: pl.DataFrame, by: str | None, most: int) -> dict[str, pl.DataFrame]:
+def _split(table: Table, rows: pl.DataFrame, by: str | None, limit: int) -> dict[str, pl.DataFrame]:
     """Complete rows, by level in sorted order."""
     if by is not None:
-        frame = frame.with_columns(level=table.frame([by], [by], "by").to_series())
-    frame = frame.drop_nulls()
+        rows = rows.with_columns(level=table.frame([by], [by], "by").to_series())
+    frame = rows.drop_nulls()
     if frame.is_empty():
         raise InvalidError("There is nothing to draw: no row has a value.", code="nothing_to_draw")
     if by is None:
         return {"": frame}
-    if (levels := frame["level"].n_unique()) > most:
+    if (levels := frame["level"].n_unique()) > limit:
         raise InvalidError(
-            f"Column {quoted([by])} has {levels:,} values, and this picture can tell {most} groups "
-            "apart. Group by another column; box and bar plots take the most.",
+            f"Column {quoted([by])} has {levels:,} values, and this picture can show {limit} "
+            "groups. Group by another column. Box and bar plots allow the largest number.",
             code="too_many_groups",
             param="by",
         )
@@ -33,24 +33,24 @@ def _split(table: Table, frame: pl.DataFrame, by: str | None, most: int) -> dict
     return {group["level"].head(1).cast(pl.String)[0]: group for group in groups}
 
 
-def values_by(table: Table, column: str, by: str | None, most: int) -> dict[str, Array]:
+def values_by(table: Table, column: str, by: str | None, limit: int) -> dict[str, Array]:
     frame = pl.DataFrame({"y": table.numbers(column, "column")})
-    return {level: rows["y"].to_numpy() for level, rows in _split(table, frame, by, most).items()}
+    return {level: rows["y"].to_numpy() for level, rows in _split(table, frame, by, limit).items()}
 
 
 def points_by(
-    table: Table, x: str, y: str, by: str | None, most: int
+    table: Table, x: str, y: str, by: str | None, limit: int
 ) -> dict[str, tuple[Array, Array]]:
     frame = pl.DataFrame({"x": table.numbers(x, "x"), "y": table.numbers(y, "column")})
-    return {level: _pair(rows) for level, rows in _split(table, frame, by, most).items()}
+    return {level: _pair(rows) for level, rows in _split(table, frame, by, limit).items()}
 
 
 def lines_by(
-    table: Table, x: str | None, y: str, by: str | None, most: int
+    table: Table, x: str | None, y: str, by: str | None, limit: int
 ) -> tuple[dict[str, tuple[Array, Array]], bool]:
     """Each line in order of x, and whether rows that share an x were averaged."""
-    frame = pl.DataFrame({"x": _positions(table, x), "y": table.numbers(y, "column")})
-    groups = _split(table, frame, by, most)
+    frame = pl.DataFrame({"x": _x_values(table, x), "y": table.numbers(y, "column")})
+    groups = _split(table, frame, by, limit)
     means = {
         level: rows.group_by("x").agg(pl.col("y").mean()).sort("x")
         for level, rows in groups.items()
@@ -63,20 +63,20 @@ def _pair(rows: pl.DataFrame) -> tuple[Array, Array]:
     return rows["x"].to_numpy(), rows["y"].to_numpy()
 
 
-def _positions(table: Table, x: str | None) -> pl.Series:
+def _x_values(table: Table, x: str | None) -> pl.Series:
     if x is None:
         return pl.int_range(1, table.rows + 1, eager=True)
     if table.column(x, "x").type != "text":
         return table.numbers(x)
     cells = table.labels(x)
     text = pl.first().str.replace(" ", "T").str.replace("Z$", "+00:00")
-    stamps = (
-        pl.coalesce(
-            text.str.to_datetime(form, strict=False, time_unit="us").dt.replace_time_zone(None)
-            for form in ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%+", "%Y-%m")
-        )
+    timestamps = pl.coalesce(
+        text.str.to_datetime(form, strict=False, time_unit="us").dt.replace_time_zone(None)
+        for form in ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%+", "%Y-%m")
     ).alias("x")
-    dates = cells.to_frame().select(pl.when(stamps.dt.year().is_between(1000, 8000)).then(stamps))
+    dates = cells.to_frame().select(
+        pl.when(timestamps.dt.year().is_between(1000, 8000)).then(timestamps)
+    )
     if len(others := cells.filter(dates["x"].is_null()).drop_nulls()):
         raise InvalidError(
             f"Column {quoted([x])} holds {quoted([others[0]])}, and a line needs numbers or dates "
@@ -88,17 +88,15 @@ def _positions(table: Table, x: str | None) -> pl.Series:
 
 
 def counts_of(table: Table, column: str) -> tuple[list[str], list[int]]:
-    """Numbers in their own order, text by frequency, and the rarest together."""
+    """Counts each value. Numbers are sorted, text is by frequency, and rare values are pooled."""
     cells = table.frame([column], [column], "column").to_series().alias("level")
     counts = cells.drop_nulls().value_counts().sort("count", "level", descending=[True, False])
-    shown, rest = counts.head(MOST_BARS), counts.slice(MOST_BARS)
+    shown, rest = counts.head(MAX_BARS), counts.slice(MAX_BARS)
     if cells.dtype != pl.String:
         shown = shown.sort("level")
     levels, heights = shown["level"].cast(pl.String).to_list(), shown["count"].to_list()
-    for name, n in (
-        (f"({rest.height:,} others)", int(rest["count"].sum())),
-        ("(missing)", cells.null_count()),
-    ):
+    extra = {f"({rest.height:,} others)": int(rest["count"].sum()), "(missing)": cells.null_count()}
+    for name, n in extra.items():
         if n:
             levels.append(name)
             heights.append(n)
@@ -109,7 +107,7 @@ def means_by(table: Table, column: str, by: str) -> tuple[list[str], Array, Arra
     """Each level's mean, and half the width of its 95% t interval."""
     from scipy.special import stdtrit
 
-    groups = values_by(table, column, by, 2 * MOST_BARS)
+    groups = values_by(table, column, by, 2 * MAX_BARS)
     n = np.array([len(values) for values in groups.values()])
     means = np.array([values.mean() for values in groups.values()])
     sd = np.array([values.std(ddof=1) if len(values) > 1 else np.nan for values in groups.values()])

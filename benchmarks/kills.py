@@ -88,7 +88,7 @@ def main():
             "Kills",
             "Of the whole service",
             "Jobs",
-            "Taken up again",
+            "Restarts",
             "Succeeded",
             "Versions",
             "Equal to an unbroken run",

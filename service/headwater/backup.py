@@ -1,16 +1,16 @@
-"""One archive of everything stored, which restores into either kind of database and store.
+"""Backup and restore. An archive restores into either kind of database and file store.
 
 It is a tar file: `backup.json` (the rows), then each artifact's files under `artifacts/<key>/`.
 """
 
-import io
 import json
 import shutil
 import tarfile
 import tempfile
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import sqlalchemy as sa
 
@@ -24,8 +24,6 @@ from headwater.storage.store import Storage
 
 FORMAT = 1
 INDEX = "backup.json"
-# Not checkpoints: a job that was unfinished starts over, and publishes no stage twice.
-TABLES = (schema.datasets, schema.models, schema.versions, schema.jobs)
 
 Rows = dict[str, list[dict[str, Any]]]
 
@@ -36,35 +34,34 @@ def write_backup(settings: Settings, file: Path) -> str:
     if file.exists():
         raise ConflictError(f"{file} exists. Choose another name, or remove it first.")
     with closing(Storage(settings)) as storage, tempfile.TemporaryDirectory(dir=file.parent) as tmp:
-        with storage.database.write() as connection:  # no version can come or go meanwhile
-            rows = {t.name: [r._asdict() for r in connection.execute(t.select())] for t in TABLES}
+        with storage.database.write() as connection:  # the lock makes the rows consistent
+            rows = {
+                t.name: [r._asdict() for r in connection.execute(t.select())] for t in _tables()
+            }
         files: dict[str, Path] = {}
-        for row in _with_files(rows):
+        for row, column in _artifact_cells(rows):
             try:
-                folder = storage.artifacts.open(row["artifact"])
+                folder = storage.artifacts.open(row[column])
             except DamagedError as error:
-                what = row.get("id") or f"{row['name']}@{row['version']}"
+                what = row.get("id") or f"{row.get('name')}@{row.get('version')}"
                 raise ConflictError(
                     f"{what} is damaged or was deleted just now: {error}. Delete it if it is "
                     "still listed, and back up again."
                 ) from error
             for path in filter(Path.is_file, folder.rglob("*")):
-                files[f"artifacts/{row['artifact']}/{path.relative_to(folder).as_posix()}"] = path
+                files[f"artifacts/{row[column]}/{path.relative_to(folder).as_posix()}"] = path
         hashes = {name: file_hash(path) for name, path in files.items()}
         index = {"format": FORMAT, "schema": storage.schema_version, "rows": rows, "files": hashes}
+        Path(tmp, INDEX).write_text(json.dumps(index))
         with tarfile.open(Path(tmp, "part"), "w", dereference=True) as archive:
-            text = json.dumps(index).encode()
-            entry = tarfile.TarInfo(INDEX)
-            entry.size = len(text)
-            archive.addfile(entry, io.BytesIO(text))
-            for name, path in files.items():
+            for name, path in {INDEX: Path(tmp, INDEX), **files}.items():
                 archive.add(path, name)
         Path(tmp, "part").replace(file)
     return _summary(rows)
 
 
 def restore_backup(settings: Settings, file: Path) -> str:
-    """All or nothing: the rows go in last, in one transaction."""
+    """All or nothing: the rows are inserted last, in one transaction."""
     with closing(Storage(settings)) as storage:
         queue = JobQueue(settings, storage)
         with storage.database.connect() as connection:
@@ -73,14 +70,14 @@ def restore_backup(settings: Settings, file: Path) -> str:
             with tarfile.open(file) as archive:
                 rows = _restore_files(archive, storage, settings.data_dir)
         except (tarfile.TarError, KeyError, ValueError, EOFError) as error:
-            raise InvalidError(f"{file} is not a whole Headwater backup.") from error
+            raise InvalidError(f"{file} is not a complete Headwater backup.") from error
         unfinished = [job for job in rows["jobs"] if job["status"] in UNFINISHED]
         for job in unfinished:
             job.update(status="queued", progress=None)
         with storage.registry.changing() as connection:
             _check_empty(connection)
-            for table in TABLES:
-                if rows[table.name]:
+            for table in _tables():
+                if rows[table.name]:  # a column that an older backup lacks gets its default
                     connection.execute(table.insert(), rows[table.name])
             for job in sorted(unfinished, key=lambda job: job["created"]):
                 queue.enqueue(connection, job["id"])
@@ -92,39 +89,45 @@ def _restore_files(archive: tarfile.TarFile, storage: Storage, scratch: Path) ->
     index = json.load(_member(archive, INDEX))
     if index["format"] > FORMAT or int(index["schema"]) > int(storage.schema_version):
         raise ConflictError("A newer Headwater wrote this backup. Upgrade Headwater.")
-    rows: Rows = index["rows"]
-    for row in _with_files(rows):
-        prefix = f"artifacts/{row['artifact']}/"
+    rows: Rows = {table.name: index["rows"].get(table.name, []) for table in _tables()}
+    for row, column in _artifact_cells(rows):
+        prefix = f"artifacts/{row[column]}/"
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             files: dict[str, Path] = {}
             for name in (name for name in index["files"] if name.startswith(prefix)):
-                copy = Path(folder, str(len(files)))  # the archive's names never become paths here
+                copy = Path(folder, str(len(files)))  # never use an archive's name as a path
                 with copy.open("wb") as target:
                     shutil.copyfileobj(_member(archive, name), target)
                 if file_hash(copy) != index["files"][name]:
                     raise InvalidError(f"The backup is damaged: {name} does not match its hash.")
                 files[name.removeprefix(prefix)] = copy
-            row["artifact"] = storage.artifacts.put(files)
+            row[column] = storage.artifacts.put(files)
     return rows
 
 
-def _member(archive: tarfile.TarFile, name: str) -> io.BufferedReader:
-    member = archive.extractfile(name)
-    if not isinstance(member, io.BufferedReader):
+def _member(archive: tarfile.TarFile, name: str) -> IO[bytes]:
+    if (member := archive.extractfile(name)) is None:
         raise KeyError(name)
     return member
 
 
 def _check_empty(connection: sa.Connection) -> None:
-    if any(connection.execute(table.select().limit(1)).first() for table in TABLES):
+    if any(connection.execute(table.select().limit(1)).first() for table in _tables()):
         raise ConflictError(
             "The database already holds data sets, models or jobs, and a restore overwrites "
             "nothing. Point --data-dir or HEADWATER_DATABASE_URL at an empty one."
         )
 
 
-def _with_files(rows: Rows) -> list[dict[str, Any]]:
-    return [*rows["datasets"], *rows["versions"]]
+def _tables() -> list[sa.Table]:
+    return [table for table, policy in schema.policies() if policy.backup]
+
+
+def _artifact_cells(rows: Rows) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each row and column that holds an artifact's key."""
+    for table, policy in schema.policies():
+        for row in rows.get(table.name, []):
+            yield from ((row, column) for column in policy.files if row.get(column))
 
 
 def _summary(rows: Rows) -> str:

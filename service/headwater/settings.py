@@ -113,7 +113,7 @@ class Settings(BaseSettings):
     max_jobs: PositiveInt = 256
 
     def enforce(self, limit: Limit, amount: float, *, param: str | None = None) -> None:
-        """Refuse an amount past a limit, naming the limit: 413 for bytes and 422 for counts."""
+        """Refuse an amount over a limit, naming the limit: 413 for bytes and 422 for counts."""
         allowed: int = getattr(self, limit)
         if amount > allowed:
             error = TooLargeError if limit.endswith("_bytes") else InvalidError

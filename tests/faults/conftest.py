@@ -28,7 +28,7 @@ class Rig:
         self.queue = JobQueue(self.settings, self.storage)
 
     def worker(self, machine="data", **settings):
-        """On another `machine` it has a data folder of its own, so only heartbeats tell of it."""
+        """On another `machine` it has a data folder of its own, so only heartbeats show it."""
         env = {
             "HEADWATER_DATA_DIR": self.folder / machine,
             "HEADWATER_DATABASE_URL": f"sqlite:///{self.folder}/data/headwater.db",

@@ -1,4 +1,4 @@
-"""Faults that strike a whole running service, with real training."""
+"""Faults in a whole running service, with real training."""
 
 import json
 import socket
@@ -19,7 +19,7 @@ def base(tiny):
     return f"--model=tiny-encoder={tiny['tiny-encoder']}"
 
 
-def test_training_through_kills_ends_with_the_weights_of_an_unbroken_run(
+def test_training_through_kills_ends_with_the_weights_of_an_uninterrupted_run(
     start_server, base, database
 ):
     env = database | {"HEADWATER_CHECKPOINT_SECONDS": 0.3}
@@ -81,7 +81,7 @@ def test_a_restart_gives_the_same_answers_and_refuses_only_damaged_weights(start
 
 
 @pytest.mark.services
-def test_loaded_models_answer_while_the_database_is_away(start_server, base, postgres):
+def test_loaded_models_answer_while_the_database_is_down(start_server, base, postgres):
     with start_server(base, env=postgres.new_database()).client() as client:
         train(client, "reviews")
         fit(client, "houses")

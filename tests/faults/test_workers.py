@@ -1,4 +1,4 @@
-"""Whatever befalls a worker, each job ends in one true state and publishes at most once."""
+"""Whatever happens to a worker, each job has exactly one outcome and publishes at most once."""
 
 import signal
 import subprocess
@@ -17,7 +17,7 @@ def test_a_job_killed_at_any_point_resumes_there_and_publishes_once(rig, point):
     job = rig.submit(die=point)
     assert rig.worker().process.wait(60) == -signal.SIGKILL
     assert rig.published() == (WHOLE if point == "published" else [])
-    rig.worker(worker_expiry_seconds=3600)  # the free lock tells of the death, not the clock
+    rig.worker(worker_expiry_seconds=3600)  # the released lock reveals the death
     ended = rig.finish(job)
     assert (ended.status, ended.attempts, ended.result["version"]) == ("succeeded", 2, 1)
     assert rig.published() == WHOLE
@@ -33,31 +33,31 @@ def test_another_machine_takes_over_from_a_worker_that_never_returns(rig):
 
 
 @pytest.mark.slow
-def test_a_worker_that_freezes_and_wakes_publishes_nothing_and_works_on(rig):
+def test_a_worker_that_freezes_and_wakes_publishes_nothing_and_keeps_working(rig):
     job = rig.submit(wait="uploaded")
     frozen = rig.worker("frozen", worker_expiry_seconds=3)
     rig.reached("uploaded")
     with rig.storage.database.write():  # so that it does not freeze holding SQLite's write lock
         frozen.process.send_signal(signal.SIGSTOP)
         time.sleep(0.2)
-    heir = rig.worker(worker_expiry_seconds=3)
+    successor = rig.worker(worker_expiry_seconds=3)
     rig.reached("uploaded", times=2)
-    heir.kill()
+    successor.kill()
     rig.go()
     frozen.process.send_signal(signal.SIGCONT)
-    # Its old attempt is refused. Then it finds the heir dead, and takes the job up afresh.
+    # Its old attempt is refused. Then it finds the successor dead, and starts the job again.
     ended = rig.finish(job)
     assert (ended.status, ended.attempts, rig.published()) == ("succeeded", 3, WHOLE)
     assert rig.finish(rig.submit("next")).status == "succeeded"
 
 
 @pytest.mark.slow
-def test_a_job_that_always_crashes_fails_with_advice_and_spares_the_next(rig):
-    doomed, next_job = rig.submit(always_die="step3"), rig.submit("next")
+def test_a_job_that_always_crashes_fails_with_advice_and_the_next_one_runs(rig):
+    crashing, next_job = rig.submit(always_die="step3"), rig.submit("next")
     for _ in range(2):
         assert rig.worker(max_attempts=2).process.wait(60) == -signal.SIGKILL
     rig.worker(max_attempts=2)
-    error = rig.finish(doomed).error
+    error = rig.finish(crashing).error
     assert error.code == "worker_crashed"
     assert "died 2 times" in error.message
     assert (rig.published(), rig.finish(next_job).status) == ([], "succeeded")
@@ -95,12 +95,12 @@ def test_cancel_and_publish_have_one_winner(rig, point, status, published):
     until(lambda: len(manifests()) == 1 + len(published))  # no checkpoint or upload is left
 
 
-def test_a_verdict_against_a_version_that_is_no_longer_live_is_made_again(rig, tmp_path):
+def test_promotion_is_decided_again_if_the_live_version_changed(rig, tmp_path):
     job = rig.submit(wait="uploaded", only_first=True)
     rig.worker()
-    rig.reached("uploaded")  # it has found no live version, and means to go live
-    (rival := tmp_path / "rival").mkdir()
-    rig.storage.registry.publish("count", "regression", rival, {}, promote=True)
+    rig.reached("uploaded")  # it has found no live version, and has decided to go live
+    (other := tmp_path / "other").mkdir()
+    rig.storage.registry.publish("count", "regression", other, {}, promote=True)
     rig.go()
     assert rig.finish(job).result["version"] == 2
     assert rig.storage.catalog.stored_live("count").version == 1
@@ -116,7 +116,7 @@ def test_a_failed_job_says_why_and_leaves_the_live_version(rig):
 
 
 @pytest.mark.services
-def test_a_job_outlasts_a_database_outage(make_rig, postgres):
+def test_a_job_survives_a_database_outage(make_rig, postgres):
     rig = make_rig(postgres.new_database())
     job = rig.submit(wait="step5")
     worker = rig.worker()
@@ -126,7 +126,7 @@ def test_a_job_outlasts_a_database_outage(make_rig, postgres):
         with pytest.raises(UnavailableError):
             rig.submit("refused")
         rig.go()
-        rig.reached("step9")  # it worked on
+        rig.reached("step9")  # it kept working
         worker.wait_for("Waiting for storage")
     finally:
         postgres.start()
@@ -136,7 +136,7 @@ def test_a_job_outlasts_a_database_outage(make_rig, postgres):
 
 
 @pytest.mark.slow
-def test_a_job_outlasts_a_locked_sqlite_file(make_rig):
+def test_a_job_survives_a_locked_sqlite_file(make_rig):
     rig = make_rig({})
     job = rig.submit(wait="step5")
     worker = rig.worker(log_level="debug")

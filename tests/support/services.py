@@ -56,7 +56,7 @@ class Postgres:
         self._process.wait_for("ready to accept connections")
 
     def crash(self):
-        self._process.process.send_signal(signal.SIGQUIT)  # no checkpoint, no goodbye to clients
+        self._process.process.send_signal(signal.SIGQUIT)  # immediate shutdown, as in a crash
         self._process.process.wait()
 
     def new_database(self, name=None):

@@ -54,7 +54,7 @@ def serve(
     """Run the API and a worker. Every flag is also a HEADWATER_* variable."""
     with _configured(**locals()) as settings:
         from headwater.api.access import check_exposure
-        from headwater.cli.supervising import supervised_worker
+        from headwater.cli.worker_supervisor import supervised_worker
         from headwater.storage.store import Storage
 
         check_exposure(settings)
@@ -62,7 +62,7 @@ def serve(
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: sys.exit(0))
         with (
-            _bound(settings.host, settings.port) as listener,
+            _bind(settings.host, settings.port) as listener,
             closing(Storage(settings)) as storage,
             nullcontext() if settings.no_worker else supervised_worker(settings.drain_seconds),
         ):
@@ -79,9 +79,7 @@ def worker(
     until_stdin_closes: Annotated[bool, Option("--until-stdin-closes", hidden=True)] = False,
 ) -> None:
     """Run a worker alone. Any number may share one database and store."""
-    with _configured(
-        data_dir=data_dir, offline=offline, threads=threads, device=device
-    ) as settings:
+    with _configured(**locals()) as settings:
         from headwater.worker.process import run_worker
 
         run_worker(settings, until_stdin_closes=until_stdin_closes)
@@ -128,12 +126,12 @@ def restore(
 
 @contextmanager
 def _configured(**flags: object) -> Iterator["Settings"]:
-    """Settings from the flags and the environment; foreseen errors end the command in one line."""
+    """Settings from the flags and the environment; expected errors print one line and exit."""
     from pydantic import ValidationError
 
     from headwater.settings import Settings
 
-    for name, value in flags.items():  # through the environment, so that child processes agree
+    for name, value in flags.items():  # through the environment, so child processes get them
         if value is not None and value is not False:
             text = ",".join(value) if isinstance(value, list) else str(value)
             os.environ[f"HEADWATER_{name.upper()}"] = text
@@ -161,8 +159,8 @@ def _configured(**flags: object) -> Iterator["Settings"]:
         raise typer.Exit(1) from None
 
 
-def _bound(host: str, port: int) -> socket.socket:
-    """Bound first, so that a busy port fails before anything else has started."""
+def _bind(host: str, port: int) -> socket.socket:
+    """Called first, so that a busy port fails before anything else has started."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:

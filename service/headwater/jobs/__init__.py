@@ -1,1 +1,1 @@
-"""The job queue, as the API and the worker both see it."""
+"""The job queue and the context that a job runs in."""

@@ -1,7 +1,7 @@
-"""One worker's turn at a job.
+"""One worker's attempt at a job.
 
-A worker that was given up for dead may wake and carry on. So every write names its attempt, and
-fails once a later attempt has begun or the job has ended.
+A worker that was presumed dead may resume. So the attempt's number is a fencing token: every write
+checks it, and fails once a later attempt has begun or the job has ended.
 """
 
 import time
@@ -17,7 +17,7 @@ from headwater.storage.schema import checkpoints, jobs
 
 
 class AttemptOver(BaseException):
-    """The job was cancelled, or is another worker's now. Not an Exception, so nothing eats it."""
+    """The job was cancelled or reassigned. A BaseException, so `except Exception` misses it."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ class Attempt:
     kind: str
     spec: dict[str, Any]
     served: list[str]
+    """The `--model` flags of the API that accepted the job."""
     crashes: int
-    """Attempts that died since the job last got further."""
+    """Attempts that crashed since the job last made progress."""
 
     @classmethod
     def begin(cls, database: Database, job_id: str) -> "Attempt | None":
@@ -45,14 +46,11 @@ class Attempt:
             )
             .returning(jobs.c.attempts, jobs.c.kind, jobs.c.spec, jobs.c.served, jobs.c.crashes)
         )
-        for row in database.rows(claim):
-            return cls(database, job_id, row.attempts, row.kind, row.spec, row.served, row.crashes)
-        return None
+        return next((cls(database, job_id, *row) for row in database.rows(claim)), None)
 
     def fence(self, connection: sa.Connection, **values: Any) -> None:
-        """Change the job's row, and hold it to the end of the transaction."""
-        mine = (jobs.c.id == self.job_id, jobs.c.attempts == self.number)
-        change = jobs.update().where(*mine, jobs.c.status == "running")
+        """Update and lock the job's row, or raise if this attempt no longer owns the job."""
+        change = jobs.update().filter_by(id=self.job_id, attempts=self.number, status="running")
         if not connection.execute(change.values(attempts=self.number, **values)).rowcount:
             raise AttemptOver
 
@@ -71,37 +69,25 @@ class Attempt:
         self._change(status="failed", error=error.model_dump(), finished=time.time())
 
     def release(self) -> None:
-        """Hand the job back unfinished. This does not count as a crash."""
+        """Return the job to the queue. This does not count as a crash."""
         self._change(status="queued")
 
     def checkpoint(self, name: str) -> str | None:
         """The artifact last saved under this name."""
-        query = sa.select(checkpoints.c.artifact).where(*self._checkpoint_key(name))
+        query = sa.select(checkpoints.c.artifact).filter_by(job_id=self.job_id, name=name)
         return next((str(row.artifact) for row in self.database.rows(query)), None)
 
     def replace_checkpoint(self, name: str, artifact: str, fraction: float) -> list[str]:
         """Record a checkpoint, and return the artifact that it replaces, if any."""
         with self.database.write() as connection:
-            furthest = connection.scalar(
-                sa.select(sa.func.max(checkpoints.c.fraction)).where(
-                    checkpoints.c.job_id == self.job_id
-                )
-            )
-            self.fence(connection, **({"crashes": 0} if fraction > (furthest or 0) else {}))
-            removal = checkpoints.delete().where(*self._checkpoint_key(name))
+            saved = sa.select(checkpoints.c.fraction).where(checkpoints.c.job_id == self.job_id)
+            furthest = max(connection.scalars(saved), default=0)
+            self.fence(connection, **({"crashes": 0} if fraction > furthest else {}))
+            removal = checkpoints.delete().filter_by(job_id=self.job_id, name=name)
             replaced = list(connection.scalars(removal.returning(checkpoints.c.artifact)))
-            connection.execute(
-                checkpoints.insert().values(
-                    job_id=self.job_id,
-                    name=name,
-                    artifact=artifact,
-                    fraction=max(fraction, furthest or 0),
-                )
-            )
+            insert = checkpoints.insert().values(job_id=self.job_id, name=name, artifact=artifact)
+            connection.execute(insert.values(fraction=max(fraction, furthest)))
         return replaced
-
-    def _checkpoint_key(self, name: str) -> tuple[sa.ColumnElement[bool], ...]:
-        return checkpoints.c.job_id == self.job_id, checkpoints.c.name == name
 
     def _change(self, **values: Any) -> None:
         with self.database.connect() as connection:
@@ -113,7 +99,7 @@ def has_ended(database: Database, job_id: str) -> bool:
     return not database.rows(query)
 
 
-def forget_ended_checkpoints(database: Database) -> list[str]:
+def delete_ended_checkpoints(database: Database) -> list[str]:
     """Drop the checkpoints of jobs that have ended, and return their artifacts."""
     unfinished = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED))
     removal = checkpoints.delete().where(checkpoints.c.job_id.not_in(unfinished))

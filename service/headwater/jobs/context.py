@@ -1,4 +1,4 @@
-"""What a task gets: its spec, storage, and the means to report, checkpoint and publish."""
+"""What a running job is given: its spec, storage, progress reports, checkpoints and publishing."""
 
 import logging
 import math
@@ -36,7 +36,7 @@ class WorkerStopping(BaseException):
 def retry_during_outage(
     call: Callable[[], T], stopping: threading.Event, seconds: float = OUTAGE_SECONDS
 ) -> T:
-    """Call until the database and the file store are there."""
+    """Retry once a second, for up to `seconds`, while storage is unreachable."""
     deadline = math.inf
     while True:
         try:
@@ -52,7 +52,7 @@ def retry_during_outage(
 
 
 class JobContext:
-    """A `headwater_models.supervision.Supervisor`. A task may run again after a crash."""
+    """A `headwater_models.supervision.Supervisor`. A job may run again after a crash."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class JobContext:
         self._stopping = stopping
         self._reported = -math.inf
         self._saved = time.monotonic()
-        # (time, fraction) of recent reports: the pace of start-up says little about the rest.
+        # (time, fraction) of recent reports, so that a slow start does not skew the ETA.
         self._recent: deque[tuple[float, float]] = deque(maxlen=40)
         self._reports_while_stopping = 0
 
@@ -102,7 +102,7 @@ class JobContext:
         if now - self._reported >= REPORT_SECONDS:
             if fraction > 0:
                 self._recent.append((now, fraction))
-            with suppress(UnavailableError):  # the work goes on through an outage
+            with suppress(UnavailableError):  # keep working during an outage
                 self._attempt.report(self.progress)
             self._reported = time.monotonic()
 
@@ -182,5 +182,5 @@ class JobContext:
         )
 
     def seal(self) -> None:
-        """Call before storing a result that is no model: from here, cancelling has no effect."""
+        """Call before storing a result other than a model. After it, cancelling has no effect."""
         retry_during_outage(self._attempt.seal, self._stopping)

@@ -1,6 +1,6 @@
 """Submitting, reading and cancelling jobs.
 
-A job's row is the one truth about it. DBOS carries only its id, to hand it to one worker at a time.
+All of a job's state is in its row. DBOS holds only the id, and gives it to one worker at a time.
 """
 
 import hashlib
@@ -10,7 +10,7 @@ import uuid
 from typing import Any
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
 from headwater.errors import ConflictError, NotFoundError, OverloadedError
 from headwater.schemas.jobs import UNFINISHED, Job, Status
@@ -18,14 +18,16 @@ from headwater.settings import Settings
 from headwater.storage.schema import jobs
 from headwater.storage.store import Storage
 
-# Queued jobs carry these names. If the workflow's steps ever change, register a second workflow
-# beside this one. DBOS's default version is a hash of the code, which an upgrade would strand.
+# These names are stored with queued jobs. The version is fixed because DBOS's default, a hash of
+# the code, would leave jobs unclaimed after an upgrade. If the workflow's steps change, add a
+# migration that queues the unfinished jobs again.
 APPLICATION = "headwater"
 APPLICATION_VERSION = "1"
 QUEUE = "jobs"
 WORKFLOW = "run_job"
+ENQUEUE = EnqueueOptions(queue_name=QUEUE, workflow_name=WORKFLOW, app_version=APPLICATION_VERSION)
 
-SHOWN = [jobs.c[name] for name in Job.model_fields]
+PUBLIC_COLUMNS = [jobs.c[name] for name in Job.model_fields]
 
 
 class JobQueue:
@@ -45,7 +47,7 @@ class JobQueue:
     def submit(
         self, kind: str, spec: dict[str, Any], idempotency_key: str | None = None, sent: Any = None
     ) -> Job:
-        """Queue a job. If this key came before with what was `sent` now, return the job it made."""
+        """Queue a job, or return the earlier one with this idempotency key and `sent` request."""
         fingerprint = hashlib.sha256(json.dumps([kind, sent], sort_keys=True).encode()).hexdigest()
         name = spec.get("name")
         with self._database.write() as connection:
@@ -82,21 +84,12 @@ class JobQueue:
         return job
 
     def enqueue(self, connection: sa.Connection, id: str) -> None:
-        self._dbos.enqueue_in_transaction(
-            connection,
-            {
-                "queue_name": QUEUE,
-                "workflow_name": WORKFLOW,
-                "workflow_id": id,
-                "app_version": APPLICATION_VERSION,
-            },
-            id,
-        )
+        self._dbos.enqueue_in_transaction(connection, {**ENQUEUE, "workflow_id": id}, id)
 
     def get(self, id: str) -> Job:
         if id.isprintable():
-            for row in self._database.rows(sa.select(*SHOWN).where(jobs.c.id == id)):
-                # Whoever learns that a job has published can call the model here at once.
+            for row in self._database.rows(sa.select(*PUBLIC_COLUMNS).where(jobs.c.id == id)):
+                # So that a caller who sees the job succeed can use its model on this replica.
                 self._storage.catalog.refresh()
                 return Job.model_validate(row)
         raise NotFoundError(
@@ -105,12 +98,9 @@ class JobQueue:
 
     def cancel(self, id: str) -> Job:
         """A job that has ended, or has published its work, stays as it is."""
-        self.get(id)
-        self._database.change(
-            jobs.update()
-            .where(jobs.c.id == id, jobs.c.status.in_(UNFINISHED), ~jobs.c.sealed)
-            .values(status="cancelled", finished=time.time())
-        )
+        cancellable = jobs.c.id == self.get(id).id, jobs.c.status.in_(UNFINISHED), ~jobs.c.sealed
+        change = jobs.update().where(*cancellable)
+        self._database.change(change.values(status="cancelled", finished=time.time()))
         return self.get(id)
 
     def counts(self) -> dict[str, int]:
@@ -118,7 +108,7 @@ class JobQueue:
         return {row.status: row.jobs for row in self._database.rows(query)}
 
     def recent(self, status: Status | None, limit: int) -> list[Job]:
-        query = sa.select(*SHOWN).order_by(jobs.c.created.desc()).limit(limit)
+        query = sa.select(*PUBLIC_COLUMNS).order_by(jobs.c.created.desc()).limit(limit)
         rows = self._database.rows(query.where(jobs.c.status == status) if status else query)
         return [Job.model_validate(row) for row in rows]
 

@@ -20,4 +20,4 @@ class Readiness(Reply):
     database: bool
     """Whether the database answers."""
     failed_models: dict[str, str] | None
-    """Why each refused model was refused. Null unless the caller may use models."""
+    """Why each model that failed to load did so. Null unless the caller may use models."""

@@ -29,7 +29,7 @@ class Job(Reply):
     name: str | None = None
     """The model that the job makes, if it makes one."""
     attempts: int = 0
-    """How often a worker has taken the job up. More than 1 after a restart or a crash."""
+    """How many times a worker has started the job. More than 1 after a restart or a crash."""
     created: float
     """Seconds since 1970, like `started` and `finished`."""
     started: float | None = None

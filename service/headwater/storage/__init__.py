@@ -1,1 +1,1 @@
-"""What outlives a process: the database, files, data sets and model versions."""
+"""Persistent storage: the database, files, data sets and model versions."""

@@ -1,7 +1,7 @@
 """Immutable folders in a file store, each with a manifest of SHA-256 hashes.
 
 An artifact at `key` is `key/files/...` and `key/manifest.json`, written in that order. No key is
-written twice, and only a row in the database makes one visible.
+written twice, and an artifact is in use only while a row in the database holds its key.
 """
 
 import functools
@@ -52,7 +52,7 @@ def _file_hash(path: Path, _size: int, _changed: int) -> str:
 
 class Artifacts:
     def __init__(self, settings: Settings, installation: str) -> None:
-        # New keys carry the database's id, so that a sweep never takes another database's files.
+        # New keys carry the database's id, so a sweep never deletes another database's files.
         self._prefix = installation
         url = settings.store_url or str(settings.data_dir / "store")
         self._store: LocalStore | S3Store
@@ -60,7 +60,7 @@ class Artifacts:
         if self._remote:
             self._root = (settings.data_dir / "cache").resolve()
             self._root.mkdir(exist_ok=True)
-            self._store = _bucket(url)
+            self._store = _s3_store(url)
         elif "://" in url.removeprefix("file://"):
             raise InvalidError("HEADWATER_STORE_URL must be a folder or s3://bucket/prefix.")
         else:
@@ -74,12 +74,12 @@ class Artifacts:
         key = f"{self._prefix}/{uuid.uuid4().hex}"
         manifest = {"format": FORMAT, "files": {n: file_hash(p) for n, p in sorted(files.items())}}
         try:
-            with _translated():
+            with _store_errors():
                 for name, path in files.items():
                     self._store.put(f"{key}/files/{name}", path)
                 self._store.put(f"{key}/{MANIFEST}", json.dumps(manifest, indent=1).encode())
             if not self._remote:
-                _flush(self._root / key)
+                _fsync_tree(self._root / key)
         except BaseException:
             self.discard(key)
             raise
@@ -87,27 +87,27 @@ class Artifacts:
 
     def open(self, key: str) -> Path:
         """A local folder with the artifact's files, checked against its manifest."""
-        home = self._root / key
+        folder = self._root / key
         if self._remote:
             with suppress(DamagedError):
-                return _verified(home)
+                return _verified(folder)
             self._download(key)
-        return _verified(home)
+        return _verified(folder)
 
     def discard(self, key: str) -> None:
-        """Remove an artifact. Whatever an outage leaves behind, a later sweep removes."""
+        """Remove an artifact. If the store is unreachable, a later sweep removes it."""
         shutil.rmtree(self._root / key, ignore_errors=True)
         if self._remote:
             with suppress(BaseError, FileNotFoundError):
                 self._store.delete([entry["path"] for entry in self._store.list(key).collect()])
 
     def sweep(self, keep: set[str], older_than: float) -> None:
-        """Remove what no row refers to, once it is too old to be a publication in progress."""
+        """Remove artifacts that are not in `keep` and too old to be an upload in progress."""
         written = {
             folder.relative_to(self._root).as_posix(): folder.stat().st_mtime
             for folder in self._root.glob(f"{self._prefix}/*")
         }
-        with _translated():
+        with _store_errors():
             for entry in self._store.list(self._prefix).collect():
                 key = "/".join(entry["path"].split("/")[:2])
                 written[key] = max(written.get(key, 0), entry["last_modified"].timestamp())
@@ -116,19 +116,19 @@ class Artifacts:
                 self.discard(key)
 
     def _download(self, key: str) -> None:
-        with _translated():
+        with _store_errors():
             for entry in self._store.list(key).collect():
                 target = self._root / entry["path"]
                 target.parent.mkdir(parents=True, exist_ok=True)
-                # Renamed when whole, since the API and a worker may fetch one artifact at once.
-                with tempfile.TemporaryDirectory(dir=self._root) as folder:
-                    with (part := Path(folder, "part")).open("wb") as file:
+                # Renamed when complete, since the API and a worker may fetch one artifact at once.
+                with tempfile.TemporaryDirectory(dir=self._root) as scratch:
+                    with (part := Path(scratch, "part")).open("wb") as file:
                         file.writelines(self._store.get(entry["path"]))
                     part.replace(target)
 
 
-def _bucket(url: str) -> S3Store:
-    """obstore reads the AWS_* variables. Given none, it would ask a cloud's metadata address."""
+def _s3_store(url: str) -> S3Store:
+    """obstore reads the AWS_* variables. Without them it would query a metadata service."""
     if not any(os.environ.get(name) for name in CREDENTIALS):
         raise InvalidError(
             "An s3:// store needs credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
@@ -142,24 +142,24 @@ def _bucket(url: str) -> S3Store:
     )
 
 
-def _verified(home: Path) -> Path:
+def _verified(folder: Path) -> Path:
     try:
-        manifest = json.loads((home / MANIFEST).read_bytes())
+        manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] > FORMAT:
             raise DamagedError("its manifest is from a newer Headwater")
         for name, expected in manifest["files"].items():
-            if file_hash(home / "files" / name) != expected:
+            if file_hash(folder / "files" / name) != expected:
                 raise DamagedError(f"{name} does not match its SHA-256 hash")
     except FileNotFoundError as error:
         raise DamagedError(f"{Path(error.filename).name} is missing") from error
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedError("its manifest is unreadable") from error
-    return home / "files"
+    return folder / "files"
 
 
-def _flush(home: Path) -> None:
-    """obstore does not fsync, and a row must not outlive its files in a power cut."""
-    for path in [*home.rglob("*"), home, home.parent]:
+def _fsync_tree(folder: Path) -> None:
+    """obstore does not fsync, and the files must be on disk before their row is committed."""
+    for path in [*folder.rglob("*"), folder, folder.parent]:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -168,7 +168,7 @@ def _flush(home: Path) -> None:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _store_errors() -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:

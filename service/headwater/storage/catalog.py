@@ -1,4 +1,4 @@
-"""Every model that a request may name. Held in memory, so it answers while the database is away."""
+"""The models that a request may name, kept in memory so that lookups need no database."""
 
 import difflib
 import logging
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _Snapshot:
     generation: int = -1
     versions: dict[str, dict[int, ModelVersion]] = field(default_factory=dict)
     live: dict[str, ModelVersion] = field(default_factory=dict)
@@ -42,7 +42,7 @@ class Catalog:
         self._artifacts = artifacts
         self._flagged = {model.name: model for model in map(hub.parse_model_flag, settings.model)}
         self._pretrained = hub.BUILT_INS | self._flagged
-        self._stored = _Stored()
+        self._stored = _Snapshot()
         self._refreshing = threading.Lock()
         self.connected = True
         self.refresh()
@@ -50,12 +50,12 @@ class Catalog:
             log.warning("A --model flag hides a stored model", extra={"model": name})
 
     def refresh(self) -> None:
-        """Catch up with the registry."""
+        """Reload the stored versions if the registry has changed."""
         with self._refreshing, self._database.connect() as connection:
             generation = connection.scalars(sa.select(schema.installation.c.generation)).one()
             if generation == self._stored.generation:
                 return
-            stored = _Stored(generation)
+            stored = _Snapshot(generation)
             query = sa.select(schema.versions, schema.models.c.live_version).join(
                 schema.models, schema.models.c.name == schema.versions.c.name
             )
@@ -66,8 +66,8 @@ class Catalog:
                     stored.live[row.name] = version
             self._stored = stored
 
-    def follow(self, stop: threading.Event) -> None:
-        """Refresh until told to stop, through any outage."""
+    def poll(self, stop: threading.Event) -> None:
+        """Refresh periodically until `stop` is set, and track whether the database answers."""
         while not stop.wait(POLL_SECONDS):
             was_connected = self.connected
             try:
@@ -76,21 +76,20 @@ class Catalog:
             except (HeadwaterError, sa.exc.SQLAlchemyError):
                 self.connected = False
             if self.connected != was_connected:
-                log.warning("The database is %s", "back" if self.connected else "away")
+                log.warning("The database is %s", "reachable" if self.connected else "unreachable")
 
     def resolve(self, reference: str, *, param: str = "model") -> ModelVersion:
-        """`name` is its live version, and `name@3` that one. Never blocks."""
+        """Look up `name` (the live version) or `name@3`. Never blocks."""
         name, pinned, number = reference.partition("@")
         live = self._pretrained.get(name) or self._stored.live.get(name)
         if live is None:
-            raise NotFoundError(self._unknown(name), code="model_not_found", param=param)
+            raise NotFoundError(self._not_found_message(name), code="model_not_found", param=param)
         if not pinned:
             return live
-        versions = self.versions(name)
-        for version in versions:
-            if str(version.version) == number:
-                return version
-        known = ", ".join(str(version.version) for version in versions[-20:])
+        versions = {str(version.version): version for version in self.versions(name)}
+        if number in versions:
+            return versions[number]
+        known = ", ".join(list(versions)[-20:])
         raise NotFoundError(
             f"Model {name!r} has no version {number[:20]!r}. It has {known}.",
             code="version_not_found",
@@ -117,7 +116,7 @@ class Catalog:
         return [*self._flagged.values(), *sorted(stored, key=lambda v: -v.created)]
 
     def flags(self) -> list[str]:
-        """The `--model` flags, in a form that means the same in any process."""
+        """The `--model` flags, with absolute paths so that another process can use them."""
         return [
             f"{model.name}={model.source}" + (f"@{model.revision}" if model.revision else "")
             for model in self._flagged.values()
@@ -138,11 +137,15 @@ class Catalog:
             ) from error
 
     def locate(self, source: str, revision: str | None) -> Path:
-        """The folder for a version's `source` and `revision`, as saved by a model on top."""
+        """The folder of a base model, from the `source` and `revision` that were saved for it."""
         if not source.startswith(STORED):
             return hub.fetch(source, revision, offline=self._offline)
         name, _, number = source.removeprefix(STORED).partition("@")
-        return self.folder(self._stored.versions.get(name, {}).get(int(number)) or _gone(source))
+        if version := self._stored.versions.get(name, {}).get(int(number)):
+            return self.folder(version)
+        raise ModelUnavailableError(
+            f"This model is based on {name}@{number}, which is not in the registry.", param="model"
+        )
 
     def describe(self, version: ModelVersion) -> ModelVersion:
         """The version with its kind and exact revision, which may take a download. Blocks."""
@@ -155,7 +158,7 @@ class Catalog:
         return described
 
     def check_trainable(self, name: str, kind: str | None) -> None:
-        """Refuse a name that a new version of this kind cannot take."""
+        """Refuse a name that is reserved, or that belongs to a model of another kind."""
         if name in self._pretrained:
             raise ConflictError(
                 f"{name!r} is the name of a built-in or of a --model flag. Choose another name.",
@@ -166,7 +169,7 @@ class Catalog:
         if live and kind and live.kind != kind:
             raise kind_conflict(name, str(live.kind), kind)
 
-    def _unknown(self, name: str) -> str:
+    def _not_found_message(self, name: str) -> str:
         if "/" in name:
             return (
                 "A request names a served model, never a hub id or a path. Serve it with "
@@ -183,11 +186,4 @@ def kind_conflict(name: str, present: str, wanted: str) -> ConflictError:
         "Choose another name.",
         code="name_taken",
         param="name",
-    )
-
-
-def _gone(source: str) -> ModelVersion:
-    raise ModelUnavailableError(
-        f"This model stands on {source.removeprefix(STORED)}, which is not in the registry.",
-        param="model",
     )

@@ -11,14 +11,14 @@ import sqlalchemy as sa
 from headwater.errors import ConflictError, DiskFullError, InvalidError, UnavailableError
 from headwater.settings import Settings
 
-WRITE_LOCK = 0x48656164  # any number that no other user of the database picks
+WRITE_LOCK = 0x48656164  # an arbitrary id for PostgreSQL's advisory lock
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
-        self.embedded = self.url.get_backend_name() == "sqlite"
-        if self.embedded:
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        if self.is_sqlite:
             self.engine = sa.create_engine(self.url, connect_args={"timeout": 10})
             sa.event.listen(self.engine, "connect", _use_wal)
         else:
@@ -31,7 +31,7 @@ class Database:
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        """A transaction, with the driver's outages turned into the service's errors."""
+        """A transaction. Connection failures and a full disk raise the service's own errors."""
         try:
             with self.engine.begin() as connection:
                 yield connection
@@ -47,9 +47,9 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        """A transaction that runs alone among its like, so it may read and then write."""
+        """A transaction that holds the global write lock, so it may read and then write."""
         with self.connect() as connection:
-            if self.embedded:
+            if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 # The timeout frees the lock if this process freezes while it holds it.
@@ -62,16 +62,16 @@ class Database:
             return list(connection.execute(query))
 
     def change(self, statement: sa.Executable) -> int:
-        """Run one statement and count the rows that it touched."""
+        """Run one statement and return the number of rows that it changed."""
         with self.connect() as connection:
             return connection.execute(statement).rowcount
 
     @property
     def clock(self) -> sa.ColumnElement[float]:
-        """Seconds since 1970 by the database, which all machines agree on."""
+        """Unix time on the database's clock, which is the same for every machine."""
         seconds = (
             "(julianday('now') - 2440587.5) * 86400"
-            if self.embedded
+            if self.is_sqlite
             else "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"
         )
         return sa.literal_column(f"({seconds})", sa.Double)

@@ -14,14 +14,14 @@ from headwater.storage.artifacts import Artifacts
 from headwater.storage.catalog import Catalog, kind_conflict, stored_version
 from headwater.storage.database import Database
 from headwater.storage.model_version import STORED, ModelVersion
-from headwater.storage.schema import installation, models, versions
+from headwater.storage.schema import installation, models, policies, versions
 from headwater.version import __version__
 from headwater_models.card import read_card
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The stage of a job that publishes. A stage publishes once, however often it runs."""
+    """The job and stage that publish a version. A stage publishes once, even if it is rerun."""
 
     job_id: str
     stage: str
@@ -57,7 +57,7 @@ class Registry:
             "name": name,
             "kind": kind,
             "record": record | {"headwater_version": __version__},
-            "needs": _needs(folder),
+            "needs": _base_key(folder),
             "artifact": (artifact := self._artifacts.put(folder)),
             "created": time.time(),
         }
@@ -67,12 +67,12 @@ class Registry:
                 if origin:
                     origin.fence(connection)
                     published = _by_stage(connection, origin.job_id, origin.stage)
-                    if not published and _live(connection, name) != origin.live:
+                    if not published and _live_version(connection, name) != origin.live:
                         raise LiveChangedError
                     row |= {"job_id": origin.job_id, "stage": origin.stage}
                 published = published or _insert(connection, row, promote)
         except UnavailableError:
-            raise  # the commit may have gone through, so the files stay; else a sweep takes them
+            raise  # the commit may have succeeded, so keep the files; if not, a sweep removes them
         except BaseException:
             self._artifacts.discard(artifact)
             raise
@@ -87,36 +87,28 @@ class Registry:
     def promote(self, name: str, version: int) -> None:
         self._check_stored(name)
         with self.changing() as connection:
-            _existing(connection, name, version)
-            connection.execute(
-                models.update().where(models.c.name == name).values(live_version=version)
-            )
+            _version_numbers(connection, name, version)
+            _set_live(connection, name, version)
 
     def delete(self, name: str, version: int | None, *, force: bool) -> list[int]:
-        """Delete one version, or all. The live one goes only by `force`, and only as the last."""
+        """Delete one version, or all. The live one needs `force` and must be the last."""
         self._check_stored(name)
         with self.changing() as connection:
-            present = _existing(connection, name, version)
-            doomed = [row for row in present if version in (None, row.version)]
-            live = _live(connection, name)
-            whole = len(doomed) == len(present)
+            present = _version_numbers(connection, name, version)
+            numbers = present if version is None else [version]
+            live = _live_version(connection, name)
+            whole = numbers == present
             if (whole and not force) or (not whole and version == live):
                 raise ConflictError(
                     f"{name}@{live} is live. Make another version live first, or delete the whole "
                     f"model with DELETE /v1/models/{name}?force=true.",
                     code="version_is_live",
                 )
-            numbers = [row.version for row in doomed]
-            _check_unneeded(connection, [f"{name}@{number}" for number in numbers])
-            connection.execute(
-                versions.delete().where(versions.c.name == name, versions.c.version.in_(numbers))
-            )
-            if whole:
-                connection.execute(
-                    models.update().where(models.c.name == name).values(live_version=None)
-                )
-        for row in doomed:
-            self._artifacts.discard(row.artifact)
+            _check_no_dependents(connection, [f"{name}@{number}" for number in numbers])
+            artifacts = _delete_rows(connection, name, None if whole else version)
+            _set_live(connection, name, None if whole else live)
+        for artifact in artifacts:
+            self._artifacts.discard(artifact)
         return numbers
 
     def _check_stored(self, name: str) -> None:
@@ -130,7 +122,7 @@ class Registry:
 
     @contextmanager
     def changing(self) -> Iterator[sa.Connection]:
-        """A transaction that every replica's catalog will notice."""
+        """A write transaction after which every replica's catalog reloads."""
         with self._database.write() as connection:
             yield connection
             connection.execute(
@@ -147,7 +139,7 @@ def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> Mo
         raise kind_conflict(name, present, row["kind"])
     if row["needs"]:
         base, _, number = row["needs"].partition("@")
-        _existing(connection, base, int(number))
+        _version_numbers(connection, base, int(number))
     model = connection.execute(models.select().where(models.c.name == name)).first()
     version = model.last_version + 1 if model else 1
     live = version if promote or not model or not model.live_version else model.live_version
@@ -157,40 +149,53 @@ def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> Mo
     return stored_version(connection.execute(insert).one())
 
 
-def _live(connection: sa.Connection, name: str) -> int | None:
-    query = sa.select(models.c.live_version).where(models.c.name == name)
-    live: int | None = connection.scalar(query)
-    return live
+def _live_version(connection: sa.Connection, name: str) -> int | None:
+    return connection.scalar(sa.select(models.c.live_version).where(models.c.name == name))
+
+
+def _set_live(connection: sa.Connection, name: str, version: int | None) -> None:
+    connection.execute(models.update().where(models.c.name == name).values(live_version=version))
+
+
+def _delete_rows(connection: sa.Connection, name: str, version: int | None) -> list[str]:
+    """Delete the rows that belong to a version, or to the whole model. Return their artifacts."""
+    artifacts: list[str] = []
+    for table, policy in reversed(policies()):
+        if policy.model and (version is None or policy.version):
+            removal = table.delete().where(table.c[policy.model] == name)
+            if version is not None and policy.version:
+                removal = removal.where(table.c[policy.version] == version)
+            for row in connection.execute(removal.returning(table)).mappings():
+                artifacts += filter(None, (row[column] for column in policy.files))
+    return artifacts
 
 
 def _by_stage(connection: sa.Connection, job_id: str, stage: str) -> ModelVersion | None:
-    query = versions.select().where(versions.c.job_id == job_id, versions.c.stage == stage)
-    row = connection.execute(query).first()
+    row = connection.execute(versions.select().filter_by(job_id=job_id, stage=stage)).first()
     return stored_version(row) if row else None
 
 
-def _existing(connection: sa.Connection, name: str, version: int | None) -> list[sa.Row[Any]]:
-    """All versions of a stored name, which must include `version`."""
-    rows = list(connection.execute(versions.select().where(versions.c.name == name)))
-    if not rows:
+def _version_numbers(connection: sa.Connection, name: str, version: int | None) -> list[int]:
+    """A stored name's version numbers, which must include `version`."""
+    query = sa.select(versions.c.version).where(versions.c.name == name)
+    if not (numbers := sorted(connection.scalars(query))):
         raise NotFoundError(f"There is no stored model {name!r}.", code="model_not_found")
-    numbers = sorted(row.version for row in rows)
     if version is not None and version not in numbers:
         raise NotFoundError(
             f"Model {name!r} has no version {version}. It has {numbers[-20:]}.",
             code="version_not_found",
             param="version",
         )
-    return rows
+    return numbers
 
 
-def _needs(folder: Path) -> str | None:
+def _base_key(folder: Path) -> str | None:
     """The stored version that the folder's card names as the `source` of its encoder."""
     source: str = ((read_card(folder) or {}).get("encoder") or {}).get("source", "")
     return source.removeprefix(STORED) if source.startswith(STORED) else None
 
 
-def _check_unneeded(connection: sa.Connection, keys: list[str]) -> None:
+def _check_no_dependents(connection: sa.Connection, keys: list[str]) -> None:
     for row in connection.execute(versions.select().where(versions.c.needs.in_(keys))).all():
         if f"{row.name}@{row.version}" not in keys:
             raise ConflictError(

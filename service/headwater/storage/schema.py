@@ -1,15 +1,37 @@
-"""The database's tables as they are today. A change here needs a file in `migrations/versions`."""
+"""The database's tables. A change here needs a file in `migrations/versions`."""
+
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
-# One row. `generation` changes with the registry, so that a replica polls one number.
+
+@dataclass(frozen=True)
+class Policy:
+    """How backup, restore, the orphan sweep and model deletion treat a table's rows."""
+
+    backup: bool
+    files: tuple[str, ...] = ()
+    """The columns that hold artifact keys."""
+    model: str | None = None
+    """The column that names the model with which the row is deleted."""
+    version: str | None = None
+    """With `model`, the column that names the version with which the row is deleted."""
+
+
+def policies() -> list[tuple[sa.Table, Policy]]:
+    """Every table with its policy, in an order that satisfies foreign keys."""
+    return [(table, table.info["policy"]) for table in metadata.sorted_tables]
+
+
+# One row. `generation` goes up with each change to the registry; replicas poll it.
 installation = sa.Table(
     "installation",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("generation", sa.BigInteger, nullable=False),
+    info={"policy": Policy(backup=False)},
 )
 
 datasets = sa.Table(
@@ -21,15 +43,17 @@ datasets = sa.Table(
     sa.Column("sha256", sa.Text, nullable=False),
     sa.Column("artifact", sa.Text, nullable=False),
     sa.Column("description", sa.JSON, nullable=False),
+    info={"policy": Policy(backup=True, files=("artifact",))},
 )
 
-# A row outlives its versions, so that `name@3` never comes to mean other weights.
+# The row is kept when its model is deleted, so that a version number is never reused.
 models = sa.Table(
     "models",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("live_version", sa.Integer),
     sa.Column("last_version", sa.Integer, nullable=False),
+    info={"policy": Policy(backup=True)},
 )
 
 versions = sa.Table(
@@ -45,6 +69,7 @@ versions = sa.Table(
     sa.Column("job_id", sa.Text),
     sa.Column("stage", sa.Text),
     sa.UniqueConstraint("job_id", "stage", name="versions_once_per_stage"),
+    info={"policy": Policy(backup=True, files=("artifact",), model="name", version="version")},
 )
 
 jobs = sa.Table(
@@ -54,7 +79,7 @@ jobs = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("name", sa.Text),
     sa.Column("spec", sa.JSON, nullable=False),
-    sa.Column("served", sa.JSON, nullable=False),  # the `--model` flags of the API that took it
+    sa.Column("served", sa.JSON, nullable=False),  # the submitting API's `--model` flags
     sa.Column("idempotency_key", sa.Text),
     sa.Column("fingerprint", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False, index=True),
@@ -63,13 +88,15 @@ jobs = sa.Table(
     sa.Column("error", sa.JSON),
     sa.Column("attempts", sa.Integer, nullable=False),  # only the latest attempt may write
     sa.Column("crashes", sa.Integer, nullable=False),
-    sa.Column("sealed", sa.Boolean, nullable=False),  # its work is published: too late to cancel
+    sa.Column("sealed", sa.Boolean, nullable=False),  # true once it is too late to cancel
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("started", sa.Double),
     sa.Column("finished", sa.Double),
     sa.UniqueConstraint("idempotency_key", name="jobs_once_per_key"),
+    info={"policy": Policy(backup=True)},
 )
 
+# Not backed up: after a restore, an unfinished job starts over.
 checkpoints = sa.Table(
     "checkpoints",
     metadata,
@@ -77,11 +104,13 @@ checkpoints = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("artifact", sa.Text, nullable=False),
     sa.Column("fraction", sa.Double, nullable=False),
+    info={"policy": Policy(backup=False, files=("artifact",))},
 )
 
 workers = sa.Table(
     "workers",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("seen", sa.Double, nullable=False),  # on the database's clock
+    sa.Column("seen", sa.Double, nullable=False),  # last heartbeat, on the database's clock
+    info={"policy": Policy(backup=False)},
 )

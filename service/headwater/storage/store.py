@@ -1,4 +1,4 @@
-"""Everything stored, opened together."""
+"""Opens the database, the file store and the objects that are built on them."""
 
 import shutil
 import threading
@@ -20,7 +20,7 @@ ORPHAN_SECONDS = 6 * 3600
 
 
 class Storage:
-    """Its calls block: async code runs them in a thread. Only `catalog.resolve` is instant."""
+    """All calls block except `catalog.resolve`, so async code runs them in a thread."""
 
     def __init__(self, settings: Settings) -> None:
         settings.data_dir.mkdir(parents=True, exist_ok=True)
@@ -28,7 +28,7 @@ class Storage:
         self.scratch = settings.data_dir.resolve() / "scratch"
         self.scratch.mkdir(exist_ok=True)
         self.database = Database(settings)
-        # SQLite does not wait its turn for the switch to WAL, so first starts take turns here.
+        # SQLite's busy timeout does not cover the switch to WAL, so start-ups are serialized.
         self.setup_lock = FileLock(settings.data_dir / "setup.lock")
         with self.setup_lock:
             self.schema_version = self.database.migrate()
@@ -38,15 +38,13 @@ class Storage:
         self.catalog = Catalog(settings, self.database, self.artifacts)
         self.registry = Registry(self.database, self.artifacts, self.catalog)
         self._closed = threading.Event()
-        threading.Thread(
-            target=self.catalog.follow, args=[self._closed], name="catalog", daemon=True
-        ).start()
+        threading.Thread(target=self.catalog.poll, args=[self._closed], daemon=True).start()
 
     def sweep(self, older_than: float = ORPHAN_SECONDS) -> None:
-        """Remove the files that an interrupted upload, checkpoint or publication left."""
-        tables = (schema.datasets, schema.versions, schema.checkpoints)
-        rows = self.database.rows(sa.union_all(*(sa.select(t.c.artifact) for t in tables)))
-        self.artifacts.sweep({row.artifact for row in rows}, older_than)
+        """Remove the orphaned files of interrupted uploads, checkpoints and publications."""
+        columns = [table.c[name] for table, policy in schema.policies() for name in policy.files]
+        rows = self.database.rows(sa.union_all(*map(sa.select, columns)))
+        self.artifacts.sweep({key for (key,) in rows}, older_than)
         for folder in self.scratch.glob("*/"):
             with suppress(FileNotFoundError):  # its request has just ended
                 written = max(path.stat().st_mtime for path in [folder, *folder.iterdir()])

@@ -1,7 +1,8 @@
-"""Which workers are alive. DBOS does not notice one that is gone for good."""
+"""Tracks which workers are alive, since DBOS does not detect one that never restarts."""
 
 import shutil
 import uuid
+from contextlib import suppress
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
@@ -14,12 +15,12 @@ from headwater.storage.schema import workers
 class Liveness:
     """A heartbeat in the database, and a file lock in the data folder.
 
-    A silent heartbeat shows any dead or frozen worker, after a while. A free lock shows at once
-    that a worker which shared this folder has died.
+    An expired heartbeat reveals any dead or frozen worker, after a delay. A released lock reveals
+    at once that a worker which shared this folder has died.
     """
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self.id = uuid.uuid4().hex  # fresh at each boot: two workers with one id run a job twice
+        self.id = uuid.uuid4().hex  # new at each start: workers that share an id run a job twice
         self._expiry = settings.worker_expiry_seconds
         self._database = database
         self._folder = settings.data_dir.resolve() / "workers"
@@ -30,27 +31,20 @@ class Liveness:
 
     def beat(self) -> None:
         now = self._database.clock
-        if not self._database.change(
-            workers.update().where(workers.c.id == self.id).values(seen=now)
-        ):
+        update = workers.update().where(workers.c.id == self.id).values(seen=now)
+        if not self._database.change(update):
             self._database.change(workers.insert().values(id=self.id, seen=now))
 
     def alive(self) -> set[str]:
         for scratch in self._folder.iterdir():
             if scratch.is_dir() and scratch != self.scratch:
-                try:
-                    with FileLock(scratch.with_suffix(".lock"), blocking=False):
-                        self._bury(scratch.name)
-                except Timeout:
-                    continue
+                with suppress(Timeout), FileLock(scratch.with_suffix(".lock"), blocking=False):
+                    self.deregister(scratch.name)
         recent = workers.c.seen > self._database.clock - self._expiry
         rows = self._database.rows(sa.select(workers.c.id).where(recent))
         return {self.id, *(row.id for row in rows)}
 
-    def leave(self) -> None:
-        self._bury(self.id)
-
-    def _bury(self, id: str) -> None:
+    def deregister(self, id: str) -> None:
         expired = workers.c.seen < self._database.clock - self._expiry
         self._database.change(workers.delete().where((workers.c.id == id) | expired))
         shutil.rmtree(self._folder / id, ignore_errors=True)

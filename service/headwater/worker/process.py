@@ -1,4 +1,4 @@
-"""The worker's life: launch DBOS, keep a heartbeat, take over from the dead, and stop cleanly."""
+"""The worker's main loop: launch DBOS, send heartbeats, recover dead workers' jobs, shut down."""
 
 import logging
 import math
@@ -25,16 +25,16 @@ log = logging.getLogger(__name__)
 
 
 def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoReturn:
-    os.nice(settings.worker_nice)  # serving comes first where both share the cores
+    os.nice(settings.worker_nice)  # the API has priority when both share the cores
     storage = Storage(settings)
     liveness = Liveness(settings, storage.database)
     runner = Runner(settings, storage, liveness.scratch)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: runner.stopping.set())
     if until_stdin_closes:
-        threading.Thread(target=_follow_parent, args=[runner.stopping], daemon=True).start()
+        threading.Thread(target=_stop_with_parent, args=[runner.stopping], daemon=True).start()
 
-    liveness.beat()  # before any job is ours, or another worker would take it for an orphan
+    liveness.beat()  # before claiming a job, or another worker would treat it as orphaned
     with storage.setup_lock:
         _launch(storage, liveness.id, runner)
     log.info("Worker started", extra={"worker": liveness.id, "pid": os.getpid()})
@@ -58,7 +58,7 @@ def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoRet
         if runner.attempt:
             runner.attempt.release()
     with suppress(HeadwaterError):
-        liveness.leave()
+        liveness.deregister(liveness.id)
     log.info("Worker stopped", extra={"worker": liveness.id})
     os._exit(0)  # a normal exit would wait for a step that is still running
 
@@ -87,7 +87,7 @@ def _launch(storage: Storage, executor_id: str, runner: Runner) -> None:
         work(job_id)
 
     DBOS.launch()
-    # One at a time, since a job that kills the process would take its neighbour with it.
+    # One at a time, since a job that kills the process would kill any other job in it.
     DBOS.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=0.1)
 
 
@@ -95,7 +95,7 @@ def _recover_orphans(liveness: Liveness) -> None:
     pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
     owners = {workflow.executor_id for workflow in pending if workflow.executor_id}
     if dead := owners - liveness.alive():
-        log.warning("Taking over from workers that are gone", extra={"workers": sorted(dead)})
+        log.warning("Recovering the jobs of dead workers", extra={"workers": sorted(dead)})
         DBOS.recover_workflows(sorted(dead))
 
 
@@ -104,7 +104,7 @@ def _sweep(storage: Storage) -> None:
         storage.sweep()
 
 
-def _follow_parent(stopping: threading.Event) -> None:
+def _stop_with_parent(stopping: threading.Event) -> None:
     """`serve` holds the other end of standard input, so it closes however `serve` ends."""
     os.read(sys.stdin.fileno(), 1)
     stopping.set()

@@ -1,4 +1,4 @@
-"""Runs one job to its one true end."""
+"""Runs a job and records exactly one outcome."""
 
 import gc
 import importlib
@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from headwater.errors import DiskFullError, HeadwaterError, ServerError, UnavailableError
 from headwater.failures import detail, explain
-from headwater.jobs.attempt import Attempt, AttemptOver, forget_ended_checkpoints, has_ended
+from headwater.jobs.attempt import Attempt, AttemptOver, delete_ended_checkpoints, has_ended
 from headwater.jobs.context import JobContext, WorkerStopping, retry_during_outage
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
@@ -37,47 +37,47 @@ class Runner:
         self.attempt: Attempt | None = None
 
     def run(self, job_id: str) -> None:
-        """Return once the job has ended. Otherwise raise a BaseException, which DBOS leaves
-        unrecorded, so that the workflow stays open for whoever has the job next."""
+        """Return once the job has ended. Otherwise raise a BaseException, which DBOS does not
+        record, so that the workflow stays pending for the next worker."""
         database = self._storage.database
         with self.busy:
             if self.stopping.is_set():
                 raise WorkerStopping
-            self.attempt = self._surely(lambda: Attempt.begin(database, job_id))
+            self.attempt = self._retry_forever(lambda: Attempt.begin(database, job_id))
             try:
                 if self.attempt:
-                    self._conclude(self.attempt)
+                    self._run_attempt(self.attempt)
             except AttemptOver:
-                if not self._surely(lambda: has_ended(database, job_id)):
+                if not self._retry_forever(lambda: has_ended(database, job_id)):
                     raise
             finally:
                 gc.collect()
             self.attempt = None
-            with suppress(HeadwaterError):  # else after the next job
-                for artifact in forget_ended_checkpoints(database):
+            with suppress(HeadwaterError):  # retried after the next job
+                for artifact in delete_ended_checkpoints(database):
                     self._storage.artifacts.discard(artifact)
 
-    def _conclude(self, attempt: Attempt) -> None:
-        about = {"job": attempt.job_id, "kind": attempt.kind, "attempt": attempt.number}
-        log.info("Job started", extra=about)
+    def _run_attempt(self, attempt: Attempt) -> None:
+        extra = {"job": attempt.job_id, "kind": attempt.kind, "attempt": attempt.number}
+        log.info("Job started", extra=extra)
         try:
             if attempt.crashes >= self._settings.max_attempts:
                 raise ServerError(
-                    f"The worker died {attempt.crashes} times in this job, most likely for want of "
+                    f"The worker died {attempt.crashes} times in this job, probably from lack of "
                     "memory. Try a smaller base, batch_size or max_length, or give it more memory.",
                     code="worker_crashed",
                 )
             result, progress = retry_during_outage(lambda: self._work(attempt), self.stopping)
         except Exception as error:
             failure = detail(explain(error, attempt.job_id))
-            self._surely(lambda: attempt.fail(failure))
-            log.warning("Job failed", extra=about | {"code": failure.code})
+            self._retry_forever(lambda: attempt.fail(failure))
+            log.warning("Job failed", extra=extra | {"code": failure.code})
         else:
-            self._surely(lambda: attempt.succeed(result, progress))
-            log.info("Job succeeded", extra=about)
+            self._retry_forever(lambda: attempt.succeed(result, progress))
+            log.info("Job succeeded", extra=extra)
 
     def _work(self, attempt: Attempt) -> tuple[dict[str, Any], Progress]:
-        # The job means by a model's name what the API that took it meant.
+        # Model names must resolve as they did on the API that accepted the job.
         flags = [*self._settings.model, *attempt.served]
         settings = self._settings.model_copy(update={"model": flags})
         with (
@@ -87,14 +87,14 @@ class Runner:
             job = JobContext(attempt, settings, storage, Path(scratch), self.stopping)
             job.report(0)
             task = importlib.import_module(JOB_MODULES[attempt.kind])
-            # A thread that ends with the job: idle teams of OpenMP threads would slow the next.
+            # A new thread for each job, since leftover OpenMP threads would slow the next one.
             with ThreadPoolExecutor(1, "job") as thread:
                 result = thread.submit(task.run, job).result()
         done = job.progress.model_copy(update={"fraction": 1.0, "eta_seconds": 0.0})
         return to_jsonable_python(result, inf_nan_mode="null"), done
 
-    def _surely(self, call: Callable[[], T]) -> T:
-        """A write to the job's row waits out any outage, and a full disk too."""
+    def _retry_forever(self, call: Callable[[], T]) -> T:
+        """Retry a write to the job's row through any outage or full disk."""
 
         def attempt() -> T:
             try:

@@ -12,31 +12,6 @@ from headwater.errors import ConflictError, InvalidError, ModelUnavailableError,
 from headwater.settings import Settings
 from headwater.storage import schema
 from headwater.storage.store import Storage
-from headwater_models.card import write_card
-
-
-@pytest.fixture
-def settings(tmp_path, database):
-    return Settings(data_dir=tmp_path / "data", database_url=database.get("HEADWATER_DATABASE_URL"))
-
-
-@pytest.fixture
-def storage(settings):
-    with closing(Storage(settings)) as storage:
-        yield storage
-
-
-@pytest.fixture
-def publish(storage, tmp_path):
-    (folder := tmp_path / "model").mkdir()
-    (folder / "weights").write_bytes(b"weights")
-
-    def publish(name="m", kind="regression", promote=True, **card):
-        if card:
-            write_card(folder, kind, **card)
-        return storage.registry.publish(name, kind, folder, {}, promote=promote)
-
-    return publish
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(storage):
@@ -65,7 +40,7 @@ def test_concurrent_publications_get_distinct_numbers(publish):
     assert sorted(numbers) == list(range(1, 9))
 
 
-def test_the_live_version_goes_only_by_force_and_no_number_returns(storage, publish):
+def test_the_live_version_needs_force_and_no_number_is_reused(storage, publish):
     publish(), publish()
     for version in (2, None):
         with pytest.raises(ConflictError, match="m@2 is live"):
@@ -75,7 +50,7 @@ def test_the_live_version_goes_only_by_force_and_no_number_returns(storage, publ
     assert publish(kind="classifier").version == 3
 
 
-def test_a_version_that_another_stands_on_stays(storage, publish):
+def test_a_version_that_is_the_base_of_another_cannot_be_deleted(storage, publish):
     base = publish("base")
     publish("head", encoder={"source": base.source})
     with pytest.raises(ConflictError, match="head@1 uses the weights of base@1"):
@@ -106,10 +81,10 @@ def test_damage_refuses_that_version_alone_by_name(storage, publish, damage, cau
     assert (storage.catalog.folder(good) / "weights").read_bytes() == b"weights"
 
 
-def test_a_sweep_takes_only_old_orphans_of_its_own_database(storage, publish, tmp_path):
+def test_a_sweep_removes_only_old_orphans_of_its_own_database(storage, publish, tmp_path):
     kept, orphan = publish().artifact, storage.artifacts.put(tmp_path / "model")
-    stranger = Settings(data_dir=tmp_path / "other", store_url=str(tmp_path / "data/store"))
-    with closing(Storage(stranger)) as other:
+    elsewhere = Settings(data_dir=tmp_path / "other", store_url=str(tmp_path / "data/store"))
+    with closing(Storage(elsewhere)) as other:
         other.sweep(older_than=0)
     storage.sweep()
     exist = lambda: [(tmp_path / "data/store" / key).exists() for key in (kept, orphan)]  # noqa: E731

@@ -27,8 +27,8 @@ async def health() -> Health:
     responses={503: {"model": ErrorReply, "description": "Stored models are still loading."}},
 )
 async def readiness(request: Request, runtime: RuntimeDep, storage: StorageDep) -> Readiness:
-    """200 once stored models are loaded. It stays 200, as `degraded`, while the database is away
-    or a model is refused, because the other models still answer. Needs no key."""
+    """200 once stored models are loaded. It stays 200, as `degraded`, while the database is
+    unreachable or a model failed to load, because the other models still answer. Needs no key."""
     if not runtime.ready:
         raise UnavailableError("Stored models are still loading.", code="loading")
     connected, failures = storage.catalog.connected, dict(runtime.failures)

@@ -1,1 +1,1 @@
-"""Alembic migrations. A released one never changes."""
+"""Alembic migrations. Never edit one that has been released."""

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STEADY_SECONDS = 10
+STABLE_SECONDS = 10  # a worker that dies sooner than this is restarted with a growing delay
 log = logging.getLogger(__name__)
 
 
@@ -40,5 +40,5 @@ def _keep_running(stopping: threading.Event, drain_seconds: float) -> None:
                 process.kill()
         if process.returncode and not stopping.is_set():
             log.warning("The worker died; restarting it", extra={"status": process.returncode})
-        steady = time.monotonic() - began > STEADY_SECONDS
-        pause = 0.2 if steady else min(pause + 0.2, 5)
+        stable = time.monotonic() - began > STABLE_SECONDS
+        pause = 0.2 if stable else min(pause + 0.2, 5)

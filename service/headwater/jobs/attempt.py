@@ -28,7 +28,6 @@ class Attempt:
     kind: str
     spec: dict[str, Any]
     served: list[str]
-    """The `--model` flags of the API that accepted the job."""
     crashes: int
     """Attempts that crashed since the job last made progress."""
 
@@ -46,7 +45,9 @@ class Attempt:
             )
             .returning(jobs.c.attempts, jobs.c.kind, jobs.c.spec, jobs.c.served, jobs.c.crashes)
         )
-        return next((cls(database, job_id, *row) for row in database.rows(claim)), None)
+        for row in database.rows(claim):
+            return cls(database, job_id, row.attempts, row.kind, row.spec, row.served, row.crashes)
+        return None
 
     def fence(self, connection: sa.Connection, **values: Any) -> None:
         """Update and lock the job's row, or raise if this attempt no longer owns the job."""

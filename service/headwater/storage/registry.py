@@ -125,9 +125,8 @@ class Registry:
         """A write transaction after which every replica's catalog reloads."""
         with self._database.write() as connection:
             yield connection
-            connection.execute(
-                installation.update().values(generation=installation.c.generation + 1)
-            )
+            generation = installation.c.generation
+            connection.execute(installation.update().values(generation=generation + 1))
         with suppress(UnavailableError):
             self._catalog.refresh()
 
@@ -150,7 +149,7 @@ def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> Mo
 
 
 def _live_version(connection: sa.Connection, name: str) -> int | None:
-    return connection.scalar(sa.select(models.c.live_version).where(models.c.name == name))
+    return connection.scalars(sa.select(models.c.live_version).filter_by(name=name)).first()
 
 
 def _set_live(connection: sa.Connection, name: str, version: int | None) -> None:

@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install serve test test-rest lint bench
+.PHONY: install serve test test-rest test-gpu lint bench
 
 install: .venv/.installed
 
@@ -12,11 +12,15 @@ serve: install
 
 # Needs no network beyond the first downloads, no ../shared, no PostgreSQL and no GPU.
 test: .venv/.test
-	$(PYTEST) -m "not slow and not services" $(ARGS)
+	$(PYTEST) -m "not slow and not services and not gpu" $(ARGS)
 
 # .ci/run shows how to install the programs that the `services` tests start.
 test-rest: .venv/.test .cache/lm-eval/.installed
-	$(PYTEST) -m "slow or services" $(ARGS)
+	$(PYTEST) -m "(slow or services) and not gpu" $(ARGS)
+
+# Needs a CUDA device, and a CUDA build of torch.
+test-gpu: .venv/.test
+	$(BIN)/pytest -m gpu --no-skips $(ARGS)
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
@@ -35,7 +39,11 @@ $(BIN)/python:
 	$(PIP) --editable .
 	touch $@
 
-.venv/.test .venv/.lint: .venv/.%: .venv/.installed
+.venv/.test .venv/.# Needs a CUDA device, and a CUDA build of torch.
+test-gpu: .venv/.test
+	$(BIN)/pytest -m gpu --no-skips $(ARGS)
+
+lint: .venv/.%: .venv/.installed
 	$(PIP) --editable ".[$*]"
 	touch $@
 

@@ -32,7 +32,7 @@ class TaskReply:
 
 async def text_classification(runtime: Runtime, model: str, task: ClassificationTask) -> TaskReply:
     texts = read_inputs(task.inputs, runtime.settings)
-    served = await runtime.model(model, ["classifier"])
+    served = await runtime.model(model, "classify")
     description, parameters = describe(served.loaded), task.parameters
     labels = description.labels or ("LABEL_0",)
     shown = sorted(map(len, labels))[-(parameters.top_k or 0) :]
@@ -91,7 +91,7 @@ async def zero_shot_classification(runtime: Runtime, model: str, task: ZeroShotT
             param="parameters.hypothesis_template",
         )
     hypotheses = [before + label + after for label in labels]
-    served = await runtime.model(model, ["classifier", "causal_lm"])
+    served = await runtime.model(model, "zero_shot")
     judge = _entailment if served.version.kind == "classifier" else _likelihood
     body = [
         _ranked(labels, await judge(runtime, served, text, hypotheses, task.parameters.multi_label))

@@ -5,6 +5,7 @@ import pytest
 
 from headwater.engine.runtime import Runtime
 from headwater.huggingface import zero_shot_classification
+from headwater.kinds import KINDS
 from headwater.schemas.huggingface import ZeroShotTask
 from headwater.settings import Settings
 from headwater.storage.store import Storage
@@ -41,4 +42,4 @@ def test_an_entailment_model_scores_labels_as_the_pipeline_does(tmp_path, classe
         await runtime.close()
 
     with closing(Storage(settings)) as storage:
-        asyncio.run(compare(Runtime(settings, storage)))
+        asyncio.run(compare(Runtime(settings, storage, KINDS)))

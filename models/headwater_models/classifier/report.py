@@ -44,7 +44,7 @@ class Metrics(Result):
     """That of always giving these rows' mean."""
 
 
-class Roc(Result):
+class ClassifierRoc(Result):
     false_positive_rate: list[float]
     true_positive_rate: list[float]
 
@@ -56,7 +56,7 @@ class ClassFigures(Result):
     recall: float | None
     f1: float | None
     auc: float | None
-    roc: Roc | None
+    roc: ClassifierRoc | None
 
 
 class Confusion(Result):
@@ -82,7 +82,7 @@ class Figures(Result):
 
     metrics: Metrics
     by_class: list[ClassFigures] = []
-    micro_roc: Roc | None = None
+    micro_roc: ClassifierRoc | None = None
     confusion: Confusion | None = None
     calibration: list[CalibrationBin] = []
     coverage: list[CoverageRow] = []

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.optim import Optimizer
 
-from headwater_models.training.plan import CurvePoint, Plan
+from headwater_models.training.plan import Plan, TrainingPoint
 from headwater_models.training.task import Task
 
 FORMAT = 1
@@ -26,7 +26,7 @@ class Progress:
     step: int = 0
     first_loss: float | None = None
     recent_losses: list[float] = field(default_factory=list)
-    curve: list[CurvePoint] = field(default_factory=list)
+    curve: list[TrainingPoint] = field(default_factory=list)
     best_step: int = 0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
@@ -78,5 +78,5 @@ def resume(folder: Path | None, task: Task, optimizer: Optimizer, plan: Plan) ->
         moments.setdefault(int(index), {})[name] = tensor.clone()  # loaded tensors map the file
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
     best = {name: t.clone() for name, t in load_file(folder / "best.safetensors").items()}
-    curve = [CurvePoint(**point) for point in state.pop("curve")]
+    curve = [TrainingPoint(**point) for point in state.pop("curve")]
     return Progress(**state, curve=curve, best_weights=best)

@@ -14,7 +14,7 @@ from headwater_models.errors import TrainingError
 from headwater_models.supervision import Supervisor
 from headwater_models.training.batches import batches_from, cut, part_seed
 from headwater_models.training.checkpoint import Progress, resume, write_checkpoint
-from headwater_models.training.plan import CurvePoint, History, Plan
+from headwater_models.training.plan import History, Plan, TrainingPoint
 from headwater_models.training.task import Task
 from headwater_models.transformer.hardware import has_bf16
 from headwater_models.transformer.memory import keep_working_memory
@@ -132,13 +132,13 @@ def _evaluate(task: Task, plan: Plan, progress: Progress, epoch: float, bf16: bo
     train_loss = fmean(progress.recent_losses) if progress.recent_losses else None
     progress.recent_losses = []
     if dev is None:
-        progress.curve.append(CurvePoint(progress.step, epoch, train_loss))
+        progress.curve.append(TrainingPoint(progress.step, epoch, train_loss))
         progress.best_step = progress.step
         return
     if not math.isfinite(dev.loss):
         raise _diverged(progress.step, "on the dev split is no longer a finite number")
     score = dev.score if dev.score is not None and math.isfinite(dev.score) else None
-    progress.curve.append(CurvePoint(progress.step, epoch, train_loss, dev.loss, score))
+    progress.curve.append(TrainingPoint(progress.step, epoch, train_loss, dev.loss, score))
     if plan.keep == "last":
         progress.best_step = progress.step
     elif max(progress.curve, key=partial(_merit, plan)).step == progress.step:
@@ -147,7 +147,7 @@ def _evaluate(task: Task, plan: Plan, progress: Progress, epoch: float, bf16: bo
         progress.best_weights = task.snapshot()
 
 
-def _merit(plan: Plan, point: CurvePoint) -> tuple[float, float]:
+def _merit(plan: Plan, point: TrainingPoint) -> tuple[float, float]:
     score = point.dev_score if plan.keep == "best_score" else None
     return (-math.inf if score is None else score, -(point.dev_loss or 0.0))
 

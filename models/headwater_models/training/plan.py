@@ -53,7 +53,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class CurvePoint:
+class TrainingPoint:
     """One point of a learning curve. `train_loss` is the mean since the point before."""
 
     step: int
@@ -67,7 +67,7 @@ class CurvePoint:
 class History:
     """How a run went. The weights that were kept are those of `best_step`."""
 
-    curve: list[CurvePoint]
+    curve: list[TrainingPoint]
     best_step: int
     steps: int
     stopped_early: bool

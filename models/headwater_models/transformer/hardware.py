@@ -16,12 +16,10 @@ def choose_device(wanted: str) -> str:
     return wanted
 
 
-def choose_precision(wanted: str, kind: str, device: str) -> str:
-    """The serving precision to try first. `auto` lowers it only for classifiers and encoders."""
+def choose_precision(wanted: str, device: str) -> str:
+    """The serving precision to try first."""
     if wanted != "auto":
         return wanted
-    if kind not in ("classifier", "encoder"):
-        return "fp32"
     if device != "cpu":
         return "fp16"
     return "bf16" if has_bf16() else "fp32"

@@ -36,6 +36,7 @@ from headwater.api.routes import (
 )
 from headwater.engine.runtime import Runtime
 from headwater.jobs.queue import JobQueue
+from headwater.kinds import KINDS
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 from headwater.version import __version__
@@ -81,7 +82,7 @@ def create_app(settings: Settings, storage: Storage) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        runtime = app.state.runtime = Runtime(settings, storage)
+        runtime = app.state.runtime = Runtime(settings, storage, KINDS)
         register_metrics(registry, runtime, jobs)
         await runtime.start()
         yield

@@ -74,7 +74,8 @@ def run(job: JobContext) -> dict[str, Any]:
 
 async def _compute(job: JobContext, plan: Plan, parts: Parts) -> Columns:
     """Run the batches that no earlier attempt finished. Returns the trial's columns."""
-    runtime = Runtime(job.settings.model_copy(update={"max_inputs": BATCH_INPUTS}), job.storage)
+    settings = job.settings.model_copy(update={"max_inputs": BATCH_INPUTS})
+    runtime = Runtime(settings, job.storage, job.kinds())
     done = 0.0
 
     async def supervised(batch: Batch) -> Columns:

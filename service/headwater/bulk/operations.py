@@ -31,9 +31,9 @@ class Columns:
 async def classified(
     request: BulkClassifyRequest, runtime: Runtime, rows: Sequence[Pair]
 ) -> Columns:
-    loaded = (await runtime.model(request.model, ["classifier"])).loaded
+    loaded = (await runtime.model(request.model, "classify")).loaded
     description = describe(loaded)
-    overflow = request.overflow or ("window" if loaded.classifier else "error")
+    overflow = request.overflow or ("window" if loaded.custom else "error")
     inputs: list[str | TextPair] = [TextPair(text=text, text_pair=pair) for text, pair in rows]
     reply = await classify(
         runtime, ClassifyRequest(model=request.model, inputs=inputs, overflow=overflow)

@@ -16,6 +16,7 @@ from headwater.schemas.text import Pair, read_inputs
 from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference import explain
 from headwater_models.classifier.inference.head import pool_windows
+from headwater_models.classifier.inference.model import Classifier
 from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Overflow
 from headwater_models.transformer.tokens import WindowedText
@@ -36,7 +37,7 @@ class Outputs:
 
 async def classify(runtime: Runtime, request: ClassifyRequest) -> ClassifyReply:
     texts = read_inputs(request.inputs, runtime.settings)
-    served = await runtime.model(request.model, ["classifier"])
+    served = await runtime.model(request.model, "classify")
     description = describe(served.loaded)
     shown = sorted(map(len, description.labels))[-(request.top_k or 0) :]
     size = len(texts) * sum(length + _BYTES_PER_NUMBER for length in shown)
@@ -68,8 +69,8 @@ async def classify(runtime: Runtime, request: ClassifyRequest) -> ClassifyReply:
 
 def describe(loaded: LoadedModel) -> Description:
     """The task and labels of any classifier."""
-    if loaded.classifier:
-        return loaded.classifier.description
+    if isinstance(loaded.custom, Classifier):
+        return loaded.custom.description
     assert loaded.transformer is not None
     return Description(task=loaded.transformer.task, labels=loaded.transformer.labels)
 
@@ -78,7 +79,7 @@ async def class_outputs(
     runtime: Runtime, served: ServedModel, texts: Sequence[Pair], overflow: Overflow | None = None
 ) -> Outputs:
     """A long text's windows are averaged: their vectors if we trained the head, else logits."""
-    classifier = served.loaded.classifier
+    classifier: Classifier | None = served.loaded.custom
     if classifier:
         _check_pairs(served, classifier.description, texts)
     if classifier and classifier.static:

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from pydantic import TypeAdapter
 
-from headwater.classifiers.promotion import decide
+from headwater.classifiers.kind import CLASSIFIER
+from headwater.classifiers.promotion import NewVersion, label_changes
 from headwater.classifiers.report import make_report, write_report
 from headwater.classifiers.training_data import (
     ClassifierSpec,
@@ -21,6 +22,7 @@ from headwater.errors import ModelUnavailableError
 from headwater.jobs.context import JobContext, Verdict
 from headwater.schemas.classifiers import TrainedClassifier
 from headwater.storage.model_version import ModelVersion
+from headwater.versions.promotion import decide
 from headwater_models.classifier.data import word_vectors
 from headwater_models.classifier.data.splits import Role, Split, split
 from headwater_models.classifier.data.vocabulary import vocabulary_notices
@@ -32,7 +34,7 @@ from headwater_models.classifier.recipes.finishing import finish
 from headwater_models.classifier.recipes.problem import Candidate, Problem
 from headwater_models.classifier.recipes.quick import fit_quickly, quick_share, sample
 from headwater_models.classifier.recipes.tuned import fit_transformer
-from headwater_models.classifier.report import Summary, Trial
+from headwater_models.classifier.report import Promotion, Summary, Trial
 from headwater_models.notices import Notice
 from headwater_models.training.train import memory_advice
 from headwater_models.transformer.hardware import choose_device, has_bf16
@@ -114,15 +116,12 @@ class _Run:
             )
             split_record.write(folder)
 
+            new = NewVersion(
+                request.name, finished, folder, lambda _: job.report(job.progress.fraction)
+            )
+
             def judge() -> Verdict:
-                promotion = decide(
-                    request,
-                    finished,
-                    folder,
-                    job.storage.catalog,
-                    job.published(INTERIM),
-                    lambda _: job.report(job.progress.fraction),
-                )
+                promotion = self._promotion(new)
                 report = make_report(
                     self.spec, self.data, finished, trials, promotion, self.notices
                 )
@@ -133,6 +132,15 @@ class _Run:
             return job.publish_judged(
                 request.name, "classifier", folder, judge, stage=stage, final=stage == FINAL
             )
+
+    def _promotion(self, new: NewVersion) -> Promotion:
+        catalog, policy = self.job.storage.catalog, self.spec.request.promote
+        interim = self.job.published(INTERIM)
+        if interim and interim == catalog.stored_live(new.name):
+            reason = "It improves on this job's first head."
+            return Promotion(policy=policy, against=interim.version, promoted=True, reason=reason)
+        decision = decide(CLASSIFIER, new, catalog, new.name, policy)
+        return Promotion(**decision | label_changes(new, catalog))
 
     def _base_folder(self) -> Path:
         assert self.spec.base is not None

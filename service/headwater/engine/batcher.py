@@ -1,8 +1,8 @@
-"""One model thread, and the order in which waiting work gets it.
+"""Batches waiting work, and schedules it on the one model thread.
 
-A batch is what waits when the thread comes free, up to a budget of tokens: there is no timer.
-Long requests take turns a slice at a time, and together get half of the thread while short ones
-wait, so neither kind can shut the other out. All but the thread's own work runs on the event loop.
+When the thread is free, it takes the waiting items up to a token budget, with no timer. Long
+requests run round robin, one slice at a time, and get half of the thread's time while short ones
+wait, so neither starves the other. The scheduling itself runs on the event loop.
 """
 
 import asyncio
@@ -19,8 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 BatchFunction = Callable[[list[Any]], Iterable[Any]]
 
-# Turns of the event loop in which a caller just answered can ask again, as each of several
-# generations does after a step, and so stay in one batch with the others.
+# Event-loop iterations to wait after a batch. A generation submits its next step within these, so
+# concurrent generations stay in one batch.
 _REJOIN_TURNS = 3
 
 
@@ -30,7 +30,7 @@ class _Work:
     items: Sequence[Any]
     costs: list[int]
     waiting: deque[int]
-    """The items not yet run, longest first, so that a batch holds like lengths."""
+    """The items not yet run, longest first, so that a batch holds similar lengths."""
     future: asyncio.Future[list[Any]]
     results: dict[int, Any] = field(default_factory=dict)
 
@@ -56,7 +56,7 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1, "model", prepare_thread)
         self._short: deque[_Work] = deque()
         self._long: deque[_Work] = deque()
-        self._owed = 0.0  # seconds that short work may take before the next long slice
+        self._short_credit = 0.0  # seconds left for short work before the next long slice
         self._driver: asyncio.Task[None] | None = None
         self._preparing = 0
         self._closed = False
@@ -102,7 +102,7 @@ class Batcher:
         try:
             return await work.future
         finally:
-            if work in queue:  # its caller has left, or one of its slices has failed
+            if work in queue:  # it was cancelled, or one of its slices has failed
                 queue.remove(work)
 
     async def close(self) -> None:
@@ -115,17 +115,17 @@ class Batcher:
 
     async def _drive(self) -> None:
         while self.queued:
-            short = bool(self._short) and (self._owed >= 0 or not self._long)
+            short = bool(self._short) and (self._short_credit >= 0 or not self._long)
             if batch := self._gather(self._short if short else self._long):
                 start = time.perf_counter()
                 await self._run(batch)
                 seconds = time.perf_counter() - start
                 self.totals.busy_seconds += seconds
                 if not short:
-                    self._owed = min(self._owed, 0) + seconds
+                    self._short_credit = min(self._short_credit, 0) + seconds
                 elif self._long:
-                    self._owed -= seconds
-                # Whoever has had a slice goes behind those that came meanwhile.
+                    self._short_credit -= seconds
+                # A long request that has had a slice goes to the back of the queue.
                 for work in batch:
                     if work in self._long:
                         self._long.remove(work)
@@ -134,18 +134,20 @@ class Batcher:
                 await asyncio.sleep(0)
 
     def _gather(self, queue: deque[_Work]) -> _Batch:
-        """Items for the function of the first in line. One dearer than the budget runs alone."""
+        """Items that share the first request's function. One over the budget runs alone."""
         batch: _Batch = {}
-        room = self.budget
+        remaining = self.budget
         function = queue[0].function
         for work in list(queue):
             if work.future.done():
                 queue.remove(work)
-            elif room > 0 and work.function == function:
-                # From the long end while they fit, then short ones to fill the batch.
+            elif remaining > 0 and work.function == function:
+                # Take the longest items that fit, then fill the batch with the shortest.
                 for end, take in ((0, work.waiting.popleft), (-1, work.waiting.pop)):
-                    while work.waiting and (not batch or work.costs[work.waiting[end]] <= room):
-                        room -= work.costs[work.waiting[end]]
+                    while work.waiting and (
+                        not batch or work.costs[work.waiting[end]] <= remaining
+                    ):
+                        remaining -= work.costs[work.waiting[end]]
                         batch.setdefault(work, []).append(take())
                 if not work.waiting:
                     queue.remove(work)
@@ -168,7 +170,7 @@ class Batcher:
                     continue
                 if len(batch) == 1:
                     work.future.set_exception(error)
-                else:  # find whose fault it was, so that the others are still answered
+                else:  # retry each request alone, so that only the faulty one fails
                     await self._run({work: indices})
             return
         for (work, index), result in answers:

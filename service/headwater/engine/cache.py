@@ -9,7 +9,7 @@ from headwater.engine.loaded import LoadedModel
 
 
 class ModelCache:
-    """An evicted model lives on until the requests that hold it have ended."""
+    """An evicted model stays in memory until the requests that use it have ended."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -32,7 +32,7 @@ class ModelCache:
     async def get(
         self, key: Hashable, load: Callable[[], Coroutine[Any, Any, LoadedModel]]
     ) -> LoadedModel:
-        """Callers of one key share one load, which goes on even if they all leave."""
+        """Callers of one key share one load, which continues even if they are all cancelled."""
         if key in self._models:
             return self._touch(key)
         if key not in self._loading:
@@ -42,12 +42,12 @@ class ModelCache:
         return await asyncio.shield(self._loading[key])
 
     def demote(self, key: Hashable) -> None:
-        """Make a model the next to go."""
+        """Make a model the next to be evicted."""
         if key in self._models:
             self._models.move_to_end(key, last=False)
 
     def drop(self, key: Hashable) -> None:
-        """Forget a model, and the heads that would keep it in memory."""
+        """Remove a model, and the heads that use it as their encoder."""
         self._models.pop(key, None)
         for head in [other for other, model in self._models.items() if model.base == key]:
             del self._models[head]
@@ -65,10 +65,10 @@ class ModelCache:
         finally:
             del self._loading[key]
         if model.base is not None and model.base not in self._models:
-            return model  # its encoder was evicted meanwhile, and would go uncounted
+            return model  # its encoder was evicted meanwhile, so the budget would miss it
         self._models[key] = model
         self._touch(key)
-        # The newcomer stays even if it alone is past the budget: someone is waiting for it.
+        # The new model stays even if it alone exceeds the budget, since a request needs it.
         for oldest in list(self._models):
             if self.nbytes <= self.budget:
                 break

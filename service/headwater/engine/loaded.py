@@ -1,4 +1,4 @@
-"""A model in memory, and the version under which a request reached it."""
+"""A model in memory, and the version that a request named."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -7,8 +7,6 @@ from typing import Any
 
 from headwater.errors import InvalidError
 from headwater.storage.model_version import ModelVersion
-from headwater_models.classifier.inference.model import Classifier
-from headwater_models.language.causal import CausalModel
 from headwater_models.notices import Notice
 from headwater_models.transformer.comparison import PrecisionProbe
 from headwater_models.transformer.model import Transformer
@@ -19,21 +17,19 @@ from headwater_models.transformer.tokenizer import Tokenizer
 class LoadedModel:
     folder: Path
     nbytes: int
-    """Its own memory: a frozen head does not count the encoder that it shares."""
+    """Its memory, without the frozen encoder that a head shares with others."""
     card: dict[str, Any] | None = None
     tokenizer: Tokenizer | None = None
     transformer: Transformer | None = None
-    classifier: Classifier | None = None
-    """A classifier trained here. Its encoder, unless it is a baseline, is `transformer`."""
-    causal: CausalModel | None = None
-    """An n-gram or LSTM model."""
+    custom: Any = None
+    """What the kind loads besides a transformer, such as a trained head or an n-gram model."""
     base: Hashable | None = None
     """The cache's key for the frozen encoder under this head."""
     notices: tuple[Notice, ...] = ()
     probes: tuple[PrecisionProbe, ...] = ()
     """How each precision that was tried compared with fp32."""
     attachments: dict[Hashable, Any] = field(default_factory=dict)
-    """What operations derive from the model and keep for as long as it is cached."""
+    """Objects that operations derive from the model, kept while it is cached."""
 
     @property
     def precision(self) -> str:
@@ -48,13 +44,13 @@ class ServedModel:
     @property
     def transformer(self) -> Transformer:
         if self.loaded.transformer is None:
-            raise self._lacks("is not a transformer")
+            raise self._wrong_kind("is not a transformer")
         return self.loaded.transformer
 
     @property
     def tokenizer(self) -> Tokenizer:
         if self.loaded.tokenizer is None:
-            raise self._lacks("has no tokenizer")
+            raise self._wrong_kind("has no tokenizer")
         return self.loaded.tokenizer
 
     def reply_fields(self, notices: Iterable[Notice] = ()) -> dict[str, Any]:
@@ -67,7 +63,7 @@ class ServedModel:
             "notices": [*self.loaded.notices, *notices],
         }
 
-    def _lacks(self, what: str) -> InvalidError:
+    def _wrong_kind(self, what: str) -> InvalidError:
         return InvalidError(
             f"Model {self.version.name!r} {what}, and this route needs one. "
             "GET /v1/models lists the others.",

@@ -1,18 +1,19 @@
-"""What every operation runs on: the model cache, the batcher, and the thread between them."""
+"""The model cache, the loader and the batcher, which every operation on a text model uses."""
 
 import asyncio
 import gc
 import logging
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from headwater.engine.batcher import Batcher
 from headwater.engine.cache import ModelCache
+from headwater.engine.kind import ENCODE, Kind, Kinds
 from headwater.engine.loaded import LoadedModel, ServedModel
-from headwater.engine.loading import Loader, cache_key, unloadable
+from headwater.engine.loading import Loader, cache_key, load_error
 from headwater.engine.threads import INLINE_CHARACTERS, use_one_thread, use_threads, work_of
 from headwater.errors import HeadwaterError, InvalidError, UnavailableError
 from headwater.settings import MIB, Settings
@@ -27,14 +28,6 @@ from headwater_models.transformer.tokens import WindowedText
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-TEXT_KINDS = ("classifier", "causal_lm", "masked_lm", "encoder")
-_KIND_NAMES = {
-    "classifier": "a classifier",
-    "causal_lm": "a left-to-right language model",
-    "masked_lm": "a masked language model",
-    "encoder": "an encoder",
-    "regression": "a regression",
-}
 _SWITCH_SECONDS = 0.0005
 _WATCH_SECONDS = 0.1
 _RETRY_SECONDS = 5
@@ -47,7 +40,7 @@ class Stats:
     models: int
     model_bytes: int
     batches: int
-    """This and the rest count up from the start."""
+    """This and the fields below are totals since start-up."""
     batch_tokens: int
     busy_seconds: float
     refused: int
@@ -57,8 +50,9 @@ class Stats:
 class Runtime:
     """Works without `start`, which only loads models ahead of their first request."""
 
-    def __init__(self, settings: Settings, storage: Storage) -> None:
+    def __init__(self, settings: Settings, storage: Storage, kinds: Kinds) -> None:
         self.settings = settings
+        self.kinds = kinds
         self.storage = storage
         self.device = choose_device(settings.device)
         self.ready = False
@@ -67,23 +61,17 @@ class Runtime:
         prepare_thread = partial(use_threads, settings.threads)
         self.batcher = Batcher(settings.batch_tokens, settings.max_queue, prepare_thread)
         self._cache = ModelCache(settings.memory_budget_mb * MIB)
-        self._loader = Loader(
-            storage.catalog,
-            self._cache,
-            self.device,
-            settings.threads,
-            automatic=settings.precision == "auto",
-        )
+        self._loader = Loader(settings, kinds, storage.catalog, self._cache, self.device)
         self._watcher: asyncio.Task[None] | None = None
         keep_working_memory()
 
     async def start(self) -> None:
         """Returns at once. `ready` turns true when the stored and flagged models are loaded."""
-        # The model thread takes the interpreter's lock back after each of a pass's 200 operators,
-        # and by default would wait up to 5 ms every time for a thread that is busy with a reply.
+        # The model thread reacquires the GIL after each of a pass's 200 operators. By default it
+        # would wait up to 5 ms each time for a thread that is building a reply.
         sys.setswitchinterval(_SWITCH_SECONDS)
         use_one_thread()
-        gc.freeze()  # or each full collection walks all of torch, and requests wait for it
+        gc.freeze()  # otherwise each full collection scans torch's objects while requests wait
         self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
@@ -95,18 +83,20 @@ class Runtime:
         self._loader.close()
 
     async def model(
-        self, reference: str, kinds: Collection[str] = TEXT_KINDS, *, exact: bool = False
+        self, reference: str, operation: str = ENCODE, *, exact: bool = False
     ) -> ServedModel:
-        """The model that a request names, if of one of these kinds; in fp32 if `exact`.
+        """The model that a request names, if its kind has this operation; in fp32 if `exact`.
 
-        This is where a request is admitted: once it has its model, it is never turned away.
+        Only this method refuses a request for a full queue: later steps never do.
         """
         self.batcher.admit()
         version = await self._describe(self.storage.catalog.resolve(reference))
-        if version.kind not in kinds:
+        kind = self.kind(version)
+        if operation not in kind.operations:
+            needed = (one.noun for one in self.kinds.values() if operation in one.operations)
             raise InvalidError(
-                f"Model {version.name!r} is {_KIND_NAMES.get(str(version.kind), version.kind)}, "
-                f"and this route needs {' or '.join(_KIND_NAMES[kind] for kind in kinds)}. "
+                f"Model {version.name!r} is {kind.noun}, "
+                f"and this route needs {' or '.join(needed)}. "
                 "GET /v1/models gives each model's kind.",
                 code="wrong_model_kind",
                 param="model",
@@ -148,13 +138,16 @@ class Runtime:
         return await self.batcher.map(function, items, map(cost, items))
 
     async def call(self, function: Callable[[], Result], cost: int) -> Result:
-        """Run one piece of work, about as dear as `cost` tokens, alone on the model thread."""
+        """Run one function alone on the model thread. `cost` is its work in tokens."""
         [result] = await self.batcher.map(lambda _: [function()], [None], [cost])
         return result
 
     def loaded(self, version: ModelVersion) -> LoadedModel | None:
-        """The version as it is in memory now, if it is: its precision, probes and notices."""
+        """The version's entry in the cache, or None if it is not loaded."""
         return self._cache.peek(cache_key(version, self._precision(version)))
+
+    def kind(self, version: ModelVersion) -> Kind:
+        return self.kinds[str(version.kind)]
 
     def stats(self) -> Stats:
         totals = self.batcher.totals
@@ -170,7 +163,9 @@ class Runtime:
         )
 
     def _precision(self, version: ModelVersion) -> str:
-        return choose_precision(self.settings.precision, str(version.kind), self.device)
+        if self.settings.precision == "auto" and not self.kind(version).low_precision:
+            return "fp32"
+        return choose_precision(self.settings.precision, self.device)
 
     async def _describe(self, version: ModelVersion) -> ModelVersion:
         if version.kind:
@@ -180,18 +175,18 @@ class Runtime:
         except HeadwaterError:
             raise
         except Exception as error:  # a config.json can hold anything
-            raise unloadable(version, error) from error
+            raise load_error(version, error) from error
 
     async def _load(self, version: ModelVersion, *, exact: bool = False) -> LoadedModel:
         usual = self.loaded(version) if exact else None
-        apart = exact and not (usual and usual.precision == "fp32")
-        loaded = await self._loader.get(version, "fp32" if apart else self._precision(version))
+        separate = exact and not (usual and usual.precision == "fp32")
+        loaded = await self._loader.get(version, "fp32" if separate else self._precision(version))
         if version.name in self.failures and version in self.storage.catalog.live():
             del self.failures[version.name]
         return loaded
 
     async def _watch(self) -> None:
-        """Load each version as it goes live, so that its first request finds it warm."""
+        """Load each version as it goes live, so that its first request need not wait."""
         tried: set[tuple[str, str | None]] = set()
         evictions = 0
         while True:
@@ -207,16 +202,16 @@ class Runtime:
             self.ready = True
             if evictions < (evictions := self._cache.evictions):
                 await asyncio.to_thread(release_free_memory)
-            settled = all((version.name, version.artifact) in tried for version in live)
-            await asyncio.sleep(_WATCH_SECONDS if settled else _RETRY_SECONDS)
+            finished = all((version.name, version.artifact) in tried for version in live)
+            await asyncio.sleep(_WATCH_SECONDS if finished else _RETRY_SECONDS)
 
     async def _warm(self, version: ModelVersion) -> bool:
-        """Whether the outcome is final. It is not if the store was away."""
+        """Load a version. Returns False if the store was unreachable, so a retry may work."""
         try:
             version = await self._describe(version)
-            if version.kind in TEXT_KINDS:
+            if self.kind(version).load:
                 await self._load(version)
-                if not self.ready:  # the newest come first, and the rest must not push them out
+                if not self.ready:  # the newest load first, and older ones must not evict them
                     self._cache.demote(cache_key(version, self._precision(version)))
         except HeadwaterError as error:
             self.failures[version.name] = error.message

@@ -1,9 +1,8 @@
 """Which thread work runs on, and with how many cores.
 
-The API keeps one team of OpenMP threads alive, the model thread's. Every thread that runs a
-parallel operator gets a team, and keeps it for life. Once the teams have more threads than there
-are cores, GNU OpenMP sleeps between operators instead of spinning, and the waking adds half as much
-again to one sentence's pass.
+Each thread that runs a parallel torch operator gets an OpenMP thread pool, and keeps it until it
+ends. Once those pools have more threads than there are cores, GNU OpenMP sleeps between operators
+instead of spinning, which makes one sentence's pass 50% slower. So only the model thread has one.
 """
 
 import asyncio
@@ -22,35 +21,35 @@ _CALL_CHARACTERS = 20
 
 
 def work_of(texts: Iterable[str | tuple[str, str | None]]) -> int:
-    """What it takes to tokenize these texts or pairs, in characters."""
+    """The cost of tokenizing these texts or pairs, in characters."""
     parts = (part for text in texts for part in ([text] if isinstance(text, str) else text))
     return sum(len(part) + _CALL_CHARACTERS for part in parts if part is not None)
 
 
 async def off_loop(characters: int, function: Callable[..., Result], *arguments: Any) -> Result:
-    """Do work on so much text without holding up the event loop."""
+    """Call `function`, on another thread if `characters` is enough to stall the event loop."""
     if characters <= INLINE_CHARACTERS:
         return function(*arguments)
     return await asyncio.to_thread(function, *arguments)
 
 
 def use_one_thread() -> None:
-    """This thread and any new one run torch serially, unless they `take_cores`."""
+    """Run torch serially in this thread and in new ones, unless they call `use_threads`."""
     torch.set_num_threads(1)
 
 
 def use_threads(threads: int) -> None:
-    """Make this thread alone run torch on so many cores, with gradients off."""
+    """Run torch on `threads` cores in this thread only, with gradients off."""
     usual = torch.get_num_threads()
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
-    # That call also set what new threads start with. Another thread's call undoes only this part.
+    # That also changed the default for new threads. A call from another thread resets only that.
     undo = Thread(target=torch.set_num_threads, args=[usual])
     undo.start()
     undo.join()
 
 
 def run_with_threads(threads: int, function: Callable[[], Result]) -> Result:
-    """Run `function` on so many cores, in a thread that then ends and takes its team with it."""
+    """Run `function` on `threads` cores, in a temporary thread whose OpenMP pool ends with it."""
     with ThreadPoolExecutor(1, "loading", use_threads, (threads,)) as thread:
         return thread.submit(function).result()

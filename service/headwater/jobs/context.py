@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from headwater.errors import UnavailableError
 from headwater.jobs.attempt import Attempt, AttemptOver
@@ -20,6 +20,9 @@ from headwater.storage.artifacts import DamagedError
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.registry import LiveChangedError, Origin
 from headwater.storage.store import Storage
+
+if TYPE_CHECKING:
+    from headwater.engine.kind import Kinds
 
 REPORT_SECONDS = 0.5
 OUTAGE_SECONDS = 900
@@ -61,12 +64,14 @@ class JobContext:
         storage: Storage,
         scratch: Path,
         stopping: threading.Event,
+        kinds: "Callable[[], Kinds]",
     ) -> None:
         self.id = attempt.job_id
         self.spec = attempt.spec
         self.settings = settings
         self.storage = storage
         self.scratch = scratch
+        self.kinds = kinds
         self.progress = Progress(fraction=0)
         self._attempt = attempt
         self._stopping = stopping

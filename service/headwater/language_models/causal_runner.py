@@ -45,8 +45,8 @@ async def attached(served: ServedModel, key: Hashable, build: Callable[[], Resul
 
 async def lexicon_of(served: ServedModel) -> Lexicon:
     loaded, tokenizer = served.loaded, served.tokenizer
-    if loaded.causal is not None:
-        size = loaded.causal.vocabulary_size
+    if loaded.custom is not None:
+        size = loaded.custom.vocabulary_size
     elif served.version.kind in ("causal_lm", "masked_lm"):
         size = served.transformer.network.geometry.vocabulary
     else:
@@ -112,7 +112,7 @@ class CausalRunner:
     @classmethod
     async def open(cls, runtime: Runtime, served: ServedModel) -> "CausalRunner":
         def begin() -> _State:
-            model = served.loaded.causal or Decoder.of(served.transformer, served.loaded.card)
+            model = served.loaded.custom or Decoder.of(served.transformer, served.loaded.card)
             return _State(model, KVCacheBudget.for_context(model.context))
 
         return cls(runtime, served, await lexicon_of(served), await attached(served, _State, begin))

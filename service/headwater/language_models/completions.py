@@ -59,7 +59,7 @@ class Completer:
     async def open(cls, runtime: Runtime, request: CompletionRequest) -> "Completer":
         _refuse_unsupported(request)
         prompts = _listed(request, runtime.settings)
-        reader = await CausalRunner.open(runtime, await runtime.model(request.model, ["causal_lm"]))
+        reader = await CausalRunner.open(runtime, await runtime.model(request.model, "generate"))
         reader.generating.admit(runtime.settings.max_queue)
         reader.check_ids(map(int, request.logit_bias), "logit_bias")
         characters = sum(len(prompt) + 20 for prompt in prompts)

@@ -27,7 +27,7 @@ class _Answers:
 
 async def fill_mask(runtime: Runtime, request: FillMaskRequest) -> FillMaskReply:
     pairs = read_inputs(request.inputs, runtime.settings)
-    served = await runtime.model(request.model, ["masked_lm"])
+    served = await runtime.model(request.model, "fill_mask")
     tokenizer, lexicon = served.tokenizer, await lexicon_of(served)
     names = request.targets or []
 

@@ -45,7 +45,7 @@ async def next_token(runtime: Runtime, request: NextTokenRequest) -> Prediction:
     read_inputs(texts, runtime.settings, param="candidates")
     if request.word_prefix and not request.top_words:
         raise InputError("word_prefix only narrows top_words. Set both.", param="word_prefix")
-    reader = await CausalRunner.open(runtime, await runtime.model(request.model, ["causal_lm"]))
+    reader = await CausalRunner.open(runtime, await runtime.model(request.model, "generate"))
     characters = len(request.prompt) + work_of(texts)
     prompt, candidates = await off_loop(characters, _encode, reader, request)
 

@@ -1,14 +1,13 @@
-"""Whether a new version of a language model goes live."""
+"""Compares a new version of a language model with the live one."""
 
 import math
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from headwater.errors import ModelUnavailableError
-from headwater.schemas.language_models import LanguageModelRequest, LanguagePromotion
+from headwater.engine.kind import Decision
 from headwater.storage.catalog import Catalog
 from headwater_models.classifier.description import PRIVATE
 from headwater_models.language.recipes.corpus import Corpus, Fingerprints, unseen
@@ -28,52 +27,42 @@ def read_seen(folder: Path) -> Fingerprints:
     return load_file(folder / SEEN)["lines"] if (folder / SEEN).exists() else np.zeros(0, np.int64)
 
 
-def decide(
-    request: LanguageModelRequest,
-    corpus: Corpus,
-    new: Evaluator,
-    metrics: LanguageMetrics,
-    seen: Fingerprints,
-    catalog: Catalog,
-    device: str,
-    report: Report,
-) -> LanguagePromotion:
-    """`metrics` are the new version's on the whole test text, and `seen` is what it trained on."""
-    live = catalog.stored_live(request.name)
-    verdict = partial(
-        LanguagePromotion, policy=request.promote, against=live.version if live else None
-    )
-    if live is None:
-        return verdict(promoted=True, reason="It is the name's first version.")
-    if request.promote != "if_better":
-        reason = f"The request said `promote: {request.promote}`."
-        return verdict(promoted=request.promote == "always", reason=reason)
-    try:
-        folder = catalog.folder(live)
-    except ModelUnavailableError:
-        return verdict(promoted=True, reason="The live version cannot be loaded.")
+@dataclass(frozen=True)
+class NewVersion:
+    corpus: Corpus
+    evaluator: Evaluator
+    metrics: LanguageMetrics
+    """On the whole test text."""
+    seen: Fingerprints
+    """The lines that it trained on."""
+    device: str
+    report: Report
 
-    rival = Evaluator.open(folder, device)
-    fair = unseen(corpus.test, np.union1d(seen, read_seen(folder)), corpus.continuous)
-    if rival.pairs != new.pairs or not fair:
+
+def compare(new: NewVersion, catalog: Catalog, live_folder: Path) -> Decision:
+    live, corpus = Evaluator.open(live_folder, new.device), new.corpus
+    test = unseen(corpus.test, np.union1d(new.seen, read_seen(live_folder)), corpus.continuous)
+    if live.pairs != new.evaluator.pairs or not test:
         obstacle = (
             "Only one of the two versions maps inputs to outputs"
-            if rival.pairs != new.pairs
+            if live.pairs != new.evaluator.pairs
             else "There is no test text that neither version trained on"
         )
         reason = f"{obstacle}, so they cannot be compared. Promote it yourself if you want it."
-        return verdict(promoted=False, reason=reason)
-    ours = metrics if fair == corpus.test else new.metrics(fair, report)
-    theirs = rival.metrics(fair, report)
+        return Decision(False, reason)
+    ours = new.metrics if test == corpus.test else new.evaluator.metrics(test, new.report)
+    theirs = live.metrics(test, new.report)
     wins = _cost(ours) <= _cost(theirs)  # a tie goes to the newer data
-    return verdict(
-        promoted=wins,
-        reason=f"It does {'no worse' if wins else 'worse'} than the live version on "
+    return Decision(
+        wins,
+        f"It does {'no worse' if wins else 'worse'} than the live version on "
         f"{ours.bytes:,} bytes that neither trained on.",
-        bytes=ours.bytes,
-        metric="bits_per_byte",
-        new_score=ours.bits_per_byte,
-        live_score=theirs.bits_per_byte,
+        {
+            "bytes": ours.bytes,
+            "metric": "bits_per_byte",
+            "new_score": ours.bits_per_byte,
+            "live_score": theirs.bits_per_byte,
+        },
     )
 
 

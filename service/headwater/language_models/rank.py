@@ -10,7 +10,7 @@ from headwater.engine.threads import off_loop, work_of
 from headwater.errors import InvalidError
 from headwater.language_models.causal_runner import CausalRunner
 from headwater.language_models.next_token import finite
-from headwater.language_models.score import LANGUAGE_KINDS, Scorer
+from headwater.language_models.score import Scorer
 from headwater.language_models.score_results import total_logprob
 from headwater.schemas.rank import RankedCandidate, RankReply, RankRequest
 from headwater.schemas.score import ScoreOptions
@@ -41,7 +41,7 @@ async def rank(runtime: Runtime, request: RankRequest) -> RankReply:
     context = request.context or ""
     read_inputs(context, runtime.settings, param="context")
     read_inputs(request.candidates, runtime.settings, param="candidates")
-    served = await runtime.model(request.model, LANGUAGE_KINDS)
+    served = await runtime.model(request.model, "score")
     scorer = await Scorer.open(runtime, served, ScoreOptions(masking=request.masking))
     characters = len(context) + work_of(request.candidates)
     if scorer.reader:

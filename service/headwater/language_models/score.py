@@ -23,7 +23,6 @@ from headwater_models.language.scoring import Passage, Template, clozes, prepare
 
 Pass = TypeVar("Pass")
 
-LANGUAGE_KINDS = ("causal_lm", "masked_lm")
 TOKEN_BYTES, WORD_BYTES = 190, 180  # as JSON
 
 
@@ -110,7 +109,7 @@ class Scorer:
 
 async def score(runtime: Runtime, request: ScoreRequest) -> ScoreReply:
     texts, contexts = _read(request, runtime.settings)
-    served = await runtime.model(request.model, LANGUAGE_KINDS)
+    served = await runtime.model(request.model, "score")
     scorer, lexicon = await Scorer.open(runtime, served, request), await lexicon_of(served)
     characters = work_of((*texts, *set(contexts)))
     passages = await off_loop(characters, scorer.passages, texts, contexts)

@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 
 from headwater.jobs.context import JobContext, Verdict
-from headwater.language_models.promotion import decide, read_seen, write_seen
+from headwater.language_models.promotion import NewVersion, read_seen, write_seen
 from headwater.language_models.report import make_report
 from headwater.language_models.training_data import LanguageSpec, read_text
-from headwater.schemas.language_models import LanguageModelSummary, TrainedLanguageModel
+from headwater.schemas.language_models import (
+    LanguageModelSummary,
+    LanguagePromotion,
+    TrainedLanguageModel,
+)
 from headwater.storage.model_version import ModelVersion
+from headwater.versions.promotion import decide
 from headwater.versions.reports import REPORT
 from headwater_models.language.recipes.corpus import fingerprints
 from headwater_models.language.recipes.evaluation import Evaluator
@@ -51,10 +56,11 @@ def _train(job: JobContext, spec: LanguageSpec, folder: Path) -> ModelVersion:
     metrics = judge.metrics(corpus.test, ProgressRange(job, trained, tested).report)
     if corpus.pairs and corpus.test:
         metrics = judge.with_bleu(metrics, corpus.test, ProgressRange(job, tested, 0.98).report)
-    comparing = ProgressRange(job, 0.98, 0.99).report
+    new = NewVersion(corpus, judge, metrics, seen, device, ProgressRange(job, 0.98, 0.99).report)
 
     def compare() -> Verdict:
-        promotion = decide(request, corpus, judge, metrics, seen, catalog, device, comparing)
+        kind = job.kinds()[spec.kind]
+        promotion = LanguagePromotion(**decide(kind, new, catalog, spec.name, request.promote))
         report = make_report(spec, text, fitted, metrics, promotion, seen)
         (folder / REPORT).write_text(report.model_dump_json(), encoding="utf-8")
         record = report.model_dump(mode="json", include=set(LanguageModelSummary.model_fields))

@@ -44,7 +44,7 @@ def run(job: JobContext) -> dict[str, Any]:
 
 
 async def _embed(job: JobContext, encoder: str, reading: LoadedSample) -> Embedding:
-    runtime = Runtime(job.settings, job.storage)
+    runtime = Runtime(job.settings, job.storage, job.kinds())
     task = asyncio.create_task(embed_texts(runtime, encoder, reading.sample, reading.texts))
     try:
         while not task.done():

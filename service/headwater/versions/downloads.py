@@ -1,19 +1,14 @@
-"""A stored version as a zip archive that needs nothing else."""
+"""A stored version as a self-contained zip archive."""
 
-import json
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from headwater.engine.kind import Files, Kinds
 from headwater.storage.catalog import Catalog
 from headwater.versions.reports import stored_folder
-from headwater_models.card import CARD, read_card
-from headwater_models.classifier.description import ARCHITECTURE, PRIVATE, Description
-from headwater_models.classifier.inference.encoder import write_tokenizer
-from headwater_models.transformer.checkpoint import weight_files
+from headwater_models.classifier.description import PRIVATE
 
 CHUNK_BYTES = 2**20
 
@@ -21,10 +16,10 @@ CHUNK_BYTES = 2**20
 @dataclass(frozen=True)
 class Archive:
     filename: str
-    files: dict[str, Path | bytes]
+    files: Files
 
     def chunks(self) -> Iterator[bytes]:
-        """Written as it is sent. Weights hardly compress, so nothing is compressed."""
+        """Streams the archive. Weights hardly compress, so nothing is compressed."""
         sink = _Sink()
         with zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
             for name, content in sorted(self.files.items()):
@@ -33,7 +28,7 @@ class Archive:
                 if isinstance(content, bytes):
                     archive.writestr(entry, content)
                     continue
-                entry.file_size = content.stat().st_size  # from which zipfile chooses ZIP64
+                entry.file_size = content.stat().st_size  # zipfile needs it to choose ZIP64
                 with ExitStack() as opened:
                     source = opened.enter_context(content.open("rb"))
                     target = opened.enter_context(archive.open(entry, "w"))
@@ -43,33 +38,15 @@ class Archive:
         yield sink.drain()
 
 
-def archive_of(catalog: Catalog, reference: str) -> Archive:
+def archive_of(catalog: Catalog, kinds: Kinds, reference: str) -> Archive:
     version, folder = stored_folder(catalog, reference)
-    files: dict[str, Path | bytes] = {
+    files: Files = {
         path.relative_to(folder).as_posix(): path
         for path in folder.rglob("*")
         if path.is_file() and not path.is_relative_to(folder / PRIVATE)
     }
-    card = read_card(folder) or {}
-    if card.get("architecture") == ARCHITECTURE and (encoder := Description.read(folder).encoder):
-        files |= _encoder_files(catalog.locate(encoder.source, encoder.revision))
-        files[CARD] = json.dumps(card | {"encoder": None}, indent=1).encode()
+    files |= kinds[str(version.kind)].export(catalog, folder)
     return Archive(f"{version.name}-{version.version}.zip", files)
-
-
-def _encoder_files(base: Path) -> dict[str, Path | bytes]:
-    """What a frozen head borrows from its base, without the base's own pooling."""
-    files: dict[str, Path | bytes] = {
-        path.name: path
-        for path in [
-            base / "config.json",
-            *base.glob("*.safetensors.index.json"),
-            *weight_files(base),
-        ]
-    }
-    with TemporaryDirectory() as scratch:
-        write_tokenizer(base, Path(scratch))
-        return files | {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""A model's record: what the catalog knows of it, and how it stands in this process."""
+"""Describes models: their versions in the catalog, and whether this process has loaded them."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -12,13 +12,13 @@ from headwater.storage.model_version import ModelVersion, redacted
 
 
 def list_models(runtime: Runtime) -> list[Model]:
-    _catch_up(runtime)
+    _refresh(runtime)
     live = sorted(runtime.storage.catalog.live(), key=lambda version: version.name)
     return [Model(**_fields(runtime, version)) for version in live]
 
 
 def describe_model(runtime: Runtime, name: str, *, admin: bool) -> ModelDetail:
-    _catch_up(runtime)
+    _refresh(runtime)
     live = runtime.storage.catalog.resolve(name.partition("@")[0])
     versions = [
         Version(
@@ -35,7 +35,7 @@ def describe_model(runtime: Runtime, name: str, *, admin: bool) -> ModelDetail:
     return ModelDetail(**_fields(runtime, asked), versions=versions)
 
 
-def _catch_up(runtime: Runtime) -> None:
+def _refresh(runtime: Runtime) -> None:
     if runtime.storage.catalog.connected:
         with suppress(HeadwaterError):
             runtime.storage.catalog.refresh()

@@ -27,13 +27,13 @@ def stored_folder(catalog: Catalog, reference: str) -> tuple[ModelVersion, Path]
     return version, catalog.folder(version)
 
 
-def read_report(catalog: Catalog, reference: str, *, quoting: bool) -> dict[str, Any]:
-    """A version without a report gives its record. Users' rows are in it only if `quoting`."""
+def read_report(catalog: Catalog, reference: str, *, admin: bool) -> dict[str, Any]:
+    """A version without a report gives its record. Only an admin gets quoted rows."""
     version, folder = stored_folder(catalog, reference)
     report = dict(version.record)
     if (folder / REPORT).exists():
         report |= json.loads((folder / REPORT).read_bytes())
-    if not quoting:
+    if not admin:
         report = redacted(report)
     elif (folder / MISLABELED).exists():
         report["mislabeled"] = json.loads((folder / MISLABELED).read_bytes())

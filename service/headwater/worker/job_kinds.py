@@ -1,5 +1,10 @@
 """The module that runs each kind of job. The keys are stored, so they never change."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from headwater.engine.kind import Kinds
+
 # Each module has `run(job)`, which must be safe to run twice, and is imported on first use.
 JOB_MODULES = {
     "bulk": "headwater.bulk.job",
@@ -9,3 +14,10 @@ JOB_MODULES = {
     "language_model": "headwater.language_models.training_job",
     "regression": "headwater.regression.job",
 }
+
+
+def model_kinds() -> "Kinds":
+    """Imported on first use, so that an idle worker does not load torch."""
+    from headwater.kinds import KINDS
+
+    return KINDS

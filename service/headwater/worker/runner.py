@@ -21,7 +21,7 @@ from headwater.jobs.context import JobContext, WorkerStopping, retry_during_outa
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
 from headwater.storage.store import Storage
-from headwater.worker.job_kinds import JOB_MODULES
+from headwater.worker.job_kinds import JOB_MODULES, model_kinds
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -84,7 +84,7 @@ class Runner:
             closing(Storage(settings)) as storage,
             tempfile.TemporaryDirectory(dir=self._scratch) as scratch,
         ):
-            job = JobContext(attempt, settings, storage, Path(scratch), self.stopping)
+            job = JobContext(attempt, settings, storage, Path(scratch), self.stopping, model_kinds)
             job.report(0)
             task = importlib.import_module(JOB_MODULES[attempt.kind])
             # A new thread for each job, since leftover OpenMP threads would slow the next one.

@@ -95,11 +95,9 @@ def test_a_model_that_differs_from_fp32_steps_up_one_precision_at_a_time(tiny, m
 
 
 @pytest.mark.parametrize("native", [True, False])
-def test_auto_lowers_only_classifiers_and_encoders_and_only_on_native_bf16(monkeypatch, native):
+def test_auto_lowers_precision_only_on_native_bf16(monkeypatch, native):
     monkeypatch.setattr(hardware, "has_bf16", lambda: native)
-    kinds = ["classifier", "encoder", "causal_lm", "masked_lm"]
-    low = "bf16" if native else "fp32"
-    assert [hardware.choose_precision("auto", k, "cpu") for k in kinds] == [low, low, *["fp32"] * 2]
+    assert hardware.choose_precision("auto", "cpu") == ("bf16" if native else "fp32")
     assert hardware.precisions_to_try("bf16", "cpu") == ["bf16"] * native + ["fp32"]
 
 

@@ -13,6 +13,7 @@ from headwater.engine.cache import ModelCache
 from headwater.engine.loaded import LoadedModel
 from headwater.engine.runtime import Runtime
 from headwater.errors import ModelUnavailableError
+from headwater.kinds import KINDS
 from headwater.language_models.next_token import next_token
 from headwater.schemas.classify import ClassifyRequest
 from headwater.schemas.next_token import NextTokenRequest
@@ -31,7 +32,7 @@ def serve(tmp_path):
     def serve(scenario, **settings):
         async def main():
             chosen = Settings(data_dir=tmp_path / "data", device="cpu", **settings)
-            runtime = Runtime(chosen, Storage(chosen))
+            runtime = Runtime(chosen, Storage(chosen), KINDS)
             try:
                 await asyncio.wait_for(scenario(runtime), 120)
             finally:

@@ -17,12 +17,12 @@ from headwater_models.classifier.description import Description
 from headwater_models.classifier.report import (
     CalibrationBin,
     ClassFigures,
+    ClassifierRoc,
     Confusion,
     CoverageRow,
     Figures,
     Interval,
     Metrics,
-    Roc,
 )
 from headwater_models.roc import thinned_roc
 
@@ -177,12 +177,12 @@ def _class_figures(
     )
 
 
-def _roc(scores: Matrix, true: NDArray[np.bool_]) -> tuple[Roc | None, float | None]:
+def _roc(scores: Matrix, true: NDArray[np.bool_]) -> tuple[ClassifierRoc | None, float | None]:
     """The curve, thinned, and the area under all of it."""
     if true.all() or not true.any():
         return None, None
     false_rates, true_rates, auc = thinned_roc(true, scores, ROC_POINTS)
-    roc = Roc(
+    roc = ClassifierRoc(
         false_positive_rate=false_rates.round(5).tolist(),
         true_positive_rate=true_rates.round(5).tolist(),
     )

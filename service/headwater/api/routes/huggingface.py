@@ -52,7 +52,7 @@ async def text_classification(
     summary="Fill masks, as Hugging Face does",
     response_model=list[FilledMask | list[FilledMask | list[FilledMask]]],
 )
-async def fill_mask(model: Model, task: FillMaskTask, runtime: RuntimeDep) -> Response:
+async def hf_fill_mask(model: Model, task: FillMaskTask, runtime: RuntimeDep) -> Response:
     """The likeliest fillings. Several texts, and several masks, each add a level of nesting."""
     return _reply(await tasks.mask_filling(runtime, model, task))
 

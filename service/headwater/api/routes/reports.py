@@ -1,4 +1,4 @@
-"""What a stored version can be asked for: its report, its splits and its files."""
+"""A stored version's report, splits and files."""
 
 import asyncio
 from typing import Annotated
@@ -10,11 +10,12 @@ from pydantic import TypeAdapter
 from headwater.api.dependencies import AdminDep, StorageDep
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.routing import resource
+from headwater.kinds import KINDS
 from headwater.schemas.classifiers import SplitRows
 from headwater.schemas.reports import AnyReport, ReportPlot
 from headwater.versions import reports
 from headwater.versions.downloads import archive_of
-from headwater.versions.pictures import drawing
+from headwater.versions.pictures import plot_report
 
 router = resource("Models", access="inference")
 admin_router = resource("Models", access="admin")
@@ -41,9 +42,9 @@ async def read_report(
 ) -> AnyReport | Response:
     """How the version was made and how well it did. Only the admin key sees quoted rows."""
     report = await asyncio.to_thread(
-        lambda: _REPORT.validate_python(reports.read_report(storage.catalog, name, quoting=admin))
+        lambda: _REPORT.validate_python(reports.read_report(storage.catalog, name, admin=admin))
     )
-    return await picture.draw(drawing(report, plot)) if picture else report
+    return await picture.draw(plot_report(KINDS[report.kind], report, plot)) if picture else report
 
 
 @admin_router.get("/v1/models/{name}/splits", summary="Read a classifier's splits")
@@ -63,6 +64,6 @@ def download_model(name: Name, storage: StorageDep) -> StreamingResponse:
 
     A transformer also loads in transformers, and a classifier on one in sentence-transformers.
     """
-    archive = archive_of(storage.catalog, name)
+    archive = archive_of(storage.catalog, KINDS, name)
     disposition = {"Content-Disposition": f'attachment; filename="{archive.filename}"'}
     return StreamingResponse(archive.chunks(), media_type=ZIP, headers=disposition)

@@ -1,0 +1,26 @@
+"""Makes the download of a head on a frozen encoder usable alone."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from headwater.engine.kind import Files
+from headwater.storage.catalog import Catalog
+from headwater_models.card import CARD, read_card
+from headwater_models.classifier.description import Description
+from headwater_models.classifier.inference.encoder import write_tokenizer
+from headwater_models.transformer.checkpoint import weight_files
+
+
+def encoder_files(catalog: Catalog, folder: Path) -> Files:
+    """The encoder's config, weights and tokenizer, but not its pooling, which the head replaces."""
+    card = read_card(folder)
+    if card is None or (encoder := Description.read(folder).encoder) is None:
+        return {}
+    base = catalog.locate(encoder.source, encoder.revision)
+    paths = [base / "config.json", *base.glob("*.safetensors.index.json"), *weight_files(base)]
+    files: Files = {path.name: path for path in paths}
+    files[CARD] = json.dumps(card | {"encoder": None}, indent=1).encode()
+    with TemporaryDirectory() as scratch:
+        write_tokenizer(base, Path(scratch))
+        return files | {path.name: path.read_bytes() for path in Path(scratch).iterdir()}

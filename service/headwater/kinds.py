@@ -1,0 +1,9 @@
+"""Every kind of model, by its stored name. The API and the worker hand this to the engine."""
+
+from headwater.classifiers.kind import CLASSIFIER
+from headwater.embeddings.kind import ENCODER
+from headwater.engine.kind import Kinds
+from headwater.language_models.kind import CAUSAL_LM, MASKED_LM
+from headwater.regression.kind import REGRESSION
+
+KINDS: Kinds = {kind.name: kind for kind in (CLASSIFIER, CAUSAL_LM, MASKED_LM, ENCODER, REGRESSION)}

@@ -1,0 +1,5 @@
+"""Stored fits as a kind of model. They have their own cache and threads, so no `load`."""
+
+from headwater.engine.kind import Kind
+
+REGRESSION = Kind("regression", "a regression", {"predict"})

@@ -48,8 +48,8 @@ async def text_classification(runtime: Runtime, model: str, task: Classification
             scores = scores.softmax(-1)
         case "sigmoid":
             scores = scores.sigmoid()
-    fates = {"truncated": any(outputs.truncated), "windowed": max(outputs.windows) > 1}
-    notices = [Notice(fate, f"Some inputs were {fate}.") for fate, met in fates.items() if met]
+    flags = {"truncated": any(outputs.truncated), "windowed": max(outputs.windows) > 1}
+    notices = [Notice(code, f"Some inputs were {code}.") for code, found in flags.items() if found]
     return TaskReply(
         [_ranked(labels, row, parameters.top_k) for row in scores],
         ModelReply(**served.reply_fields(notices)),
@@ -57,7 +57,7 @@ async def text_classification(runtime: Runtime, model: str, task: Classification
 
 
 async def mask_filling(runtime: Runtime, model: str, task: FillMaskTask) -> TaskReply:
-    """Nested as transformers' pipeline nests it: a level each for several texts and masks."""
+    """As in transformers' pipeline, several texts and several masks each add a list level."""
     top_k, targets = task.parameters.top_k, task.parameters.targets
     fields = {"inputs": task.inputs, "top_k": 0 if targets else top_k, "targets": targets}
     request = FillMaskRequest.model_validate({"model": model, **fields})
@@ -79,11 +79,11 @@ async def mask_filling(runtime: Runtime, model: str, task: FillMaskTask) -> Task
 
 
 async def zero_shot_classification(runtime: Runtime, model: str, task: ZeroShotTask) -> TaskReply:
-    """An entailment model judges each hypothesis; a language model says how probable it is."""
+    """Score a hypothesis for each label, with an entailment model or a language model."""
     texts = [text for text, _ in read_inputs(task.inputs, runtime.settings)]
     labels, template = task.parameters.candidate_labels, task.parameters.hypothesis_template
     runtime.settings.enforce("max_inputs", len(texts) * len(labels), param="inputs")
-    # Not str.format, through which a template could reach attributes or ask for a gigabyte.
+    # Not str.format, through which a template could read attributes or allocate gigabytes.
     before, slot, after = template.partition("{}")
     if not slot:
         raise InvalidError(
@@ -92,9 +92,10 @@ async def zero_shot_classification(runtime: Runtime, model: str, task: ZeroShotT
         )
     hypotheses = [before + label + after for label in labels]
     served = await runtime.model(model, "zero_shot")
-    judge = _entailment if served.version.kind == "classifier" else _likelihood
+    independent = task.parameters.multi_label
+    scorer = _entailment if served.version.kind == "classifier" else _likelihood
     body = [
-        _ranked(labels, await judge(runtime, served, text, hypotheses, task.parameters.multi_label))
+        _ranked(labels, await scorer(runtime, served, text, hypotheses, independent))
         for text in texts
     ]
     return TaskReply(
@@ -127,8 +128,7 @@ async def _entailment(
 async def _likelihood(
     runtime: Runtime, served: ServedModel, text: str, hypotheses: list[str], independent: bool
 ) -> Tensor:
-    """How much the text raises each hypothesis's probability. Plain probability would favour
-    whichever label is the commoner word."""
+    """How much the text raises each hypothesis's probability, so common words get no advantage."""
     if independent or len(hypotheses) == 1:
         raise InvalidError(
             "A language model can only compare labels. Give two or more without `multi_label`, or "
@@ -143,7 +143,7 @@ async def _likelihood(
         found = [result.logprob for result in (await rank(runtime, request)).results]
         if None in found:
             raise InvalidError(
-                "This model gives a hypothesis no probability at all. Reword the labels.",
+                "This model gives a hypothesis zero probability. Reword the labels.",
                 param="parameters.candidate_labels",
             )
         return torch.tensor(found, dtype=torch.float64)

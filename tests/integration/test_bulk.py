@@ -66,7 +66,7 @@ def surprisals(tiny):
     return of
 
 
-def test_classifying_keeps_the_callers_columns_and_says_what_made_the_rest(client, table):
+def test_classifying_keeps_the_callers_columns_and_records_provenance(client, table):
     result = run(client, "classify", table, model="tiny-sentiment", name="labelled")
     source, made = (ok(client.get(f"/v1/datasets/{id_}")) for id_ in (table, result["dataset"]))
     assert made["columns"][:5] == source["columns"]
@@ -127,7 +127,7 @@ def test_scoring_after_a_context_and_a_name_that_is_taken(client, surprisals):
     assert result["provenance"]["options"]["stride"] == 32
 
 
-def test_reading_time_is_regressed_on_surprisal_with_no_file_leaving(client, surprisals):
+def test_reading_time_is_regressed_on_surprisal_without_a_download(client, surprisals):
     rows = []
     for item, sentence in enumerate(SENTENCES):
         words, bits = sentence.split(), surprisals(sentence.split())
@@ -188,7 +188,7 @@ def test_a_story_longer_than_the_context_is_scored_to_its_end(client):
         ("score", {"model": "tiny-gpt2", "group_by": "group"}, 422, "group_by"),
     ],
 )
-def test_what_can_be_foreseen_is_refused_before_queueing(
+def test_an_invalid_request_is_refused_before_queueing(
     client, table, operation, options, status, param
 ):
     response = client.post(f"/v1/bulk/{operation}", json={"dataset": table, **options})

@@ -14,16 +14,16 @@ from headwater_models.transformer.network import LayerTrace
 
 
 class Inspection:
-    """Call `read` for each layer from the bottom. Only what was selected outlives the call."""
+    """Call `read` for each layer, from the first. Only the selected parts are kept."""
 
     def __init__(self, selection: Selection, units: Sequence[Unit], names: Sequence[str]) -> None:
-        """`names` says which units are copies of each other."""
+        """Units with equal `names` count as repeats in the induction score."""
         self._selection = selection
         self._owner = torch.tensor([at for at, unit in enumerate(units) for _ in unit.rows])
         self._merges = len(units) < len(self._owner)
         self._special = torch.tensor([unit.segment is None for unit in units])
-        self._kinds = torch.tensor([names.index(name) for name in names])
-        self._rolled: Tensor | None = None
+        self._identities = torch.tensor([names.index(name) for name in names])
+        self._rollout: Tensor | None = None
         self._summaries: dict[int, list[HeadSummary]] = {}
         self.arrays: dict[Part, Tensor] = {}
         """Each has the selected layers on its first axis."""
@@ -35,26 +35,24 @@ class Inspection:
     def read(self, layer: int, trace: LayerTrace) -> None:
         parts, heads = self._selection.parts, self._selection.heads
         if "rollout" in parts:
-            self._rolled = roll(trace.attention(), self._rolled)
+            self._rollout = roll(trace.attention(), self._rollout)
         if layer not in self._selection.layers:
             return
-        if self._rolled is not None:
-            self._keep("rollout", layer, self._by_unit(self._rolled))
+        if self._rollout is not None:
+            self._keep("rollout", layer, self._by_unit(self._rollout))
         if {"attention", "mean", "summary"} & set(parts):
             maps = self._by_unit(trace.attention(heads))
             self._keep("attention", layer, maps)
             self._keep("mean", layer, maps.mean(0))
             if "summary" in parts:
-                self._summaries[layer] = summarize(maps, layer, heads, self._kinds, self._special)
+                self._summaries[layer] = summarize(
+                    maps, layer, heads, self._identities, self._special
+                )
         if "scores" in parts:
-            scores = _exposed(trace.scores(heads), "scores")
-            if trace.causal:
-                future = torch.ones(scores.shape[1:], dtype=torch.bool).triu_(1)
-                scores.masked_fill_(future, -torch.inf)
-            self._keep("scores", layer, scores)
+            self._keep("scores", layer, _required(trace.scores(heads), "scores"))
         for part in ("queries", "keys", "values"):
             if part in parts:
-                self._keep(part, layer, _exposed(getattr(trace, part), part)[list(heads)])
+                self._keep(part, layer, _required(getattr(trace, part), part)[list(heads)])
 
     def _by_unit(self, maps: Tensor) -> Tensor:
         return merge(maps, self._owner) if self._merges else maps
@@ -67,7 +65,7 @@ class Inspection:
             self.arrays[part][layers.index(layer)] = array
 
 
-def _exposed(array: Tensor | None, part: str) -> Tensor:
+def _required(array: Tensor | None, part: str) -> Tensor:
     if array is None:
         raise InputError(
             f"This architecture gives its attention maps but not its {part}. Take `{part}` out of "

@@ -32,12 +32,12 @@ def roll(maps: Tensor, below: Tensor | None) -> Tensor:
 
 
 def summarize(
-    maps: Tensor, layer: int, heads: Sequence[int], kinds: Tensor, special: Tensor
+    maps: Tensor, layer: int, heads: Sequence[int], identities: Tensor, special: Tensor
 ) -> list[HeadSummary]:
-    """Describe each (n, n) map. Positions of equal `kinds` hold copies of one token or word."""
+    """Describe each (n, n) map. Positions with equal `identities` hold the same token or word."""
     position = torch.arange(maps.shape[-1])
-    apart = (position[:, None] - position).abs()
-    earlier_copy = (kinds[:, None] == kinds).tril(-1) & ~special[:, None]
+    distances = (position[:, None] - position).abs()
+    earlier_copy = (identities[:, None] == identities).tril(-1) & ~special[:, None]
     after_copy = earlier_copy.roll(1, dims=-1)  # nothing wraps round: the last column is empty
     repeated = after_copy.any(-1)
     return [
@@ -45,7 +45,7 @@ def summarize(
             layer=layer,
             head=head,
             entropy_bits=torch.special.entr(weights).sum(-1).mean().item() / math.log(2),
-            distance=(weights * apart).sum(-1).mean().item(),
+            distance=(weights * distances).sum(-1).mean().item(),
             previous=_mean(weights.diagonal(-1)),
             same=weights.diagonal().mean().item(),
             next=_mean(weights.diagonal(1)),

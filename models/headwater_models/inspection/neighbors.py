@@ -8,19 +8,19 @@ from torch.nn.functional import normalize
 
 
 def directions(table: Tensor, words: Sequence[Sequence[int]]) -> Tensor:
-    """A unit vector for each word, given as its token ids: that of the mean of their rows."""
+    """For each word, given as token ids, the normalised mean of its tokens' rows."""
     return normalize(torch.stack([table[list(ids)].float().mean(0) for ids in words]))
 
 
 def nearest(
-    table: Tensor, words: Sequence[Sequence[int]], top_k: int, never: Collection[int]
+    table: Tensor, words: Sequence[Sequence[int]], top_k: int, excluded: Collection[int]
 ) -> list[list[tuple[int, float]]]:
-    """The rows closest in cosine to each word, but for the word itself. Its pieces count."""
+    """The (id, cosine) of the rows nearest to each word. A one-token word's own row is skipped."""
     table = table.float()
     queries = directions(table, words)
-    # Dividing afterwards spares a normalised copy of the table.
+    # Dividing afterwards avoids a normalised copy of the table.
     cosines = (queries @ table.T / table.norm(dim=1).clamp_min(1e-12)).clamp(-1, 1)
-    cosines[:, list(never)] = -torch.inf
+    cosines[:, list(excluded)] = -torch.inf
     for row, ids in zip(cosines, words, strict=True):
         if len(ids) == 1:
             row[ids[0]] = -torch.inf

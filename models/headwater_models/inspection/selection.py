@@ -1,4 +1,4 @@
-"""Which parts of a model's attention are wanted, and how many numbers they come to."""
+"""Which parts of a model's attention are wanted, and their size."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Literal
@@ -11,7 +11,7 @@ Part = Literal["attention", "mean", "rollout", "summary", "scores", "queries", "
 TOKEN_PARTS: tuple[Part, ...] = ("scores", "queries", "keys", "values")
 """Parts that belong to single tokens and have no meaning for a word."""
 
-SUMMARY_SIZE = 2 * len(fields(HeadSummary))  # a field's name takes about as much room as a number
+SUMMARY_SIZE = 2 * len(fields(HeadSummary))  # a field's name is about as long as a number
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Selection:
     heads: tuple[int, ...]
 
     def size(self, positions: int, head_width: int) -> int:
-        """How many numbers the selection holds for a text of so many tokens or words."""
+        """How many numbers the selection holds for a text of `positions` tokens or words."""
         heads, square, vectors = len(self.heads), positions**2, positions * head_width
         per_layer: dict[Part, int] = {
             "attention": heads * square,
@@ -36,7 +36,7 @@ class Selection:
         return len(self.layers) * sum(per_layer[part] for part in self.parts)
 
     def within(self, budget: int, positions: int, head_width: int) -> "Selection | None":
-        """The most of this selection that `budget` numbers hold: fewer layers, then fewer heads."""
+        """The largest subset with at most `budget` numbers, dropping layers and then heads."""
         fewer_layers = (
             replace(self, layers=self.layers[:count]) for count in range(len(self.layers), 0, -1)
         )

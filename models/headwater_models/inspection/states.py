@@ -15,7 +15,7 @@ from headwater_models.transformer.tokens import Tokens, apply_overflow
 
 @dataclass(frozen=True)
 class StateReader:
-    """Sequences in, a (tokens, width) matrix for each out. Equal readers share a batch."""
+    """Maps each sequence to (tokens, width). Calls of equal readers can share a batch."""
 
     network: Network
     layer: int | StaticTable
@@ -39,13 +39,13 @@ class StateReader:
 
 @dataclass(frozen=True)
 class Cover:
-    """The windows in which a text is read."""
+    """A text's windows, and which window supplies each token's vector."""
 
     tokens: Tokens
     """The tokens that lie in some window."""
     windows: list[Tokens]
     rows: list[int]
-    """For each token, the row that stands for it among all the windows' rows."""
+    """For each token, its row in the concatenation of all windows."""
     truncated: bool
 
     def stitch(self, states: Sequence[Tensor]) -> Tensor:
@@ -55,22 +55,22 @@ class Cover:
 def cover(tokens: Tokens, limit: int, overflow: Overflow, *, causal: bool, param: str) -> Cover:
     """Where windows overlap, a token is taken from the one that gives it the most context."""
     numbered = replace(tokens, offsets=[(at, at) for at in range(len(tokens))])
-    fitted = apply_overflow(numbered, limit, overflow, param=param)
+    windowed = apply_overflow(numbered, limit, overflow, param=param)
     if len(tokens) <= limit:
         return Cover(tokens, [tokens], list(range(len(tokens))), truncated=False)
-    windows = [[at for at, _ in window.offsets] for window in fitted.windows]
+    windows = [[at for at, _ in window.offsets] for window in windowed.windows]
     best: dict[int, tuple[int, int]] = {}  # position -> (context, row)
     row = 0
     for window in windows:
-        for place, at in enumerate(window):
-            context = place if causal else min(place, len(window) - 1 - place)
+        for offset, at in enumerate(window):
+            context = offset if causal else min(offset, len(window) - 1 - offset)
             if at not in best or context > best[at][0]:
-                best[at] = context, row + place
+                best[at] = context, row + offset
         row += len(window)
-    read = sorted(best)
+    covered = sorted(best)
     return Cover(
-        tokens.take(read),
+        tokens.take(covered),
         [tokens.take(window) for window in windows],
-        [best[at][1] for at in read],
-        fitted.truncated,
+        [best[at][1] for at in covered],
+        windowed.truncated,
     )

@@ -1,4 +1,4 @@
-"""What a head does, in a few numbers."""
+"""Summary statistics of one attention head."""
 
 from dataclasses import dataclass
 

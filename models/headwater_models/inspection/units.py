@@ -26,18 +26,18 @@ def token_units(tokens: Tokens) -> list[Unit]:
 
 
 def word_units(tokens: Tokens, texts: Sequence[str]) -> list[Unit]:
-    """Every token in exactly one unit. Added tokens and trailing whitespace stand alone."""
+    """Every token in exactly one unit. Special tokens and trailing whitespace get their own."""
     units = []
     for part, run in groupby(token_units(tokens), lambda unit: unit.segment):
         pieces = list(run)
         if part is not None and len(spans := word_spans(texts[part])):
             grouping = group_tokens(texts[part], [piece.start for piece in pieces], spans)
-            offset, reach = pieces[0].rows.start, pieces[-1].end
+            offset, last_end = pieces[0].rows.start, pieces[-1].end
             bounds = zip(grouping.first.tolist(), grouping.stop.tolist(), strict=True)
             for (first, stop), (start, end) in zip(bounds, spans.tolist(), strict=True):
                 if stop > first:  # a word may be cut off, or hold only characters that are dropped
                     rows = range(offset + first, offset + stop)
-                    units.append(Unit(rows, start, max(start, min(end, reach)), part))
+                    units.append(Unit(rows, start, max(start, min(end, last_end)), part))
             pieces = pieces[grouping.stop[-1] :]
         units += pieces
     return units

@@ -1,5 +1,4 @@
-"""The architectures that have a forward pass of our own: where each keeps its weights, and how it
-differs from the others. A config that asks for anything else gets no blueprint."""
+"""The architectures that the packed forward pass runs: their weight names and differences."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,17 +13,18 @@ _ACTIVATIONS: dict[str, Activation] = {
     "silu": "silu",
     "swish": "silu",
 }
+_ACTIVATION_FIELDS = {"distilbert": "activation", "gpt2": "activation_function"}
 
 
 @dataclass(frozen=True)
-class Names:
-    """Modules in a checkpoint. Those from `qkv` to `mlp_norm` lie under `block`."""
+class ModuleNames:
+    """Module names in a checkpoint. Those from `qkv` to `mlp_norm` are relative to a block."""
 
     prefix: str
     words: str
     block: str
     qkv: tuple[str, ...]
-    mix: str
+    attention_out: str
     attention_norm: str
     up: str
     down: str
@@ -43,12 +43,12 @@ class Names:
 
 
 @dataclass(frozen=True)
-class Blueprint:
-    names: Names
+class Architecture:
+    names: ModuleNames
     activation: Activation
     epsilon: float
     causal: bool = False
-    """Causal networks here all normalise before each sublayer, and the others after it."""
+    """Causal networks are pre-norm, and the others post-norm."""
     rms_norm: bool = False
     rope_theta: float | None = None
     key_heads: int | None = None
@@ -57,7 +57,7 @@ class Blueprint:
     transform_activation: Activation | None = None
 
 
-_BERT = Names(
+_BERT = ModuleNames(
     prefix="bert",
     words="embeddings.word_embeddings",
     positions="embeddings.position_embeddings",
@@ -65,7 +65,7 @@ _BERT = Names(
     embedding_norm="embeddings.LayerNorm",
     block="encoder.layer",
     qkv=("attention.self.query", "attention.self.key", "attention.self.value"),
-    mix="attention.output.dense",
+    attention_out="attention.output.dense",
     attention_norm="attention.output.LayerNorm",
     up="intermediate.dense",
     down="output.dense",
@@ -89,7 +89,7 @@ _DISTILBERT = replace(
     types=None,
     block="transformer.layer",
     qkv=("attention.q_lin", "attention.k_lin", "attention.v_lin"),
-    mix="attention.out_lin",
+    attention_out="attention.out_lin",
     attention_norm="sa_layer_norm",
     up="ffn.lin1",
     down="ffn.lin2",
@@ -99,13 +99,13 @@ _DISTILBERT = replace(
     vocabulary_head="vocab_projector",
     vocabulary_bias=("vocab_projector.bias",),
 )
-_GPT2 = Names(
+_GPT2 = ModuleNames(
     prefix="transformer",
     words="wte",
     positions="wpe",
     block="h",
     qkv=("attn.c_attn",),
-    mix="attn.c_proj",
+    attention_out="attn.c_proj",
     attention_norm="ln_1",
     up="mlp.c_fc",
     down="mlp.c_proj",
@@ -115,12 +115,12 @@ _GPT2 = Names(
     vocabulary_head="lm_head",
     transposed=True,
 )
-_LLAMA = Names(
+_LLAMA = ModuleNames(
     prefix="model",
     words="embed_tokens",
     block="layers",
     qkv=("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
-    mix="self_attn.o_proj",
+    attention_out="self_attn.o_proj",
     attention_norm="input_layernorm",
     gate="mlp.gate_proj",
     up="mlp.up_proj",
@@ -132,12 +132,13 @@ _LLAMA = Names(
 )
 
 
-def blueprint_of(config: Any) -> Blueprint | None:
+def architecture_of(config: Any) -> Architecture | None:
+    """None if the packed forward pass cannot run this config."""
+
     def is_set(*options: str) -> bool:
         return any(getattr(config, option, None) for option in options)
 
-    named = ("hidden_act", "activation", "activation_function")
-    field = {"distilbert": named[1], "gpt2": named[2]}.get(config.model_type, named[0])
+    field = _ACTIVATION_FIELDS.get(config.model_type, "hidden_act")
     activation = _ACTIVATIONS.get(str(getattr(config, field, None)))
     if activation is None or is_set("add_cross_attention", "pruned_heads", "quantization_config"):
         return None
@@ -147,17 +148,17 @@ def blueprint_of(config: Any) -> Blueprint | None:
 
     match config.model_type:
         case "bert":
-            return Blueprint(_BERT, activation, config.layer_norm_eps)
+            return Architecture(_BERT, activation, config.layer_norm_eps)
         case "roberta" | "xlm-roberta" | "camembert":
-            return Blueprint(
+            return Architecture(
                 _ROBERTA, activation, config.layer_norm_eps, transform_activation="gelu"
             )
         case "distilbert":
-            return Blueprint(_DISTILBERT, activation, 1e-12)
+            return Architecture(_DISTILBERT, activation, 1e-12)
         case "gpt2" if config.scale_attn_weights and not config.scale_attn_by_inverse_layer_idx:
-            return Blueprint(_GPT2, activation, config.layer_norm_epsilon, causal=True)
-        case "llama" if _rotates_plainly(config.rope_parameters):
-            return Blueprint(
+            return Architecture(_GPT2, activation, config.layer_norm_epsilon, causal=True)
+        case "llama" if _is_default_rope(config.rope_parameters):
+            return Architecture(
                 _LLAMA,
                 activation,
                 config.rms_norm_eps,
@@ -171,5 +172,5 @@ def blueprint_of(config: Any) -> Blueprint | None:
     return None
 
 
-def _rotates_plainly(rope: dict[str, Any]) -> bool:
+def _is_default_rope(rope: dict[str, Any]) -> bool:
     return bool(rope["rope_type"] == "default" and rope.get("partial_rotary_factor", 1) == 1)

@@ -1,4 +1,4 @@
-"""Attention over packed tokens, in which no sequence sees another and none is padded."""
+"""Attention over sequences that are packed end to end, without padding."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from headwater_models.transformer.network import Segment
 
 @dataclass(frozen=True)
 class Run:
-    """Neighbouring sequences of one shape, which attend in one call."""
+    """Adjacent sequences of the same shape, whose attention is computed in one call."""
 
     count: int
     length: int
     queries: int
-    mask: Tensor | None  # (queries, keys), True where a query may look
+    mask: Tensor | None  # (queries, keys), True where a query may attend
     triangular: bool
     cache: KeyValueCache | None
 
@@ -33,7 +33,7 @@ def wanted_rows(segment: Segment) -> Sequence[int]:
 def plan_runs(
     segments: Sequence[Segment], *, causal: bool, pruned: bool, device: torch.device
 ) -> list[Run]:
-    """With `pruned`, only each segment's wanted rows ask; otherwise all of them do."""
+    """With `pruned`, only each segment's wanted rows are queries; otherwise all rows are."""
 
     def shape(segment: Segment) -> tuple[int, Sequence[int], object]:
         return len(segment), wanted_rows(segment) if pruned else range(len(segment)), segment.cache
@@ -64,50 +64,50 @@ def _attend_runs(
 ) -> Tensor:
     grouped = q.shape[1] != k.shape[1]
     parts = []
-    asked = read = 0
+    query_row = key_row = 0
     for run in runs:
-        queries = _by_sequence(q, asked, run.count, run.queries)
-        keys = _by_sequence(k, read, run.count, run.length)
-        values = _by_sequence(v, read, run.count, run.length)
-        asked += run.count * run.queries
-        read += run.count * run.length
+        queries = _by_sequence(q, query_row, run.count, run.queries)
+        keys = _by_sequence(k, key_row, run.count, run.length)
+        values = _by_sequence(v, key_row, run.count, run.length)
+        query_row += run.count * run.queries
+        key_row += run.count * run.length
         if run.cache is not None:
             keys, values = run.cache.stage(layer, layers, keys, values).split(1)
         if run.queries:
-            mixed = F.scaled_dot_product_attention(
+            output = F.scaled_dot_product_attention(
                 queries, keys, values, run.mask, is_causal=run.triangular, enable_gqa=grouped
             )
-            parts.append(mixed.transpose(1, 2).flatten(0, 1))
-    if asked < len(q) or not parts:
-        parts.append(torch.zeros_like(q[asked:]))  # the rows that round the batch up
+            parts.append(output.transpose(1, 2).flatten(0, 1))
+    if query_row < len(q) or not parts:
+        parts.append(torch.zeros_like(q[query_row:]))  # padding rows
     return (parts[0] if len(parts) == 1 else torch.cat(parts)).flatten(1)
 
 
 def attend_ragged(q: Tensor, k: Tensor, v: Tensor, runs: list[Run]) -> Tensor:
-    """Every length in one launch of CUDA's variable-length kernel."""
+    """Attention for sequences of different lengths, in one call of CUDA's varlen kernel."""
     from torch.nn.attention import varlen
 
-    asked = [run.queries for run in runs for _ in range(run.count)]
-    read = [run.length for run in runs for _ in range(run.count)]
-    starts = [[0, *accumulate(asked)], [0, *accumulate(read)]]
+    query_counts = [run.queries for run in runs for _ in range(run.count)]
+    key_counts = [run.length for run in runs for _ in range(run.count)]
+    starts = [[0, *accumulate(query_counts)], [0, *accumulate(key_counts)]]
     query_starts, key_starts = torch.tensor(starts, dtype=torch.int32, device=q.device)
-    mixed = varlen.varlen_attn(
-        q[: sum(asked)],
-        k[: sum(read)],
-        v[: sum(read)],
+    output = varlen.varlen_attn(
+        q[: sum(query_counts)],
+        k[: sum(key_counts)],
+        v[: sum(key_counts)],
         query_starts,
         key_starts,
-        max(asked),
-        max(read),
+        max(query_counts),
+        max(key_counts),
         enable_gqa=q.shape[1] != k.shape[1],
     )
-    assert isinstance(mixed, Tensor)
-    return F.pad(mixed.flatten(1), (0, 0, 0, len(q) - len(mixed)))
+    assert isinstance(output, Tensor)
+    return F.pad(output.flatten(1), (0, 0, 0, len(q) - len(output)))
 
 
 @cache
 def ragged_kernel_works(device: torch.device, dtype: torch.dtype, head_dim: int) -> bool:
-    """It needs half precision and a recent GPU. Rather than list those, try it."""
+    """Tests the varlen kernel on a sample. It needs half precision and a recent GPU."""
     sample = torch.randn(12, 3, 2, head_dim, generator=torch.Generator().manual_seed(0))
     q, k, v = sample.to(device, dtype).unbind(1)
     runs = [Run(2, 3, 1, None, False, None), Run(1, 5, 5, None, False, None)]
@@ -119,7 +119,7 @@ def ragged_kernel_works(device: torch.device, dtype: torch.dtype, head_dim: int)
 
 
 def _is_ragged(runs: list[Run]) -> bool:
-    """Several lengths, in each of which every query sees every key."""
+    """Whether there are several lengths, and no mask or cache."""
     plain = (run.queries and not (run.triangular or run.cache) and run.mask is None for run in runs)
     return len(runs) > 1 and all(plain)
 

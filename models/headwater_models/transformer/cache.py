@@ -1,17 +1,16 @@
-"""Keys and values kept between the passes of one sequence."""
+"""The key-value cache of one sequence."""
 
 import torch
 from torch import Tensor
 
 _GROWTH = 64
-_MOST_SHARED_PIECES = 4
+_MAX_SHARED_PIECES = 4
 
 
 class KeyValueCache:
-    """Pieces shared with the caches that it was forked from, then a buffer of its own.
+    """Read-only pieces shared with parent caches, followed by this cache's own buffer.
 
-    Nothing is ever overwritten, so a fork costs no copy, and a thousand candidates after one
-    context hold that context once.
+    Entries are never overwritten, so forks share their common prefix without copying it.
     """
 
     def __init__(self, shared: tuple[Tensor, ...] = ()) -> None:
@@ -26,7 +25,7 @@ class KeyValueCache:
 
     @property
     def nbytes(self) -> int:
-        """The memory that this cache keeps alive, whoever else shares it."""
+        """The memory that this cache keeps alive, including shared pieces."""
         pieces = self._shared if self._own is None else (*self._shared, self._own)
         return sum(piece.untyped_storage().nbytes() for piece in pieces)
 
@@ -40,21 +39,21 @@ class KeyValueCache:
             if left:
                 pieces.append(piece[:, :, :, :left])
                 left -= pieces[-1].shape[3]
-        if len(pieces) > _MOST_SHARED_PIECES:
+        if len(pieces) > _MAX_SHARED_PIECES:
             pieces = [torch.cat(pieces, dim=3)]
         return KeyValueCache(tuple(pieces))
 
     def stage(self, layer: int, layers: int, keys: Tensor, values: Tensor) -> Tensor:
-        """Write (1, key_heads, tokens, head_dim) past the end; return that layer's whole (2, …)."""
+        """Append (1, key_heads, tokens, head_dim); return all of the layer's keys and values."""
         _, heads, count, head_dim = keys.shape
         if self._own is None:
-            # Most forks take one short piece and stop, so this copies nothing and spares no room.
+            # Most forks append only once, so allocate exactly what is needed.
             self._own = keys.new_empty(layers, 2, heads, count, head_dim)
         elif self._used + count > self._own.shape[3]:
-            # One that goes on is a generation. Joining its pieces now saves that at every step.
+            # A second append means generation: concatenate once now, not at every step.
             spare = max(_GROWTH, self.length // 4)
-            room = keys.new_empty(layers, 2, heads, count + spare, head_dim)
-            self._own = torch.cat([*self._shared, self._own[:, :, :, : self._used], room], dim=3)
+            extra = keys.new_empty(layers, 2, heads, count + spare, head_dim)
+            self._own = torch.cat([*self._shared, self._own[:, :, :, : self._used], extra], dim=3)
             self._shared, self._inherited, self._used = (), 0, self.length
         own = self._own[layer, :, :, : self._used + count]
         own[:1, :, self._used :] = keys
@@ -64,5 +63,5 @@ class KeyValueCache:
         return torch.cat([*(piece[layer] for piece in self._shared), own], dim=2)
 
     def commit(self, count: int) -> None:
-        """Count staged tokens as read. A pass that fails never gets here, and can be run again."""
+        """Keep the staged tokens. A failed pass skips this, so it can be retried."""
         self._used += count

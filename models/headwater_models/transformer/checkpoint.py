@@ -33,26 +33,26 @@ def missing_weights(names: list[str]) -> InputError:
 
 
 class Checkpoint:
-    """Tensors by their names without the base model's `prefix`, which only some files have."""
+    """Tensors by name, without the base model's `prefix`, which only some files have."""
 
     def __init__(self, folder: Path, prefix: str) -> None:
-        self._places: dict[str, tuple[Path, str]] = {}
+        self._locations: dict[str, tuple[Path, str]] = {}
         for file in weight_files(folder):
             with safe_open(file, "pt") as tensors:
                 for stored in tensors.keys():  # noqa: SIM118 (not a dict)
                     name = stored.removeprefix(f"{prefix}.")
                     for old, new in _OLD_NAMES.items():
                         name = name.removesuffix(old) + new if name.endswith(old) else name
-                    self._places[name] = file, stored
+                    self._locations[name] = file, stored
 
     def __contains__(self, name: str) -> bool:
-        return name in self._places
+        return name in self._locations
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self._places:
+        if name not in self._locations:
             raise missing_weights([name])
-        file, stored = self._places[name]
-        # Read, not mapped: a mapped file counts twice in memory, and can change under us.
+        file, stored = self._locations[name]
+        # Not mmap: a mapped file counts twice in memory, and may change while it is in use.
         with safe_open(file, "pt", backend="pread") as tensors:
             tensor: Tensor = tensors.get_tensor(stored).float()
         if not tensor.sum().isfinite():

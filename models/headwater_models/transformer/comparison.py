@@ -1,4 +1,4 @@
-"""How far a lower precision strayed from fp32. Imports no torch."""
+"""How far a lower precision's outputs are from fp32. Does not import torch."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,11 +7,11 @@ Measure = Literal[
     "total_variation", "largest_probability", "standard_deviations", "cosine_distance"
 ]
 
-# The most that a measure may come to, as a mean over the probe's rows.
+# The largest allowed mean over the probe's rows.
 TOLERANCES: dict[Measure, float] = {
     "total_variation": 0.02,  # between distributions over labels or over the vocabulary
     "largest_probability": 0.02,  # the largest change of any label of a multi-label model
-    "standard_deviations": 0.03,  # a numeric model's change, over the spread of its predictions
+    "standard_deviations": 0.03,  # a numeric model's change, in SDs of its predictions
     "cosine_distance": 0.005,  # between embeddings
 }
 

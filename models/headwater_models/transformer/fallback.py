@@ -1,10 +1,9 @@
-"""Any other architecture, run by transformers behind the same interface."""
+"""Runs any other architecture through transformers, behind the `Network` interface."""
 
 import copy
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ _AUTO_CLASSES = {
 
 @dataclass(eq=False)
 class ReplayCache:
-    """The tokens read so far. transformers' own state is kept when it can be, or else rebuilt."""
+    """The tokens read so far, and transformers' cache of them, which is recomputed if missing."""
 
     ids: list[int] = field(default_factory=list)
     state: Any = None
@@ -44,14 +43,14 @@ class ReplayCache:
         return self.length * self.bytes_per_token
 
     def fork(self, length: int | None = None) -> "ReplayCache":
-        # Not every state can be cut short: a sliding window has already forgotten its start.
+        # Some caches cannot be cropped: a sliding window has dropped its first tokens.
         whole = length is None or length == self.length
         state = copy.deepcopy(self.state) if whole else None
         return ReplayCache(self.ids[:length], state, self.bytes_per_token)
 
 
 class TransformersNetwork:
-    """Always fp32. Only sequences of one length share a call, so padding changes no number."""
+    """Always fp32. Only sequences of equal length are batched, so there is no padding."""
 
     precision = "fp32"
 
@@ -76,7 +75,7 @@ class TransformersNetwork:
         self._kind = kind
         self._device = device
         config = model.config.get_text_config()
-        # Of an encoder-decoder, hidden states and attention are the encoder's.
+        # For an encoder-decoder, hidden states and attention come from the encoder.
         self._body = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
         causal = kind == "causal_lm" or any(
             getattr(module, "is_causal", False) is True for module in self._body.modules()
@@ -97,7 +96,7 @@ class TransformersNetwork:
         check_fits(self.geometry, segments, depth)
         inner = depth < self.geometry.layers
         states: dict[int, Tensor] = {}
-        for group in _like_shaped([None if segment.cache else segment for segment in segments]):
+        for group in _group_by_shape([None if segment.cache else segment for segment in segments]):
             output = self._body(**self._inputs(segments, group), output_hidden_states=inner)
             layer_states = output.hidden_states[depth] if inner else output.last_hidden_state
             states |= dict(zip(group, layer_states, strict=True))
@@ -113,21 +112,29 @@ class TransformersNetwork:
     def logits(self, hidden: Tensor) -> Tensor:
         if self._template is None:
             raise missing_head("predicting tokens")
-        # Heads differ (transforms, scaling, soft caps), and no method runs one alone. So run the
-        # whole model on one token, with the body's answer replaced by these rows.
+        # Heads differ (transforms, scaling, soft caps), and transformers cannot run one alone.
+        # So run the whole model on one token, with the body's output replaced by these rows.
         output = copy.copy(self._template)
         output["last_hidden_state"] = hidden[None].to(self._device)
-        with self._answering(output):
-            logits: Tensor = self._model(input_ids=self._one_token()).logits[0]
+        one_token = torch.zeros(1, 1, dtype=torch.long, device=self._device)
+        # Some heads, such as OPT's, call the decoder inside their base model.
+        body = getattr(self._body, "decoder", self._body)
+        body.forward = lambda *_, **__: output
+        try:
+            logits: Tensor = self._model(input_ids=one_token).logits[0]
+        finally:
+            del body.forward
         return logits.cpu()
 
     def class_logits(self, segments: Sequence[Segment]) -> Tensor:
         if self._kind != "classifier":
             raise missing_head("classifying")
         check_fits(self.geometry, segments, 0)
-        # Decoder heads refuse a batch without a padding id, and BART's with unlike separators.
-        alone = self.geometry.causal or self._model.config.is_encoder_decoder
-        groups = [[index] for index in range(len(segments))] if alone else _like_shaped(segments)
+        # Decoder heads refuse a batch without a padding id, and BART's if EOS counts differ.
+        unbatched = self.geometry.causal or self._model.config.is_encoder_decoder
+        groups = (
+            [[index] for index in range(len(segments))] if unbatched else _group_by_shape(segments)
+        )
         logits: dict[int, Tensor] = {}
         for group in groups:
             batch = self._model(**self._inputs(segments, group)).logits
@@ -171,7 +178,7 @@ class TransformersNetwork:
     def _continue(self, segment: Segment) -> tuple[Tensor, Any]:
         cache = segment.cache
         assert isinstance(cache, ReplayCache)
-        # transformers updates the state in place, so the cache gives it up until all has gone well.
+        # transformers updates the state in place, so detach it in case this pass fails.
         state, cache.state = cache.state, None
         ids = [*cache.ids, *segment.ids] if state is None else list(segment.ids)
         past = {} if state is None else {self._state_name: state}
@@ -188,11 +195,8 @@ class TransformersNetwork:
             inputs["token_type_ids"] = torch.tensor(types, device=self._device)
         return inputs
 
-    def _one_token(self) -> Tensor:
-        return torch.zeros(1, 1, dtype=torch.long, device=self._device)
-
     def _body_output(self) -> Any:
-        """The body's kind of output, once it is shown that `logits` gives the model's own."""
+        """A sample output of the body. Raises if `logits` disagrees with the whole model."""
         ids = torch.arange(5, 9, device=self._device)[None]
         expected = self._model(input_ids=ids).logits[0].cpu()
         self._template = self._body(input_ids=ids)
@@ -206,18 +210,8 @@ class TransformersNetwork:
             )
         return self._template
 
-    @contextmanager
-    def _answering(self, output: Any) -> Iterator[None]:
-        # Some heads, such as OPT's, call the decoder inside their base model.
-        body = getattr(self._body, "decoder", self._body)
-        body.forward = lambda *_, **__: output
-        try:
-            yield
-        finally:
-            del body.forward
 
-
-def _like_shaped(segments: Sequence[Segment | None]) -> list[list[int]]:
+def _group_by_shape(segments: Sequence[Segment | None]) -> list[list[int]]:
     groups = defaultdict(list)
     for index, segment in enumerate(segments):
         if segment is not None:

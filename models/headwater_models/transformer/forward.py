@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from headwater_models.transformer.architectures import Blueprint
+from headwater_models.transformer.architectures import Architecture
 from headwater_models.transformer.attention import (
     Run,
     attend,
@@ -31,26 +31,28 @@ from headwater_models.transformer.weights import Block, Weights
 
 @dataclass(frozen=True)
 class _Step:
-    """What a layer needs beside its input and its weights."""
+    """Per-batch values that every layer needs."""
 
     runs: list[Run]
     rotation: tuple[Tensor, Tensor] | None
     rows: Tensor | None = None
-    """The only rows that go on, if not all."""
+    """The rows whose output is needed, or None for all."""
     traces: list[LayerTrace] | None = None
 
 
 class PackedNetwork:
-    def __init__(self, config: Any, blueprint: Blueprint, weights: Weights, precision: str) -> None:
-        self.geometry = geometry_of(config, causal=blueprint.causal)
+    def __init__(
+        self, config: Any, architecture: Architecture, weights: Weights, precision: str
+    ) -> None:
+        self.geometry = geometry_of(config, causal=architecture.causal)
         self.precision = precision
         self.nbytes = weights.nbytes
         self._weights = weights
         self._device = weights.words.device
-        self._rope_theta = blueprint.rope_theta
-        self._key_heads = blueprint.key_heads or self.geometry.heads
+        self._rope_theta = architecture.rope_theta
+        self._key_heads = architecture.key_heads or self.geometry.heads
         self._head_dim = self.geometry.width // self.geometry.heads
-        if blueprint.rope_theta:
+        if architecture.rope_theta:
             self._head_dim = config.head_dim
         self._first_position = first_position(config)
         self._pad_id = config.pad_token_id
@@ -60,7 +62,7 @@ class PackedNetwork:
             return []
         depth = self.geometry.layers if layer is None else layer
         check_fits(self.geometry, segments, depth)
-        # Sequences of one length lie together, and so attend in one call.
+        # Sort by length, so that equal lengths share one attention call.
         order = sorted(range(len(segments)), key=lambda index: len(segments[index]))
         states = self._forward([segments[index] for index in order], depth)
         return [state for _, state in sorted(zip(order, states, strict=True), key=lambda p: p[0])]
@@ -78,8 +80,8 @@ class PackedNetwork:
     def class_logits(self, segments: Sequence[Segment]) -> Tensor:
         if not self._weights.class_head:
             raise missing_head("classifying")
-        read = [replace(segment, rows=[self._summary_row(segment)]) for segment in segments]
-        x = torch.cat(self.hidden(read)).to(self._device)
+        pruned = [replace(segment, rows=[self._summary_row(segment)]) for segment in segments]
+        x = torch.cat(self.hidden(pruned)).to(self._device)
         for layer in self._weights.class_head:
             x = layer(x)
         return x.cpu()
@@ -148,7 +150,7 @@ class PackedNetwork:
             ids[:] = segment.ids
             if segment.types is not None:
                 types[:] = segment.types
-            if self._first_position:  # RoBERTa does not count a padding token, even a typed one
+            if self._first_position:  # RoBERTa skips padding tokens, even inside the text
                 positions[:] = np.cumsum(ids != self._pad_id) * (ids != self._pad_id) + self._pad_id
             else:
                 positions[:] = np.arange(len(ids)) + (segment.cache.length if segment.cache else 0)
@@ -165,18 +167,22 @@ class PackedNetwork:
     def _layer(self, x: Tensor, block: Block, index: int, step: _Step) -> Tensor:
         residual = x if step.rows is None else x[step.rows]
         if self.geometry.causal:
-            x = block.mix(self._attention(block.attention_norm(x), block, index, step), residual)
-            return block.down(_expand(block, block.mlp_norm(x)), x)
-        x = block.attention_norm(block.mix(self._attention(x, block, index, step), residual))
-        return block.mlp_norm(block.down(_expand(block, x), x))
+            x = block.attention_out(
+                self._attention(block.attention_norm(x), block, index, step), residual
+            )
+            return block.down(_mlp_up(block, block.mlp_norm(x)), x)
+        x = block.attention_norm(
+            block.attention_out(self._attention(x, block, index, step), residual)
+        )
+        return block.mlp_norm(block.down(_mlp_up(block, x), x))
 
     def _attention(self, x: Tensor, block: Block, index: int, step: _Step) -> Tensor:
         shared = self._key_heads
         heads = block.qkv(x).view(len(x), -1, self._head_dim)  # (tokens, heads, head_dim)
         q, k, v = heads.tensor_split([-2 * shared, -shared], dim=1)
         if block.query is not None:
-            asking = x if step.rows is None else x[step.rows]
-            q = block.query(asking).view(len(asking), -1, self._head_dim)
+            query_rows = x if step.rows is None else x[step.rows]
+            q = block.query(query_rows).view(len(query_rows), -1, self._head_dim)
         if step.rotation is not None:
             cos, sin = step.rotation
             k = rotate(k, cos, sin)
@@ -193,11 +199,11 @@ class PackedNetwork:
         return LayerTrace(q, k, v, self.geometry.causal)
 
     def _summary_row(self, segment: Segment) -> int:
-        """Where transformers reads a class from: an encoder's first token, a decoder's last."""
+        """The token that transformers classifies from: an encoder's first, a decoder's last."""
         if not self.geometry.causal:
             return 0
         return max((at for at, id_ in enumerate(segment.ids) if id_ != self._pad_id), default=0)
 
 
-def _expand(block: Block, x: Tensor) -> Tensor:
+def _mlp_up(block: Block, x: Tensor) -> Tensor:
     return block.up(x) if block.gate is None else block.gate(x).mul_(block.up(x))

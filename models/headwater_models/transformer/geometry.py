@@ -18,7 +18,7 @@ _OFFSET_POSITIONS = {
     "xlm-roberta-xl",
     "xmod",
 }
-_UNSTATED_CONTEXT = 2048
+_DEFAULT_CONTEXT = 2048
 
 
 def first_position(config: Any) -> int:
@@ -27,7 +27,7 @@ def first_position(config: Any) -> int:
 
 def usable_context(config: Any) -> int:
     positions = getattr(config, "max_position_embeddings", None) or 0
-    return positions - first_position(config) if positions > 0 else _UNSTATED_CONTEXT
+    return positions - first_position(config) if positions > 0 else _DEFAULT_CONTEXT
 
 
 def geometry_of(config: Any, *, causal: bool) -> Geometry:

@@ -1,4 +1,4 @@
-"""What a checkpoint is for, from its small files alone."""
+"""Tells a checkpoint's kind from its config, without loading weights."""
 
 import json
 from pathlib import Path
@@ -24,8 +24,8 @@ def kind_of(folder: Path) -> Kind:
         (kind for end, kind in _SUFFIXES.items() if declared.endswith(end)), "encoder"
     )
     if kind == "masked_lm" and config["model_type"] == "electra" and "PreTraining" in declared:
-        return "encoder"  # a discriminator: it spots replaced tokens and predicts none
-    # A sentence-transformers model keeps its ancestor's class name, but not that head.
+        return "encoder"  # ELECTRA's discriminator has no vocabulary head
+    # A sentence-transformers model may keep its base model's class name without that head.
     if kind != "classifier" and (folder / "modules.json").exists():
         return "encoder"
     return kind

@@ -44,7 +44,7 @@ class Linear(Protocol):
 
 
 def padded_rows(rows: int) -> int:
-    """Round up to one of 16 sizes an octave: oneDNN compiles and keeps a kernel for each shape."""
+    """Round up to one of 16 sizes per power of two, as oneDNN compiles a kernel per shape."""
     step = 1 << max(rows.bit_length() - 5, 0)
     return -(-rows // step) * step
 
@@ -110,12 +110,12 @@ class IntegerProduct:
 
 def make_linear(weight: Tensor, bias: Tensor | None, activation: Activation = "none") -> Linear:
     """The fastest correct layer for `weight`, (outputs, inputs), in its dtype and on its device."""
-    packed = weight.device.type == "cpu" and packing_pays(weight.dtype)
+    packed = weight.device.type == "cpu" and packing_works(weight.dtype)
     return (PackedLinear if packed else PlainLinear)(weight, bias, activation)
 
 
 @cache
-def packing_pays(dtype: torch.dtype) -> bool:
+def packing_works(dtype: torch.dtype) -> bool:
     x, weight, bias, residual = _sample(dtype)
     tolerance = 1e-4 if dtype == torch.float32 else 0.1
     try:
@@ -128,14 +128,14 @@ def packing_pays(dtype: torch.dtype) -> bool:
             return False
     except (AttributeError, RuntimeError):
         return False
-    return _keeps_up(partial(packed, x), partial(plain, x))
+    return _is_fast_enough(partial(packed, x), partial(plain, x))
 
 
 @cache
 def largest_int8_weight() -> int:
-    """127 where the int8 kernel is exact, and 0 where there is none worth using.
+    """The largest weight for which the int8 kernel is exact, or 0 if it is missing or slow.
 
-    Without VNNI, x86 adds pairs of products in 16 bits, which overflow unless weights stop at 63.
+    Without VNNI, x86 adds pairs of products in 16 bits, which overflow with weights above 63.
     """
     x, weight, bias, _ = _sample(torch.float32)
     rows, scale = torch.where(x > 0, 255, 3).to(torch.uint8), torch.full_like(bias, 1e-5)
@@ -152,14 +152,16 @@ def largest_int8_weight() -> int:
     try:
         exact = (n for n in (127, 63) if all(is_exact(n, name) for name in ACTIVATIONS))
         largest = next(exact, 0)
-        fast = _keeps_up(partial(product(largest), rows), partial(make_linear(weight, bias), x))
+        fast = _is_fast_enough(
+            partial(product(largest), rows), partial(make_linear(weight, bias), x)
+        )
     except (AttributeError, RuntimeError):
         return 0
     return largest if fast else 0
 
 
 def onednn_has_bf16() -> bool:
-    """False also where ONEDNN_MAX_CPU_ISA holds oneDNN to an older instruction set."""
+    """False also where ONEDNN_MAX_CPU_ISA limits oneDNN to an older instruction set."""
     try:
         return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
     except (AttributeError, RuntimeError):
@@ -172,8 +174,8 @@ def _sample(dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return x.to(dtype), weight.to(dtype), bias.to(dtype), residual.to(dtype)
 
 
-def _keeps_up(kernel: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
-    """Many tries and a margin, so that a busy machine does not lose a good kernel by chance."""
+def _is_fast_enough(kernel: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
+    """Uses many tries and a margin, so that noise on a busy machine rejects no good kernel."""
     best = {kernel: math.inf, plain: math.inf}
     for attempt in range(40):
         for call in best:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from headwater_models.errors import InputError
-from headwater_models.transformer.architectures import blueprint_of
+from headwater_models.transformer.architectures import architecture_of
 from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.forward import PackedNetwork
@@ -25,7 +25,7 @@ from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Tokens
 from headwater_models.transformer.weights import Affine, WeightReader, make_float
 
-# What a vocabulary entry costs in the tokenizer's own maps, roughly.
+# Approximate memory for each vocabulary entry in the tokenizer.
 _BYTES_PER_TOKEN = 600
 _CALIBRATION_TOKENS = 192
 
@@ -68,9 +68,9 @@ def load_transformer(
     tokenizer: Tokenizer | None = None,
     calibration: Sequence[Text] = CALIBRATION,
 ) -> Transformer:
-    """Load at just this precision, unchecked. `kind="encoder"` leaves any head unread.
+    """Load at this precision, without comparing it to fp32. `kind="encoder"` skips any head.
 
-    `pooling` and `tokenizer` stand in for the folder's own. Only int8 reads `calibration`.
+    `pooling` and `tokenizer` override the folder's own. Only int8 uses `calibration`.
     """
     from transformers import AutoConfig
 
@@ -78,30 +78,30 @@ def load_transformer(
     config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     _check_supported(config)
     tokenizer = tokenizer or Tokenizer.load(folder, context=usable_context(config))
-    blueprint = blueprint_of(config)
+    architecture = architecture_of(config)
     network: Network
-    if blueprint is None or (kind == "causal_lm" and not blueprint.causal):
+    if architecture is None or (kind == "causal_lm" and not architecture.causal):
         network = TransformersNetwork(folder, kind, torch.device(device))
     else:
-        checkpoint = Checkpoint(folder, blueprint.names.prefix)
+        checkpoint = Checkpoint(folder, architecture.names.prefix)
 
         def build(kind: Kind, make: Callable[[Affine], Linear]) -> PackedNetwork:
-            reader = WeightReader(checkpoint, blueprint, precision, torch.device(device), make)
-            return PackedNetwork(config, blueprint, reader.read(config, kind), precision)
+            reader = WeightReader(checkpoint, architecture, precision, torch.device(device), make)
+            return PackedNetwork(config, architecture, reader.read(config, kind), precision)
 
         if precision == "int8":
             quantizer = Quantizer()
             texts = tokenizer.encode_windows(calibration, "truncate", limit=_CALIBRATION_TOKENS)
-            build("encoder", quantizer.watched).hidden([t.windows[0].segment() for t in texts])
+            build("encoder", quantizer.observed).hidden([t.windows[0].segment() for t in texts])
             network = build(kind, quantizer.quantized)
         else:
             network = build(kind, make_float)
-    usual = Pooling(("lasttoken",) if network.geometry.causal else ("mean",))
+    default = Pooling(("lasttoken",) if network.geometry.causal else ("mean",))
     return Transformer(
         kind,
         network,
         tokenizer,
-        pooling or (usual if kind == "classifier" else read_pooling(folder, usual)),
+        pooling or (default if kind == "classifier" else read_pooling(folder, default)),
         config,
         labels=class_labels(config) if kind == "classifier" else (),
         task=task_of(config),
@@ -109,7 +109,7 @@ def load_transformer(
 
 
 def _check_supported(config: Any) -> None:
-    # transformers 5 drops this option and would add absolute positions in silence.
+    # transformers 5 ignores this option and would use absolute positions.
     if config.model_type in ("bert", "roberta", "xlm-roberta", "camembert") and getattr(
         config, "position_embedding_type", "absolute"
     ) not in ("absolute", None):
@@ -123,7 +123,7 @@ def _check_supported(config: Any) -> None:
 
 def class_labels(config: Any) -> tuple[str, ...]:
     labels = [str(config.id2label[index]) for index in range(config.num_labels)]
-    # Two outputs under one name would share a key in the reply, and one would be lost.
+    # Labels are keys in the reply, so duplicates get their index appended.
     counts = Counter(labels)
     return tuple(f"{name} ({at})" if counts[name] > 1 else name for at, name in enumerate(labels))
 

@@ -1,7 +1,4 @@
-"""What every forward pass offers, whichever back end runs it.
-
-Whatever the device and the precision inside, tensors come back in fp32 on the CPU.
-"""
+"""The interface of a forward pass. Results are always fp32 tensors on the CPU."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +32,7 @@ class Cache(Protocol):
     def nbytes(self) -> int: ...
 
     def fork(self, length: int | None = None) -> Self:
-        """A cache of the first `length` tokens (or all) that grows apart from this one."""
+        """A cache of the first `length` tokens (or all) that can be extended independently."""
         ...
 
 
@@ -48,7 +45,7 @@ class Segment:
     rows: Sequence[int] | None = None
     """The positions in `ids` whose states are wanted; negative from the end; None for all."""
     cache: Cache | None = None
-    """What came before `ids`. A pass that succeeds appends them; use it once in a batch."""
+    """The tokens before `ids`. A successful pass appends `ids`. Use a cache once per batch."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -56,21 +53,24 @@ class Segment:
 
 @dataclass(frozen=True)
 class LayerTrace:
-    """One layer's attention. Maps grow with the square of the length, so are made on demand."""
+    """One layer's attention. Maps are quadratic in the length, so they are computed on demand."""
 
     queries: Tensor | None = None  # (heads, tokens, head_dim), after any rotation
     keys: Tensor | None = None  # likewise; a shared key head is repeated for each of its queries
     values: Tensor | None = None
     causal: bool = False
-    maps: Tensor | None = None  # (heads, tokens, tokens), from a back end that made them itself
+    maps: Tensor | None = None  # (heads, tokens, tokens), if the back end computed them
 
     def scores(self, heads: Sequence[int] | None = None) -> Tensor | None:
-        """q·k / √head_dim, unmasked: (heads, query, key). None if the back end hides them."""
+        """q·k / √head_dim as (heads, query, key), -inf where masked. None if not available."""
         if self.queries is None or self.keys is None:
             return None
         chosen = slice(None) if heads is None else list(heads)
         scale: float = self.queries.shape[-1] ** -0.5
-        return (self.queries[chosen] @ self.keys[chosen].mT).mul_(scale)
+        scores = (self.queries[chosen] @ self.keys[chosen].mT).mul_(scale)
+        if self.causal:
+            scores.masked_fill_(torch.ones(scores.shape[1:], dtype=torch.bool).triu_(1), -torch.inf)
+        return scores
 
     def attention(self, heads: Sequence[int] | None = None) -> Tensor:
         """(heads, query, key), each row summing to 1."""
@@ -78,9 +78,6 @@ class LayerTrace:
             return self.maps if heads is None else self.maps[list(heads)]
         scores = self.scores(heads)
         assert scores is not None
-        if self.causal:
-            future = torch.ones(scores.shape[1:], dtype=torch.bool).triu_(1)
-            scores.masked_fill_(future, -torch.inf)
         return scores.softmax(-1)
 
 
@@ -95,7 +92,7 @@ class Network(Protocol):
     def nbytes(self) -> int: ...
 
     def hidden(self, segments: Sequence[Segment], layer: int | None = None) -> list[Tensor]:
-        """Each segment's chosen rows, (rows, width), the same whatever else is in the batch.
+        """Each segment's chosen rows, (rows, width), independent of the rest of the batch.
 
         `layer` counts as transformers' `hidden_states` does: 0 is the embeddings, and
         `geometry.layers`, the default, is the output. Caches need the default.
@@ -126,7 +123,7 @@ class Network(Protocol):
 
 
 def check_fits(geometry: Geometry, segments: Sequence[Segment], depth: int) -> None:
-    """The last guard: callers refuse these with better advice before they queue any work."""
+    """A final check. Callers validate earlier, with more specific messages."""
     if not 0 <= depth <= geometry.layers:
         raise InputError(f"This model has {geometry.layers} layers, not {depth}.", param="layer")
     for segment in segments:

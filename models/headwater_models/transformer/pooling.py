@@ -1,4 +1,4 @@
-"""One vector for a sequence, as a sentence-transformers model asks for it."""
+"""Pools token states into one vector, following a sentence-transformers config."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from headwater_models.transformer.tokens import Tokens
 
 Mode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 
-# In the order in which sentence-transformers joins them.
+# In the order in which sentence-transformers concatenates them.
 _FLAGS: dict[str, Mode] = {
     "pooling_mode_cls_token": "cls",
     "pooling_mode_max_tokens": "max",
@@ -44,7 +44,7 @@ class Pooling:
 
 @dataclass(frozen=True)
 class Pooler:
-    """Sequences in, (sequences, width) out. Equal poolers share a batch."""
+    """Maps sequences to (sequences, width). Calls of equal poolers can share a batch."""
 
     network: Network
     pooling: Pooling
@@ -76,10 +76,10 @@ def pool(states: Tensor, mode: Mode) -> Tensor:
             return weights @ states / weights.sum()
 
 
-def read_pooling(folder: Path, otherwise: Pooling) -> Pooling:
-    """What the folder's sentence-transformers modules ask for, if it has any."""
+def read_pooling(folder: Path, default: Pooling) -> Pooling:
+    """The pooling that the folder's sentence-transformers modules describe, if it has any."""
     if not (folder / "modules.json").exists():
-        return otherwise
+        return default
     whole = _optional(folder / "config_sentence_transformers.json")
     if whole.get("prompts", {}).get(whole.get("default_prompt_name")):
         raise _unsupported("the prompt that it puts before every text")
@@ -87,13 +87,13 @@ def read_pooling(folder: Path, otherwise: Pooling) -> Pooling:
     dense = []
     normalize = False
     for module in _read(folder / "modules.json"):
-        kind, place = module["type"].rpartition(".")[2], folder / module["path"]
+        kind, path = module["type"].rpartition(".")[2], folder / module["path"]
         if kind == "Pooling":
-            modes = _modes(_read(place / "config.json"))
+            modes = _modes(_read(path / "config.json"))
         elif kind == "Normalize":
             normalize = True
         elif kind == "Dense" and not normalize:
-            dense.append(_dense(place))
+            dense.append(_dense(path))
         elif kind != "Transformer":
             raise _unsupported(f"a {kind} module")
     if not modes or not set(modes) <= set(_FLAGS.values()):
@@ -109,13 +109,11 @@ def _modes(config: dict[str, Any]) -> tuple[Mode, ...]:
     return tuple(mode for flag, mode in _FLAGS.items() if config.get(flag))
 
 
-def _dense(place: Path) -> Linear:
-    activation = _read(place / "config.json")["activation_function"].rpartition(".")[2]
-    if activation not in _DENSE_ACTIVATIONS or not (place / "model.safetensors").exists():
+def _dense(path: Path) -> Linear:
+    activation = _read(path / "config.json")["activation_function"].rpartition(".")[2]
+    if activation not in _DENSE_ACTIVATIONS or not (path / "model.safetensors").exists():
         raise _unsupported(f"a Dense module with {activation}, or without safetensors")
-    tensors = {
-        name: t.float().clone() for name, t in load_file(place / "model.safetensors").items()
-    }
+    tensors = {name: t.float().clone() for name, t in load_file(path / "model.safetensors").items()}
     return PlainLinear(
         tensors["linear.weight"], tensors.get("linear.bias"), _DENSE_ACTIVATIONS[activation]
     )

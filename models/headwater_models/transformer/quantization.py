@@ -1,6 +1,6 @@
 """int8 linear layers, with outlier channels smoothed into the weights (Xiao et al. 2023).
 
-No scale depends on a batch, so a text's answer does not depend on its neighbours.
+No scale depends on a batch, so a text's result is independent of the other texts in it.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from headwater_models.transformer.weights import Affine, make_float
 
 # How much of a channel's range moves from the activations to the weights.
 _MIGRATION = 0.7
-# Room beyond the range seen in calibration, past which a value is clipped.
+# Values are clipped at this multiple of the range seen in calibration.
 _MARGIN = 1.25
 # Adding 1.5·2²³ rounds an fp32 number to an integer and leaves that in its lowest byte, in about
 # half the time of `round` and a cast.
@@ -33,7 +33,7 @@ _LOWEST: dict[Activation | None, float] = {
 
 @dataclass(frozen=True)
 class Ranges:
-    """What each input channel of a layer held in calibration."""
+    """Statistics of each input channel of a layer, from calibration."""
 
     low: Tensor
     high: Tensor
@@ -41,24 +41,24 @@ class Ranges:
 
 
 class Quantizer:
-    """Run sample texts through a network of `watched` layers, then build one of `quantized`."""
+    """Run sample texts through a network of `observed` layers, then build one of `quantized`."""
 
     def __init__(self) -> None:
         if not largest_int8_weight():
             raise ValueError("This CPU has no int8 kernel that is both exact and fast.")
         self._ranges: dict[str, Ranges] = {}
 
-    def watched(self, affine: Affine) -> Linear:
-        return _Watched(make_float(affine), affine.name, self._ranges)
+    def observed(self, affine: Affine) -> Linear:
+        return _Observer(make_float(affine), affine.name, self._ranges)
 
     def quantized(self, affine: Affine) -> Linear:
-        # After an activation a few tokens are hundreds of times the rest, so no one scale will do.
+        # After an activation some tokens are hundreds of times larger, so each needs a scale.
         layer = FixedScaleLinear if affine.follows is None else RowScaleLinear
         return layer(affine, self._ranges[affine.name])
 
 
 @dataclass
-class _Watched:
+class _Observer:
     layer: Linear
     name: str
     ranges: dict[str, Ranges]
@@ -94,7 +94,7 @@ class RowScaleLinear:
     """A scale for each token, so that nothing is clipped. It overwrites its input."""
 
     def __init__(self, affine: Affine, ranges: Ranges) -> None:
-        # Counting up from an activation's least value gains a bit over a signed range.
+        # An unsigned range from the activation's minimum has one more bit than a signed one.
         self._signed = affine.follows not in _LOWEST
         origin = torch.full_like(ranges.low, _LOWEST.get(affine.follows, 0))
         smoothing = _smoothing(affine.weight, (ranges.high - origin).maximum(origin - ranges.low))
@@ -115,7 +115,7 @@ class RowScaleLinear:
 
 
 def _smoothing(weight: Tensor, spread: Tensor) -> Tensor:
-    # A channel that was quiet in calibration may not be so on other text.
+    # A channel with a small range in calibration may have a larger one on other text.
     spread = spread.clamp(min=max(float(spread.median()), float(spread.max()) * 1e-3, 1e-6))
     return spread**_MIGRATION / weight.abs().amax(0).clamp(min=1e-6) ** (1 - _MIGRATION)
 
@@ -127,7 +127,7 @@ def _quantize(
     exact = affine.weight * unit
     scale = exact.abs().amax(1).clamp(min=1e-20) / largest_int8_weight()
     weight = exact.div_(scale[:, None]).round_()
-    # Chosen so that the rounding of the weights costs nothing at the mean input.
+    # The bias cancels the weights' rounding error at the mean input.
     bias = affine.weight @ mean - weight @ ((mean - origin) / unit) * scale
     return weight.to(torch.int8), scale, bias if affine.bias is None else bias + affine.bias
 

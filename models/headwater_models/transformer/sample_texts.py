@@ -1,5 +1,4 @@
-"""Sample texts, written for this purpose by a language model, for a model that has no rows of its
-own. int8 takes its ranges from `CALIBRATION`, and every lower precision is judged on `PROBE`."""
+"""Model-written texts: `CALIBRATION` sets int8's ranges, and `PROBE` is compared with fp32."""
 
 _TEXTS = """\
 The film is a warm, funny portrait of a family that cannot stop arguing.

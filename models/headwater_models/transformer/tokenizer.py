@@ -1,4 +1,4 @@
-"""A tokenizer that any number of threads can share, because nothing ever changes it."""
+"""An immutable tokenizer, which threads can share."""
 
 import json
 import re
@@ -14,17 +14,17 @@ from headwater_models.transformer.tokens import Tokens, WindowedText, apply_over
 
 Text = str | tuple[str, str | None]
 
-# GPT-2's alphabet: a printable byte stands for itself, and the others follow from U+0100.
+# GPT-2's byte alphabet: printable bytes map to themselves, and the rest from U+0100 up.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(0x100 + index): byte for index, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
 }
-_LOT_CHARACTERS = 100_000
+_CHUNK_CHARACTERS = 100_000
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 class Tokenizer:
-    """Takes `backend` for its own. Cutting and windowing work on the ids, never through it."""
+    """Takes ownership of `backend`. Truncation and windowing are done here, on the ids."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Tokenizer:
     def from_file(
         cls, file: Path, *, context: int, bos_id: int | None = None, eos_id: int | None = None
     ) -> "Tokenizer":
-        """A bare tokenizer.json, as a model that is not a transformer has."""
+        """From a tokenizer.json alone, as n-gram and LSTM models have."""
         backend = tokenizers.Tokenizer.from_file(str(file))
         unknown = getattr(backend.model, "unk_token", None)
         unknown_id = backend.token_to_id(unknown) if unknown else None
@@ -91,7 +91,7 @@ class Tokenizer:
         )
 
     def encode(self, text: Text, *, special: bool = True) -> Tokens:
-        """All of a text or a pair, however long. `special` adds the template's tokens."""
+        """Encode a text or a pair without truncating. `special` adds the template's tokens."""
         return self.encode_all([text], special=special)[0]
 
     def encode_all(self, texts: Sequence[Text], *, special: bool = True) -> list[Tokens]:
@@ -112,7 +112,7 @@ class Tokenizer:
         """
         limit = min(limit or self.context, self.context)
         many = len(texts) > 1
-        # A decoder's template adds nothing, so its empty text is the start of a document.
+        # A decoder's template may add no tokens, so an empty text becomes the start token.
         start = [id_ for id_ in (self.bos_id, self.eos_id) if id_ is not None][:1]
         empty = Tokens(start, None, [(0, 0)] * len(start), [None] * len(start))
         return [
@@ -156,8 +156,8 @@ class Tokenizer:
     def _encode(self, texts: Sequence[Text], special: bool, offsets: bool) -> Iterator[Tokens]:
         # Unlike `encode`, these two let other Python threads run meanwhile.
         encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
-        for lot in _lots(texts):
-            for one in encode(lot, add_special_tokens=special):
+        for chunk in _chunks(texts):
+            for one in encode(chunk, add_special_tokens=special):
                 spans = one.offsets if offsets else [(0, 0)] * len(one)
                 yield Tokens(
                     one.ids, one.type_ids if self._typed else None, spans, one.sequence_ids
@@ -171,15 +171,15 @@ class Tokenizer:
         return frozenset(step["type"] for step in decoder.get("decoders", [decoder]))
 
 
-def _lots(texts: Sequence[Text]) -> Iterator[list[Text]]:
-    """A few texts at a time, since the library's own encodings are hundreds of bytes a token."""
-    lot: list[Text] = []
+def _chunks(texts: Sequence[Text]) -> Iterator[list[Text]]:
+    """Small groups of texts, since the library's encodings take hundreds of bytes per token."""
+    chunk: list[Text] = []
     characters = 0
     for one in texts:
         text, pair = (one, None) if isinstance(one, str) else one
-        lot.append(text if pair is None else (text, pair))
+        chunk.append(text if pair is None else (text, pair))
         characters += len(text) + len(pair or "")
-        if characters >= _LOT_CHARACTERS:
-            yield lot
-            lot, characters = [], 0
-    yield lot
+        if characters >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    yield chunk

@@ -1,4 +1,4 @@
-"""A tokenized text, and what becomes of one that is longer than the context."""
+"""A tokenized text, and the handling of texts that are longer than the context."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from headwater_models.transformer.network import Segment
 
 @dataclass(frozen=True)
 class Tokens:
-    """Parallel lists, one entry a token."""
+    """Parallel lists, with one entry per token."""
 
     ids: list[int]
     types: list[int] | None
@@ -58,10 +58,10 @@ class WindowedText:
 def apply_overflow(
     tokens: Tokens, limit: int, overflow: Overflow, *, param: str = "inputs"
 ) -> WindowedText:
-    """Refuse, cut or window a text longer than `limit`. Every window has the special tokens.
+    """Refuse, truncate or window a text longer than `limit`. Every window has the special tokens.
 
-    Windows are all of full length, and as few as cover the text, so they may overlap. Of a pair,
-    the longer text is windowed and the shorter stands in every window, cut to half at most.
+    Windows are all of full length, and as few as cover the text, so they may overlap. In a pair,
+    the longer text is windowed. The shorter is repeated in every window, and fills at most half.
     """
     if not tokens.ids:
         raise InputError(
@@ -72,17 +72,17 @@ def apply_overflow(
     added, first, second = (
         [at for at, part in enumerate(tokens.parts) if part == wanted] for wanted in (None, 0, 1)
     )
-    room = limit - len(added)
-    if overflow == "error" or room < 1:
+    budget = limit - len(added)
+    if overflow == "error" or budget < 1:
         raise InputError(
             f"{param} is {len(tokens):,} tokens long, and this model reads at most {limit:,}. "
-            "Shorten it, or set overflow to accept a cut or windowed result.",
+            "Shorten it, or set overflow to accept a truncated or windowed result.",
             code="context_length_exceeded",
             param=param,
         )
     short, long = sorted((first, second), key=len)
-    kept = short[: room // 2]
-    span = room - len(kept)
+    kept = short[: budget // 2]
+    span = budget - len(kept)
     count = math.ceil(len(long) / span) if overflow == "window" else 1
     starts = [(len(long) - span) * index // max(count - 1, 1) for index in range(count)]
     windows = [tokens.take(sorted(added + kept + long[start : start + span])) for start in starts]

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from headwater_models.errors import InputError
-from headwater_models.transformer.architectures import Blueprint
+from headwater_models.transformer.architectures import Architecture
 from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.kinds import Kind
 from headwater_models.transformer.linear import Activation, Linear, PlainLinear, make_linear
@@ -55,9 +55,9 @@ class Norm:
 @dataclass(frozen=True)
 class Block:
     query: Linear | None
-    """Apart only in the last block, where few rows may need a query."""
+    """Separate from `qkv` only in the last block, where few rows may need a query."""
     qkv: Linear
-    mix: Linear
+    attention_out: Linear
     attention_norm: Norm
     gate: Linear | None
     up: Linear
@@ -82,35 +82,35 @@ class Weights:
 
 class WeightReader:
     """Tables, final norm and heads stay in fp32 at any precision, as does a decoder's residual
-    stream: rounding those is what spoils a language model's probabilities."""
+    stream: rounding those would distort a language model's probabilities."""
 
     def __init__(
         self,
         checkpoint: Checkpoint,
-        blueprint: Blueprint,
+        architecture: Architecture,
         precision: str,
         device: torch.device,
         make: Callable[[Affine], Linear] = make_float,
     ) -> None:
         self._checkpoint = checkpoint
-        self._blueprint = blueprint
-        self._names = blueprint.names
+        self._architecture = architecture
+        self._names = architecture.names
         self._device = device
         self._make = make
         self._dtype = DTYPES[precision]
-        self._stream = torch.float32 if blueprint.causal else self._dtype
+        self._stream = torch.float32 if architecture.causal else self._dtype
         self._nbytes = 0
 
     def read(self, config: Any, kind: Kind) -> Weights:
         names = self._names
-        words = self._sized(names.words, config.vocab_size)
-        # The head's packing needs the most spare memory, so it goes while little else is held.
+        words = self._table_of_size(names.words, config.vocab_size)
+        # Packing the head needs the most temporary memory, so it is done first.
         predicts = kind in ("causal_lm", "masked_lm")
         vocabulary_head = self._vocabulary_head(config, words) if predicts else []
         layers, length = config.num_hidden_layers, config.max_position_embeddings
         return Weights(
             words=words,
-            positions=self._sized(names.positions, length) if names.positions else None,
+            positions=self._table_of_size(names.positions, length) if names.positions else None,
             types=self._table(names.types) if names.types else None,
             embedding_norm=self._norm(names.embedding_norm) if names.embedding_norm else None,
             blocks=[self._block(index, last=index == layers - 1) for index in range(layers)],
@@ -122,37 +122,39 @@ class WeightReader:
         )
 
     def _block(self, index: int, *, last: bool) -> Block:
-        blueprint, names = self._blueprint, self._names
-        under = f"{names.block}.{index}."
+        architecture, names = self._architecture, self._names
+        prefix = f"{names.block}.{index}."
 
         def read(modules: Sequence[str], biased: bool) -> Affine:
-            weight, *more = (self._tensor(f"{under}{name}.weight") for name in modules)
+            weight, *more = (self._tensor(f"{prefix}{name}.weight") for name in modules)
             weight = (torch.cat([weight, *more]) if more else weight).to(self._dtype)
-            biases = [self._tensor(f"{under}{name}.bias") for name in modules if biased]
+            biases = [self._tensor(f"{prefix}{name}.bias") for name in modules if biased]
             bias = torch.cat(biases).to(self._dtype) if biased else None
-            return Affine(under + modules[0], weight.T if names.transposed else weight, bias)
+            return Affine(prefix + modules[0], weight.T if names.transposed else weight, bias)
 
         def mlp(name: str, activation: Activation, follows: Activation | None = None) -> Linear:
-            affine = read([name], blueprint.mlp_bias)
+            affine = read([name], architecture.mlp_bias)
             return self._linear(replace(affine, activation=activation, follows=follows))
 
-        mix, qkv = (read(one, blueprint.attention_bias) for one in ([names.mix], names.qkv))
-        split = mix.weight.shape[1] if last else 0
+        attention_out, qkv = (
+            read(one, architecture.attention_bias) for one in ([names.attention_out], names.qkv)
+        )
+        split = attention_out.weight.shape[1] if last else 0
 
         def project(rows: slice) -> Linear:
             bias = None if qkv.bias is None else qkv.bias[rows]
             return self._linear(Affine(qkv.name, qkv.weight[rows], bias))
 
-        ungated: Activation = "none" if names.gate else blueprint.activation
+        ungated: Activation = "none" if names.gate else architecture.activation
         return Block(
             query=project(slice(split)) if last else None,
             qkv=project(slice(split, None)),
-            mix=self._linear(mix),
-            attention_norm=self._norm(under + names.attention_norm, self._stream),
-            gate=mlp(names.gate, blueprint.activation) if names.gate else None,
+            attention_out=self._linear(attention_out),
+            attention_norm=self._norm(prefix + names.attention_norm, self._stream),
+            gate=mlp(names.gate, architecture.activation) if names.gate else None,
             up=mlp(names.up, ungated),
             down=mlp(names.down, "none", follows=ungated),
-            mlp_norm=self._norm(under + names.mlp_norm, self._stream),
+            mlp_norm=self._norm(prefix + names.mlp_norm, self._stream),
         )
 
     def _vocabulary_head(self, config: Any, words: Tensor) -> list[Layer]:
@@ -160,7 +162,7 @@ class WeightReader:
         layers: list[Layer] = []
         if names.transform:
             dense, norm = names.transform
-            activation = self._blueprint.transform_activation or self._blueprint.activation
+            activation = self._architecture.transform_activation or self._architecture.activation
             layers += [self._small_linear(dense, activation), self._norm(norm)]
         own = f"{names.vocabulary_head}.weight"
         tied = config.tie_word_embeddings and own not in self._checkpoint
@@ -173,11 +175,11 @@ class WeightReader:
         return [*layers, head]
 
     def _class_head(self, labels: int) -> list[Layer]:
-        self._sized(self._names.class_head[-1][0], labels)
+        self._table_of_size(self._names.class_head[-1][0], labels)
         return [self._small_linear(name, activation) for name, activation in self._names.class_head]
 
     def _small_linear(self, name: str, activation: Activation) -> Linear:
-        bias = None if self._blueprint.causal else self._tensor(f"{name}.bias")
+        bias = None if self._architecture.causal else self._tensor(f"{name}.bias")
         return PlainLinear(self._table(name), bias, activation)
 
     def _linear(self, affine: Affine) -> Linear:
@@ -186,15 +188,15 @@ class WeightReader:
         return layer
 
     def _norm(self, name: str, dtype: torch.dtype = torch.float32) -> Norm:
-        bias = None if self._blueprint.rms_norm else self._tensor(f"{name}.bias").to(dtype)
-        return Norm(self._tensor(f"{name}.weight").to(dtype), bias, self._blueprint.epsilon)
+        bias = None if self._architecture.rms_norm else self._tensor(f"{name}.bias").to(dtype)
+        return Norm(self._tensor(f"{name}.weight").to(dtype), bias, self._architecture.epsilon)
 
-    def _sized(self, name: str, rows: int) -> Tensor:
+    def _table_of_size(self, name: str, rows: int) -> Tensor:
         table = self._table(name)
         if len(table) != rows:
             raise InputError(
                 f"Its config gives {name} {rows:,} rows, and its weights {len(table):,}. "
-                "Supply files that belong together.",
+                "Use the config and weights of the same model.",
                 code="damaged_model",
                 param="model",
             )

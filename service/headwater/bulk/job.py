@@ -52,7 +52,7 @@ def run(job: JobContext) -> dict[str, Any]:
             yield frame.rename(dict(zip(frame.columns, names, strict=True)))
         job.seal()
 
-    # The id is the job's own, so a second attempt finds the first one's data set in its place.
+    # The id comes from the job's, so a retry cannot store a second data set.
     dataset = store_frame(
         job.storage.datasets,
         pieces(),
@@ -79,7 +79,7 @@ async def _compute(job: JobContext, plan: Plan, parts: Parts) -> Columns:
     done = 0.0
 
     async def supervised(batch: Batch) -> Columns:
-        # One long text can take minutes, through which a cancellation must still be heard.
+        # One long text can take minutes, so keep reporting, which checks for cancellation.
         task = asyncio.create_task(batch.run(runtime))
         try:
             while not task.done():
@@ -97,7 +97,7 @@ async def _compute(job: JobContext, plan: Plan, parts: Parts) -> Columns:
         trial = await supervised(plan.trial)
         for batch in batches:
             found = await supervised(batch)
-            # These two count one batch's inputs; the job counts its own.
+            # Overflow notices count a single batch. The job makes its own from all rows.
             parts.add(found.frame, [n for n in found.answered.notices if n.code not in FLAGS])
             done = batch.fraction
         return trial
@@ -112,6 +112,8 @@ def _notices(flagged: Counter[str], wanted: list[str], added: list[str]) -> list
         if count
     ]
     if renamed := [got for name, got in zip(wanted, added, strict=True) if got != name]:
-        said = f"Some new columns' names were taken, so they are {quoted(renamed)}. See `prefix`."
-        notices.append(Notice("renamed_columns", said))
+        message = (
+            f"Some new columns' names were taken, so they are {quoted(renamed)}. See `prefix`."
+        )
+        notices.append(Notice("renamed_columns", message))
     return notices

@@ -25,7 +25,7 @@ class Columns:
     frame: pl.DataFrame
     answered: ModelReply
     options: dict[str, Any] = field(default_factory=dict)
-    """What the model made of the options that were left to it."""
+    """The values used for options whose defaults depend on the model."""
 
 
 async def classified(

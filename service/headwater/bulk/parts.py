@@ -17,7 +17,7 @@ _BATCHES_AT_ONCE = 32
 class Parts:
     """Each checkpoint holds the batches since the last one, and is named after the first of them.
 
-    So saving costs the same late in a job as early, and a new attempt follows the chain of names.
+    So each save takes constant time, and a retry loads the checkpoints one after another.
     """
 
     def __init__(self, folder: Path, supervisor: Supervisor) -> None:
@@ -35,7 +35,7 @@ class Parts:
         return len(self._files)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        """In order, and several at a time: on a small wide frame Polars is mostly overhead."""
+        """In order, and several at a time: Polars has a high fixed cost for each wide frame."""
         for start in range(0, len(self), _BATCHES_AT_ONCE):
             files = self._files[start : start + _BATCHES_AT_ONCE]
             yield pl.concat(pl.read_parquet(file, glob=False) for file in files).rechunk()
@@ -58,4 +58,4 @@ class Parts:
 
     @staticmethod
     def _checkpoint(first: int) -> str:
-        return f"batches-1-{first}"  # 1 is the format: another way of batching needs another name
+        return f"batches-1-{first}"  # 1 is the format version: change it if batching changes

@@ -27,7 +27,7 @@ from headwater_models.notices import Notice
 # Checkpoints count batches, so a change to either needs a new name for them in `parts`.
 BATCH_INPUTS = 512
 BATCH_CHARACTERS = 16_000
-# A trial runs while the caller waits. Scoring is dear, and by default no text is too long for it.
+# The trial runs while the caller waits. Scoring is slow and has no length limit to check.
 _TRIAL_CHARACTERS = 20_000
 _SCORING_TRIAL_CHARACTERS = 40
 _ROWS_AT_ONCE = 65_536
@@ -37,7 +37,7 @@ _ROWS_AT_ONCE = 65_536
 class Batch:
     operation: Callable[[Runtime, Any], Awaitable[Columns]]
     inputs: Sequence[Any]
-    places: Sequence[str]
+    locations: Sequence[str]
     """Where each input is in the data set, for messages."""
     fraction: float = 0
     """How much of the job is done after this batch."""
@@ -46,10 +46,10 @@ class Batch:
         try:
             return await self.operation(runtime, self.inputs)
         except (InputError, InvalidError) as error:
-            # The operation counts within the batch, which means nothing to the caller.
+            # Replace the input's index in the batch with its place in the data set.
             message, found = re.subn(
                 r"\binputs\[(\d+)\]|^inputs\b",
-                lambda match: self.places[int(match[1] or 0)],
+                lambda match: self.locations[int(match[1] or 0)],
                 error.message,
             )
             if not found:
@@ -59,10 +59,10 @@ class Batch:
 
 
 class Plan(Protocol):
-    """Made by reading the data set, which blocks."""
+    """Creating one reads the data set, which blocks."""
 
     trial: Batch
-    """A little of the work. It meets what can be foreseen, and shows the new columns."""
+    """A one-input batch, which finds most errors early and shows the new columns."""
     notices: list[Notice]
 
     def batches(self) -> Iterator[Batch]: ...
@@ -111,24 +111,24 @@ class _ByRow:
         first, other, _ = self._cells.slice(longest, 1).collect().row(0)
         sample = (first[:clip], other and other[:clip])
         self.trial = Batch(self._operation, [sample], [f"the text in row {longest + 1:,}"])
-        self.notices = _empty(sizes.null_count())
+        self.notices = _missing_text(sizes.null_count())
 
     def batches(self) -> Iterator[Batch]:
         for offset in range(0, self._rows, BATCH_INPUTS):
             numbered = self._cells.slice(offset, BATCH_INPUTS).with_row_index("row", offset + 1)
             cells = numbered.collect().drop_nulls("size")
-            for start, stop in _cuts(cells["size"].to_list()):
+            for start, stop in _batch_bounds(cells["size"].to_list()):
                 part = cells[start:stop]
-                places = [f"the text in row {row:,}" for row in part["row"]]
+                locations = [f"the text in row {row:,}" for row in part["row"]]
                 inputs = part.select("text", "second").rows()
-                yield Batch(self._operation, inputs, places, part["row"][-1] / self._rows)
+                yield Batch(self._operation, inputs, locations, part["row"][-1] / self._rows)
 
     def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        homes = self._present.arg_true()
+        text_rows = self._present.arg_true()
         placed = row = 0
         for frame in results:
             placed += frame.height
-            stop = homes[placed] if placed < len(homes) else self._rows
+            stop = text_rows[placed] if placed < len(text_rows) else self._rows
             for start in range(row, stop, _ROWS_AT_ONCE):
                 present = self._present[start : min(start + _ROWS_AT_ONCE, stop)]
                 slots = pl.select(pl.when(present).then(present.cum_sum().cast(pl.Int64) - 1))
@@ -148,15 +148,15 @@ class _ByRegion:
         settings.enforce("max_characters", max(self._sizes), param="group_by")
         sample = self._regions[0][0][:_SCORING_TRIAL_CHARACTERS]
         self.trial = Batch(self._operation, [[sample]], ["the first text"])
-        self.notices = passages.notices + _empty(self._slots.null_count())
+        self.notices = passages.notices + _missing_text(self._slots.null_count())
 
     def batches(self) -> Iterator[Batch]:
         done, total = 0, sum(self._sizes)
-        for start, stop in _cuts(self._sizes):
+        for start, stop in _batch_bounds(self._sizes):
             passages = self._regions[start:stop].to_list()
-            places = [f"the text that begins {quoted([' '.join(one[:8])])}" for one in passages]
+            locations = [f"the text that begins {quoted([' '.join(one[:8])])}" for one in passages]
             done += sum(self._sizes[start:stop])
-            yield Batch(self._operation, passages, places, done / total)
+            yield Batch(self._operation, passages, locations, done / total)
 
     def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         regions = pl.concat(results)  # a few numbers for each distinct region
@@ -164,8 +164,8 @@ class _ByRegion:
             yield regions.select(pl.all().gather(self._slots[start : start + _ROWS_AT_ONCE]))
 
 
-def _cuts(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """The start and stop of each batch. An input larger than a batch is one alone."""
+def _batch_bounds(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The start and stop of each batch. An oversized input gets a batch of its own."""
     start = characters = 0
     for at, size in enumerate(sizes):
         if at > start and (characters + size > BATCH_CHARACTERS or at - start == BATCH_INPUTS):
@@ -176,9 +176,9 @@ def _cuts(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
         yield start, len(sizes)
 
 
-def _empty(rows: int) -> list[Notice]:
-    said = f"{rows:,} of the rows have no text, so their new cells are empty."
-    return [Notice("missing_text", said)] if rows else []
+def _missing_text(rows: int) -> list[Notice]:
+    message = f"{rows:,} of the rows have no text, so their new cells are empty."
+    return [Notice("missing_text", message)] if rows else []
 
 
 def _no_text(request: BulkRequest) -> InvalidError:

@@ -1,4 +1,4 @@
-"""Rebuild texts from a table that has one word or region a row."""
+"""Rebuild texts from a table that has one word or region per row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from headwater_models.notices import Notice
 @dataclass(frozen=True)
 class Passages:
     regions: pl.Series
-    """Each distinct passage, as the list of its regions. A hundred readers of one make one."""
+    """Each distinct passage once, as the list of its regions."""
     slots: pl.Series
     """For each row of the table, its region's index among all passages laid end to end.
-    Null if no row at its place has text."""
+    Null if no row with its group and order has text."""
     notices: list[Notice]
 
 

@@ -9,7 +9,7 @@ from headwater.tables.sources import open_dataset
 
 
 async def prepare(runtime: Runtime, operation: Operation, request: BulkRequest) -> BulkSpec:
-    """The job's spec, once a trial has passed. A later promotion will not change its model."""
+    """The job's spec, after a trial run. The model's version is pinned."""
     storage, settings = runtime.storage, runtime.settings
     request = request.model_copy(update={"model": storage.catalog.resolve(request.model).key})
     table = await asyncio.to_thread(open_dataset, storage.datasets, request.dataset)

@@ -37,7 +37,7 @@ async def embed(
     param: str = "inputs",
     number_bytes: float = 0,
 ) -> Embedded:
-    """`number_bytes` is the room that a number will take in a reply, if there is to be one."""
+    """`number_bytes` is the size of one number in the reply, for checking `max_reply_bytes`."""
     served = await runtime.model(model)
     transformer = served.transformer
     pooling = transformer.pooling
@@ -45,15 +45,15 @@ async def embed(
     runtime.settings.enforce("max_reply_bytes", size, param=param)
     if pooling.lowercase:
         texts = [text.lower() for text in texts]
-    fitted = await runtime.tokenize(
+    encoded = await runtime.tokenize(
         transformer.tokenizer, texts, overflow, limit=pooling.max_length, param=param
     )
-    windows = [window for text in fitted for window in text.windows]
-    # Normalising waits until windows are joined and dimensions dropped.
+    windows = [window for text in encoded for window in text.windows]
+    # Normalise last, after windows are averaged and dimensions dropped.
     pooler = Pooler(transformer.network, replace(pooling, normalize=False))
     rows = torch.stack(await runtime.map(pooler, windows))
     lengths = [len(window) for window in windows]
-    vectors = pool_windows(rows, lengths, [len(text.windows) for text in fitted]).numpy()
+    vectors = pool_windows(rows, lengths, [len(text.windows) for text in encoded]).numpy()
 
     notices = []
     if dimensions and dimensions != vectors.shape[1]:
@@ -61,7 +61,7 @@ async def embed(
         vectors = np.ascontiguousarray(vectors[:, :dimensions])
     if pooling.normalize if normalize is None else normalize:
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    cut = [index for index, text in enumerate(fitted) if text.truncated or text.windowed]
+    cut = [index for index, text in enumerate(encoded) if text.truncated or text.windowed]
     if cut:
         notices.append(_overflowed(cut, overflow))
     return Embedded(vectors, sum(lengths), cut, ModelReply(**served.reply_fields(notices)))
@@ -82,6 +82,6 @@ def _shortened(dimensions: int, width: int) -> Notice:
 
 
 def _overflowed(cut: list[int], overflow: Overflow) -> Notice:
-    code, fate = ("windowed", "read in windows") if overflow == "window" else ("truncated", "cut")
+    code = "windowed" if overflow == "window" else "truncated"
     more = f" and {len(cut) - 10:,} more" if len(cut) > 10 else ""
-    return Notice(code, f"Inputs {cut[:10]}{more} did not fit the model and were {fate}.")
+    return Notice(code, f"Inputs {cut[:10]}{more} did not fit the model and were {code}.")

@@ -1,4 +1,4 @@
-"""A text's attention maps, and what lies behind them."""
+"""A text's attention maps, with their scores, queries, keys and values."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -10,14 +10,7 @@ from numpy.typing import NDArray
 from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError, TooLargeError
-from headwater.inspection.token_positions import (
-    JSON_NUMBER_BYTES,
-    encode,
-    from_start,
-    place,
-    spell,
-    split,
-)
+from headwater.inspection import token_positions
 from headwater.schemas.attention import AttentionOutline, AttentionRequest, AttentionToken
 from headwater.schemas.text import TextPair, read_inputs
 from headwater_models.inspection.attention import Inspection
@@ -26,7 +19,7 @@ from headwater_models.notices import Notice
 from headwater_models.transformer.model import Transformer
 from headwater_models.transformer.tokens import WindowedText, apply_overflow
 
-# Whatever is selected, a layer's maps are held while it is read, and they grow with the square.
+# A layer's maps are in memory while it is processed, and are quadratic in the length.
 MAX_TOKENS = 1024
 
 
@@ -34,7 +27,7 @@ MAX_TOKENS = 1024
 class Attention:
     outline: AttentionOutline
     arrays: dict[str, NDArray[np.float32]]
-    """By their fields' names. A masked score is -inf."""
+    """By reply field name. A masked score is -inf."""
 
 
 async def attention(
@@ -46,27 +39,27 @@ async def attention(
     served = await runtime.model(request.model, exact=True)
     model = served.transformer
     selection = _select(request, model)
-    fitted = await asyncio.to_thread(_fit, served, request)
-    [tokens] = fitted.windows
-    units = await asyncio.to_thread(split, tokens, text, request.level)
+    encoded = await asyncio.to_thread(_tokenize, served, request)
+    [tokens] = encoded.windows
+    describe = partial(token_positions.describe_units, served, tokens, text, request.level)
+    units, names = await asyncio.to_thread(describe)
     _check_size(selection, len(units), model, runtime.settings.max_reply_bytes, binary=binary)
 
-    names = [spell(served, tokens, text, unit, request.level) for unit in units]
     inspection = Inspection(selection, units, names)
     trace = partial(model.network.trace, tokens.segment(), max(selection.layers) + 1)
     for layer, traced in enumerate(await runtime.call(trace, len(tokens))):
         await runtime.call(partial(inspection.read, layer, traced), len(tokens))
 
     notices = []
-    if fitted.truncated:
-        kept = f"Only {len(tokens):,} of the text's {fitted.length:,} tokens were read."
-        notices.append(Notice("truncated", kept))
+    if encoded.truncated:
+        message = f"Only {len(tokens):,} of the text's {encoded.length:,} tokens were read."
+        notices.append(Notice("truncated", message))
     outline = AttentionOutline(
         tokens=[
             AttentionToken(
                 id=tokens.ids[unit.rows.start] if len(unit.rows) == 1 else None,
                 token=name,
-                **place(unit),
+                **token_positions.position_fields(unit),
             )
             for unit, name in zip(units, names, strict=True)
         ],
@@ -74,7 +67,7 @@ async def attention(
         layers=list(selection.layers),
         heads=list(selection.heads),
         causal=model.network.geometry.causal,
-        truncated=fitted.truncated,
+        truncated=encoded.truncated,
         summary=inspection.summary if "summary" in selection.parts else None,
         **served.reply_fields(notices),
     )
@@ -83,7 +76,11 @@ async def attention(
 
 def _select(request: AttentionRequest, model: Transformer) -> Selection:
     def chosen(indices: list[int] | None, count: int, param: str) -> tuple[int, ...]:
-        return tuple(dict.fromkeys(from_start(at, count, param) for at in indices or range(count)))
+        return tuple(
+            dict.fromkeys(
+                token_positions.from_start(at, count, param) for at in indices or range(count)
+            )
+        )
 
     geometry = model.network.geometry
     if not geometry.heads:
@@ -104,8 +101,8 @@ def _select(request: AttentionRequest, model: Transformer) -> Selection:
     )
 
 
-def _fit(served: ServedModel, request: AttentionRequest) -> WindowedText:
-    [tokens] = encode(served, [(request.text, request.text_pair)], bos=request.bos)
+def _tokenize(served: ServedModel, request: AttentionRequest) -> WindowedText:
+    [tokens] = token_positions.encode(served, [(request.text, request.text_pair)], bos=request.bos)
     context = served.tokenizer.context
     if MAX_TOKENS < len(tokens) <= context and request.overflow == "error":
         raise InvalidError(
@@ -123,20 +120,22 @@ def _check_size(
 ) -> None:
     geometry = model.network.geometry
     head_width = getattr(model.config, "head_dim", None) or geometry.width // geometry.heads
-    number_bytes = 4 if binary else JSON_NUMBER_BYTES
+    number_bytes = 4 if binary else token_positions.JSON_NUMBER_BYTES
     size = selection.size(positions, head_width)
     if size * number_bytes <= limit:
         return
-    ways = []
+    options = []
     if smaller := selection.within(limit // number_bytes, positions, head_width):
         heads = f', "heads": {list(smaller.heads)}' if smaller.heads != selection.heads else ""
-        ways.append(f'{{"layers": {list(smaller.layers)}{heads}}}')
+        options.append(f'{{"layers": {list(smaller.layers)}{heads}}}')
     summary = replace(selection, parts=("summary",))
     if summary.size(positions, head_width) * number_bytes <= limit:
-        ways.append('{"include": ["summary"]}, to find a head worth looking at')
+        options.append('{"include": ["summary"]}, to find a head worth looking at')
     if size * 4 <= limit:
-        ways.append("the header `Accept: application/octet-stream`")
-    advice = f"It would fit with {'; or with '.join(ways)}." if ways else "Send a shorter text."
+        options.append("the header `Accept: application/octet-stream`")
+    advice = (
+        f"It would fit with {'; or with '.join(options)}." if options else "Send a shorter text."
+    )
     raise TooLargeError(
         f"This reply would hold {size:,} numbers, up to {size * number_bytes:,} bytes, and "
         f"max_reply_bytes is {limit:,}. {advice}",

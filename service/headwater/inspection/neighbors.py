@@ -53,14 +53,16 @@ async def neighbors(runtime: Runtime, request: NeighborsRequest) -> NeighborsRep
     found = await runtime.map(search, words, cost=lambda _: _WORD_COST)
 
     notices = []
-    if pieced := sum(len(ids) > 1 for ids in words):
-        said = f"{pieced:,} of the inputs are not one token, and stand at the mean of their pieces."
-        notices.append(Notice("several_tokens", said))
-    # GPT-2's unknown token is its end token, which only someone who means it will type.
+    if count := sum(len(ids) > 1 for ids in words):
+        message = f"{count:,} of the inputs have several tokens, whose vectors were averaged."
+        notices.append(Notice("several_tokens", message))
+    # GPT-2's unknown token is its end token, which appears only when it is typed on purpose.
     unknown = {tokenizer.unknown_id} - {tokenizer.eos_id}
-    if lost := sum(not unknown.isdisjoint(ids) for ids in words):
-        said = f"{lost:,} of the inputs hold characters that this model reads as its unknown token."
-        notices.append(Notice("unknown_token", said))
+    if count := sum(not unknown.isdisjoint(ids) for ids in words):
+        message = (
+            f"{count:,} of the inputs hold characters that this model reads as its unknown token."
+        )
+        notices.append(Notice("unknown_token", message))
 
     def reply() -> NeighborsReply:
         results = [

@@ -19,19 +19,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NAMED_WORDS = 150
-THUMBNAIL = 96  # cells a side
+THUMBNAIL = 96  # cells per side
 
 
 def word_vectors(
     words: Sequence[str], vectors: Values, *, groups: Sequence[str] | None = None
 ) -> Figure:
-    """On the vectors' first two principal components."""
+    """A scatter plot of the vectors' first two principal components."""
     if len(words) < 2:
         raise InputError("A picture of vectors needs two words or more.", code="nothing_to_draw")
     shown = np.sort(marks.sample(len(words)))
     plane, shares = _principal_plane(np.nan_to_num(floats(vectors))[shown])
     x_name, y_name = (f"Component {k + 1} ({shares[k]:.0%} of the variance)" for k in (0, 1))
-    sheet, axes = canvas.panel("Word vectors", x_name, y_name, width=7.0, height=5.4)
+    figure, axes = canvas.panel("Word vectors", x_name, y_name, width=7.0, height=5.4)
     members = np.array([groups[i] if groups else "" for i in shown], dtype=object)
     x, y = plane.T
     entries = [
@@ -43,20 +43,20 @@ def word_vectors(
     axes.margins(0.12)
     named = _name_points(axes, [label(words[i], 20) for i in shown[:NAMED_WORDS]], plane)
     if named < len(words):
-        canvas.footnote(sheet, f"{named:,} of {len(words):,} words have room for their names.")
-    return sheet
+        canvas.footnote(figure, f"{named:,} of {len(words):,} words are labelled.")
+    return figure
 
 
 def _principal_plane(vectors: Floats) -> tuple[Floats, Floats]:
     centred = np.pad(vectors - vectors.mean(0), ((0, 0), (0, max(0, 2 - vectors.shape[1]))))
     left, sizes, _ = np.linalg.svd(centred, full_matrices=False)
     plane = left[:, :2] * sizes[:2]
-    plane *= np.where(plane[0] > 0, -1, 1)  # the first word to the lower left, on any machine
+    plane *= np.where(plane[0] > 0, -1, 1)  # fix the signs, which differ between machines
     return plane, sizes[:2] ** 2 / ((sizes**2).sum() or 1)
 
 
 def _name_points(axes: Axes, names: list[str], plane: Floats) -> int:
-    """Put each name at the first place around its point that is free. Returns how many fit."""
+    """Label each point where the label overlaps nothing. Returns how many labels fit."""
     spans = np.array([marks.span(plane[:, 0]), marks.span(plane[:, 1])])
     at = (plane - spans[:, 0]) / np.ptp(spans, axis=1) * (330, 255)  # roughly, in points
     taken = [(x - 2, y - 2, x + 2, y + 2) for x, y in at[: len(names)]]
@@ -82,7 +82,7 @@ def attention_map(
 ) -> Figure:
     names = [label(text.strip(" ") or "␣", 16) for text in tokens]
     side = marks.matrix_side(len(names)) + marks.label_room(names)
-    sheet, axes = canvas.panel(
+    figure, axes = canvas.panel(
         title, "Attends to (key)", "From (query)", width=side + 1.6, height=side + 0.8
     )
     values = floats(weights)
@@ -92,7 +92,7 @@ def attention_map(
     if boundary:
         axes.axvline(boundary - 0.5, color=VERMILION, linewidth=1)
         axes.axhline(boundary - 0.5, color=VERMILION, linewidth=1)
-    return sheet
+    return figure
 
 
 def attention_grid(attention: Values, layers: Sequence[int], heads: Sequence[int | str]) -> Figure:
@@ -105,7 +105,7 @@ def attention_grid(attention: Values, layers: Sequence[int], heads: Sequence[int
         title, captions = f"Attention by layer: {which}", [f"Layer {n}" for n in layers]
     elif len(layers) == 1:
         title, captions = f"Attention in layer {layers[0]}", [f"Head {n}" for n in heads]
-    if captions:  # one long strip reads badly, so it is folded into rows
+    if captions:  # wrap a single row or column into a grid
         across = min(len(captions), max(4, math.ceil(len(captions) ** 0.5)))
         spare = ((0, -len(captions) % across), (0, 0), (0, 0))
         strip = np.pad(maps.reshape(-1, side, side), spare, constant_values=np.nan)
@@ -119,8 +119,8 @@ def attention_grid(attention: Values, layers: Sequence[int], heads: Sequence[int
     each = min(1.7, 9 / max(down, across))
     names = ("", "") if captions else ("Head", "Layer")
     width, height = max(4.8, each * across + 1.5), each * down + (0.9 if captions else 1.3)
-    sheet, axes = canvas.panel(title, *names, width=width, height=height)
-    colours = marks.blues(palest=0.07).with_extremes(bad="white")  # a zero differs from a gap
+    figure, axes = canvas.panel(title, *names, width=width, height=height)
+    colours = marks.blues(palest=0.07).with_extremes(bad="white")  # so that zero differs from a gap
     scale = marks.share_scale(1.0, lift=True)
     image = axes.imshow(mosaic, cmap=colours, norm=scale, interpolation_stage="rgba")
     for at, caption in enumerate(captions):
@@ -132,8 +132,8 @@ def attention_grid(attention: Values, layers: Sequence[int], heads: Sequence[int
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     marks.colour_key(axes, image, "Attention weight", ticks=[0, 0.05, 0.25, 0.5, 1], format="%g")
-    canvas.footnote(sheet, "In each map, a row's token attends to the columns' tokens.")
-    return sheet
+    canvas.footnote(figure, "In each map, a row's token attends to the columns' tokens.")
+    return figure
 
 
 def _thumbnails(maps: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -11,14 +11,7 @@ from numpy.typing import NDArray
 
 from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
-from headwater.inspection.token_positions import (
-    JSON_NUMBER_BYTES,
-    encode,
-    from_start,
-    place,
-    spell,
-    split,
-)
+from headwater.inspection import token_positions
 from headwater.schemas.text import Pair, read_inputs
 from headwater.schemas.token_embeddings import TokenEmbeddingsRequest
 from headwater_models.inspection.states import Cover, StateReader, cover
@@ -44,10 +37,10 @@ async def token_embeddings(
     network = served.transformer.network
     layer = request.layer
     if isinstance(layer, int):
-        layer = from_start(layer, network.geometry.layers + 1, "layer")
+        layer = token_positions.from_start(layer, network.geometry.layers + 1, "layer")
     covers = await asyncio.to_thread(_cover, served, texts, request)
     numbers = sum(len(text.tokens) for text in covers) * network.geometry.width
-    size = numbers * (4 if binary else JSON_NUMBER_BYTES)
+    size = numbers * (4 if binary else token_positions.JSON_NUMBER_BYTES)
     runtime.settings.enforce("max_reply_bytes", size, param="inputs")
 
     windows = [window for text in covers for window in text.windows]
@@ -55,20 +48,24 @@ async def token_embeddings(
 
     def gather() -> TokenEmbeddings:
         results, vectors = [], []
-        for text, read in zip(texts, covers, strict=True):
-            rows = read.stitch(list(islice(states, len(read.windows)))).numpy()
-            units = split(read.tokens, text, request.level)
+        for text, covered in zip(texts, covers, strict=True):
+            rows = covered.stitch(list(islice(states, len(covered.windows)))).numpy()
+            units, names = token_positions.describe_units(
+                served, covered.tokens, text, request.level
+            )
             starts = [unit.rows.start for unit in units]
             sizes = np.array([[len(unit.rows)] for unit in units], np.float32)
             shown = [request.special_tokens or unit.segment is not None for unit in units]
             vectors.append((np.add.reduceat(rows, starts) / sizes)[shown])
             described = [
-                {"text": spell(served, read.tokens, text, unit, request.level), **place(unit)}
-                for unit, show in zip(units, shown, strict=True)
+                {"text": name, **token_positions.position_fields(unit)}
+                for unit, name, show in zip(units, names, shown, strict=True)
                 if show
             ]
-            windowed = len(read.windows) > 1
-            results.append({"units": described, "truncated": read.truncated, "windowed": windowed})
+            windowed = len(covered.windows) > 1
+            results.append(
+                {"units": described, "truncated": covered.truncated, "windowed": windowed}
+            )
         outline = {**served.reply_fields(), "layer": layer, "results": results}
         return TokenEmbeddings(outline, np.concatenate(vectors))
 
@@ -86,5 +83,5 @@ def _cover(
             causal=served.transformer.network.geometry.causal,
             param=f"inputs[{index}]" if len(texts) > 1 else "inputs",
         )
-        for index, tokens in enumerate(encode(served, texts, bos=request.bos))
+        for index, tokens in enumerate(token_positions.encode(served, texts, bos=request.bos))
     ]

@@ -1,4 +1,4 @@
-"""What attention and token embeddings share: a text's tokens, and how they are shown."""
+"""Tokenizing and describing positions, for attention and token embeddings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ JSON_NUMBER_BYTES = 16
 
 
 def encode(served: ServedModel, texts: Sequence[Pair], *, bos: bool) -> list[Tokens]:
-    """Texts as the model's other routes give them to it, however long."""
+    """Tokenize as the model's other routes do, without truncating."""
     model = served.transformer
     if model.kind != "causal_lm":
         return model.tokenizer.encode_all(texts)
@@ -32,28 +32,27 @@ def encode(served: ServedModel, texts: Sequence[Pair], *, bos: bool) -> list[Tok
     ]
 
 
-def split(tokens: Tokens, text: Pair, level: Level) -> list[Unit]:
-    return word_units(tokens, [text[0], text[1] or ""]) if level == "word" else token_units(tokens)
+def describe_units(
+    served: ServedModel, tokens: Tokens, text: Pair, level: Level
+) -> tuple[list[Unit], list[str]]:
+    """The tokens or words, and their texts: a word as written, a token as in the vocabulary."""
+    sides = [text[0], text[1] or ""]
+    units = word_units(tokens, sides) if level == "word" else token_units(tokens)
+    return units, [
+        sides[unit.segment][unit.start : unit.end]
+        if level == "word" and unit.segment is not None
+        else token_text(served.tokenizer, tokens.ids[unit.rows.start])
+        for unit in units
+    ]
 
 
-def spell(served: ServedModel, tokens: Tokens, text: Pair, unit: Unit, level: Level) -> str:
-    """A word as the caller wrote it, or a token as the vocabulary has it."""
-    if level == "word" and unit.segment is not None:
-        return (text[unit.segment] or "")[unit.start : unit.end]
-    return token_text(served.tokenizer, tokens.ids[unit.rows.start])
-
-
-def place(unit: Unit) -> dict[str, Any]:
-    return {
-        "start": unit.start,
-        "end": unit.end,
-        "special": unit.segment is None,
-        "segment": unit.segment or 0,
-    }
+def position_fields(unit: Unit) -> dict[str, Any]:
+    special, segment = unit.segment is None, unit.segment or 0
+    return {"start": unit.start, "end": unit.end, "special": special, "segment": segment}
 
 
 def from_start(index: int, count: int, param: str) -> int:
-    """An index that may count from the end, counted from 0."""
+    """Check an index, and make a negative one non-negative."""
     if not -count <= index < count:
         raise InvalidError(
             f"`{param}` runs from 0 to {count - 1} in this model, or from -{count} to -1 counted "

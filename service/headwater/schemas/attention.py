@@ -1,4 +1,4 @@
-"""Attention maps and what lies behind them."""
+"""Attention maps with their scores, queries, keys and values."""
 
 from typing import Annotated, Literal
 

@@ -15,37 +15,27 @@ from headwater.storage.model_version import ModelVersion
 from headwater_models.card import read_card
 from headwater_models.transformer import kinds
 
-# Pinned, so that a built-in gives the same numbers on every machine and in every year.
-BUILT_INS = {
-    name: ModelVersion(name, 1, kind, source, revision)
-    for name, kind, source, revision in [
-        (
-            "sentiment",
-            "classifier",
-            "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-            "714eb0fa89d2f80546fda750413ed43d93601a13",
-        ),
-        ("gpt2", "causal_lm", "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
-        (
-            "bert",
-            "masked_lm",
-            "google-bert/bert-base-uncased",
-            "86b5e0934494bd15c9632b12f734a8a67f723594",
-        ),
-        (
-            "minilm",
-            "encoder",
-            "sentence-transformers/all-MiniLM-L6-v2",
-            "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-        ),
-        (
-            "multilingual",
-            "encoder",
-            "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-            "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
-        ),
-    ]
+# Pinned to commits, so that a built-in's results never change.
+_PINNED = {
+    ("sentiment", "classifier"): (
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        "714eb0fa89d2f80546fda750413ed43d93601a13",
+    ),
+    ("gpt2", "causal_lm"): ("openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
+    ("bert", "masked_lm"): (
+        "google-bert/bert-base-uncased",
+        "86b5e0934494bd15c9632b12f734a8a67f723594",
+    ),
+    ("minilm", "encoder"): (
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    ),
+    ("multilingual", "encoder"): (
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    ),
 }
+BUILT_INS = {name: ModelVersion(name, 1, kind, *at) for (name, kind), at in _PINNED.items()}
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "[0-9]_*/model.safetensors"]
 WEIGHTS = ["model.safetensors", "model-*.safetensors"]
@@ -84,7 +74,7 @@ def fetch(source: str, revision: str | None, *, offline: bool) -> Path:
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the OS's
         reason = next(iter(str(error).strip().splitlines()), "")[:160]
         raise _not_downloaded(source, f"{type(error).__name__}: {reason}") from error
-    if not _whole(folder):
+    if not _has_weights(folder):
         raise ModelUnavailableError(
             f"{source} has no config.json with weights in safetensors, the only format that "
             "Headwater loads. Convert it with save_pretrained(), and pass --model NAME=FOLDER.",
@@ -99,7 +89,7 @@ def downloaded(source: str, revision: str | None) -> Path | None:
 
     config = try_to_load_from_cache(source, "config.json", revision=revision)
     folder = Path(config).parent if isinstance(config, str) else None
-    return folder if folder and _whole(folder) else None
+    return folder if folder and _has_weights(folder) else None
 
 
 def revision_of(source: str, folder: Path) -> str:
@@ -122,26 +112,26 @@ def _download(source: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
-    class Watched(tqdm):
+    class Progress(tqdm):
         arrived = 0.0
 
         def update(self, n: float | None = 1) -> None:
             super().update(n)
-            self.arrived += n or 0  # a hidden bar does not count for itself
-            if self.total and self.total > 2**20:  # the bars of bytes, not the one of files
+            self.arrived += n or 0  # a disabled bar does not update its own count
+            if self.total and self.total > 2**20:  # a bar of bytes, not of files
                 downloads[source] = min(max(downloads.get(source, 0), self.arrived / self.total), 1)
 
     get = partial(snapshot_download, source, ignore_patterns=OTHER_RUNTIMES)
     downloads[source] = 0
     try:
         commit = Path(str(get(revision=revision, allow_patterns=SMALL_FILES))).name
-        # Weights last, so that their presence marks a whole download.
-        return Path(str(get(revision=commit, allow_patterns=WEIGHTS, tqdm_class=Watched)))
+        # Weights last, so that their presence marks a complete download.
+        return Path(str(get(revision=commit, allow_patterns=WEIGHTS, tqdm_class=Progress)))
     finally:
         downloads.pop(source, None)
 
 
-def _whole(folder: Path) -> bool:
+def _has_weights(folder: Path) -> bool:
     index = folder / "model.safetensors.index.json"
     shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else []
     weights = set(shards) or {"model.safetensors"}
@@ -149,8 +139,8 @@ def _whole(folder: Path) -> bool:
 
 
 def _checked_folder(folder: Path, revision: str | None) -> Path:
-    """Its errors reach any caller, so they give the folder's name and not its path."""
-    if not (read_card(folder) or _whole(folder)):
+    """Any caller can see these errors, so they give the folder's name and not its path."""
+    if not (read_card(folder) or _has_weights(folder)):
         raise ModelUnavailableError(
             f"The folder {folder.name!r} holds no config.json with weights in safetensors. Point "
             "--model at a folder written by save_pretrained().",

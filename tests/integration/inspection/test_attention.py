@@ -158,7 +158,7 @@ def test_long_text_is_refused_or_cut_and_flagged(attend):
         ("tiny-neox", {"include": ["queries"]}, "include"),
     ],
 )
-def test_what_cannot_be_given_is_refused_by_name(attend, model, options, param):
+def test_an_unsupported_request_is_refused_and_names_the_field(attend, model, options, param):
     assert refusal(attend(model, **options))["param"] == param
 
 

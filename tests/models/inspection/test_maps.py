@@ -65,9 +65,9 @@ def test_the_offered_selection_is_the_largest_that_fits(positions, budget):
         assert len(offered.heads) == min(maps, 4)
 
 
-def test_neighbours_are_by_angle_and_leave_out_the_word_and_the_forbidden():
+def test_neighbours_are_by_cosine_and_skip_the_word_and_excluded_ids():
     table = torch.tensor([[1.0, 0], [50, 50], [0.1, 0], [0, 1], [0, 0], [-1, 0]])
-    [found] = nearest(table, [[0]], 10, never={3})
+    [found] = nearest(table, [[0]], 10, excluded={3})
     assert [index for index, _ in found] == [2, 1, 4, 5]
     assert [cosine for _, cosine in found] == pytest.approx([1, 0.5**0.5, 0, -1])
 

@@ -40,7 +40,7 @@ def test_a_checkpoint_without_the_head_that_it_claims_is_refused(tmp_path, archi
 
 
 @pytest.mark.parametrize("architecture", ["bert", "mpnet"])
-def test_an_encoder_has_no_head_to_ask(tmp_path, architecture):
+def test_an_encoder_refuses_calls_that_need_a_head(tmp_path, architecture):
     save_checkpoint(tmp_path, architecture, "encoder")
     network = load_transformer(tmp_path).network
     with pytest.raises(InputError, match="no head"):

@@ -141,7 +141,7 @@ def test_any_choice_of_rows_gives_those_rows_of_the_whole(build, name, data):
 @pytest.mark.parametrize("name", ["gpt2", "llama", "neox"])
 @settings(max_examples=15)
 @given(data=st.data())
-def test_forked_caches_read_on_as_if_from_the_start(build, name, data):
+def test_forked_caches_match_a_pass_over_the_whole_sequence(build, name, data):
     network, oracle = build(name)
     lines = [([], network.new_cache())]
     for step in range(7):

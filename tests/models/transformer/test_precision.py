@@ -27,16 +27,16 @@ def test_a_wrong_or_missing_kernel_is_left_out(monkeypatch):
         raise AttributeError
 
     monkeypatch.setattr(linear.PackedLinear, "__call__", lambda self, x, residual=None: x)
-    assert not linear.packing_pays.__wrapped__(torch.float32)
+    assert not linear.packing_works.__wrapped__(torch.float32)
     monkeypatch.setattr(linear.PackedLinear, "__init__", missing)
     monkeypatch.setattr(linear.IntegerProduct, "__init__", missing)
-    assert not linear.packing_pays.__wrapped__(torch.float32)
+    assert not linear.packing_works.__wrapped__(torch.float32)
     assert linear.largest_int8_weight.__wrapped__() == 0
 
 
 def test_plain_layers_give_what_packed_ones_give(tiny, monkeypatch):
     packed = Probe().outputs(load_transformer(tiny["tiny-llama"]))
-    monkeypatch.setattr(linear, "packing_pays", lambda dtype: False)
+    monkeypatch.setattr(linear, "packing_works", lambda dtype: False)
     plain = Probe().outputs(load_transformer(tiny["tiny-llama"]))
     torch.testing.assert_close(plain, packed, atol=1e-4, rtol=0)
 
@@ -57,7 +57,7 @@ def test_an_int8_layer_copes_with_outlier_channels(follows):
     weight, bias = normal(48, 64), normal(48)
     weight[:, 7] /= 30
     affine, quantizer = Affine("layer", weight, bias, follows=follows), Quantizer()
-    quantizer.watched(affine)(inputs(1))
+    quantizer.observed(affine)(inputs(1))
     expected = F.linear(inputs(2), weight, bias) + 1
     found = quantizer.quantized(affine)(inputs(2), torch.ones(200, 48))
     assert (found - expected).norm() < 0.035 * expected.norm()

@@ -1,4 +1,4 @@
-"""POST /v1/embeddings, as OpenAI has it."""
+"""POST /v1/embeddings, compatible with OpenAI's API."""
 
 import asyncio
 from base64 import b64encode

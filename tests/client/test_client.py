@@ -139,7 +139,7 @@ def test_training_waits_with_a_bar_and_a_cancelled_job_raises(server, capsys, tm
             api.wait(api.cancel(job))
 
 
-def test_a_pair_column_can_be_turned_off_and_is_never_dropped_in_silence(api):
+def test_a_pair_column_can_be_turned_off_and_is_never_silently_dropped(api):
     frame = pl.read_csv(REVIEWS).with_columns(text_pair=pl.lit("a day"))
     options = {"base": "tiny-encoder", "method": "head", "text_pair_column": None}
     api.train_classifier("unpaired", frame, **options)

@@ -56,7 +56,7 @@ def test_train_then_classify_list_and_roll_back(headwater):
     assert len(piped["results"]) == 2
 
 
-def test_users_text_is_no_markup_and_no_control_code(headwater):
+def test_users_markup_and_control_codes_are_escaped(headwater):
     shown = headwater("classify", "tiny-sentiment", "[bold]a[/bold] \x1b[2J").stdout
     assert "[bold]a[/bold] \\x1b[2J" in shown
 

@@ -1,4 +1,4 @@
-"""The command's table of contents. Commands import what they need, so `--help` is instant."""
+"""The `headwater` command. Each subcommand imports what it needs, so `--help` is fast."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Output for people and for pipes. Users' text is never markup or a terminal's control code."""
+"""Prints tables and JSON. Markup and terminal control codes in users' text are escaped."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from headwater_models.notices import Notice
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def visible(text: str) -> str:
+def escape(text: str) -> str:
     return CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
@@ -41,12 +41,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def print_notices(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        typer.echo(f"Note: {visible(notice.message)}", err=True)
+        typer.echo(f"Note: {escape(notice.message)}", err=True)
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
-    return (
-        "" if value is None else f"{value:.4g}" if isinstance(value, float) else visible(str(value))
-    )
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "" if value is None else escape(str(value))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from headwater.cli.printing import print_json, print_notices, print_table, visible
+from headwater.cli.printing import escape, print_json, print_notices, print_table
 from headwater_models.notices import Notice
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ Fields = Annotated[
     list[str] | None,
     Option("--set", metavar="FIELD=VALUE", help="Any other field of the route; JSON or text."),
 ]
-Query = Annotated[
+ReadOptions = Annotated[
     list[str] | None,
     Option(
         "--read", metavar="OPTION=VALUE", help="How to read the file, such as encoding=latin-1."
@@ -53,21 +53,21 @@ def train(
     test: Annotated[str | None, Option(help="A file or data set to report on.")] = None,
     wait: Annotated[bool, Option(help="Wait for the job, showing its progress.")] = True,
     fields: Fields = None,
-    reading: Query = None,
+    read: ReadOptions = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """Train a classifier on a labelled table."""
-    with _connected(url) as client:
+    with _client(url) as client:
         body = {
             "text_column": text_column,
             "label_column": label_column,
             "method": method,
             "base": base,
-            "test_dataset": test and _dataset(client, test, reading),
-        } | _parsed(fields)
-        job = client.train_classifier(name, _dataset(client, data, reading), wait=False, **body)
-        _print_job(_awaited(client, job) if wait else job, as_json)
+            "test_dataset": test and _dataset(client, test, read),
+        } | _fields(fields)
+        job = client.train_classifier(name, _dataset(client, data, read), wait=False, **body)
+        _print_job(_wait_for(client, job) if wait else job, as_json)
 
 
 def classify(
@@ -78,20 +78,20 @@ def classify(
     ] = None,
     text_column: Annotated[str | None, Option(help="With --file.", show_default="text")] = None,
     fields: Fields = None,
-    reading: Query = None,
+    read: ReadOptions = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """Label texts, or the rows of a table."""
     if file and texts:
         raise typer.BadParameter("Give texts or --file, not both.")
-    with _connected(url) as client:
+    with _client(url) as client:
         if file:
-            body = {"model": model, "text_column": text_column} | _parsed(fields)
-            _classify_table(client, file, reading, body, as_json)
+            body = {"model": model, "text_column": text_column} | _fields(fields)
+            _classify_table(client, file, read, body, as_json)
             return
         texts = texts or [line.rstrip("\r\n") for line in sys.stdin]
-        reply = client.classify(model, texts, **_parsed(fields))
+        reply = client.classify(model, texts, **_fields(fields))
     if as_json:
         print_json(reply)
         return
@@ -108,20 +108,20 @@ def fit(
     format: Literal["text", "markdown", "latex"] = "text",
     plot: Plot = None,
     fields: Fields = None,
-    reading: Query = None,
+    read: ReadOptions = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """Fit a regression and print its table."""
-    body = {"family": family, "name": name, "report": None if as_json else format} | _parsed(fields)
-    with _connected(url) as client, _for_now(client, data, reading, keep=bool(name)) as dataset:
+    body = {"family": family, "name": name, "report": None if as_json else format} | _fields(fields)
+    with _client(url) as client, _uploaded(client, data, read, keep=bool(name)) as dataset:
         reply = client.fit(dataset, formula, **body)
         if plot:
             reply.save_picture(plot)
     if as_json:
         print_json(reply)
     else:
-        typer.echo("\n".join(map(visible, str(reply.report).split("\n"))))
+        typer.echo("\n".join(map(escape, str(reply.report).split("\n"))))
 
 
 def next_token(
@@ -134,8 +134,8 @@ def next_token(
     as_json: Json = False,
 ) -> None:
     """Show a language model's likeliest next tokens."""
-    with _connected(url) as client:
-        reply = client.next_token(prompt, **{"model": model, "top_k": top_k} | _parsed(fields))
+    with _client(url) as client:
+        reply = client.next_token(prompt, **{"model": model, "top_k": top_k} | _fields(fields))
         if plot:
             reply.save_picture(plot)
     if as_json:
@@ -157,10 +157,10 @@ def jobs(
     """List jobs; or show, wait for or cancel one."""
     if id is None and (wait or cancel):
         raise typer.BadParameter("--wait and --cancel need a job's id.")
-    with _connected(url) as client:
+    with _client(url) as client:
         if id is not None:
             job = client.cancel(id) if cancel else client.job(id)
-            _print_job(_awaited(client, job) if wait else job, as_json)
+            _print_job(_wait_for(client, job) if wait else job, as_json)
         elif as_json:
             print_json(client.jobs())
         else:
@@ -176,7 +176,7 @@ def models(
     """List models; or show one's versions, promote or roll back."""
     if name is None and promote is not None:
         raise typer.BadParameter("--promote needs a model's name.")
-    with _connected(url) as client:
+    with _client(url) as client:
         if name is None:
             found = client.models()
             if as_json:
@@ -192,7 +192,7 @@ def models(
     print_table(
         ["version", "", "created", "metrics"],
         (
-            (v.version, "live" * v.live, _when(v.created), _headline(v.metrics or {}, 3))
+            (v.version, "live" * v.live, _date(v.created), _metrics_line(v.metrics or {}, 3))
             for v in model.versions
         ),
     )
@@ -209,7 +209,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
 
 
 @contextmanager
-def _connected(url: str | None) -> Iterator["Client"]:
+def _client(url: str | None) -> Iterator["Client"]:
     from headwater.client.calls import Client
     from headwater.client.errors import HeadwaterError, JobFailedError, UnreachableError
 
@@ -217,8 +217,8 @@ def _connected(url: str | None) -> Iterator["Client"]:
         with Client(url) as client:
             yield client
     except (HeadwaterError, OSError, ValueError) as error:
-        words = " ".join([str(error), *getattr(error, "__notes__", [])])
-        typer.echo(f"Error: {visible(words)}", err=True)
+        message = " ".join([str(error), *getattr(error, "__notes__", [])])
+        typer.echo(f"Error: {escape(message)}", err=True)
         raise typer.Exit({UnreachableError: 3, JobFailedError: 4}.get(type(error), 1)) from None
 
 
@@ -230,7 +230,7 @@ def _pairs(assignments: list[str] | None) -> Iterator[tuple[str, str]]:
         yield name, value
 
 
-def _parsed(assignments: list[str] | None) -> dict[str, Any]:
+def _fields(assignments: list[str] | None) -> dict[str, Any]:
     fields = {}
     for name, value in _pairs(assignments):
         try:
@@ -240,11 +240,11 @@ def _parsed(assignments: list[str] | None) -> dict[str, Any]:
     return fields
 
 
-def _dataset(client: "Client", data: str, reading: list[str] | None) -> str:
+def _dataset(client: "Client", data: str, read: list[str] | None) -> str:
     if data.startswith("ds_") and not Path(data).exists():
         return data
     options: dict[str, list[str]] = {}
-    for name, value in _pairs(reading):
+    for name, value in _pairs(read):
         options.setdefault(name, []).append(value)
     dataset = client.upload(data, **options)
     print_notices(dataset.notices)
@@ -252,9 +252,9 @@ def _dataset(client: "Client", data: str, reading: list[str] | None) -> str:
 
 
 @contextmanager
-def _for_now(client: "Client", data: str, reading: list[str] | None, keep: bool) -> Iterator[str]:
-    """A data set's id. A file that was uploaded for the occasion is deleted after it."""
-    dataset = _dataset(client, data, reading)
+def _uploaded(client: "Client", data: str, read: list[str] | None, keep: bool) -> Iterator[str]:
+    """A data set's id. If a file had to be uploaded, it is deleted afterwards, unless `keep`."""
+    dataset = _dataset(client, data, read)
     try:
         yield dataset
     finally:
@@ -263,9 +263,9 @@ def _for_now(client: "Client", data: str, reading: list[str] | None, keep: bool)
 
 
 def _classify_table(
-    client: "Client", data: str, reading: list[str] | None, body: dict[str, Any], as_json: bool
+    client: "Client", data: str, read: list[str] | None, body: dict[str, Any], as_json: bool
 ) -> None:
-    with _for_now(client, data, reading, keep=False) as dataset, TemporaryDirectory() as folder:
+    with _uploaded(client, data, read, keep=False) as dataset, TemporaryDirectory() as folder:
         job = client.bulk("classify", dataset, wait=False, **body)
         try:
             result = client.wait(job).result or {}
@@ -281,11 +281,11 @@ def _classify_table(
         client.delete_dataset(result["dataset"])
 
 
-def _awaited(client: "Client", job: "Job") -> "Job":
+def _wait_for(client: "Client", job: "Job") -> "Job":
     try:
         return client.wait(job)
     except KeyboardInterrupt:
-        typer.echo(f"The job runs on. To end it: headwater jobs {job.id} --cancel", err=True)
+        typer.echo(f"The job continues. To cancel it: headwater jobs {job.id} --cancel", err=True)
         raise
 
 
@@ -298,35 +298,26 @@ def _print_job(job: "Job", as_json: bool) -> None:
     if "metrics" in result:
         measured = f" on {result['measured_on']}" if "measured_on" in result else ""
         typer.echo(f"\n{result['model']}@{result['version']}{measured}: ", nl=False)
-        typer.echo(_headline(result["metrics"], 5))
+        typer.echo(_metrics_line(result["metrics"], 5))
     if "promotion" in result:
-        typer.echo(visible(result["promotion"]["reason"]))
+        typer.echo(escape(result["promotion"]["reason"]))
     if job.error:
-        typer.echo(visible(job.error.message))
+        typer.echo(escape(job.error.message))
     print_notices(Notice(**notice) for notice in result.get("notices", []))
 
 
 def _print_jobs(found: list["Job"]) -> None:
-    print_table(
-        ["job", "kind", "name", "status", "done", "created"],
-        (
-            (
-                j.id,
-                j.kind,
-                j.name,
-                j.status,
-                j.progress and f"{j.progress.fraction:.0%}",
-                _when(j.created),
-            )
-            for j in found
-        ),
-    )
+    rows = []
+    for job in found:
+        done = job.progress and f"{job.progress.fraction:.0%}"
+        rows.append((job.id, job.kind, job.name, job.status, done, _date(job.created)))
+    print_table(["job", "kind", "name", "status", "done", "created"], rows)
 
 
-def _headline(metrics: dict[str, Any], most: int) -> str:
-    figures = [f"{name} {value:.4g}" for name, value in metrics.items() if isinstance(value, float)]
-    return ", ".join(figures[:most])
+def _metrics_line(metrics: dict[str, Any], count: int) -> str:
+    texts = [f"{name} {value:.4g}" for name, value in metrics.items() if isinstance(value, float)]
+    return ", ".join(texts[:count])
 
 
-def _when(seconds: float) -> str:
+def _date(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M}" if seconds else ""

@@ -13,7 +13,7 @@ from headwater.client import frames, results
 from headwater.client.connection import PART_INPUTS, encode
 from headwater.client.display import Drawable
 from headwater.client.errors import APIError
-from headwater.client.progress import watching_downloads
+from headwater.client.progress import download_progress
 from headwater.client.resources import Data, Resources, path_of
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.completions import Completion
@@ -94,7 +94,7 @@ class Client(Resources):
 
     def score(self, inputs: Inputs, **fields: Any) -> results.Scores:
         lists = {"inputs": frames.as_inputs(inputs)}
-        for name in ("context", "spans"):  # one for each input, so they are split alike
+        for name in ("context", "spans"):  # one for each input, so they are split with them
             if not isinstance(fields.get(name), str | None):
                 lists[name] = list(fields.pop(name))
         return self._split(results.Scores, "v1/score", fields, lists)
@@ -116,7 +116,7 @@ class Client(Resources):
         return self._call(Completion, "v1/completions", {"prompt": prompt} | fields)
 
     def stream(self, prompt: Any, **fields: Any) -> Iterator[Completion]:
-        """A completion's events as they come. Closing the iterator ends the generation."""
+        """A completion's events as they arrive. Closing the iterator ends the generation."""
         content = encode({"prompt": prompt, "stream": True} | fields)
         with self._connection.open("POST", "v1/completions", content=content) as reply:
             rest = b""
@@ -135,10 +135,10 @@ class Client(Resources):
         return self._call(results.Attention, "v1/attention", body, binary=True)
 
     def embed(self, inputs: Inputs, **fields: Any) -> results.Embeddings:
-        given = frames.as_inputs(inputs)
-        if any(isinstance(one, dict) and one.get("text_pair") for one in given):
+        items = frames.as_inputs(inputs)
+        if any(isinstance(one, dict) and one.get("text_pair") for one in items):
             raise ValueError("Pairs cannot be embedded. Pass single texts, or a frame's column.")
-        texts = [one["text"] if isinstance(one, dict) else one for one in given]
+        texts = [one["text"] if isinstance(one, dict) else one for one in items]
         body = fields | {"encoding_format": "base64"}
         parts = self._parts("v1/embeddings", body, {"input": texts})
         packed = [b64decode(row["embedding"]) for part in parts for row in part.pop("data")]
@@ -151,25 +151,26 @@ class Client(Resources):
     def neighbors(self, inputs: Inputs, **fields: Any) -> results.Neighbors:
         return self._texts(results.Neighbors, "v1/neighbors", inputs, fields)
 
-    def _call(self, kind: type[R], path: str, body: dict[str, Any], *, binary: bool = False) -> R:
-        with watching_downloads(self._connection.http, self._progress):
+    def _call(self, cls: type[R], path: str, body: dict[str, Any], *, binary: bool = False) -> R:
+        with download_progress(self._connection.http, self._progress):
             accept = "application/octet-stream" if binary else "application/json"
             content = self._connection.post(path, body, {"Accept": accept}).content
         arrays = load(content) if binary else {}
-        outline = orjson.loads(arrays.pop("json").tobytes() if binary else content)
-        return self._result(kind, outline | arrays, path, body)
+        fields = orjson.loads(arrays.pop("json").tobytes() if binary else content)
+        return self._result(cls, fields | arrays, path, body)
 
-    def _texts(self, kind: type[R], path: str, inputs: Inputs, body: dict[str, Any]) -> R:
-        return self._split(kind, path, body, {"inputs": frames.as_inputs(inputs)})
+    def _texts(self, cls: type[R], path: str, inputs: Inputs, body: dict[str, Any]) -> R:
+        return self._split(cls, path, body, {"inputs": frames.as_inputs(inputs)})
 
     def _split(
-        self, kind: type[R], path: str, body: dict[str, Any], lists: dict[str, list[Any]]
+        self, cls: type[R], path: str, body: dict[str, Any], lists: dict[str, list[Any]]
     ) -> R:
-        return self._result(kind, _merged(self._parts(path, body, lists)), path, body | lists)
+        """Send long `lists` in several requests, and merge the replies."""
+        return self._result(cls, _merged(self._parts(path, body, lists)), path, body | lists)
 
     def _parts(self, path: str, body: dict[str, Any], lists: dict[str, list[Any]]) -> list[Any]:
         total = len(next(iter(lists.values())))
-        with watching_downloads(self._connection.http, self._progress) as bar:
+        with download_progress(self._connection.http, self._progress) as bar:
 
             def advance(done: int) -> None:
                 if total > PART_INPUTS:
@@ -177,20 +178,20 @@ class Client(Resources):
 
             return self._connection.post_in_parts(path, body, lists, advance)
 
-    def _result(self, kind: type[R], reply: dict[str, Any], path: str, body: dict[str, Any]) -> R:
-        result = kind.model_validate(reply)
+    def _result(self, cls: type[R], reply: dict[str, Any], path: str, body: dict[str, Any]) -> R:
+        result = cls.model_validate(reply)
         if isinstance(result, Drawable):
-            again = body | {"name": None}  # drawing a fit must not store it a second time
+            redraw = body | {"name": None}  # drawing a fit must not store it a second time
             if "regressions" not in path and "version" in reply:
-                again["model"] = f"{reply['model']}@{reply['version']}"
+                redraw["model"] = f"{reply['model']}@{reply['version']}"
             post = self._connection.post
             result.drawn_by(
-                lambda accept, query: post(path, again, {"Accept": accept}, **query).content
+                lambda accept, query: post(path, redraw, {"Accept": accept}, **query).content
             )
         return result
 
 
 def _merged(parts: list[dict[str, Any]]) -> dict[str, Any]:
     notices = {(n["code"], n["message"]): n for part in parts for n in part["notices"]}
-    every = [result for part in parts for result in part.get("results", [])]
-    return parts[0] | {"results": every, "notices": list(notices.values())}
+    merged = [result for part in parts for result in part.get("results", [])]
+    return parts[0] | {"results": merged, "notices": list(notices.values())}

@@ -14,8 +14,8 @@ from headwater.client.errors import APIError, UnreachableError
 from headwater.schemas.base import ErrorDetail, ErrorReply
 
 PART_INPUTS = 1024
-ANSWERED = ("version", "precision", "revision")
-TOO_MUCH = ("max_inputs", "max_body_bytes", "max_reply_bytes")
+MODEL_HEADERS = ("version", "precision", "revision")
+SIZE_LIMIT_CODES = ("max_inputs", "max_body_bytes", "max_reply_bytes")
 
 
 class Connection:
@@ -26,8 +26,9 @@ class Connection:
     @contextmanager
     def open(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         """A successful response, its body unread. `content` may be a function that makes it."""
+        options["params"] = non_null(options.get("params", {}))
         try:
-            with closing(self._admitted(method, path, options)) as response:
+            with closing(self._send_with_retries(method, path, options)) as response:
                 yield response
         except httpx.TransportError as error:
             raise UnreachableError(
@@ -41,7 +42,7 @@ class Connection:
         return response
 
     def get(self, path: str, **params: Any) -> Any:
-        return orjson.loads(self.send("GET", path, params=given(params)).content)
+        return orjson.loads(self.send("GET", path, params=params).content)
 
     def post(
         self, path: str, body: Mapping[str, Any], headers: Mapping[str, str] = {}, **params: Any
@@ -56,7 +57,7 @@ class Connection:
         lists: Mapping[str, Sequence[Any]],
         advance: Callable[[int], None],
     ) -> list[Any]:
-        """Send parallel `lists` a part at a time. The version that answers first answers all."""
+        """Send parallel `lists` a part at a time. All parts use the version that answered first."""
         total = len(next(iter(lists.values())))
         if any(len(values) != total for values in lists.values()):
             raise ValueError(f"{' and '.join(lists)} must be equally long.")
@@ -67,23 +68,23 @@ class Connection:
             try:
                 response = self.post(path, {**body, **part})
             except APIError as error:
-                if error.code in TOO_MUCH and size > 1:
+                if error.code in SIZE_LIMIT_CODES and size > 1:
                     size = (size + 1) // 2
                     continue
                 if start:
                     error.add_note(f"Positions in that message count from input {start}.")
                 raise
-            # A compatibility route says in headers what the others say in their bodies.
-            said = {name: response.headers.get(f"X-Headwater-{name}") for name in ANSWERED}
-            replies.append(reply := said | orjson.loads(response.content))
+            # OpenAI's routes give the model's version in headers, not in the body.
+            model = {name: response.headers.get(f"X-Headwater-{name}") for name in MODEL_HEADERS}
+            replies.append(reply := model | orjson.loads(response.content))
             body = {**body, "model": f"{reply['model']}@{reply['version']}"}
             start += size
             advance(min(start, total))
         return replies
 
-    def _admitted(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
-        # A 429 did nothing. A 503 may have done something, so only harmless repeats follow one.
-        harmless = method == "GET" or "Idempotency-Key" in options.get("headers", {})
+    def _send_with_retries(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
+        # A 429 had no effect. A 503 may have had one, so only idempotent requests retry it.
+        idempotent = method == "GET" or "Idempotency-Key" in options.get("headers", {})
         attempt = 0
         while True:
             fresh = {name: value() if callable(value) else value for name, value in options.items()}
@@ -91,32 +92,32 @@ class Connection:
             if response.is_success:
                 return response
             response.read()
-            passing = response.status_code == 429 or (response.status_code == 503 and harmless)
-            if not passing or attempt == self._retries:
-                raise _refusal(response)
-            asked = response.headers.get("retry-after", "")
-            pause = min((int(asked) if asked.isdigit() else 1) * 1.5**attempt, 60)
+            retryable = response.status_code == 429 or (response.status_code == 503 and idempotent)
+            if not retryable or attempt == self._retries:
+                raise _api_error(response)
+            retry_after = response.headers.get("retry-after", "")
+            pause = min((int(retry_after) if retry_after.isdigit() else 1) * 1.5**attempt, 60)
             time.sleep(pause * random.uniform(1, 1.25))
             attempt += 1
 
 
-def given(fields: Mapping[str, Any]) -> dict[str, Any]:
+def non_null(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out what is None, so that the server's defaults apply."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def encode(body: Mapping[str, Any]) -> bytes:
-    def plain(value: Any) -> Any:
+    def to_json(value: Any) -> Any:
         if isinstance(value, BaseModel):
             return value.model_dump(mode="json")
         return value.tolist() if hasattr(value, "tolist") else list(value)
 
     # The one field whose null is not its default: it turns a `text_pair` column off.
     nulls = {name: None for name in ["text_pair_column"] if name in body}
-    return orjson.dumps(nulls | given(body), default=plain, option=orjson.OPT_NON_STR_KEYS)
+    return orjson.dumps(nulls | non_null(body), default=to_json, option=orjson.OPT_NON_STR_KEYS)
 
 
-def _refusal(response: httpx.Response) -> APIError:
+def _api_error(response: httpx.Response) -> APIError:
     try:
         error = ErrorReply.model_validate_json(response.content).error
     except ValidationError:  # a proxy's page, or another service

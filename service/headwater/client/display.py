@@ -1,4 +1,4 @@
-"""What lets a reply become a frame or a picture, and show itself in a notebook."""
+"""Mixins that convert a reply to a frame or a picture, and display it in a notebook."""
 
 from base64 import b64encode
 from collections.abc import Callable, Iterable
@@ -22,7 +22,7 @@ SHOWN_ROWS = 30
 Draw = Callable[[str, dict[str, Any]], bytes]
 
 
-def flat(record: Any) -> dict[str, Any]:
+def flatten(record: Any) -> dict[str, Any]:
     """A record as one row: `probs` becomes `probs.<label>`, and lists of records are left out."""
     row: dict[str, Any] = {}
     fields = record.model_dump() if isinstance(record, BaseModel) else asdict(record)
@@ -44,7 +44,7 @@ class Tabular(BaseModel):
     """A reply whose main part is a table."""
 
     def _rows(self) -> Iterable[dict[str, Any]]:
-        raise NotImplementedError
+        return map(flatten, dict(self)["results"])
 
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
@@ -64,8 +64,8 @@ class Tabular(BaseModel):
             if any(value is not None for value in values)
         }
         lines = [
-            _line("th", shown),
-            *(_line("td", row) for row in zip(*shown.values(), strict=True)),
+            _html_row("th", shown),
+            *(_html_row("td", row) for row in zip(*shown.values(), strict=True)),
         ]
         notes = [notice.message for notice in getattr(self, "notices", [])]
         if len(rows) > SHOWN_ROWS:
@@ -92,7 +92,7 @@ class Drawable(BaseModel):
         return self._draw(MEDIA_TYPES[format], options)
 
     def save_picture(self, path: str | PathLike[str], **options: Any) -> None:
-        """As PNG or SVG, by the name's ending."""
+        """As PNG or SVG, by the file's extension."""
         suffix = Path(path).suffix.lower()
         if suffix not in (".png", ".svg"):
             raise ValueError("A picture's name must end in .png or .svg.")
@@ -108,6 +108,6 @@ class Drawable(BaseModel):
         return {"text/html": html} if html else {}
 
 
-def _line(tag: str, cells: Iterable[Any]) -> str:
+def _html_row(tag: str, cells: Iterable[Any]) -> str:
     texts = ("" if c is None else f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells)
     return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"

@@ -1,4 +1,4 @@
-"""What the client raises. Each is a `HeadwaterError`, with `code`, `message` and `param`."""
+"""The client's exceptions. Each is a `HeadwaterError`, with `code`, `message` and `param`."""
 
 from headwater.errors import HeadwaterError
 from headwater.schemas.base import ErrorDetail
@@ -18,7 +18,7 @@ class APIError(HeadwaterError):
 
 
 class UnreachableError(HeadwaterError):
-    """No answer came."""
+    """The server did not answer."""
 
     status = 0
     type = "connection_error"

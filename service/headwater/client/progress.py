@@ -14,9 +14,9 @@ from headwater.schemas.jobs import Job
 class Bar:
     """Appears with its first `show`, so that quick calls print nothing."""
 
-    def __init__(self, wanted: bool | None) -> None:
+    def __init__(self, enabled: bool | None) -> None:
         console = Console(stderr=True)
-        self.wanted = console.is_terminal or console.is_jupyter if wanted is None else wanted
+        self.enabled = console.is_terminal or console.is_jupyter if enabled is None else enabled
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -28,21 +28,21 @@ class Bar:
         )
         self._task = self._progress.add_task("", total=1, note="")
 
-    def show(self, what: str, fraction: float, note: str = "") -> None:
-        if self.wanted:
-            self._progress.update(self._task, description=what, completed=fraction, note=note)
+    def show(self, title: str, fraction: float, note: str = "") -> None:
+        if self.enabled:
+            self._progress.update(self._task, description=title, completed=fraction, note=note)
             self._progress.start()
 
     def show_job(self, job: Job) -> None:
-        at = job.progress
+        progress = job.progress
         notes = [
             job.status,
-            at and at.epoch is not None and f"epoch {at.epoch:.1f}",
-            at and at.loss is not None and f"loss {at.loss:.3f}",
-            at and at.eta_seconds and f"about {at.eta_seconds:.0f} s left",
+            progress and progress.epoch is not None and f"epoch {progress.epoch:.1f}",
+            progress and progress.loss is not None and f"loss {progress.loss:.3f}",
+            progress and progress.eta_seconds and f"about {progress.eta_seconds:.0f} s left",
         ]
         note = ", ".join(note for note in notes if isinstance(note, str))
-        self.show(job.name or job.kind, at.fraction if at else 0, note)
+        self.show(job.name or job.kind, progress.fraction if progress else 0, note)
 
     def close(self) -> None:
         if self._progress.live.is_started:
@@ -50,9 +50,9 @@ class Bar:
 
 
 @contextmanager
-def watching_downloads(http: httpx.Client, wanted: bool | None) -> Iterator[Bar]:
-    """A bar for a call, which also shows any model that the server is fetching meanwhile."""
-    bar, done = Bar(wanted), threading.Event()
+def download_progress(http: httpx.Client, enabled: bool | None) -> Iterator[Bar]:
+    """A bar for a call, which also shows any model that the server is downloading."""
+    bar, done = Bar(enabled), threading.Event()
 
     def watch() -> None:
         while not done.wait(0.5):
@@ -62,12 +62,12 @@ def watching_downloads(http: httpx.Client, wanted: bool | None) -> Iterator[Bar]
                         bar.show(f"Downloading {model['id']}", model["download"])
 
     watcher = threading.Thread(target=watch, daemon=True)
-    if bar.wanted:
+    if bar.enabled:
         watcher.start()
     try:
         yield bar
     finally:
         done.set()
-        if bar.wanted:
+        if bar.enabled:
             watcher.join()
         bar.close()

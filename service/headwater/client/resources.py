@@ -1,4 +1,4 @@
-"""The client's calls on what the server stores: data sets, jobs and models."""
+"""The client's methods for data sets, jobs and models."""
 
 import hashlib
 import io
@@ -6,6 +6,7 @@ import os
 import time
 import uuid
 from contextlib import closing
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,10 +15,10 @@ from urllib.parse import quote
 import httpx
 
 from headwater.client import frames
-from headwater.client.connection import Connection, given
+from headwater.client.connection import Connection, non_null
 from headwater.client.errors import JobFailedError, UnreachableError
 from headwater.client.progress import Bar
-from headwater.client.results import ClassifierAccount, ModelAccount
+from headwater.client.results import ClassifierReport, ModelReport
 from headwater.schemas.datasets import Dataset, DatasetDetail, DatasetList
 from headwater.schemas.jobs import UNFINISHED, Job, JobList, Status
 from headwater.schemas.models import DeletedVersions, Model, ModelDetail, ModelList
@@ -56,7 +57,7 @@ class Resources:
         )
         self._connection = Connection(http, retries)
         self._progress = progress
-        self._uploaded: dict[bytes, str] = {}  # by content, so that many fits share one upload
+        self._uploaded: dict[bytes, str] = {}  # ids by content hash, so that data is sent once
 
     def close(self) -> None:
         self._connection.http.close()
@@ -90,23 +91,22 @@ class Resources:
         return pl.read_parquet(reply.content)
 
     def download_dataset(self, dataset: Dataset | str, path: File, **options: Any) -> None:
-        """As Parquet if the name ends so, and otherwise as CSV."""
+        """As Parquet if the path ends in .parquet, and otherwise as CSV."""
         format = "parquet" if Path(path).suffix == ".parquet" else "csv"
         self._save(path_of("datasets", dataset) + "/download", path, {"format": format} | options)
 
     def plot_dataset(self, dataset: Dataset | str, column: str, **options: Any) -> bytes:
         """An SVG, or with `format="png"` a PNG."""
-        path, params = path_of("datasets", dataset) + "/plot", given({"column": column} | options)
-        return self._connection.send("GET", path, params=params).content
+        path = path_of("datasets", dataset) + "/plot"
+        return self._connection.send("GET", path, params={"column": column} | options).content
 
     def delete_dataset(self, dataset: Dataset | str) -> None:
         self._connection.send("DELETE", path_of("datasets", dataset))
         self._uploaded.clear()
 
     def jobs(self, status: Status | None = None, limit: int | None = None) -> list[Job]:
-        return JobList.model_validate(
-            self._connection.get("v1/jobs", status=status, limit=limit)
-        ).data
+        page = self._connection.get("v1/jobs", status=status, limit=limit)
+        return JobList.model_validate(page).data
 
     def job(self, job: Job | str) -> Job:
         return Job.model_validate(self._connection.get(path_of("jobs", job)))
@@ -116,21 +116,21 @@ class Resources:
         return Job.model_validate_json(reply.content)
 
     def wait(self, job: Job | str, timeout: float | None = None) -> Job:
-        """The job once it has succeeded. It outlasts a restart of the server. Interrupting, or a
-        TimeoutError, leaves the job running."""
-        began = answered = time.monotonic()
+        """Wait until the job succeeds, even across a restart of the server, and return it.
+        After Ctrl-C or a TimeoutError the job keeps running."""
+        started = last_reply = time.monotonic()
         job = self.job(job)
         with closing(Bar(self._progress)) as bar:
             while job.status in UNFINISHED:
                 bar.show_job(job)
-                waited = time.monotonic() - began
+                waited = time.monotonic() - started
                 if timeout is not None and waited > timeout:
                     raise TimeoutError(f"Job {job.id} is still {job.status}.")
                 time.sleep(min(0.05 + waited / 10, 0.5))
                 try:
-                    job, answered = self.job(job), time.monotonic()
+                    job, last_reply = self.job(job), time.monotonic()
                 except UnreachableError:
-                    if time.monotonic() - answered > RESTART_SECONDS:
+                    if time.monotonic() - last_reply > RESTART_SECONDS:
                         raise
         if job.status != "succeeded":
             raise JobFailedError(job)
@@ -142,17 +142,14 @@ class Resources:
     def model(self, name: str) -> ModelDetail:
         return ModelDetail.model_validate(self._connection.get(path_of("models", name)))
 
-    def report(self, model: str) -> ClassifierAccount | ModelAccount:
+    def report(self, model: str) -> ClassifierReport | ModelReport:
         """How a trained version was made, and how well it did."""
         report = self._connection.get(path_of("models", model) + "/report")
         path = path_of("models", f"{report['model']}@{report['version']}") + "/report"
-        kind = ClassifierAccount if "dev" in report else ModelAccount
-        return kind.model_validate(report).drawn_by(
-            lambda accept, params: (
-                self._connection.send(
-                    "GET", path, params=params, headers={"Accept": accept}
-                ).content
-            )
+        cls = ClassifierReport if "dev" in report else ModelReport
+        get = partial(self._connection.send, "GET", path)
+        return cls.model_validate(report).drawn_by(
+            lambda accept, params: get(params=params, headers={"Accept": accept}).content
         )
 
     def promote(self, name: str, version: int) -> ModelDetail:
@@ -181,7 +178,7 @@ class Resources:
         return self.wait(job) if wait else job
 
     def _with_ids(self, fields: dict[str, Any]) -> dict[str, Any]:
-        names = {"dataset", "dev_dataset", "test_dataset", "word_vectors"} & given(fields).keys()
+        names = {"dataset", "dev_dataset", "test_dataset", "word_vectors"} & set(non_null(fields))
         return fields | {name: self._id(fields[name]) for name in names}
 
     def _id(self, data: Data) -> str:
@@ -200,18 +197,17 @@ class Resources:
         return self._uploaded[digest]
 
     def _upload(self, file: io.BufferedIOBase, options: dict[str, Any]) -> Dataset:
-        def from_the_start() -> io.BufferedIOBase:
+        def rewound() -> io.BufferedIOBase:
             if file.seekable():
                 file.seek(0)
             return file
 
-        path, params = "v1/datasets", given(options)
-        reply = self._connection.send("POST", path, content=from_the_start, params=params)
+        reply = self._connection.send("POST", "v1/datasets", content=rewound, params=options)
         return Dataset.model_validate_json(reply.content)
 
     def _save(self, route: str, path: File, params: dict[str, Any]) -> None:
         with self._connection.open("GET", route, params=params) as reply:
-            part = Path(f"{os.fspath(path)}.part")  # so that a broken download is never taken whole
+            part = Path(f"{os.fspath(path)}.part")  # renamed only once it is complete
             with part.open("wb") as file:
                 file.writelines(reply.iter_bytes())
             part.replace(path)

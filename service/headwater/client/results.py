@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
-from headwater.client.display import Drawable, Tabular, flat
+from headwater.client.display import Drawable, Tabular, flatten
+from headwater.schemas import reports
 from headwater.schemas.attention import AttentionOutline
 from headwater.schemas.base import ModelReply
 from headwater.schemas.classify import ClassifyReply
@@ -18,7 +19,6 @@ from headwater.schemas.next_token import NextTokenOutline
 from headwater.schemas.predict import PredictReply
 from headwater.schemas.rank import RankReply
 from headwater.schemas.regressions import RegressionReply
-from headwater.schemas.reports import ClassifierReport, ModelReport
 from headwater.schemas.score import ScoreReply
 from headwater.schemas.token_embeddings import TokenEmbeddingsReply
 from headwater_models.regression import results as regression
@@ -39,30 +39,29 @@ Array = Annotated[
 
 class Regression(RegressionReply, Tabular, Drawable):
     def _rows(self) -> Rows:
-        return map(flat, self.coefficients)
+        return map(flatten, self.coefficients)
 
 
 class Predictions(PredictReply, Tabular):
-    def _rows(self) -> Rows:
-        return map(flat, self.results)
+    pass
 
 
 class Comparison(regression.Comparison, Tabular):
     def _rows(self) -> Rows:
-        return map(flat, self.models)
+        return map(flatten, self.models)
 
 
 class Sweep(regression.SweepResult, Tabular, Drawable):
     def _rows(self) -> Rows:
-        return map(flat, self.points)
+        return map(flatten, self.points)
 
 
 class Correlations(regression.Correlations, Tabular, Drawable):
     def _rows(self) -> Rows:
         """One for each distinct pair."""
-        figures = ("r", "n", "covariance", "ci_low", "ci_high", "p_value", "log10_p", "p_adjusted")
+        fields = ("r", "n", "covariance", "ci_low", "ci_high", "p_value", "log10_p", "p_adjusted")
         return (
-            {"first": first, "second": second} | {f: getattr(self, f)[i][j] for f in figures}
+            {"first": first, "second": second} | {f: getattr(self, f)[i][j] for f in fields}
             for i, first in enumerate(self.columns)
             for j, second in enumerate(self.columns)
             if i < j
@@ -70,16 +69,15 @@ class Correlations(regression.Correlations, Tabular, Drawable):
 
 
 class Classifications(ClassifyReply, Tabular):
+    pass
+
+
+class ClassifierReport(reports.ClassifierReport, Tabular, Drawable):
     def _rows(self) -> Rows:
-        return map(flat, self.results)
+        return map(flatten, (self.test or self.dev).by_class)
 
 
-class ClassifierAccount(ClassifierReport, Tabular, Drawable):
-    def _rows(self) -> Rows:
-        return map(flat, (self.test or self.dev).by_class)
-
-
-class ModelAccount(ModelReport, Drawable):
+class ModelReport(reports.ModelReport, Drawable):
     pass
 
 
@@ -88,26 +86,25 @@ class NextToken(NextTokenOutline, Tabular, Drawable):
     """With `full=True`, one for each vocabulary id."""
 
     def _rows(self) -> Rows:
-        return map(flat, self.top)
+        return map(flatten, self.top)
 
 
 class Scores(ScoreReply, Tabular, Drawable):
     def _rows(self) -> Rows:
         """One for each word or, with `detail="totals"`, for each input."""
         if not any(result.words for result in self.results):
-            return map(flat, self.results)
-        return ({"input": i} | flat(w) for i, one in enumerate(self.results) for w in one.words)
+            return map(flatten, self.results)
+        return ({"input": i} | flatten(w) for i, one in enumerate(self.results) for w in one.words)
 
 
 class Ranking(RankReply, Tabular):
-    def _rows(self) -> Rows:
-        return map(flat, self.results)
+    pass
 
 
 class Fillings(FillMaskReply, Tabular):
     def _rows(self) -> Rows:
         return (
-            {"input": i, "mask": j} | flat(filling)
+            {"input": i, "mask": j} | flatten(filling)
             for i, result in enumerate(self.results)
             for j, mask in enumerate(result.masks)
             for filling in mask.targets or mask.top
@@ -116,7 +113,7 @@ class Fillings(FillMaskReply, Tabular):
 
 class Neighbors(NeighborsReply, Tabular, Drawable):
     def _rows(self) -> Rows:
-        return ({"text": one.text} | flat(n) for one in self.results for n in one.neighbors)
+        return ({"text": one.text} | flatten(n) for one in self.results for n in one.neighbors)
 
 
 class Embeddings(ModelReply):
@@ -150,7 +147,7 @@ class Attention(AttentionOutline, Tabular, Drawable):
 
     def _rows(self) -> Rows:
         """The heads' summaries if they were asked for, and otherwise the tokens."""
-        return map(flat, self.summary or self.tokens)
+        return map(flatten, self.summary or self.tokens)
 
     def to_bertviz(self) -> dict[str, Any]:
         """Arguments for BertViz: `head_view(**attention.to_bertviz())`."""

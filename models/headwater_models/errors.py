@@ -1,8 +1,8 @@
-"""Failures that the caller can mend."""
+"""Errors that the caller can fix."""
 
 
 class InputError(ValueError):
-    """The data or the options are at fault. The message names the cause and the fix."""
+    """The data or the options are invalid. The message names the cause and the fix."""
 
     def __init__(
         self, message: str, *, code: str = "invalid_input", param: str | None = None
@@ -14,7 +14,7 @@ class InputError(ValueError):
 
 
 class TrainingError(RuntimeError):
-    """Training cannot go on. The message says what to change."""
+    """Training cannot continue. The message says what to change."""
 
     def __init__(self, message: str, *, code: str = "training_failed") -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""What a caller should know, though it is no error."""
+"""Notices: information in a successful reply, such as rows that were left out."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Bases for options and results. They are light, so requests and replies can be made of them."""
+"""Base classes for options and results. They import only pydantic, so API schemas can use them."""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,7 +16,7 @@ class Result(BaseModel):
 
 
 class Options(BaseModel):
-    """Refuses unknown fields, so that no option is dropped in silence."""
+    """Refuses unknown fields, so that no option is silently ignored."""
 
     model_config = ConfigDict(
         frozen=True,

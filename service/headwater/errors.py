@@ -2,7 +2,7 @@
 
 
 class HeadwaterError(Exception):
-    """The message names the cause and the fix; `param` names the field at fault."""
+    """The message names the cause and the fix; `param` names the field that caused it."""
 
     status = 400
     type = "invalid_request_error"
@@ -33,6 +33,11 @@ class NotFoundError(HeadwaterError):
     code = "not_found"
 
 
+class MethodNotAllowedError(NotFoundError):
+    status = 405
+    code = "method_not_allowed"
+
+
 class ConflictError(HeadwaterError):
     status = 409
     type = "conflict_error"
@@ -50,7 +55,7 @@ class InvalidError(HeadwaterError):
 
 
 class ModelUnavailableError(HeadwaterError):
-    """The model's files cannot be had or are damaged. Trying again will not help."""
+    """The model's files cannot be downloaded or are damaged. Retrying will not help."""
 
     status = 424
     type = "model_error"
@@ -70,7 +75,7 @@ class ServerError(HeadwaterError):
 
 
 class UnavailableError(HeadwaterError):
-    """The database or the file store is away. The same request may work later."""
+    """The database or the file store is unreachable. The same request may work later."""
 
     status = 503
     type = "server_error"
@@ -84,6 +89,6 @@ class DiskFullError(HeadwaterError):
 
     def __init__(self) -> None:
         super().__init__(
-            "The server's disk is full. Nothing stored before is harmed. Free some space, or "
+            "The server's disk is full. Stored data is intact. Free some space, or "
             "delete data sets and old versions, and try again."
         )

@@ -1,4 +1,4 @@
-"""Turns any exception into what a caller is told, for requests and for jobs alike."""
+"""Maps any exception to the error that a request or a job reports."""
 
 import logging
 
@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def explain(error: Exception, reference: str) -> HeadwaterError:
-    """`reference` is the request's or job's id, under which an unforeseen error is logged."""
+    """`reference` is the request's or job's id, under which an unexpected error is logged."""
     if isinstance(error, HeadwaterError):
         return error
     if isinstance(error, InputError):
@@ -19,15 +19,15 @@ def explain(error: Exception, reference: str) -> HeadwaterError:
         return InvalidError(error.message, code=error.code)
     if "No space left on device" in str(error):  # safetensors and Polars wrap the OS's error
         return DiskFullError()
-    log.error("Unforeseen error", exc_info=error, extra={"reference": reference})
+    log.error("Unexpected error", exc_info=error, extra={"reference": reference})
     if isinstance(error, MemoryError) or "can't allocate memory" in str(error):
         return ServerError(
             "The server ran out of memory. Use a smaller model, batch or table.",
             code="out_of_memory",
         )
     return ServerError(
-        f"Headwater failed with {type(error).__name__}, which is a fault of its own. The server's "
-        f"log has the trace under {reference}."
+        f"Headwater failed with {type(error).__name__}, which is a bug. The server's log has the "
+        f"traceback under {reference}."
     )
 
 

@@ -1,4 +1,4 @@
-"""Who may call what: keys, and the checks that keep other web sites off a keyless server."""
+"""API keys, and the Host and Origin checks that protect a server without a key."""
 
 import hmac
 import ipaddress
@@ -15,8 +15,8 @@ Role = Literal["inference", "admin"]
 
 
 def check_exposure(settings: Settings) -> None:
-    """Refuse to listen beyond this machine with the door open."""
-    if _keyed(settings) or settings.allow_unauthenticated or settings.host == "localhost":
+    """Refuse to listen on an address other than loopback without a key."""
+    if _has_key(settings) or settings.allow_unauthenticated or settings.host == "localhost":
         return
     if not (address := _address(settings.host)) or not address.is_loopback:
         raise InvalidError(
@@ -25,14 +25,14 @@ def check_exposure(settings: Settings) -> None:
         )
 
 
-def admit(settings: Settings, headers: Headers, needed: Access) -> Role | None:
-    """The caller's role, if it is enough for a route that needs this access."""
+def authorize(settings: Settings, headers: Headers, needed: Access) -> Role | None:
+    """Return the caller's role, or raise if it does not grant the access that the route needs."""
     role = _role(settings, headers)
     if needed == "public":
         return role
-    if settings.allowed_hosts or not _keyed(settings):
+    if settings.allowed_hosts or not _has_key(settings):
         _check_host(settings, headers)
-    if not _keyed(settings):
+    if not _has_key(settings):
         _check_origin(settings, headers)
     if role is None:
         raise UnauthorizedError("Send this server's API key as `Authorization: Bearer KEY`.")
@@ -45,12 +45,12 @@ def admit(settings: Settings, headers: Headers, needed: Access) -> Role | None:
     return role
 
 
-def _keyed(settings: Settings) -> bool:
+def _has_key(settings: Settings) -> bool:
     return bool(settings.api_key or settings.inference_key)
 
 
 def _role(settings: Settings, headers: Headers) -> Role | None:
-    if not _keyed(settings):
+    if not _has_key(settings):
         return "admin"
     scheme, _, token = headers.get("authorization", "").partition(" ")
     offered = token.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
@@ -62,9 +62,10 @@ def _role(settings: Settings, headers: Headers) -> Role | None:
 
 
 def _check_host(settings: Settings, headers: Headers) -> None:
-    """A foreign page can point its own name at this machine, but cannot be at a bare address."""
+    """Prevent DNS rebinding, which needs a host name: an IP address is always accepted."""
     name = _hostname(headers.get("host", "localhost"))
-    if not (name == "localhost" or _address(name) or _allowed(settings, name)):
+    allowed = any(fnmatchcase(name, pattern.lower()) for pattern in settings.allowed_hosts)
+    if not (name == "localhost" or _address(name) or allowed):
         raise ForbiddenError(
             f"This server does not answer to the name {name[:80]!r}. If it should, add the name to "
             "--allowed-hosts.",
@@ -74,7 +75,7 @@ def _check_host(settings: Settings, headers: Headers) -> None:
 
 def _check_origin(settings: Settings, headers: Headers) -> None:
     origin = headers.get("origin")
-    if origin is None:  # a browser sends none with an <img>, but says where the request is from
+    if origin is None:  # for an <img>, a browser sends Sec-Fetch-Site but no Origin
         if headers.get("sec-fetch-site", "none") in ("none", "same-origin"):
             return
     elif (
@@ -85,14 +86,10 @@ def _check_origin(settings: Settings, headers: Headers) -> None:
     ):
         return
     raise ForbiddenError(
-        "A page on another origin may not call this server. To let it, add its origin to "
+        "A page on another origin may not call this server. To allow it, add its origin to "
         "--cors-origins.",
         code="origin_not_allowed",
     )
-
-
-def _allowed(settings: Settings, name: str) -> bool:
-    return any(fnmatchcase(name, pattern.lower()) for pattern in settings.allowed_hosts)
 
 
 def _hostname(authority: str) -> str:

@@ -1,4 +1,4 @@
-"""Puts the application together."""
+"""Builds the FastAPI application."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,9 +9,10 @@ from prometheus_client import CollectorRegistry
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
+from headwater.api import error_codes
 from headwater.api.errors import on_http_error
 from headwater.api.metrics import register_metrics
-from headwater.api.observing import Observing
+from headwater.api.middleware import RequestMiddleware
 from headwater.api.routes import (
     attention,
     bulk,
@@ -73,6 +74,7 @@ class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
         schema["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+        schema["info"]["description"] = f"## Error codes\n\n{error_codes.as_markdown()}"
         return schema
 
 
@@ -105,7 +107,7 @@ def create_app(settings: Settings, storage: Storage) -> FastAPI:
     app.state.storage = storage
     app.state.jobs = jobs
     app.state.metrics = registry
-    app.add_middleware(Observing, registry=registry)
+    app.add_middleware(RequestMiddleware, registry=registry)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -1,4 +1,4 @@
-"""Replies that hold arrays, written without making a Python float of each number."""
+"""Replies that hold arrays, serialized without converting each number to a Python float."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ BINARY_CONTENT: dict[str, Any] = {BINARY: {"schema": {"type": "string", "format"
 BINARY_OR_PICTURES: dict[int | str, dict[str, Any]] = {
     200: {"content": BINARY_CONTENT | PICTURES[200]["content"]}
 }
-# Python lets no other thread run during one call of orjson, so long arrays go in pieces.
+# orjson holds the GIL for a whole call, so a large array is serialized in slices.
 _NUMBERS_AT_ONCE = 100_000
 
 
@@ -25,14 +25,14 @@ def wants_binary(request: Request) -> bool:
     return BINARY in request.headers.get("accept", "").lower()
 
 
-def model_headers(answered: ModelReply) -> dict[str, str]:
-    """Which model answered, for a reply whose body has no place to say so."""
+def model_headers(reply: ModelReply) -> dict[str, str]:
+    """Headers that name the model, for OpenAI and Hugging Face replies, whose bodies cannot."""
     headers = {
-        "X-Headwater-Model": answered.model,
-        "X-Headwater-Version": str(answered.version),
-        "X-Headwater-Precision": answered.precision,
-        "X-Headwater-Revision": answered.revision,
-        "X-Headwater-Notices": ", ".join(notice.code for notice in answered.notices),
+        "X-Headwater-Model": reply.model,
+        "X-Headwater-Version": str(reply.version),
+        "X-Headwater-Precision": reply.precision,
+        "X-Headwater-Revision": reply.revision,
+        "X-Headwater-Notices": ", ".join(notice.code for notice in reply.notices),
     }
     return {name: value for name, value in headers.items() if value}
 
@@ -49,7 +49,7 @@ def json_reply(body: object, headers: Mapping[str, str] | None = None) -> Respon
     return Response(orjson.dumps(body), media_type="application/json", headers=headers)
 
 
-def binary_reply(outline: object, arrays: Mapping[str, NDArray[np.float32]]) -> Response:
-    """A safetensors file of the arrays, and of `json`: the bytes of the rest of the reply."""
-    described = np.frombuffer(orjson.dumps(outline), np.uint8)
-    return Response(save({**arrays, "json": described}), media_type=BINARY)
+def binary_reply(fields: object, arrays: Mapping[str, NDArray[np.float32]]) -> Response:
+    """A safetensors file of the arrays. Its tensor `json` holds the other fields, as bytes."""
+    json_bytes = np.frombuffer(orjson.dumps(fields), np.uint8)
+    return Response(save({**arrays, "json": json_bytes}), media_type=BINARY)

@@ -9,14 +9,14 @@ from starlette.requests import Request
 from headwater.errors import InvalidError
 from headwater.settings import Settings
 
-INLINE_BYTES = 2**16  # a larger body is checked off the event loop
+INLINE_BYTES = 2**16  # a larger body is parsed in a thread
 BATCH_FIELDS = ("inputs", "input", "prompt", "candidates")
 
 
 class ParsedRequest(Request):
-    """Hands FastAPI a body that has been read and parsed already."""
+    """Gives FastAPI a body that is already parsed."""
 
-    def __init__(self, request: Request, raw: bytes, parsed: Any) -> None:
+    def __init__(self, request: Request, raw: bytearray, parsed: Any) -> None:
         headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         super().__init__(request.scope, request.receive)
@@ -24,7 +24,7 @@ class ParsedRequest(Request):
         self._parsed = parsed
 
     async def body(self) -> bytes:
-        return self._raw
+        return bytes(self._raw)
 
     async def json(self) -> Any:
         return self._parsed
@@ -32,22 +32,20 @@ class ParsedRequest(Request):
 
 async def read_json(request: Request, settings: Settings) -> ParsedRequest:
     settings.enforce("max_body_bytes", int(request.headers.get("content-length", 0)))
-    chunks, size = [], 0
+    raw = bytearray()
     async for chunk in request.stream():
-        chunks.append(chunk)
-        size += len(chunk)
-        settings.enforce("max_body_bytes", size)
-    raw = b"".join(chunks)
-    if size > INLINE_BYTES:
+        raw += chunk
+        settings.enforce("max_body_bytes", len(raw))
+    if len(raw) > INLINE_BYTES:
         return ParsedRequest(request, raw, await asyncio.to_thread(_parse, raw, settings))
     return ParsedRequest(request, raw, _parse(raw, settings) if raw else None)
 
 
-def _parse(raw: bytes, settings: Settings) -> Any:
+def _parse(raw: bytearray, settings: Settings) -> Any:
     try:
         parsed = orjson.loads(raw)  # strict: it refuses NaN, Infinity and lone surrogates
     except orjson.JSONDecodeError as error:
-        raise _unreadable(error, settings) from None
+        raise _json_error(error, settings) from None
     if isinstance(parsed, dict):
         for field in BATCH_FIELDS:  # before pydantic visits each of a million items
             items = parsed.get(field)
@@ -66,7 +64,8 @@ def _depth(parsed: Any) -> int:
     return depth
 
 
-def _unreadable(error: orjson.JSONDecodeError, settings: Settings) -> InvalidError:
+def _json_error(error: orjson.JSONDecodeError, settings: Settings) -> InvalidError:
+    # orjson has one exception for all three causes, so only its message can select the error code.
     if "depth" in error.msg:
         return InvalidError(
             f"The JSON is nested deeper than max_json_depth, which is {settings.max_json_depth}.",

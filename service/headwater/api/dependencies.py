@@ -1,8 +1,8 @@
-"""What endpoints ask for. Each is `async`, or FastAPI would fetch it in a thread."""
+"""FastAPI dependencies. Each is `async`, because FastAPI runs any other in a thread."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request
 from pydantic import BaseModel
@@ -16,24 +16,11 @@ from headwater.storage.store import Storage
 Submit = Callable[[str, BaseModel], Awaitable[Job]]
 
 
-async def _settings(request: Request) -> Settings:
-    settings: Settings = request.app.state.settings
-    return settings
+def _from_app_state(name: str) -> Any:
+    async def get(request: Request) -> Any:
+        return getattr(request.app.state, name)
 
-
-async def _storage(request: Request) -> Storage:
-    storage: Storage = request.app.state.storage
-    return storage
-
-
-async def _runtime(request: Request) -> Runtime:
-    runtime: Runtime = request.app.state.runtime
-    return runtime
-
-
-async def _jobs(request: Request) -> JobQueue:
-    jobs: JobQueue = request.app.state.jobs
-    return jobs
+    return Depends(get)
 
 
 async def _is_admin(request: Request) -> bool:
@@ -41,10 +28,10 @@ async def _is_admin(request: Request) -> bool:
 
 
 AdminDep = Annotated[bool, Depends(_is_admin)]
-SettingsDep = Annotated[Settings, Depends(_settings)]
-StorageDep = Annotated[Storage, Depends(_storage)]
-RuntimeDep = Annotated[Runtime, Depends(_runtime)]
-JobsDep = Annotated[JobQueue, Depends(_jobs)]
+SettingsDep = Annotated[Settings, _from_app_state("settings")]
+StorageDep = Annotated[Storage, _from_app_state("storage")]
+RuntimeDep = Annotated[Runtime, _from_app_state("runtime")]
+JobsDep = Annotated[JobQueue, _from_app_state("jobs")]
 
 
 async def _submit(

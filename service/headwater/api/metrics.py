@@ -1,4 +1,4 @@
-"""What /metrics shows beside the request latencies."""
+"""The Prometheus metrics, other than request latency."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +19,7 @@ from headwater.schemas.jobs import Status
 
 def register_metrics(registry: CollectorRegistry, runtime: Runtime, jobs: JobQueue) -> None:
     ProcessCollector(registry=registry)
-    registry.register(_State(runtime, jobs))
+    registry.register(_StateCollector(runtime, jobs))
     runtime.batcher.observe = Histogram(
         "headwater_batch_tokens",
         "Tokens in a batch on the model thread.",
@@ -29,7 +29,7 @@ def register_metrics(registry: CollectorRegistry, runtime: Runtime, jobs: JobQue
 
 
 @dataclass(eq=False)
-class _State(Collector):
+class _StateCollector(Collector):
     runtime: Runtime
     jobs: JobQueue
 
@@ -37,9 +37,9 @@ class _State(Collector):
         stats = self.runtime.stats()
         connected = self.runtime.storage.catalog.connected
         for name, meaning, value in [
-            ("queue_length", "Requests that wait for the model thread.", stats.queued),
+            ("queue_length", "Requests waiting for the model thread.", stats.queued),
             ("models_loaded", "Models in memory.", stats.models),
-            ("models_failed", "Live models that are refused.", len(self.runtime.failures)),
+            ("models_failed", "Live models that failed to load.", len(self.runtime.failures)),
             ("model_memory_bytes", "Memory that loaded models hold.", stats.model_bytes),
             ("database_up", "1 while the database answers.", connected),
         ]:

@@ -1,4 +1,4 @@
-"""A route's picture in place of its JSON, for a caller whose `Accept` prefers an image."""
+"""Replies with an image instead of JSON, when the `Accept` header prefers one."""
 
 import asyncio
 from collections.abc import Callable
@@ -26,11 +26,11 @@ PICTURES: dict[int | str, dict[str, Any]] = {
 HEADERS = {
     "Vary": "Accept",
     "X-Content-Type-Options": "nosniff",
-    # An SVG that is opened in a tab is a document of this origin.
+    # An SVG that is opened in a browser tab could otherwise run scripts on this origin.
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:",
 }
 
-# Pictures are drawn one at a time, so waiting ones must not hold the threads that routes share.
+# Pictures are drawn one at a time, on their own thread, so a queue of them blocks no other route.
 _DRAWING_THREAD = ThreadPoolExecutor(1, thread_name_prefix="pictures")
 
 
@@ -58,9 +58,9 @@ def preferred_image(accept: str) -> ImageFormat | None:
 
     def rank(media_type: str) -> tuple[float, int, int]:
         """By quality, then by how exactly the type was named, then by which came first."""
-        for vagueness, name in enumerate((media_type, media_type.split("/")[0] + "/*", "*/*")):
+        for wildcards, name in enumerate((media_type, media_type.split("/")[0] + "/*", "*/*")):
             if name in ranges:
-                return ranges[name][0], -vagueness, ranges[name][1]
+                return ranges[name][0], -wildcards, ranges[name][1]
         return 0, 0, 0
 
     best = max(MEDIA_TYPES, key=lambda format: rank(MEDIA_TYPES[format]))

@@ -1,4 +1,4 @@
-"""What every route does around its endpoint: admit the caller, read the body, notice a hang-up."""
+"""The route class: checks the key, reads the body, and cancels when the client disconnects."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -10,16 +10,16 @@ from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from headwater.api.access import Access, admit
+from headwater.api.access import Access, authorize
 from headwater.api.bodies import read_json
 from headwater.api.errors import DOCUMENTED, invalid_request
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
-CLIENT_LEFT = 499  # nginx's code for it; only the log and the metrics see this reply
+CLIENT_DISCONNECTED = 499  # nginx's status for this; only the log and the metrics see this reply
 
 
 def resource(tag: str, *, access: Access) -> APIRouter:
-    """A router for one resource. `access` is the least key that may call its routes."""
+    """A router for one resource. `access` is the lowest role that may call its routes."""
 
     class Route(APIRoute):
         def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
@@ -29,33 +29,33 @@ def resource(tag: str, *, access: Access) -> APIRouter:
             super().__init__(path, endpoint, **options)
 
         def get_route_handler(self) -> Handler:
-            return _guarded(self, super().get_route_handler(), access)
+            return _wrap_handler(self, super().get_route_handler(), access)
 
     return APIRouter(
         tags=[tag], route_class=Route, responses={} if access == "public" else DOCUMENTED
     )
 
 
-def _guarded(route: APIRoute, endpoint: Handler, access: Access) -> Handler:
+def _wrap_handler(route: APIRoute, endpoint: Handler, access: Access) -> Handler:
     body = route.body_field.field_info.annotation if route.body_field else None
 
     async def handle(request: Request) -> Response:
         settings = request.app.state.settings
-        request.state.role = admit(settings, request.headers, access)
+        request.state.role = authorize(settings, request.headers, access)
         try:
             if body is None:
                 return await endpoint(request)
-            return await _while_connected(await read_json(request, settings), endpoint)
+            return await _cancel_on_disconnect(await read_json(request, settings), endpoint)
         except RequestValidationError as error:
             raise invalid_request(error, getattr(body, "model_fields", ())) from None
         except ClientDisconnect:
-            return Response(status_code=CLIENT_LEFT)
+            return Response(status_code=CLIENT_DISCONNECTED)
 
     return handle
 
 
-async def _while_connected(request: Request, endpoint: Handler) -> Response:
-    """Cancel the endpoint if its client leaves, which drops its work from the queue."""
+async def _cancel_on_disconnect(request: Request, endpoint: Handler) -> Response:
+    """Cancel the endpoint if its client disconnects, which removes its work from the queue."""
 
     async def watch() -> None:
         await request.receive()  # the body is read, so the next message is the disconnect

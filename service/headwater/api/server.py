@@ -1,7 +1,6 @@
 """Runs the application under uvicorn."""
 
 import socket
-import sys
 
 import uvicorn
 
@@ -21,14 +20,15 @@ def run_server(settings: Settings, storage: Storage, listener: socket.socket) ->
         timeout_keep_alive=75,  # longer than a proxy's or client's, so they close first
         timeout_graceful_shutdown=settings.drain_seconds,
     )
-    _Announcing(config).run([listener])
+    _Server(config).run([listener])
 
 
-class _Announcing(uvicorn.Server):
+class _Server(uvicorn.Server):
+    """Prints its address once it is listening."""
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         for listener in sockets if sockets and self.started else []:
             host, port, *_ = listener.getsockname()
             name = f"[{host}]" if ":" in host else host
-            sys.stdout.write(f"Headwater is at http://{name}:{port}\n")
-            sys.stdout.flush()
+            print(f"Headwater is at http://{name}:{port}", flush=True)

@@ -1,4 +1,4 @@
-"""A request's file, written to disk as it arrives, whether it is the body or a multipart field."""
+"""Streams an uploaded file to disk, from the request body or from a multipart field."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -43,28 +43,28 @@ async def receive_file(request: Request, path: Path, settings: Settings) -> str 
             async for piece in _pieces(request, settings):
                 await asyncio.to_thread(form.parser.write if form else file.write, piece)
         except FormParserError as error:
-            raise _malformed(f"cannot be parsed ({str(error)[:100]})") from None
+            raise _multipart_error(f"cannot be parsed ({str(error)[:100]})") from None
     if form and not (form.has_file and form.ended):
-        raise _malformed("was cut short" if form.has_file else "has no file")
+        raise _multipart_error("was cut short" if form.has_file else "has no file")
     return form.file_name if form else None
 
 
 async def _pieces(request: Request, settings: Settings) -> AsyncIterator[bytes]:
-    """The body in pieces that are large enough to be worth a thread."""
-    held, received = bytearray(), 0
+    """The body in pieces of 4 MiB, so that few writes are handed to a thread."""
+    buffer, received = bytearray(), 0
     async for chunk in request.stream():
         received += len(chunk)
         settings.enforce("max_upload_bytes", received)
-        held += chunk
-        if len(held) >= 4 * MIB:
-            yield bytes(held)
-            held.clear()
-    yield bytes(held)
+        buffer += chunk
+        if len(buffer) >= 4 * MIB:
+            yield bytes(buffer)
+            buffer.clear()
+    yield bytes(buffer)
 
 
-def _malformed(fault: str) -> InvalidError:
+def _multipart_error(problem: str) -> InvalidError:
     return InvalidError(
-        f"The multipart body {fault}. Send one field, `file`, and put options in the query "
+        f"The multipart body {problem}. Send one field, `file`, and put options in the query "
         "string: `curl -F file=@table.csv '.../v1/datasets?encoding=latin-1'`.",
         code="invalid_multipart",
         param="file",
@@ -72,11 +72,16 @@ def _malformed(fault: str) -> InvalidError:
 
 
 class _Form:
-    """Starlette's parser would copy the file twice, and decode one that has no name."""
+    """Parses the multipart field `file`.
+
+    Callbacks are needed because `Request.form()` and python-multipart's `FormParser` both keep a
+    part that has no file name in memory, and an upload may be gigabytes.
+    """
 
     def __init__(self, boundary: bytes, file: BinaryIO) -> None:
         self.file_name: str | None = None
         self.has_file = self.ended = False
+        self._file = file
         self._header = bytearray()
         self._disposition = b""
         self.parser = MultipartParser(
@@ -86,7 +91,7 @@ class _Form:
                 "on_header_value": self._on_header_text,
                 "on_header_end": self._on_header_end,
                 "on_headers_finished": self._on_headers_finished,
-                "on_part_data": lambda data, start, end: _write(file, data[start:end]),
+                "on_part_data": self._on_part_data,
                 "on_end": self._on_end,
             },
         )
@@ -103,14 +108,13 @@ class _Form:
         _, parameters = parse_options_header(self._disposition)
         field = parameters.get(b"name", b"").decode(errors="replace")
         if self.has_file or field != "file":
-            raise _malformed(f"has an unexpected field, {field[:40]!r}")
+            raise _multipart_error(f"has an unexpected field, {field[:40]!r}")
         self.has_file = True
         name = parameters.get(b"filename", b"").decode(errors="replace")
         self.file_name = "".join(filter(str.isprintable, name))[-255:] or None
 
+    def _on_part_data(self, data: bytes, start: int, end: int) -> None:
+        self._file.write(data[start:end])
+
     def _on_end(self) -> None:
         self.ended = True
-
-
-def _write(file: BinaryIO, data: bytes) -> None:
-    file.write(data)

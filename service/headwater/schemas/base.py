@@ -1,4 +1,4 @@
-"""What all requests and replies have in common."""
+"""Base classes and field types for all requests and replies."""
 
 from typing import Annotated, Any
 
@@ -27,7 +27,7 @@ DatasetId = Annotated[
 
 
 def examples(*bodies: dict[str, Any]) -> ConfigDict:
-    """A model's config that shows these bodies in OpenAPI."""
+    """A pydantic config that shows these example bodies in OpenAPI."""
     return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
 

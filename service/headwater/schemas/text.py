@@ -1,4 +1,4 @@
-"""The texts that requests carry."""
+"""Field types for the texts in a request."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ def _form(value: object) -> str:
     return "string" if isinstance(value, str) else "list" if isinstance(value, list) else "pair"
 
 
-# Tagged, so that a mistake is reported against the one form that was meant.
+# Tagged, so that pydantic reports errors only for the form that the caller used.
 _String = Annotated[str, Tag("string")]
 _Pair = Annotated[TextPair, Tag("pair")]
 _Item = Annotated[
@@ -52,7 +52,7 @@ def read_inputs(
     *,
     param: str = "inputs",
 ) -> list[Pair]:
-    """Each input as (text, its pair or None), once their number and lengths are within limits."""
+    """Check the inputs' number and lengths, and return each as (text, text_pair or None)."""
     items = inputs if isinstance(inputs, list) else [inputs]
     settings.enforce("max_inputs", len(items), param=param)
     pairs = [(one, None) if isinstance(one, str) else (one.text, one.text_pair) for one in items]

@@ -61,7 +61,7 @@ def test_the_inference_key_may_only_use_models(keyed):
     assert "sesam" not in keyed.log
 
 
-def test_the_inference_key_sees_no_path_and_no_value_that_chose_rows(tiny, tmp_path):
+def test_the_inference_key_sees_no_path_and_no_filter_value(tiny, tmp_path):
     folder = str(tiny["tiny-encoder"])
     flags = [f"--model=tiny-encoder={folder}"]
     where = [{"column": "district", "op": "ne", "value": "Quiet Secret"}]
@@ -98,13 +98,13 @@ def test_cors_is_for_the_named_origins_alone(keyed, client):
         ({"host": "localhost.example"}, "host_not_allowed"),
     ],
 )
-def test_another_sites_page_cannot_drive_a_keyless_server(client, headers, code):
+def test_another_sites_page_cannot_call_a_keyless_server(client, headers, code):
     assert (
         refusal(client.post("/v1/datasets", content="a\n1", headers=headers), 403)["code"] == code
     )
 
 
-def test_the_servers_own_page_can(client, server):
+def test_the_servers_own_page_can_call_a_keyless_server(client, server):
     assert ok(client.get("/v1/models", headers={"origin": server.url}))["data"]
     assert ok(client.get("/v1/models", headers={"host": "[::1]:8000"}))["data"]
 

@@ -1,4 +1,4 @@
-"""Faults that any route can meet."""
+"""Bad requests that any route can receive."""
 
 import json
 
@@ -52,12 +52,12 @@ def test_an_unreadable_body_is_a_422(client, body, code):
     assert refusal(client.post("/v1/classify", content=body))["code"] == code
 
 
-def test_a_body_without_a_length_meets_the_same_limit(client):
+def test_a_body_without_a_length_has_the_same_limit(client):
     chunks = (b" " * 2**20 for _ in range(17))
     assert refusal(client.post("/v1/classify", content=chunks), 413)["code"] == "max_body_bytes"
 
 
-def test_json_is_read_whatever_curl_calls_it(client):
+def test_json_is_read_whatever_its_content_type(client):
     headers = {"content-type": "application/x-www-form-urlencoded", "authorization": "Bearer x"}
     assert ok(client.post("/v1/classify", content=json.dumps(GOOD), headers=headers))["results"]
 

@@ -1,10 +1,12 @@
-"""The API reference is complete, and the API keeps to it."""
+"""The API reference is complete, and the API conforms to it."""
 
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
+from headwater.api.error_codes import CODES
 from tests.support.calls import ok
 from tests.support.journey import ROOT
 
@@ -29,6 +31,23 @@ def test_every_route_has_a_summary_an_example_and_its_errors(client):
                 has["errors"] = error["$ref"].endswith("/ErrorReply")
             lacking += [f"{method} {path}: {what}" for what, there in has.items() if not there]
     assert lacking == []
+
+
+def test_operation_ids_are_unique(client):
+    paths = ok(client.get("/openapi.json"))["paths"]
+    ids = Counter(route["operationId"] for methods in paths.values() for route in methods.values())
+    assert [id for id, count in ids.items() if count > 1] == []
+
+
+def test_schema_names_are_plain_class_names(client):
+    """pydantic adds the module path to two classes of one name."""
+    schemas = ok(client.get("/openapi.json"))["components"]["schemas"]
+    assert [name for name in schemas if not name.isalnum()] == []
+
+
+def test_the_reference_lists_the_error_codes(client):
+    description = ok(client.get("/openapi.json"))["info"]["description"]
+    assert all(f"| `{code}` | {status} |" in description for code, status, _ in CODES)
 
 
 @pytest.mark.slow

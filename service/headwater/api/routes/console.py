@@ -1,4 +1,4 @@
-"""The console and the API reference: static files, of which none comes from another origin."""
+"""The console and the API reference: static files, all served from this origin."""
 
 import hashlib
 from functools import cache
@@ -20,7 +20,7 @@ MEDIA_TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-# Listed once, so that a request chooses among these and never names a path.
+# An allow-list, so that a request can never choose a file path.
 ASSETS = {
     path.relative_to(FOLDER).as_posix(): path
     for path in FOLDER.rglob("*")
@@ -54,7 +54,7 @@ def console_asset(name: str, request: Request) -> Response:
 
 
 def _reply(request: Request, path: Path, media_type: str, policy: str) -> Response:
-    """A browser asks again each time, so that it never mixes the modules of two releases."""
+    """`no-cache` makes browsers revalidate, so they never mix the modules of two releases."""
     content, tag = _read(path, path.stat().st_mtime_ns)
     headers = {"Cache-Control": "no-cache", "ETag": tag, "Content-Security-Policy": policy}
     if tag in request.headers.get("if-none-match", ""):
@@ -64,6 +64,6 @@ def _reply(request: Request, path: Path, media_type: str, policy: str) -> Respon
 
 @cache
 def _read(path: Path, modified: int) -> tuple[bytes, str]:
-    """`modified` is only a part of the cache's key: an edited file is read again."""
+    """`modified` is part of the cache key, so that an edited file is read again."""
     content = path.read_bytes()
     return content, f'"{hashlib.sha256(content).hexdigest()[:20]}"'

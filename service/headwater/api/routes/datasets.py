@@ -72,8 +72,8 @@ def list_datasets(storage: StorageDep) -> DatasetList:
 def inspect_dataset(id: Id, storage: StorageDep) -> DatasetDetail:
     """Each column's type, missing count and summary, and the first ten rows."""
     table = open_dataset(storage.datasets, id)
-    inside = {"columns": summary.summarize(table), "head": summary.preview(table, 10)}
-    return DatasetDetail.model_validate(dict(describe(storage.datasets.get(id))) | inside)
+    details = {"columns": summary.summarize(table), "head": summary.preview(table, 10)}
+    return DatasetDetail.model_validate(dict(describe(storage.datasets.get(id))) | details)
 
 
 @router.get("/v1/datasets/{id}/rows", summary="Page through a data set's rows")
@@ -86,8 +86,8 @@ def list_rows(
 ) -> RowPage:
     """Typed values, with null for missing ones."""
     table = open_dataset(storage.datasets, id)
-    a_row = sum(len(name) + 24 for name in table.names)
-    settings.enforce("max_reply_bytes", a_row * table.slice(offset, limit).rows, param="limit")
+    row_bytes = sum(len(name) + 24 for name in table.names)
+    settings.enforce("max_reply_bytes", row_bytes * table.slice(offset, limit).rows, param="limit")
     rows = summary.page(table, offset, limit)
     settings.enforce("max_reply_bytes", rows.estimated_size(), param="limit")
     return RowPage(offset=offset, total=table.rows, rows=rows.to_dicts())
@@ -131,7 +131,7 @@ def download_dataset(
             export.write_csv(table, path, escape=spreadsheet)
         else:
             export.write_parquet(table, path)
-        # The open file outlives its folder, so nothing is left behind however the reply ends.
+        # An open file stays readable after it is deleted, so an aborted reply leaves no file.
         size, file = path.stat().st_size, path.open("rb")
     headers = {
         "Content-Disposition": f'attachment; filename="{id}.{format}"',

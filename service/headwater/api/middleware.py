@@ -1,4 +1,4 @@
-"""Around every request: an id, a log line, a latency, and an error body for any exception."""
+"""Gives each request an id, a log line and a latency metric, and each exception an error reply."""
 
 import logging
 import re
@@ -14,11 +14,11 @@ from headwater.failures import explain
 from headwater.logs import request_id
 
 BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
-QUIET = ("/healthz", "/readyz", "/metrics", "/v1/jobs/{id}")  # polled, so logged at debug level
+POLLED_ROUTES = ("/healthz", "/readyz", "/metrics", "/v1/jobs/{id}")  # logged at debug level
 log = logging.getLogger("headwater.requests")
 
 
-class Observing:
+class RequestMiddleware:
     """Pure ASGI, since Starlette's BaseHTTPMiddleware hides a client's disconnect."""
 
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
@@ -38,9 +38,9 @@ class Observing:
         offered = Headers(scope=scope).get("x-request-id", "")
         id = offered if re.fullmatch(r"[\w.-]{1,64}", offered, re.ASCII) else uuid.uuid4().hex[:16]
         request_id.set(id)
-        began, status = time.perf_counter(), 0
+        started, status = time.perf_counter(), 0
 
-        async def stamped(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
@@ -52,13 +52,13 @@ class Observing:
             await send(message)
 
         try:
-            await self._app(scope, receive, stamped)
+            await self._app(scope, receive, send_with_headers)
         except Exception as error:
             if status:
-                raise  # the reply has begun; uvicorn cuts the connection, so the client knows
-            await error_response(explain(error, id))(scope, receive, stamped)
+                raise  # the reply has begun; uvicorn closes the connection to signal the error
+            await error_response(explain(error, id))(scope, receive, send_with_headers)
         finally:
-            self._record(scope, status, time.perf_counter() - began)
+            self._record(scope, status, time.perf_counter() - started)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         # The route's template, because a path or a query may hold the caller's text.
@@ -66,7 +66,7 @@ class Observing:
         method = scope["method"] if route != "unmatched" and status != 405 else "other"
         self._seconds.labels(method, route, status).observe(seconds)
         log.log(
-            logging.DEBUG if route in QUIET else logging.INFO,
+            logging.DEBUG if route in POLLED_ROUTES else logging.INFO,
             "Request",
             extra={"method": method, "route": route, "status": status, "ms": round(seconds * 1e3)},
         )

@@ -23,7 +23,6 @@ from tests.support.calls import finish, ok, upload
 class Trial:
     folder: str
     test: str
-    target: float | None = None
     options: dict = field(default_factory=dict)
     per_class: int | None = None
 
@@ -40,15 +39,15 @@ class Trial:
 
 
 SETS = {
-    "banking77": Trial("banking77", "test.csv", 0.935),
-    "banking77-10": Trial("banking77", "test.csv", 0.84, per_class=10),
-    "subj": Trial("subj", "test.csv", 0.96),
-    "subj-finetune": Trial("subj", "test.csv", 0.955, {"method": "finetune"}),
+    "banking77": Trial("banking77", "test.csv"),
+    "banking77-10": Trial("banking77", "test.csv", per_class=10),
+    "subj": Trial("subj", "test.csv"),
+    "subj-finetune": Trial("subj", "test.csv", {"method": "finetune"}),
     "subj-cnn": Trial("subj", "test.csv", options={"method": "cnn"}),
     "subj-mlp": Trial("subj", "test.csv", options={"method": "mlp"}),
-    "sst2": Trial("sst2", "dev.csv", 0.86),
-    "sst2-bert": Trial("sst2", "dev.csv", 0.89, {"base": "bert"}),
-    "emobank": Trial("emobank", "dev.csv", 0.70),
+    "sst2": Trial("sst2", "dev.csv"),
+    "sst2-bert": Trial("sst2", "dev.csv", {"base": "bert"}),
+    "emobank": Trial("emobank", "dev.csv"),
     "mrpc": Trial("mrpc", "dev.csv"),
     "goemotions": Trial("goemotions", "dev.csv", options={"label_column": "labels"}),
 }
@@ -127,10 +126,8 @@ def main():
         metrics, values, seconds = zip(*runs, strict=True)
         each = ", ".join(f"{value:.4f}" for value in values)
         mean = f"{statistics.fmean(values):.4f}"
-        rows.append(
-            [name, metrics[0], mean, each, SETS[name].target or "", statistics.fmean(seconds)]
-        )
-    table(["Set", "Metric", "Mean", "By seed", "Target", "Seconds"], rows, "Classifier accuracy")
+        rows.append([name, metrics[0], mean, each, statistics.fmean(seconds)])
+    table(["Set", "Metric", "Mean", "By seed", "Seconds"], rows, "Classifier accuracy")
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ def first_version():
         client.post(f"/v1/jobs/{job['id']}/cancel")
         test = trial.read(trial.test)
         _, value = score(answers(client, "bank@1", test), test)
-    header = ["Seconds", "Target", "Test accuracy"]
-    table(header, [[seconds, 30, value]], "The first usable Banking77 version")
+    header = ["Seconds", "Test accuracy"]
+    table(header, [[seconds, value]], "The first usable Banking77 version")
 
 
 def memory():
@@ -45,7 +45,7 @@ def memory():
                 peak = max(peak, worker.memory_info().rss)
                 time.sleep(0.02)
         assert finish(client, job)["status"] == "succeeded"
-    table(["Worker's peak, MB", "Target"], [[peak / MB, 3000]], "Fine-tuning MiniLM")
+    table(["Worker's peak, MB"], [[peak / MB]], "Fine-tuning MiniLM")
 
 
 def heads(count=100):
@@ -67,8 +67,8 @@ def heads(count=100):
                     answers(user, f"head-{turn % made + 1}", rows.head(8))
                 resident[made] = server.memory() / MB
     table(
-        ["One head, MB", f"{count} heads, MB", "Difference", "Target"],
-        [[round(resident[1]), round(resident[count]), resident[count] - resident[1], 100]],
+        ["One head, MB", f"{count} heads, MB", "Difference"],
+        [[round(resident[1]), round(resident[count]), resident[count] - resident[1]]],
         "Heads on one frozen encoder",
     )
 

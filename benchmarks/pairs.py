@@ -1,9 +1,9 @@
-"""Fine-tuning on pairs with and without the question of which tokens they share, and a `Trainer`.
+"""Fine-tuning on pairs with and without the token-overlap loss, and a `Trainer`.
 
     python -m benchmarks.pairs [SET ...] [--sides without with trainer] [--seeds 0]
 
 Only training files are read, so this is the place to choose a recipe for pairs. `intents` and
-`unrelated` are made here, to see whether the question does harm where it is of little or no use.
+`unrelated` are made here, to see whether that loss does harm where it is of little or no use.
 """
 
 import argparse

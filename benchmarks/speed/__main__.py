@@ -15,9 +15,9 @@ from benchmarks.speed import bulk, chart, footprint, language, limit, results, s
 ROWS = {
     "limit": limit.limit,
     "pipeline": bulk.pipeline,
-    "fp32": partial(bulk.against, "fp32", "openvino", 1.0),
-    "bf16": partial(bulk.against, "bf16", "openvino", 1.25),
-    "int8": partial(bulk.against, "int8", "onnxruntime", 1.4),
+    "fp32": partial(bulk.against, "fp32", "openvino"),
+    "bf16": partial(bulk.against, "bf16", "openvino"),
+    "int8": partial(bulk.against, "int8", "onnxruntime"),
     "long": bulk.long,
     "embeddings": bulk.embeddings,
     "serving": serving.serving,

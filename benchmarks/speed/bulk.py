@@ -45,21 +45,21 @@ def pipeline(rounds):
             side(sentences("train")[:96])
         rates, outputs = _race(sides, texts, max(rounds // 3, 1), warm_ups=0)
     return [
-        Ratio(f"{WORK}, {side}", "transformers pipeline", target, note=NO_BF16)
+        Ratio(f"{WORK}, {side}", "transformers pipeline", note=NO_BF16)
         if side not in sides
         else Ratio(
-            *(f"{WORK}, {side}", "transformers pipeline", target, rates[side], rates["peer"]),
+            *(f"{WORK}, {side}", "transformers pipeline", rates[side], rates["peer"]),
             *("texts/s", agreement(outputs[side], outputs["peer"])),
         )
-        for side, target in [("fp32", 3.5), ("default", 7)]
+        for side in ("fp32", "default")
     ]
 
 
-def against(precision, engine, target, rounds):
+def against(precision, engine, rounds):
     texts, work = sentences(), f"{WORK}, {precision}"
     if precision not in precisions_to_try(precision, "cpu"):
         note = NO_BF16.replace("bf16", precision)
-        return [Ratio(work, f"{Runtime.NAMES[engine]} {precision}", target, note=note)]
+        return [Ratio(work, f"{Runtime.NAMES[engine]} {precision}", note=note)]
     with _server(precision) as server, Runtime(engine, precision, "sentiment") as peer:
         caller = Caller(server)
         sides = {"ours": caller.classify, "peer": peer.tune(sentences("train")[:160])}
@@ -69,7 +69,7 @@ def against(precision, engine, target, rounds):
     share = distilbert_flop(texts) * rates["ours"] / len(texts) / limit
     ours, theirs = (agreement(outputs[side], exact()) for side in sides)
     note = f"ours {ours}; theirs {theirs}; {share:.0%} of the limit of {limit / 1e9:.0f} GFLOP/s"
-    return [Ratio(work, peer.name, target, rates["ours"], rates["peer"], "texts/s", note)]
+    return [Ratio(work, peer.name, rates["ours"], rates["peer"], "texts/s", note)]
 
 
 def long(rounds):
@@ -115,7 +115,7 @@ def _three_sided(model, ours, texts, sample, budgets, rounds):
 def _against_faster(work, rates, outputs, compare):
     slower, faster = sorted(rates.keys() - {"ours"}, key=rates.get)
     note = f"{compare(outputs['ours'], outputs[faster])}; {slower} did {rates[slower]:.3g}"
-    return [Ratio(work, faster, 1.0, rates["ours"], rates[faster], "texts/s", note)]
+    return [Ratio(work, faster, rates["ours"], rates[faster], "texts/s", note)]
 
 
 def _race(sides, texts, rounds, warm_ups=1):

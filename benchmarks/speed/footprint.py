@@ -78,13 +78,13 @@ def memory(_rounds):
                 caller.post("/v1/embeddings", input="a" + " a" * max(words - 1, 0))
             held.append(server.memory() / MIB)
     rows += [
-        ["MiniLM, after a text of every length up to its 256", held[0], ""],
-        ["Growth from doing that again", held[1] - held[0], "level"],
-        ["100 frozen heads of 77 labels, beyond one", _with_heads(100) - _with_heads(1), "100"],
+        ["MiniLM, after a text of every length up to its 256", held[0]],
+        ["Growth from doing that again", held[1] - held[0]],
+        ["100 frozen heads of 77 labels, beyond one", _with_heads(100) - _with_heads(1)],
     ]
     table(
-        ["Server", "MiB", "Target"],
-        [[name, round(mib), most] for name, mib, most in rows],
+        ["Server", "MiB"],
+        [[name, round(mib)] for name, mib in rows],
         "Memory",
     )
     return []

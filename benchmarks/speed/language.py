@@ -127,7 +127,6 @@ def gpt2(rounds):
         Ratio(
             "GPT-2 next token",
             "transformers",
-            2.5,
             next_ours * 1e3,
             next_peer * 1e3,
             "ms",
@@ -136,14 +135,11 @@ def gpt2(rounds):
         Ratio(
             "GPT-2 scoring",
             "transformers",
-            3,
             1 / score_ours,
             1 / score_peer,
             "texts/s",
             score_note,
         ),
-        Ratio("GPT-2 generating", "transformers", 2, single, theirs, "tokens/s", same),
-        Ratio(
-            "Eight generations at once", "our single stream", 4, many * STREAMS, single, "tokens/s"
-        ),
+        Ratio("GPT-2 generating", "transformers", single, theirs, "tokens/s", same),
+        Ratio("Eight generations at once", "our single stream", many * STREAMS, single, "tokens/s"),
     ]

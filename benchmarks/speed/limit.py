@@ -1,4 +1,4 @@
-"""The most that this machine multiplies, and how much a pass needs."""
+"""This machine's peak matrix-multiply rate, and the operations that a pass needs."""
 
 import time
 from functools import partial

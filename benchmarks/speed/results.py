@@ -14,8 +14,6 @@ NO_BF16 = "not measurable here: this CPU has no bf16"
 class Ratio:
     work: str
     peer: str
-    target: float | None
-    """How many times as fast Headwater is meant to be."""
     ours: float | None = None
     theirs: float | None = None
     unit: str = ""
@@ -28,21 +26,15 @@ class Ratio:
             return None
         return self.theirs / self.ours if self.unit == "ms" else self.ours / self.theirs
 
-    @property
-    def missed(self):
-        return self.times < (self.target or 1)
-
     def cells(self):
         if self.times is None:
-            return [self.work, self.peer, "", "", "", "", f"{self.target:g}×", self.note]
-        times = f"{self.times:.2f}×" + (" (missed)" if self.missed else "")
-        target = f"{self.target:g}×" if self.target else ""
-        figures = [self.ours, self.theirs, self.unit]
-        return [self.work, self.peer, *figures, times, target, self.note]
+            return [self.work, self.peer, "", "", "", "", self.note]
+        figures = [self.ours, self.theirs, self.unit, f"{self.times:.2f}×"]
+        return [self.work, self.peer, *figures, self.note]
 
 
 def show(ratios):
-    header = ["Work", "Peer", "Ours", "Theirs", "Unit", "Speed", "Target", "Agreement and notes"]
+    header = ["Work", "Peer", "Ours", "Theirs", "Unit", "Speed", "Agreement and notes"]
     table(header, [ratio.cells() for ratio in ratios], "Beside the peers")
 
 

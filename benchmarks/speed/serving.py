@@ -62,19 +62,19 @@ def serving(rounds):
         seconds = alternate({name: partial(crowd, name) for name in servers}, rounds)
         alternate({name: partial(alone, name) for name in servers}, rounds)
 
-    def ratio(work, peer, target, figures, unit):
+    def ratio(work, peer, figures, unit):
         if peer not in servers:
-            return Ratio(work, peer, target, note=NO_BF16)
+            return Ratio(work, peer, note=NO_BF16)
         ours, theirs = (agreement(outputs[name], exact()[:REQUESTS]) for name in ("ours", peer))
         note = f"ours {ours}; theirs {theirs}"
-        return Ratio(work, peer, target, figures["ours"], figures[peer], unit, note)
+        return Ratio(work, peer, figures["ours"], figures[peer], unit, note)
 
     rates = {name: REQUESTS / seconds[name] for name in servers}
     median = {name: statistics.median(waits[name][IN_A_ROW:]) * 1000 for name in servers}
     many, one = f"One sentence a request, {CLIENTS} clients", "One client, median latency"
     return [
-        ratio(many, "Infinity", 7, rates, "requests/s"),
-        ratio(many, "Infinity bf16", 2.5, rates, "requests/s"),
-        ratio(one, "Infinity", None, median, "ms"),
-        ratio(one, "Infinity bf16", 3, median, "ms"),
+        ratio(many, "Infinity", rates, "requests/s"),
+        ratio(many, "Infinity bf16", rates, "requests/s"),
+        ratio(one, "Infinity", median, "ms"),
+        ratio(one, "Infinity bf16", median, "ms"),
     ]

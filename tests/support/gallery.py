@@ -12,7 +12,7 @@ from headwater.regression import plots as regression
 
 
 def gallery(word: str = "weight", rows: int = 200):
-    """Functions that draw, by name. `word` stands wherever a user's text can."""
+    """Functions that draw, by name. `word` is put wherever a user's text can appear."""
     rng = np.random.default_rng(0)
     x = rng.normal(3, 1, rows)
     y = 37 - 5 * x + rng.normal(0, 3, rows)

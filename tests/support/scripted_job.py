@@ -1,6 +1,6 @@
 """A job that counts and publishes the count, and that waits or dies where its spec says.
 
-It stands where training would, so that a fault can be put at an exact point, with no torch to load.
+It replaces training, so that a fault can be put at an exact point, with no torch to load.
 """
 
 import os

@@ -190,7 +190,7 @@ def test_frozen_heads_share_one_encoder_tokenizer_and_batch(serve, tiny, tmp_pat
     serve(scenario, precision="fp32")
 
 
-def test_a_head_that_strays_on_its_dev_rows_steps_up_alone_and_says_so(serve, tiny, tmp_path):
+def test_a_head_that_fails_the_precision_check_is_raised_alone_and_says_so(serve, tiny, tmp_path):
     if "int8" not in precisions_to_try("int8", "cpu"):
         pytest.skip("this CPU has no int8 kernel")
     encoder = tiny["tiny-encoder"]

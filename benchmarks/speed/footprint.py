@@ -67,8 +67,8 @@ def memory(_rounds):
         caller.post("/v1/score", inputs=sentences()[:32])
         worker = server.worker().memory_info().rss / MIB
         rows = [
-            ["`sentiment` and `gpt2`: the API at its peak", peak_megabytes(server.pid), "2,048"],
-            ["The same, now, with the idle worker", server.memory() / MIB + worker, "2,048"],
+            ["`sentiment` and `gpt2`: the API at its peak", peak_megabytes(server.pid)],
+            ["The same, now, with the idle worker", server.memory() / MIB + worker],
         ]
 
     with serve("--no-worker", env=CPU) as server:

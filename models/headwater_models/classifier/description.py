@@ -1,4 +1,4 @@
-"""What a stored classifier's card says. Imports no torch."""
+"""The fields of a stored classifier's model card. Imports no torch."""
 
 from pathlib import Path
 from typing import Literal
@@ -8,7 +8,7 @@ from headwater_models.records import Result
 from headwater_models.transformer.kinds import Task
 
 ARCHITECTURE = "classifier"
-# Whatever quotes or fingerprints users' rows lives in this subfolder, which no download holds.
+# Files that quote or fingerprint users' rows go in this subfolder, which downloads leave out.
 PRIVATE = "private"
 PROBE = f"{PRIVATE}/probe.json"
 

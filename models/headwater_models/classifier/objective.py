@@ -1,4 +1,4 @@
-"""What is minimised for each kind of target, and the temperature that calibrates it."""
+"""The loss for each kind of target, and temperature calibration."""
 
 import math
 from dataclasses import dataclass
@@ -19,9 +19,8 @@ def losses(task: Task, outputs: Tensor, targets: Tensor, smoothing: float = 0.0)
             outputs, targets, reduction="none", label_smoothing=smoothing
         )
     if task == "multi_label":
-        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(
-            1
-        )
+        each = functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none")
+        return each.sum(1)
     return (outputs - targets).square().sum(1) / 2
 
 
@@ -55,16 +54,16 @@ def temperature(task: Task, outputs: Tensor, targets: Tensor) -> float:
 
 
 def calibrated_losses(task: Task, outputs: Tensor, targets: Tensor) -> Tensor:
-    """Each row's Brier score after calibration, or its squared error: what every choice goes by.
+    """Each row's Brier score after calibration, or its squared error. Model selection uses this.
 
-    On a few hundred rows accuracy is far noisier, and log loss hangs on a few wrong labels.
+    On a few hundred rows accuracy is far noisier, and a few wrong labels dominate log loss.
     """
-    fitted = predictions(task, outputs / temperature(task, outputs, targets))
-    return (fitted - targets).square().sum(1)
+    calibrated = predictions(task, outputs / temperature(task, outputs, targets))
+    return (calibrated - targets).square().sum(1)
 
 
 def dev_score(task: Task, outputs: Tensor, targets: Tensor) -> float | None:
-    """Accuracy, micro-F1 at even odds, or Pearson's r."""
+    """Accuracy, micro-F1 at a threshold of 0.5, or Pearson's r."""
     if task == "single_label":
         score = (outputs.argmax(1) == targets.argmax(1)).float().mean()
     elif task == "multi_label":
@@ -76,7 +75,7 @@ def dev_score(task: Task, outputs: Tensor, targets: Tensor) -> float | None:
 
 @dataclass(frozen=True)
 class Goal:
-    """The targets of every example, as training sees them."""
+    """Every example's target and weight in the training loss."""
 
     task: Task
     targets: Tensor  # (examples, outputs); a numeric target is standardised

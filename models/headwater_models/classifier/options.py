@@ -1,4 +1,4 @@
-"""How a classifier is to be trained. Imports no torch: requests use these too."""
+"""A classifier's training options. Imports no torch: requests use these too."""
 
 from typing import Annotated, Literal, Self
 
@@ -52,7 +52,7 @@ class Options(records.Options):
     processes: Processes = 1
 
     @model_validator(mode="after")
-    def _drops_nothing(self) -> Self:
+    def _reject_conflicts(self) -> Self:
         if self.folds and self.dev_fraction:
             raise ValueError("`folds` takes the place of a dev split: leave out `dev_fraction`.")
         if self.method == "mlp" and self.head == "linear":

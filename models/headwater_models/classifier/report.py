@@ -1,4 +1,4 @@
-"""The account that a classifier gives of itself. Imports no torch: replies use these too."""
+"""A classifier's training report. Imports no torch: replies use these too."""
 
 from typing import Any, Literal
 
@@ -13,13 +13,13 @@ HeldOut = Literal["test", "dev", "cross_validation"]
 
 
 class Metrics(Result):
-    """A figure is null where the task has no such thing, or the rows cannot define it."""
+    """A metric is null if it does not apply to the task, or is undefined for these rows."""
 
     rows: int
     accuracy: float | None = None
     """For several labels a row, the share of rows whose whole set is right."""
     accuracy_interval: Interval | None = None
-    """Wilson's, at 95%."""
+    """The 95% Wilson interval."""
     majority_baseline: float | None = None
     """The accuracy of always giving these rows' commonest answer."""
     macro_f1: float | None = None
@@ -36,12 +36,12 @@ class Metrics(Result):
     answered_accuracy: float | None = None
     pearson_r: float | None = None
     pearson_r_interval: Interval | None = None
-    """By Fisher's transformation, at 95%."""
+    """The 95% interval, by Fisher's transformation."""
     spearman_r: float | None = None
     rmse: float | None = None
     mae: float | None = None
     baseline_rmse: float | None = None
-    """That of always giving these rows' mean."""
+    """The RMSE of always predicting these rows' mean."""
 
 
 class ClassifierRoc(Result):
@@ -89,7 +89,7 @@ class Figures(Result):
 
 
 class Suspect(Result):
-    """A held-out row whose label the model confidently disputes."""
+    """A held-out row that may be mislabelled: the model confidently predicts another label."""
 
     row: int
     split: HeldOut
@@ -101,7 +101,7 @@ class Suspect(Result):
 
 
 class Trial(Result):
-    """One candidate, judged on the same held-out rows as its rival."""
+    """One candidate model. All candidates are scored on the same held-out rows."""
 
     method: str
     dev_loss: float
@@ -148,7 +148,7 @@ class DataAccount(Result):
 
 
 class Summary(Result):
-    """What a version's record holds. It quotes no row."""
+    """The part of the report that is stored as the version's record. It quotes no row."""
 
     task: Task
     labels: list[str]

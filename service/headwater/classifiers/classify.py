@@ -1,8 +1,7 @@
-"""Classifying, with a hub model's own head or with one trained here."""
+"""Serves POST /v1/classify, for pretrained classifiers and for those trained here."""
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,24 +14,14 @@ from headwater.schemas.classify import Classification, ClassifyReply, ClassifyRe
 from headwater.schemas.text import Pair, read_inputs
 from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference import explain
-from headwater_models.classifier.inference.head import pool_windows
-from headwater_models.classifier.inference.model import Classifier
+from headwater_models.classifier.inference.prediction import Prediction, description_of, predict
 from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Overflow
-from headwater_models.transformer.tokens import WindowedText
 
 _INLINE_NUMBERS = 256
 _BYTES_PER_NUMBER = 26
 # An explanation reads its text once for each word.
 _MOST_EXPLAINED_CHARACTERS = 16_000_000
-
-
-@dataclass(frozen=True)
-class Outputs:
-    logits: Tensor
-    """(texts, labels), before any softmax or sigmoid. A numeric model's values."""
-    windows: list[int]
-    truncated: list[bool]
 
 
 async def classify(runtime: Runtime, request: ClassifyRequest) -> ClassifyReply:
@@ -45,84 +34,74 @@ async def classify(runtime: Runtime, request: ClassifyRequest) -> ClassifyReply:
     if request.explain:
         _check_explainable(runtime, texts)
 
-    outputs = await class_outputs(runtime, served, texts, request.overflow)
+    prediction = await class_outputs(runtime, served, texts, request.overflow)
     explanations: list[list[explain.Contribution] | None] = [None] * len(texts)
     if request.explain:
-        # Without a word, a text that just fitted can take one more token.
+        # Removing a word can add a token, so a text that just fitted may no longer fit.
         overflow: Overflow = "truncate" if request.overflow == "truncate" else "window"
-        for index, (text, whole) in enumerate(zip(texts, outputs.logits, strict=True)):
+        for index, (text, whole) in enumerate(zip(texts, prediction.logits, strict=True)):
             explanations[index] = await _explain(runtime, served, text, whole, overflow)
 
     def reply() -> ClassifyReply:
-        verdicts = _verdicts(outputs.logits, description, request.top_k)
-        rows = zip(verdicts, outputs.windows, outputs.truncated, explanations, strict=True)
+        answers = _answers(prediction, request.top_k)
+        rows = zip(answers, prediction.windows, prediction.truncated, explanations, strict=True)
         results = [
             Classification(
-                **verdict, truncated=cut, windowed=count > 1, windows=count, explanation=explanation
+                **answer, truncated=cut, windowed=count > 1, windows=count, explanation=explanation
             )
-            for verdict, count, cut, explanation in rows
+            for answer, count, cut, explanation in rows
         ]
-        return ClassifyReply(results=results, **served.reply_fields(_notices(outputs)))
+        return ClassifyReply(results=results, **served.reply_fields(_notices(prediction)))
 
-    return reply() if outputs.logits.numel() <= _INLINE_NUMBERS else await asyncio.to_thread(reply)
+    small = prediction.logits.numel() <= _INLINE_NUMBERS
+    return reply() if small else await asyncio.to_thread(reply)
 
 
 def describe(loaded: LoadedModel) -> Description:
     """The task and labels of any classifier."""
-    if isinstance(loaded.custom, Classifier):
-        return loaded.custom.description
-    assert loaded.transformer is not None
-    return Description(task=loaded.transformer.task, labels=loaded.transformer.labels)
+    return description_of(loaded.custom, loaded.transformer)
 
 
 async def class_outputs(
     runtime: Runtime, served: ServedModel, texts: Sequence[Pair], overflow: Overflow | None = None
-) -> Outputs:
-    """A long text's windows are averaged: their vectors if we trained the head, else logits."""
-    classifier: Classifier | None = served.loaded.custom
+) -> Prediction:
+    """Check the inputs, predict through the runtime's shared batches, and check the logits."""
+    classifier = served.loaded.custom
     if classifier:
         _check_pairs(served, classifier.description, texts)
-    if classifier and classifier.static:
-        rows = await runtime.map(classifier.static_outputs, texts, cost=_rough_tokens)
-        return Outputs(_finite(served, torch.stack(rows)), [1] * len(texts), [False] * len(texts))
-
-    model = served.transformer
-    limit = classifier.description.max_tokens if classifier else None
     overflow = overflow or ("window" if classifier else "error")
-    fitted = await runtime.tokenize(model.tokenizer, texts, overflow, limit=limit, offsets=False)
-    windows = [window for text in fitted for window in text.windows]
-    rows = await runtime.map(model.pooler if classifier else model.class_logits, windows)
+    prediction = await predict(
+        classifier, served.loaded.transformer, texts, overflow, runtime.tokenize, runtime.map
+    )
+    if not prediction.logits.sum(dtype=torch.float64).isfinite():
+        raise ModelUnavailableError(
+            f"Model {served.version.key} gave NaN or infinity in {served.loaded.precision}. Serve "
+            "it with --precision fp32, or replace its weights.",
+            code="model_damaged",
+            param="model",
+        )
+    return prediction
 
-    def join() -> Tensor:
-        pooled = pool_windows(torch.stack(rows), list(map(len, windows)), _counts(fitted))
-        return _finite(served, classifier.head(pooled) if classifier else pooled)
 
-    logits = join() if len(rows) <= _INLINE_NUMBERS else await asyncio.to_thread(join)
-    return Outputs(logits, _counts(fitted), [text.truncated for text in fitted])
-
-
-def _verdicts(logits: Tensor, description: Description, top_k: int | None) -> list[dict[str, Any]]:
+def _answers(prediction: Prediction, top_k: int | None) -> list[dict[str, Any]]:
+    """For each text, the fields of `Classification` that depend on the task."""
+    description, rows = prediction.description, prediction.scores.tolist()
     labels = description.labels
     if description.task == "numeric":
-        if logits.shape[1] == 1:
-            return [{"value": value} for [value] in logits.tolist()]
-        return [{"values": dict(zip(labels, row, strict=True))} for row in logits.tolist()]
-    single = description.task == "single_label"
-    verdicts = []
-    for row in (logits.double().softmax(-1) if single else logits.double().sigmoid()).tolist():
+        if len(labels) <= 1:
+            return [{"value": value} for [value] in rows]
+        return [{"values": dict(zip(labels, row, strict=True))} for row in rows]
+    answers, verdicts = [], prediction.verdicts
+    for row, chosen, answered in zip(rows, verdicts.chosen, verdicts.answered, strict=True):
         probs = dict(zip(labels, row, strict=True))
-        ranked = sorted(probs, key=probs.__getitem__, reverse=True)
-        verdict: dict[str, Any] = {
-            "probs": {label: probs[label] for label in ranked[:top_k]} if top_k else probs
-        }
-        if single:
-            verdict["prob"] = probs[ranked[0]]
-            if verdict["prob"] >= (description.abstain_below or 0):
-                verdict["label"] = ranked[0]
-        else:
-            verdict["labels"] = [one for one in ranked if probs[one] >= description.label_threshold]
-        verdicts.append(verdict)
-    return verdicts
+        given = sorted((labels[at] for at in chosen.nonzero()[0]), key=lambda one: -probs[one])
+        answer: dict[str, Any] = {"labels": given}
+        if description.task == "single_label":
+            answer = {"label": given[0] if answered else None, "prob": probs[given[0]]}
+        if top_k:
+            probs = dict(sorted(probs.items(), key=lambda item: -item[1])[:top_k])
+        answers.append(answer | {"probs": probs})
+    return answers
 
 
 async def _explain(
@@ -171,35 +150,15 @@ def _check_pairs(served: ServedModel, description: Description, texts: Sequence[
             )
 
 
-def _finite(served: ServedModel, logits: Tensor) -> Tensor:
-    if not logits.isfinite().all():
-        raise ModelUnavailableError(
-            f"Model {served.version.key} gave NaN or infinity in {served.loaded.precision}. Serve "
-            "it with --precision fp32, or replace its weights.",
-            code="model_damaged",
-            param="model",
-        )
-    return logits
-
-
-def _notices(outputs: Outputs) -> list[Notice]:
-    cut = sum(outputs.truncated)
-    windowed = sum(count > 1 for count in outputs.windows)
-    total = len(outputs.windows)
+def _notices(prediction: Prediction) -> list[Notice]:
+    cut = sum(prediction.truncated)
+    windowed = sum(count > 1 for count in prediction.windows)
+    total = len(prediction.windows)
     return [
-        Notice(code, f"{count:,} of {total:,} inputs did not fit the model and {fate}.")
-        for code, count, fate in [
-            ("truncated", cut, "lost their ends"),
+        Notice(code, f"{count:,} of {total:,} inputs did not fit the model and {effect}.")
+        for code, count, effect in [
+            ("truncated", cut, "were truncated"),
             ("windowed", windowed, "were read in windows"),
         ]
         if count
     ]
-
-
-def _counts(fitted: Sequence[WindowedText]) -> list[int]:
-    return [len(text.windows) for text in fitted]
-
-
-def _rough_tokens(text: Pair) -> int:
-    """A baseline's token costs far less than a transformer's, so a batch can hold more."""
-    return (len(text[0]) + len(text[1] or "")) // 32 + 1

@@ -1,4 +1,4 @@
-"""Any classifier's figures on any labelled data set."""
+"""Evaluates any classifier on a labelled data set."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -27,7 +27,7 @@ MAX_GROUPS = 500
 
 
 class EvaluationSpec(BaseModel):
-    """A queued job. Its request names a version, and has the pair column settled."""
+    """A queued job. Its request names a version, and the pair column if there is one."""
 
     format: Literal[1] = 1
     request: EvaluationRequest
@@ -53,14 +53,13 @@ def check_evaluation(
             code="wrong_model_kind",
             param="model",
         )
-    settled = {"model": version.key}
-    pairs = compared_version(
-        storage.catalog, storage.catalog.folder(version), "cpu"
-    ).predictor.pairs
+    resolved = {"model": version.key}
+    folder = storage.catalog.folder(version)
+    pairs = compared_version(storage.catalog, folder, "cpu").predictor.pairs
     if "text_pair_column" not in request.model_fields_set:
         present = PAIR_COLUMN in open_dataset(storage.datasets, request.dataset).names
         if pairs or (present and pairs is None):
-            settled["text_pair_column"] = PAIR_COLUMN
+            resolved["text_pair_column"] = PAIR_COLUMN
     elif pairs not in (None, bool(request.text_pair_column)):
         raise InvalidError(
             f"{version.key} was trained on {'pairs' if pairs else 'single texts'}. "
@@ -68,7 +67,7 @@ def check_evaluation(
             code="pair_mismatch",
             param="text_pair_column",
         )
-    request = request.model_copy(update=settled)
+    request = request.model_copy(update=resolved)
     _prepare(request, storage, settings)
     return EvaluationSpec(request=request)
 
@@ -80,19 +79,14 @@ def evaluate(
     report: Callable[[float], None],
 ) -> Evaluation:
     prepared = _prepare(request, storage, settings)
-    examples, predictor, split_record = (
-        prepared.examples,
-        prepared.model.predictor,
-        prepared.model.split_record,
-    )
+    examples, predictor = prepared.examples, prepared.model.predictor
+    split_record = prepared.model.split_record
     outcome = Outcome.of(predictor.description, predictor.scores(examples.texts, report), examples)
     trained = set(split_record.fingerprints["train"] if split_record else ())
     unseen = [at for at, text in enumerate(examples.fingerprints) if text not in trained]
     seen, notices = len(examples) - len(unseen), prepared.notices
     if seen:
-        message = (
-            f"This version trained on {seen:,} of these {len(examples):,} rows, which flatters it."
-        )
+        message = f"This version trained on {seen:,} of these {len(examples):,} rows."
         notices = [*notices, Notice("training_overlap", message)]
     return Evaluation(
         **dict(figures(outcome)),
@@ -118,7 +112,7 @@ def _prepare(request: EvaluationRequest, storage: Storage, settings: Settings) -
     table = open_dataset(storage.datasets, request.dataset)
     examples, notices = RowReader(table, request, settings).read(description.task)
     if description.task != "numeric":
-        examples = _respelled(examples, description.labels, request.label_map)
+        examples = _match_labels(examples, description.labels, request.label_map)
         notices += unknown_label_notices(examples, description.labels, "label_map")
     groups: defaultdict[str | None, list[int]] = defaultdict(list)
     if request.by:
@@ -136,8 +130,8 @@ def _prepare(request: EvaluationRequest, storage: Storage, settings: Settings) -
     return _Prepared(version, model, examples, largest_first, table.sha256, notices)
 
 
-def _respelled(examples: Examples, known: tuple[str, ...], mapped: dict[str, str]) -> Examples:
-    """By `label_map`, or else regardless of case: hub models like to say `POSITIVE`."""
+def _match_labels(examples: Examples, known: tuple[str, ...], mapped: dict[str, str]) -> Examples:
+    """Match labels to the model's by `label_map`, or else ignoring case, as for `POSITIVE`."""
     folded = {label.casefold(): label for label in known}
     spelling = {
         label: mapped.get(label)

@@ -1,4 +1,4 @@
-"""The report of a new version, and the files that it is kept in."""
+"""The report of a new version, and the files that store it."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from headwater.classifiers.training_data import ClassifierSpec, TrainingData
 from headwater.schemas.classifiers import SplitRows
 from headwater.versions.reports import MISLABELED, REPORT, SPLITS
 from headwater_models.classifier.evaluation.metrics import figures
-from headwater_models.classifier.recipes.finishing import Finished
+from headwater_models.classifier.recipes.calibration import Calibrated
 from headwater_models.classifier.report import DataAccount, Promotion, Report, Suspect, Trial
 from headwater_models.notices import Notice
 
@@ -16,30 +16,32 @@ from headwater_models.notices import Notice
 def make_report(
     spec: ClassifierSpec,
     data: TrainingData,
-    finished: Finished,
+    calibrated: Calibrated,
     trials: list[Trial],
     promotion: Promotion,
     notices: list[Notice],
 ) -> Report:
-    split, prints = finished.problem.split, data.examples.fingerprints
-    description, candidate = finished.description, finished.candidate
-    trained = {prints[at] for at in split.train}
-    unseen = [place for place, at in enumerate(split.test) if prints[at] not in trained]
+    split, fingerprints = calibrated.problem.split, data.examples.fingerprints
+    description, candidate = calibrated.description, calibrated.candidate
+    trained = {fingerprints[at] for at in split.train}
+    unseen = [place for place, at in enumerate(split.test) if fingerprints[at] not in trained]
     overlaps = {
         "test": len(split.test) - len(unseen),
-        "dev": sum(prints[at] in trained for at in split.dev),
+        "dev": sum(fingerprints[at] in trained for at in split.dev),
     }
-    notices = [*spec.notices, *data.notices, *notices, *finished.notices]
+    notices = [*spec.notices, *data.notices, *notices, *calibrated.notices]
     for role, count in overlaps.items():
         if count:
             message = (
                 f"{count:,} of {len(getattr(split, role)):,} {role} rows repeat a training text, "
-                f"so the {role} figures flatter the model."
+                f"so the {role} scores are too high."
             )
             notices.append(Notice(f"{role}_overlap", message))
-    dev = figures(finished.dev)
-    test = figures(finished.test) if finished.test else None
-    without = finished.test.take(unseen) if finished.test and overlaps["test"] and unseen else None
+    dev = figures(calibrated.dev)
+    test = figures(calibrated.test) if calibrated.test else None
+    without = (
+        calibrated.test.take(unseen) if calibrated.test and overlaps["test"] and unseen else None
+    )
     return Report(
         task=description.task,
         labels=list(description.labels),
@@ -53,32 +55,32 @@ def make_report(
             dev_rows=len(split.dev),
             test_rows=len(split.test),
             folds=len(split.folds) or None,
-            duplicate_rows=data.own_rows - len(set(prints[: data.own_rows])),
+            duplicate_rows=data.own_rows - len(set(fingerprints[: data.own_rows])),
             test_overlap=overlaps["test"],
         ),
         options=spec.request.model_dump(mode="json") | candidate.chosen,
-        measured_on="test" if test else finished.dev_kind,
+        measured_on="test" if test else calibrated.dev_kind,
         metrics=(test or dev).metrics,
-        temperature=finished.temperature,
+        temperature=calibrated.temperature,
         abstain_below=description.abstain_below,
         label_threshold=description.label_threshold if description.task == "multi_label" else None,
         trials=trials,
         promotion=promotion,
         notices=notices,
-        history=candidate.judged.history,
-        penalty_path=list(candidate.judged.penalty_path),
+        history=candidate.held_out.history,
+        penalty_path=list(candidate.held_out.penalty_path),
         dev=dev,
         test=test,
         test_without_overlap=figures(without).metrics if without else None,
-        fold_scores=finished.fold_scores(),
+        fold_scores=calibrated.fold_scores(),
     )
 
 
-def write_report(folder: Path, report: Report, data: TrainingData, finished: Finished) -> None:
+def write_report(folder: Path, report: Report, data: TrainingData, calibrated: Calibrated) -> None:
     def numbered(positions: list[int]) -> list[int]:
         return [data.examples.rows[at] for at in positions if at < data.own_rows]
 
-    split = finished.problem.split
+    split = calibrated.problem.split
     rows = SplitRows(
         train=numbered(split.train),
         dev=numbered(split.dev),
@@ -87,4 +89,4 @@ def write_report(folder: Path, report: Report, data: TrainingData, finished: Fin
     )
     (folder / REPORT).write_text(report.model_dump_json(), encoding="utf-8")
     (folder / SPLITS).write_text(rows.model_dump_json())
-    (folder / MISLABELED).write_bytes(TypeAdapter(list[Suspect]).dump_json(finished.suspects()))
+    (folder / MISLABELED).write_bytes(TypeAdapter(list[Suspect]).dump_json(calibrated.suspects()))

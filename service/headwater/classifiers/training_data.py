@@ -1,4 +1,4 @@
-"""What a classifier is to be trained on. The API checks it, and the worker reads it again."""
+"""Reads and checks a classifier's training data: first in the API, then again in the worker."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ _ROLES |= dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
 
 
 class ClassifierSpec(BaseModel):
-    """A queued job. Its request has the task and the pair column settled."""
+    """A queued job. Its request has the task and the pair column filled in."""
 
     format: Literal[1] = 1
     name: str
@@ -54,10 +54,10 @@ class TrainingData:
 def check_request(
     request: ClassifierRequest, storage: Storage, settings: Settings
 ) -> ClassifierSpec:
-    """Refuse all that can be known to fail before any training."""
+    """Refuse a request that is sure to fail, before it is queued."""
     storage.catalog.check_trainable(request.name, "classifier")
     table = open_dataset(storage.datasets, request.dataset)
-    notices = []
+    notices: list[Notice] = []
     if "text_pair_column" not in request.model_fields_set and PAIR_COLUMN in table.names:
         taken = PAIR_COLUMN in (request.text_column, *names_of(request.label_column))
         request = request.model_copy(update={"text_pair_column": None if taken else PAIR_COLUMN})
@@ -99,16 +99,16 @@ def read_data(request: ClassifierRequest, storage: Storage, settings: Settings) 
     for role, dataset in others:
         if dataset:
             other = open_dataset(storage.datasets, dataset)
-            more, said = RowReader(other, request, settings, f"{role}_dataset").read(request.task)
+            more, added = RowReader(other, request, settings, f"{role}_dataset").read(request.task)
             examples, roles = examples + more, roles + [role] * len(more)
-            notices += [notice for notice in said if notice not in notices]
+            notices += [notice for notice in added if notice not in notices]
             hashes[f"{role}_sha256"] = other.sha256
-    learned, dev, test = (
+    training, dev, test = (
         examples.take([at for at, role in enumerate(roles) if role == wanted])
         for wanted in ("train", "dev", "test")
     )
-    _check_targets(learned, request)
-    if unknown := sorted(set(dev.labels) - set(learned.labels)):
+    _check_targets(training, request)
+    if unknown := sorted(set(dev.labels) - set(training.labels)):
         raise InvalidError(
             f"The dev rows have labels that no training row has: {quoted(unknown)}. Add training "
             "rows for them, or remove them from dev.",
@@ -116,8 +116,10 @@ def read_data(request: ClassifierRequest, storage: Storage, settings: Settings) 
             param="dev_dataset" if request.dev_dataset else "split_column",
         )
     if test:
-        notices += unknown_label_notices(test, learned.labels, "test_dataset")
-    return TrainingData(examples, roles, own_rows, hashes, notices + _cautions(learned, request))
+        notices += unknown_label_notices(test, training.labels, "test_dataset")
+    return TrainingData(
+        examples, roles, own_rows, hashes, notices + _label_notices(training, request)
+    )
 
 
 def vector_lines(storage: Storage, dataset: str, limit: int | None = None) -> list[str | None]:
@@ -136,7 +138,7 @@ def unknown_label_notices(examples: Examples, known: tuple[str, ...], param: str
     if unknown and len(unknown) == len(examples.labels):
         raise InvalidError(
             f"None of these rows' labels ({quoted(unknown)}) is one of the model's "
-            f"({quoted(known)}). Spell them alike.",
+            f"({quoted(known)}). Spell them the same way.",
             code="unknown_label",
             param=param,
         )
@@ -163,8 +165,8 @@ def _check_options(request: ClassifierRequest, notices: list[Notice]) -> None:
     stepped = request.epochs or request.learning_rate or request.batch_size or request.processes > 1
     if request.method == "head" and not request.mlp and stepped:
         message = (
-            "A linear head on a frozen encoder is solved outright, so `epochs`, `learning_rate`, "
-            "`batch_size` and `processes` have no effect."
+            "A linear head on a frozen encoder takes no gradient steps, so `epochs`, "
+            "`learning_rate`, `batch_size` and `processes` have no effect."
         )
         notices.append(Notice("options_unused", message))
 
@@ -174,9 +176,9 @@ def _base(request: ClassifierRequest, storage: Storage) -> BaseVersion:
         storage.catalog.resolve(request.base, param="base")
     )
     # A built-in is a transformer, and is not downloaded just to be checked.
-    at_hand = version.artifact or request.max_length or version.kind == "regression"
-    at_hand = at_hand or version.source.startswith("/")
-    folder = storage.catalog.folder(version) if at_hand else None
+    is_local = version.artifact or request.max_length or version.kind == "regression"
+    is_local = is_local or version.source.startswith("/")
+    folder = storage.catalog.folder(version) if is_local else None
     card = read_card(folder) if folder else None
     if card and card["architecture"] != "transformer":
         raise InvalidError(
@@ -206,19 +208,19 @@ def _roles(request: ClassifierRequest, table: Table, examples: Examples) -> list
     if not request.split_column:
         return ["train"] * len(examples)
     cells = table.labels(request.split_column, "split_column").str.to_lowercase().to_list()
-    if odd := [row for row in examples.rows if cells[row - 1] not in _ROLES]:
+    if invalid := [row for row in examples.rows if cells[row - 1] not in _ROLES]:
         raise InvalidError(
             f"Column {quoted([request.split_column])} says neither `train`, `dev` nor `test` in "
-            f"{rows_named(odd)}. Mend the file.",
+            f"{rows_named(invalid)}. Fix the file.",
             code="bad_split",
             param="split_column",
         )
     roles = [_ROLES[cells[row - 1]] for row in examples.rows]
-    rivals = {
+    conflicting = {
         "dev": ("dev_dataset", "dev_fraction", "folds"),
         "test": ("test_dataset", "test_fraction"),
     }
-    for role, params in rivals.items():
+    for role, params in conflicting.items():
         for param in params:
             if role in roles and getattr(request, param):
                 raise InvalidError(
@@ -227,31 +229,31 @@ def _roles(request: ClassifierRequest, table: Table, examples: Examples) -> list
     return roles
 
 
-def _check_targets(learned: Examples, request: ClassifierRequest) -> None:
+def _check_targets(training: Examples, request: ClassifierRequest) -> None:
     column = quoted(names_of(request.label_column))
-    distinct = dict(zip(learned.fingerprints, learned.truths, strict=True))
-    if len(set(learned.truths)) == 1:
+    distinct = dict(zip(training.fingerprints, training.truths, strict=True))
+    if len(set(training.truths)) == 1:
         raise InvalidError(
             f"Column {column} has a single class: the same value in every training row. A "
             "classifier needs at least two.",
             code="single_class",
             param="label_column",
         )
-    if len(learned.labels) > MAX_LABELS:
-        raise _too_many_labels(len(learned.labels))
+    if len(training.labels) > MAX_LABELS:
+        raise _too_many_labels(len(training.labels))
     repeated = sum(count > 1 for count in Counter(distinct.values()).values())
     if (
-        learned.task == "single_label"
+        training.task == "single_label"
         and len(distinct) >= 20
-        and len(learned.labels) > 0.75 * len(distinct)
+        and len(training.labels) > 0.75 * len(distinct)
     ):
         raise InvalidError(
-            f"Column {column} has {len(learned.labels):,} labels for {len(distinct):,} texts, so "
+            f"Column {column} has {len(training.labels):,} labels for {len(distinct):,} texts, so "
             "it does not hold classes. Name another, or set `task: numeric`.",
             code="too_many_labels",
             param="label_column",
         )
-    if len(distinct) < 4 or (learned.task == "single_label" and repeated < 2):
+    if len(distinct) < 4 or (training.task == "single_label" and repeated < 2):
         raise InvalidError(
             "There is too little to learn from: at least four distinct training texts are needed, "
             "with two for each of two classes. About ten a class work well.",
@@ -269,9 +271,9 @@ def _too_many_labels(count: int) -> InvalidError:
     )
 
 
-def _cautions(learned: Examples, request: ClassifierRequest) -> list[Notice]:
+def _label_notices(training: Examples, request: ClassifierRequest) -> list[Notice]:
     notices = []
-    counts = Counter(label for truth in learned.truths for label in labels_of(truth))
+    counts = Counter(label for truth in training.truths for label in labels_of(truth))
     if rare := sorted(label for label, count in counts.items() if count < 5):
         message = f"Labels with fewer than five rows will seldom be right: {quoted(rare)}."
         notices.append(Notice("rare_labels", message))
@@ -279,27 +281,27 @@ def _cautions(learned: Examples, request: ClassifierRequest) -> list[Notice]:
     if alike := sorted(label for label in counts if spellings[label.casefold()] > 1):
         message = f"These labels differ only in case, and are kept apart: {quoted(alike)}."
         notices.append(Notice("similar_labels", message))
-    if learned.task == "single_label" and max(counts.values()) >= SKEWED * min(counts.values()):
+    if training.task == "single_label" and max(counts.values()) >= SKEWED * min(counts.values()):
         weighted = (
             " Smaller classes were given more weight, which raises their probabilities; "
             "`class_weight: none` turns that off."
         )
         message = (
             f"The largest class has {max(counts.values()):,} rows and the smallest "
-            f"{min(counts.values()):,}, so judge by macro-F1 as well as accuracy."
+            f"{min(counts.values()):,}, so look at macro-F1 as well as accuracy."
         )
         notices.append(
             Notice("skewed_classes", message + weighted * (request.class_weight != "none"))
         )
     truths: defaultdict[int, set[Truth]] = defaultdict(set)
-    for text, truth in zip(learned.fingerprints, learned.truths, strict=True):
+    for text, truth in zip(training.fingerprints, training.truths, strict=True):
         truths[text].add(truth)
-    torn = [
+    conflicts = [
         row
-        for row, text in zip(learned.rows, learned.fingerprints, strict=True)
+        for row, text in zip(training.rows, training.fingerprints, strict=True)
         if len(truths[text]) > 1
     ]
-    if torn and learned.task != "numeric":
-        message = f"Some texts are repeated with different labels, in {rows_named(torn)}."
+    if conflicts and training.task != "numeric":
+        message = f"Some texts are repeated with different labels, in {rows_named(conflicts)}."
         notices.append(Notice("conflicting_labels", message))
     return notices

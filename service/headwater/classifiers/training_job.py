@@ -30,14 +30,14 @@ from headwater_models.classifier.inference.encoder import Encoder
 from headwater_models.classifier.options import BASELINES
 from headwater_models.classifier.promotion.split_record import SplitRecord
 from headwater_models.classifier.recipes.baselines import WordTable, fit_baseline
-from headwater_models.classifier.recipes.finishing import finish
+from headwater_models.classifier.recipes.calibration import calibrate
+from headwater_models.classifier.recipes.interim import fit_quickly, quick_share, sample
 from headwater_models.classifier.recipes.problem import Candidate, Problem
-from headwater_models.classifier.recipes.quick import fit_quickly, quick_share, sample
 from headwater_models.classifier.recipes.tuned import fit_transformer
 from headwater_models.classifier.report import Promotion, Summary, Trial
 from headwater_models.notices import Notice
 from headwater_models.training.train import memory_advice
-from headwater_models.transformer.hardware import choose_device, has_bf16
+from headwater_models.transformer.hardware import choose_device, training_precision
 
 INTERIM, FINAL = "head", "final"
 _SPLIT = TypeAdapter(Split)
@@ -69,8 +69,8 @@ class _Run:
         encoder = self._encoder()
         if self._needs_interim() and (share := quick_share(self.data.examples, encoder)):
             small = self._sampled(share)
-            small._offer(fit_quickly(small.problem, encoder, self.job))
-        candidate, trials = fit_transformer(self.problem, encoder, self.job, self._offer)
+            small._publish_interim(fit_quickly(small.problem, encoder, self.job))
+        candidate, trials = fit_transformer(self.problem, encoder, self.job, self._publish_interim)
         interim = self.job.published(INTERIM)
         whole = interim and interim.record["data"]["train_rows"] == len(self.problem.split.train)
         if interim and whole and candidate.method == "head":
@@ -79,12 +79,12 @@ class _Run:
         return _result(self._publish(candidate, trials, FINAL))
 
     def _needs_interim(self) -> bool:
-        """Under `promote: never`, a first head would stay live in place of a better model."""
+        """Under `promote: never`, an interim head would stay live in place of a better model."""
         request = self.spec.request
         wanted = request.method == "auto" and request.promote != "never"
         return wanted and not self.job.storage.catalog.stored_live(request.name)
 
-    def _offer(self, head: Candidate) -> None:
+    def _publish_interim(self, head: Candidate) -> None:
         if self._needs_interim():
             self._publish(head, [], INTERIM)
 
@@ -106,26 +106,26 @@ class _Run:
 
     def _publish(self, candidate: Candidate, trials: list[Trial], stage: str) -> ModelVersion:
         job, request = self.job, self.spec.request
-        finished = finish(self.problem, candidate, self.spec.base)
+        calibrated = calibrate(self.problem, candidate, self.spec.base)
         with tempfile.TemporaryDirectory(dir=job.scratch) as scratch:
             folder = Path(scratch)
-            finished.write(folder)
+            calibrated.write(folder)
             own_split = bool(request.split_column or request.dev_dataset)
             split_record = SplitRecord.of(
-                finished, own_split=own_split, test_dataset=bool(request.test_dataset)
+                calibrated, own_split=own_split, test_dataset=bool(request.test_dataset)
             )
             split_record.write(folder)
 
             new = NewVersion(
-                request.name, finished, folder, lambda _: job.report(job.progress.fraction)
+                request.name, calibrated, folder, lambda _: job.report(job.progress.fraction)
             )
 
             def judge() -> Verdict:
                 promotion = self._promotion(new)
                 report = make_report(
-                    self.spec, self.data, finished, trials, promotion, self.notices
+                    self.spec, self.data, calibrated, trials, promotion, self.notices
                 )
-                write_report(folder, report, self.data, finished)
+                write_report(folder, report, self.data, calibrated)
                 record = report.model_dump(mode="json", include=set(Summary.model_fields))
                 return record, promotion.promoted
 
@@ -148,8 +148,7 @@ class _Run:
 
     def _encoder(self) -> Encoder:
         device = self.problem.device
-        quick = self.job.settings.precision != "fp32" and has_bf16(device)
-        precision = "bf16" if quick else "fp32"
+        precision = training_precision(device, allow_bf16=self.job.settings.precision != "fp32")
         encoder = Encoder.load(self._base_folder(), self.spec.request.max_length, precision, device)
         tokenizer = encoder.transformer.tokenizer
         self.notices.extend(
@@ -177,7 +176,7 @@ class _Run:
 
 
 def _split(job: JobContext, spec: ClassifierSpec, data: TrainingData) -> Split:
-    """Drawn once: it depends on the live version, which may change before the job resumes."""
+    """The split is checkpointed: it depends on the live version, which may change meanwhile."""
     if saved := job.load("split"):
         return _SPLIT.validate_json((saved / "split.json").read_bytes())
     earlier: dict[int, Role] = {}

@@ -15,7 +15,7 @@ Label = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
 class LabeledColumns(Request):
-    """Where a data set keeps its texts and their labels."""
+    """The columns of a data set that hold its texts and their labels."""
 
     text_column: ColumnName = "text"
     text_pair_column: ColumnName | None = None
@@ -25,9 +25,9 @@ class LabeledColumns(Request):
     )
     """A column of labels or numbers; or one column of ones and zeros for each label."""
     label_separator: str = Field("|", min_length=1, max_length=10)
-    """What stands between the labels of a row that has several."""
+    """The separator between the labels of a row that has several."""
     skip_bad_rows: bool = False
-    """Leave out rows without a text or a label, in place of refusing the data."""
+    """Leave out rows without a text or a label, instead of refusing the data."""
 
 
 class ClassifierRequest(Options, LabeledColumns):
@@ -38,7 +38,7 @@ class ClassifierRequest(Options, LabeledColumns):
     base: ModelRef = "minilm"
     """Any served encoder or decoder."""
     task: Literal["auto"] | Task = "auto"
-    """`auto` goes by the label column, and a notice says so unless it finds plain classes."""
+    """`auto` infers the task from the label column."""
     dev_dataset: DatasetId | None = None
     test_dataset: DatasetId | None = None
     """Used for the report alone."""

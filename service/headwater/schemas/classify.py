@@ -9,7 +9,7 @@ from headwater.schemas.text import Inputs, Overflow
 from headwater_models.classifier.inference.explain import Contribution
 
 
-def _if_any() -> Any:
+def _omitted_if_null() -> Any:
     """A field that only some models or options give, left out of the JSON otherwise."""
     return Field(default=None, exclude_if=lambda value: value is None)
 
@@ -30,14 +30,14 @@ class ClassifyRequest(Request):
 class Classification(Reply):
     label: str | None = None
     """The likeliest label. Null on abstaining, and for multi-label and numeric models."""
-    prob: float | None = _if_any()
+    prob: float | None = _omitted_if_null()
     """The probability of the likeliest label, even on abstaining."""
-    probs: dict[str, float] | None = _if_any()
-    labels: list[str] | None = _if_any()
+    probs: dict[str, float] | None = _omitted_if_null()
+    labels: list[str] | None = _omitted_if_null()
     """The labels that a multi-label model gives, likeliest first."""
-    value: float | None = _if_any()
+    value: float | None = _omitted_if_null()
     """A numeric model's prediction."""
-    values: dict[str, float] | None = _if_any()
+    values: dict[str, float] | None = _omitted_if_null()
     """The predictions of a numeric model that has several outputs."""
     truncated: bool = False
     """Whether part of the text went unread."""
@@ -45,7 +45,7 @@ class Classification(Reply):
     """Whether the text was read in several pieces."""
     windows: int = 1
     """The number of pieces in which the text was read."""
-    explanation: list[Contribution] | None = _if_any()
+    explanation: list[Contribution] | None = _omitted_if_null()
 
 
 class ClassifyReply(ModelReply):

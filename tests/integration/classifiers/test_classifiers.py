@@ -261,7 +261,7 @@ def with_cell(at, **cells):
 
 
 @pytest.mark.parametrize(
-    ("rows", "options", "param", "said"),
+    ("rows", "options", "param", "phrase"),
     [
         (labelled(12), {"text_column": "txet"}, "text_column", "`text`"),
         (labelled(12), {"label_column": "text"}, "label_column", "same column"),
@@ -282,9 +282,9 @@ def with_cell(at, **cells):
         ([r | {"label": f"id{at}"} for at, r in enumerate(labelled(30))], {}, "label_column", "30"),
     ],
 )
-def test_bad_data_is_refused_before_it_is_queued(client, rows, options, param, said):
+def test_bad_data_is_refused_before_it_is_queued(client, rows, options, param, phrase):
     error = refusal(submit(client, "refused", rows, **options))
-    assert error["param"] == param and said in error["message"]
+    assert error["param"] == param and phrase in error["message"]
 
 
 def test_bad_rows_can_be_skipped(client):

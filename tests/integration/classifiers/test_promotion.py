@@ -75,3 +75,26 @@ def test_a_pretrained_classifier_is_evaluated_under_the_datas_spelling(client):
     truth = [{"x": "POSITIVE", "y": "NEGATIVE"}[row["label"]] for row in rows]
     loss = -np.mean([np.log(r["probs"][label]) for r, label in zip(served, truth, strict=True)])
     assert job["result"]["metrics"]["log_loss"] == pytest.approx(loss, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"abstain_precision": 0.88, "max_length": 8},
+        {"task": "multi_label"},
+        {"method": "mlp", "epochs": 3, "dev_fraction": 0.2},
+    ],
+    ids=["abstaining-in-windows", "multi-label", "baseline"],
+)
+def test_an_evaluation_gives_the_verdicts_that_are_served(client, request, options):
+    name, rows = f"agrees-{request.node.callspec.id}", labelled(100, seed=7)
+    train(client, name, labelled(100) + shuffled_labels(labelled(30, seed=6)), **options)
+    found = finish(client, evaluation(client, name, rows))["result"]["metrics"]
+    served = classify(client, name, [row["text"] for row in rows])
+    given = [result.get("labels", [result["label"]]) for result in served]
+    right = [labels == [row["label"]] for labels, row in zip(given, rows, strict=True)]
+    if "abstain_precision" in options:
+        assert 0 < found["coverage"] == np.mean([labels != [None] for labels in given]) < 1
+        assert found["answered_accuracy"] * found["coverage"] == pytest.approx(np.mean(right))
+    else:
+        assert found["accuracy"] == np.mean(right)

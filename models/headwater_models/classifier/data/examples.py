@@ -22,7 +22,7 @@ class Examples:
     texts: list[Pair]
     truths: list[Truth]
     rows: list[int]
-    """Where each example stands in its data set, counted from 1."""
+    """Each example's row number in its data set, counted from 1."""
 
     def __len__(self) -> int:
         return len(self.texts)

@@ -1,6 +1,6 @@
 """Which rows are trained on and which are held out.
 
-Texts are dealt out class by class, in the order of the file, from seeded blocks. Each class is
+Texts are assigned class by class, in the order of the file, from seeded blocks. Each class is
 thus split in the same proportions, and rows added at the end change nothing before them.
 """
 
@@ -20,10 +20,10 @@ Role = Literal["train", "dev", "test"]
 
 FRACTION = 0.05
 FOLDS = 5
-# Below either, held-out rows would be too few to judge by and too dear to give up.
+# Below either limit, cross-validate: a dev split would be too small to measure on.
 FEW_TEXTS = 2000
 FEW_PER_CLASS = 40
-LEAST_RATE = 1e-12  # a smaller share draws no row, and its blocks would outgrow a double's digits
+LEAST_RATE = 1e-12  # a smaller share draws no row, and block sizes would overflow a double
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Split:
 
     @property
     def rounds(self) -> list[tuple[list[int], list[int]]]:
-        """The rows to fit on and to judge by, for each model that choices are made from."""
+        """The rows to train on and to validate on, for the dev split or for each fold."""
         if not self.folds:
             return [(self.train, self.dev)]
         return [(sorted(set(self.train) - set(fold)), fold) for fold in self.folds]
@@ -63,10 +63,10 @@ def split(
     if test is None:
         test = FRACTION if dev else 0
 
-    dealt = _deal(strata, dev, test, options.seed, earlier or {})
+    assigned = _assign(strata, dev, test, options.seed, earlier or {})
     roles = list(given)
     for at in free:
-        roles[at] = dealt[examples.fingerprints[at]]
+        roles[at] = assigned[examples.fingerprints[at]]
     train, dev_rows, test_rows = (
         [at for at, role in enumerate(roles) if role == wanted]
         for wanted in ("train", "dev", "test")
@@ -83,7 +83,7 @@ def split(
 
 
 def _stratum(truth: Truth) -> str:
-    """It depends on the row alone, so that later rows cannot change it."""
+    """The class to stratify by. It depends on the row alone, so later rows cannot change it."""
     return min(truth, default="") if isinstance(truth, tuple) else f"{truth:.0e}"
 
 
@@ -96,7 +96,7 @@ def _is_small(
     return len(strata) < FEW_TEXTS * (2 if sparse and examples.task == "single_label" else 1)
 
 
-def _deal(
+def _assign(
     strata: Mapping[int, str], dev: float, test: float, seed: int, earlier: Mapping[int, Role]
 ) -> dict[int, Role]:
     """Dev is drawn first, so that it is the same rows with or without a test split."""
@@ -119,7 +119,7 @@ def _deal(
         roles[text] = role
         seen[stratum] += 1
         passed[stratum] += role != "dev"
-    # A class that is new, and made only of held-out texts with new labels, must still be learnt.
+    # If relabelling left a class with only held-out texts, train on them.
     return {text: role if strata[text] in trained else "train" for text, role in roles.items()}
 
 

@@ -1,4 +1,4 @@
-"""Whether a vocabulary fits the texts."""
+"""Warns when a tokenizer's vocabulary does not suit the language of the texts."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ SAMPLE_WORDS = 20_000
 # An English vocabulary cuts English into 1.0 to 1.4 pieces a word, and Spanish or German into 2.
 MOST_PIECES = 1.6
 MOST_UNKNOWN = 0.1
-# One this large is multilingual, and long runs of pieces are then scripts without spaces.
+# A vocabulary this large is multilingual. Many pieces a word then mean a script without spaces.
 MULTILINGUAL_SIZE = 100_000
 
 

@@ -1,4 +1,4 @@
-"""Figures from predictions and the truth.
+"""Metrics from a model's predictions and the true labels.
 
 `scores` and `targets` are (rows, outputs): probabilities and ones and zeros, or a numeric value.
 """
@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from headwater_models.classifier.data.examples import Examples, Matrix
 from headwater_models.classifier.description import Description
+from headwater_models.classifier.inference.prediction import Verdicts
 from headwater_models.classifier.report import (
     CalibrationBin,
     ClassFigures,
@@ -21,7 +23,6 @@ from headwater_models.classifier.report import (
     Confusion,
     CoverageRow,
     Figures,
-    Interval,
     Metrics,
 )
 from headwater_models.roc import thinned_roc
@@ -36,7 +37,7 @@ HEADLINES = {"single_label": "accuracy", "multi_label": "micro_f1", "numeric": "
 
 @dataclass(frozen=True)
 class Outcome:
-    """A model's answers beside the truth. Labels that only the truth has get probability 0."""
+    """A model's scores with the true targets. Labels that the model lacks get probability 0."""
 
     description: Description
     labels: list[str]
@@ -53,16 +54,13 @@ class Outcome:
     def take(self, rows: Sequence[int]) -> "Outcome":
         return Outcome(self.description, self.labels, self.scores[rows], self.targets[rows])
 
-    @property
-    def chosen(self) -> NDArray[np.bool_]:
-        if self.description.task == "multi_label":
-            return self.scores >= self.description.label_threshold
-        chosen: NDArray[np.bool_] = self.scores.argmax(1)[:, None] == np.arange(len(self.labels))
-        return chosen
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        return Verdicts.of(self.description, self.scores)
 
-    @property
+    @cached_property
     def right(self) -> NDArray[np.bool_]:
-        return np.asarray((self.chosen == self.targets).all(1))
+        return np.asarray((self.verdicts.chosen == self.targets).all(1))
 
     @property
     def losses(self) -> Matrix:
@@ -76,10 +74,10 @@ class Outcome:
 
     @property
     def headline(self) -> float | None:
-        """The one figure that `HEADLINES` names for the task."""
+        """Accuracy, micro-F1 or Pearson's r, by the task."""
         if self.description.task == "numeric":
-            return correlation(self.scores[:, 0], self.targets[:, 0])
-        chosen = self.chosen
+            return _numeric(self.scores[:, 0], self.targets[:, 0]).pearson_r
+        chosen = self.verdicts.chosen
         return _ratio(2 * (chosen * self.targets).sum(), chosen.sum() + self.targets.sum())
 
 
@@ -87,12 +85,9 @@ def figures(outcome: Outcome) -> Figures:
     description = outcome.description
     if description.task == "numeric":
         return Figures(metrics=_numeric(outcome.scores[:, 0], outcome.targets[:, 0]))
-    scores, targets, chosen, right = outcome.scores, outcome.targets, outcome.chosen, outcome.right
+    scores, targets, right = outcome.scores, outcome.targets, outcome.right
     rows, single = len(scores), description.task == "single_label"
-    by_class = [
-        _class_figures(label, scores[:, at], targets[:, at] == 1, chosen[:, at])
-        for at, label in enumerate(outcome.labels)
-    ]
+    by_class = _class_figures(outcome)
     bins = _bins(scores.max(1), right) if single else _bins(scores.ravel(), targets.ravel())
     gaps = sum(part.rows * abs(part.mean_prob - part.frequency) for part in bins)
     abstains = description.abstain_below
@@ -112,29 +107,20 @@ def figures(outcome: Outcome) -> Figures:
         coverage=answered.coverage if answered else None,
         answered_accuracy=answered.precision if answered else None,
     )
+    found = Figures(metrics=metrics, by_class=by_class, micro_roc=micro_roc, calibration=bins)
     if not single:
-        return Figures(metrics=metrics, by_class=by_class, micro_roc=micro_roc, calibration=bins)
-    counts = (targets.T @ chosen).astype(int).tolist()
-    return Figures(
-        metrics=metrics,
-        by_class=by_class,
-        micro_roc=micro_roc,
-        confusion=Confusion(labels=outcome.labels, counts=counts),
-        calibration=bins,
-        coverage=[_coverage(outcome, at) for at in sorted({*THRESHOLDS, abstains or 0.0})],
-    )
+        return found
+    counts = (targets.T @ outcome.verdicts.chosen).astype(int).tolist()
+    confusion = Confusion(labels=outcome.labels, counts=counts)
+    coverage = [_coverage(outcome, at) for at in sorted({*THRESHOLDS, abstains or 0.0})]
+    return found.model_copy(update={"confusion": confusion, "coverage": coverage})
 
 
-def wilson(successes: int, trials: int, z: float = Z_95) -> Interval:
+def wilson(successes: Any, trials: Any, z: float = Z_95) -> tuple[Any, Any]:
+    """Wilson's score interval. Unlike SciPy's `binomtest`, it takes arrays."""
     center = (successes + z * z / 2) / (trials + z * z)
-    half = z * math.sqrt(successes * (trials - successes) / trials + z * z / 4) / (trials + z * z)
-    return max(0.0, center - half), min(1.0, center + half)
-
-
-def correlation(first: Matrix, second: Matrix) -> float | None:
-    if np.ptp(first) == 0 or np.ptp(second) == 0:
-        return None
-    return float(np.corrcoef(first, second)[0, 1])
+    half = z * np.sqrt(successes * (trials - successes) / trials + z * z / 4) / (trials + z * z)
+    return np.maximum(0.0, center - half), np.minimum(1.0, center + half)
 
 
 def beats_chance(outcome: Outcome) -> bool:
@@ -145,48 +131,45 @@ def beats_chance(outcome: Outcome) -> bool:
 
 
 def _numeric(values: Matrix, targets: Matrix) -> Metrics:
-    from scipy.stats import rankdata
+    from scipy.stats import pearsonr, spearmanr
 
-    r, interval = correlation(values, targets), None
-    if r is not None and abs(r) < 1 and len(values) > 3:
-        half = Z_95 / math.sqrt(len(values) - 3)
-        interval = math.tanh(math.atanh(r) - half), math.tanh(math.atanh(r) + half)
+    varies = np.ptp(values) > 0 and np.ptp(targets) > 0
+    pearson = pearsonr(values, targets) if varies else None
+    has_interval = pearson and abs(pearson.statistic) < 1 and len(values) > 3
     return Metrics(
         rows=len(values),
-        pearson_r=r,
-        pearson_r_interval=interval,
-        spearman_r=correlation(rankdata(values), rankdata(targets)),
+        pearson_r=pearson.statistic if pearson else None,
+        pearson_r_interval=pearson.confidence_interval() if pearson and has_interval else None,
+        spearman_r=spearmanr(values, targets).statistic if varies else None,
         rmse=math.sqrt(np.square(values - targets).mean()),
         mae=np.abs(values - targets).mean(),
         baseline_rmse=targets.std(),
     )
 
 
-def _class_figures(
-    label: str, scores: Matrix, true: NDArray[np.bool_], chosen: NDArray[np.bool_]
-) -> ClassFigures:
-    hits, (roc, auc) = (true & chosen).sum(), _roc(scores, true)
-    return ClassFigures(
-        label=label,
-        support=int(true.sum()),
-        precision=_ratio(hits, chosen.sum()),
-        recall=_ratio(hits, true.sum()),
-        f1=_ratio(2 * hits, true.sum() + chosen.sum()),
-        auc=auc,
-        roc=roc,
-    )
+def _class_figures(outcome: Outcome) -> list[ClassFigures]:
+    from sklearn.metrics import precision_recall_fscore_support
+
+    true = outcome.targets == 1
+    # With one spare column, scikit-learn cannot mistake a single label for a binary target.
+    padded = [np.pad(matrix, ((0, 0), (0, 1))) for matrix in (true, outcome.verdicts.chosen)]
+    table = np.transpose(precision_recall_fscore_support(*padded, zero_division=np.nan))
+    by_class = []
+    for at, label in enumerate(outcome.labels):
+        values = [None if np.isnan(value) else value for value in table[at]]
+        fields = dict(zip(("precision", "recall", "f1", "support"), values, strict=True))
+        roc, auc = _roc(outcome.scores[:, at], true[:, at])
+        by_class.append(ClassFigures(label=label, auc=auc, roc=roc, **fields))
+    return by_class
 
 
 def _roc(scores: Matrix, true: NDArray[np.bool_]) -> tuple[ClassifierRoc | None, float | None]:
-    """The curve, thinned, and the area under all of it."""
+    """The thinned curve, and the area under the full curve."""
     if true.all() or not true.any():
         return None, None
     false_rates, true_rates, auc = thinned_roc(true, scores, ROC_POINTS)
-    roc = ClassifierRoc(
-        false_positive_rate=false_rates.round(5).tolist(),
-        true_positive_rate=true_rates.round(5).tolist(),
-    )
-    return roc, auc
+    x, y = false_rates.round(5).tolist(), true_rates.round(5).tolist()
+    return ClassifierRoc(false_positive_rate=x, true_positive_rate=y), auc
 
 
 def _bins(probs: Matrix, happened: NDArray[Any]) -> list[CalibrationBin]:
@@ -201,7 +184,8 @@ def _bins(probs: Matrix, happened: NDArray[Any]) -> list[CalibrationBin]:
 
 
 def _coverage(outcome: Outcome, threshold: float) -> CoverageRow:
-    answered = outcome.scores.max(1) >= threshold
+    abstaining = outcome.description.model_copy(update={"abstain_below": threshold})
+    answered = Verdicts.of(abstaining, outcome.scores).answered
     precision = _ratio((outcome.right & answered).sum(), answered.sum())
     return CoverageRow(threshold=threshold, coverage=answered.mean(), precision=precision)
 

@@ -1,7 +1,7 @@
-"""A pretrained transformer as the source of a text's vector, just as it is served."""
+"""The pretrained base of a classifier during training: it turns texts into vectors."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,8 +13,7 @@ from headwater_models.batching import batches
 from headwater_models.classifier.data.examples import Pair
 from headwater_models.classifier.inference.head import pool_windows
 from headwater_models.transformer.model import Transformer, load_transformer
-from headwater_models.transformer.network import Segment
-from headwater_models.transformer.pooling import pool
+from headwater_models.transformer.pooling import Pooler, Pooling
 from headwater_models.transformer.tokens import Tokens
 
 Window = tuple[list[int], list[int] | None]  # token ids, and their types if the model takes any
@@ -50,23 +49,25 @@ class Encoder:
     def width(self) -> int:
         return self.transformer.network.geometry.width
 
-    def windows(self, texts: Sequence[Pair]) -> list[list[Window]]:
-        return windows_of(self.transformer, texts, self.max_tokens)
+    def tokenized(self, texts: Sequence[Pair]) -> Iterator[list[Tokens]]:
+        """Each text's windows, with only a slice of the texts held at a time."""
+        encode = self.transformer.tokenizer.encode_windows
+        for start in range(0, len(texts), _TOKENIZED_AT_ONCE):
+            some = texts[start : start + _TOKENIZED_AT_ONCE]
+            yield from (text.windows for text in encode(some, "window", limit=self.max_tokens))
 
-    @torch.no_grad()
+    def windows(self, texts: Sequence[Pair]) -> list[list[Window]]:
+        """Only ids are kept: offsets would take ten times the memory."""
+        return [[(tokens.ids, tokens.types) for tokens in text] for text in self.tokenized(texts)]
+
     def vectors(self, texts: Sequence[list[Window]]) -> Tensor:
-        """(texts, width), for texts few enough to hold all their windows' vectors."""
-        flat = [window for text in texts for window in text]
-        lengths = [len(ids) for ids, _ in flat]
-        rows = [0] if self.pooling == "cls" else None
-        vectors = torch.empty(len(flat), self.width)
-        for batch in batches(lengths, BATCH_TOKENS):
-            states = self.transformer.network.hidden([Segment(*flat[at], rows) for at in batch])
-            vectors[batch] = torch.stack([pool(window, self.pooling) for window in states])
-        return pool_windows(vectors, lengths, [len(text) for text in texts])
+        """(texts, width), pooled as in serving."""
+        flat = [Tokens(ids, types, [], []) for text in texts for ids, types in text]
+        rows = map_in_batches(Pooler(self.transformer.network, Pooling((self.pooling,))), flat)
+        return pool_windows(torch.stack(rows), list(map(len, flat)), list(map(len, texts)))
 
     def write_pooling(self, folder: Path) -> None:
-        """The files by which sentence-transformers pools and cuts as this encoder does."""
+        """Write the files that make sentence-transformers pool and truncate the same way."""
         pooling = {
             "word_embedding_dimension": self.width,
             "pooling_mode_cls_token": self.pooling == "cls",
@@ -78,26 +79,21 @@ class Encoder:
         (folder / "sentence_bert_config.json").write_text(json.dumps(limits))
 
 
-def windows_of(transformer: Transformer, texts: Sequence[Pair], limit: int) -> list[list[Window]]:
-    """Only ids are kept: offsets would take ten times the memory."""
-    return [
-        [(tokens.ids, tokens.types) for tokens in windows]
-        for windows in tokenized(transformer, texts, limit)
-    ]
-
-
-def tokenized(
-    transformer: Transformer, texts: Sequence[Pair], limit: int
-) -> Iterator[list[Tokens]]:
-    """Each text's windows, with only a slice of the texts held at a time."""
-    for start in range(0, len(texts), _TOKENIZED_AT_ONCE):
-        some = texts[start : start + _TOKENIZED_AT_ONCE]
-        for fitted in transformer.tokenizer.encode_windows(some, "window", limit=limit):
-            yield fitted.windows
+@torch.no_grad()
+def map_in_batches(
+    function: Callable[[list[Any]], Iterable[Tensor]],
+    items: Sequence[Any],
+    cost: Callable[[Any], int] = len,
+) -> list[Tensor]:
+    """The row that `function` gives for each item, in order and on the CPU."""
+    rows: dict[int, Tensor] = {}
+    for batch in batches(list(map(cost, items)), BATCH_TOKENS):
+        rows.update(zip(batch, function([items[at] for at in batch]), strict=True))
+    return [rows[at].cpu() for at in range(len(items))]
 
 
 def write_tokenizer(base: Path, folder: Path) -> None:
-    """The base's tokenizer, made able to pad, as other libraries need and decoders' cannot."""
+    """Save the base's tokenizer with a padding token, which other libraries need."""
     from transformers import AutoTokenizer
 
     tokenizer: Any = AutoTokenizer.from_pretrained(

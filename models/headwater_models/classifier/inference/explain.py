@@ -1,13 +1,12 @@
-"""Explanations by occlusion: what the answer loses when one word is left out.
+"""Explanations by occlusion: how far the score falls when one word is left out.
 
-It needs only a model's outputs, so it serves every classifier at every precision.
+It needs only a model's outputs, so it works for every classifier at every precision.
 """
 
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from headwater_models.errors import InputError
 from headwater_models.transformer.kinds import Task
 
 if TYPE_CHECKING:
@@ -29,14 +28,6 @@ class Contribution:
 
 def occlusions(text: str, text_pair: str | None = None) -> list[tuple[str, str | None]]:
     """The input once for each word, without that word."""
-    words = len(text.split()) + len((text_pair or "").split())
-    if words > MAX_WORDS:
-        raise InputError(
-            f"An explanation covers at most {MAX_WORDS:,} words, and this input has {words:,}. "
-            "Explain a shorter passage.",
-            code="too_many_words",
-            param="inputs",
-        )
     return [
         *((_without(text, word), text_pair) for word in _words(text)),
         *((text, _without(text_pair or "", word)) for word in _words(text_pair)),
@@ -71,6 +62,6 @@ def _words(text: str | None) -> list[re.Match[str]]:
 
 
 def _without(text: str, word: re.Match[str]) -> str:
-    """One neighbouring gap goes with the word: a byte-level tokenizer would see a doubled one."""
+    """Also removes the adjacent whitespace: a byte-level tokenizer would notice a double space."""
     before, after = text[: word.start()], text[word.end() :]
     return before.rstrip() + after if before.strip() else before + after.lstrip()

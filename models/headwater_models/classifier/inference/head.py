@@ -99,7 +99,7 @@ class Head:
         for module in modules:
             if module["type"].endswith(".Dense"):
                 path = folder / module["path"]
-                # Read, not mapped: a served head outlives the files of a deleted version.
+                # Not memory-mapped: the files may be deleted while the head is still served.
                 tensors = load((path / "model.safetensors").read_bytes())
                 activation = json.loads((path / "config.json").read_bytes())["activation_function"]
                 layers.append(Dense(tensors["linear.weight"], tensors["linear.bias"], activation))

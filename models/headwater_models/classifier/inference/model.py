@@ -1,12 +1,8 @@
 """A classifier trained here, as it is loaded for serving."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch import Tensor
-
-from headwater_models.classifier.data.examples import Pair
 from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference.head import Head
 from headwater_models.classifier.inference.static import StaticBody
@@ -14,7 +10,7 @@ from headwater_models.classifier.inference.static import StaticBody
 
 @dataclass(frozen=True)
 class Classifier:
-    """A head and its description. Whoever loads it supplies a transformer's vectors."""
+    """A head and its description. Its transformer, if it has one, is loaded separately."""
 
     description: Description
     head: Head
@@ -24,11 +20,6 @@ class Classifier:
     def bytes(self) -> int:
         weights = self.static.encoder.parameters() if self.static else ()
         return self.head.bytes + sum(weight.nbytes for weight in weights)
-
-    def static_outputs(self, texts: Sequence[Pair]) -> Tensor:
-        """A baseline's logits or values, (texts, outputs)."""
-        assert self.static is not None
-        return self.head(self.static.vectors(texts))
 
 
 def load_classifier(folder: Path) -> Classifier:

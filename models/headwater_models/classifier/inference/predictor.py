@@ -1,25 +1,21 @@
-"""Any classifier's answers for many texts, outside the server."""
+"""Runs a stored classifier in a job, outside the server's runtime."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from headwater_models.batching import batches
 from headwater_models.card import read_card
 from headwater_models.classifier.data.examples import Matrix, Pair
 from headwater_models.classifier.description import ARCHITECTURE, BaseVersion, Description
-from headwater_models.classifier.inference.encoder import BATCH_TOKENS, Encoder, windows_of
-from headwater_models.classifier.inference.head import pool_windows
 from headwater_models.classifier.inference.model import Classifier, load_classifier
-from headwater_models.classifier.objective import predictions
+from headwater_models.classifier.inference.prediction import predict
 from headwater_models.errors import InputError
 from headwater_models.transformer.model import Transformer, class_labels, load_transformer, task_of
-from headwater_models.transformer.network import Segment
 from headwater_models.transformer.pooling import Pooling
 
 CHARACTERS_AT_ONCE = 32_768  # between reports of progress
@@ -58,29 +54,11 @@ class Predictor:
         sizes = [len(text) + len(pair or "") for text, pair in texts]
         done, total = 0, max(1, sum(sizes))
         for batch in batches(sizes, CHARACTERS_AT_ONCE):
-            with torch.no_grad():
-                outputs = self._outputs([texts[at] for at in batch])
-            scores[batch] = predictions(self.description.task, outputs.double()).numpy()
+            work = predict(self._trained, self._transformer, [texts[at] for at in batch])
+            scores[batch] = asyncio.run(work).scores
             done += sum(sizes[at] for at in batch)
             report(done / total)
         return scores
-
-    def _outputs(self, texts: list[Pair]) -> Tensor:
-        trained = self._trained
-        if trained and trained.static:
-            return trained.static_outputs(texts)
-        model = self._transformer
-        limit = self.description.max_tokens or model.tokenizer.context
-        windows = windows_of(model, texts, limit)
-        if trained:
-            encoder = Encoder(self.folder, model, self.description.pooling, limit)
-            return trained.head(encoder.vectors(windows))
-        flat = [Segment(*window) for text in windows for window in text]
-        lengths = [len(segment) for segment in flat]
-        logits = torch.empty(len(flat), len(model.labels))
-        for batch in batches(lengths, BATCH_TOKENS):
-            logits[batch] = model.network.class_logits([flat[at] for at in batch])
-        return pool_windows(logits, lengths, [len(text) for text in windows])
 
     @cached_property
     def _trained(self) -> Classifier | None:
@@ -88,9 +66,11 @@ class Predictor:
         return load_classifier(self.folder) if card.get("architecture") == ARCHITECTURE else None
 
     @cached_property
-    def _transformer(self) -> Transformer:
+    def _transformer(self) -> Transformer | None:
         if not self._trained:
             return load_transformer(self.folder, device=self.device)
-        encoder = self.description.encoder
+        if self._trained.static:
+            return None
+        encoder, pooling = self.description.encoder, Pooling((self.description.pooling,))
         folder = self.locate(encoder) if encoder else self.folder
-        return load_transformer(folder, device=self.device, kind="encoder", pooling=Pooling())
+        return load_transformer(folder, device=self.device, kind="encoder", pooling=pooling)

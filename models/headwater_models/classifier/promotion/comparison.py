@@ -1,4 +1,4 @@
-"""A new version against the live one, on rows that neither trained on."""
+"""Compares a new version with the live one, on rows that neither trained on."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ class ComparedVersion:
         scores = (row.scores for row in self.split_record.held)
         return dict(zip(self.split_record.examples.fingerprints, scores, strict=True))
 
-    def barred(self) -> set[int]:
-        """The texts that it trained on, but for those that a fold's model answered unseen."""
+    def excluded(self) -> set[int]:
+        """The texts that it trained on, except those that have a held-out score from a fold."""
         trained = self.split_record.fingerprints["train"] if self.split_record else ()
         return set(trained) - self.held_scores().keys()
 
@@ -41,7 +41,7 @@ class ComparedVersion:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Comparison:
     rows: int
     metric: str
     new_score: float
@@ -59,11 +59,11 @@ def compare(
     live: ComparedVersion,
     new_texts: Collection[int],
     report: Callable[[float], None],
-) -> Verdict | None:
-    """None if no row is fair to both. `new_texts` are the fingerprints of all the new data.
+) -> Comparison | None:
+    """None if there is no such row. `new_texts` are the fingerprints of all the new data.
 
     The live version's dev rows count too, so that a model of a few new rows does not win by
-    forgetting the rest. Where the new data have the same text, theirs is the label.
+    forgetting the rest. Where the new data have the same text, their label is used.
     """
     assert new.split_record is not None
     examples, labels = new.split_record.examples, set(new.predictor.description.labels)
@@ -76,11 +76,11 @@ def compare(
                 if text not in new_texts and labels.issuperset(labels_of(old.truths[at]))
             ]
         )
-    barred = new.barred() | live.barred()
-    fair = examples.take(
-        [at for at, text in enumerate(examples.fingerprints) if text not in barred]
+    excluded = new.excluded() | live.excluded()
+    unseen = examples.take(
+        [at for at, text in enumerate(examples.fingerprints) if text not in excluded]
     )
-    if not fair:
+    if not unseen:
         return None
-    metric = "rmse" if fair.task == "numeric" else HEADLINES[fair.task]
-    return Verdict(len(fair), metric, new.score(fair, report), live.score(fair, report))
+    metric = "rmse" if unseen.task == "numeric" else HEADLINES[unseen.task]
+    return Comparison(len(unseen), metric, new.score(unseen, report), live.score(unseen, report))

@@ -1,4 +1,4 @@
-"""What a version remembers of its rows, so that the next can keep its split and be compared."""
+"""A version's split and held-out scores, stored for retraining and promotion."""
 
 import json
 from functools import cached_property
@@ -9,7 +9,7 @@ from headwater_models.classifier.data.examples import Examples, Pair, Truth
 from headwater_models.classifier.data.splits import Role
 from headwater_models.classifier.description import PRIVATE, PROBE
 from headwater_models.classifier.options import Options
-from headwater_models.classifier.recipes.finishing import Finished
+from headwater_models.classifier.recipes.calibration import Calibrated
 from headwater_models.records import Result
 from headwater_models.transformer.kinds import Task
 
@@ -39,14 +39,14 @@ class SplitRecord(Result):
     held: list[HeldRow]
 
     @classmethod
-    def of(cls, finished: Finished, *, own_split: bool, test_dataset: bool) -> Self:
-        problem, dev = finished.problem, finished.dev_examples
+    def of(cls, calibrated: Calibrated, *, own_split: bool, test_dataset: bool) -> Self:
+        problem, dev = calibrated.problem, calibrated.dev_examples
         split, prints = problem.split, problem.examples.fingerprints
         roles: dict[Role, list[int]] = {"train": split.train, "dev": split.dev}
         roles["test"] = [] if test_dataset else split.test
         # By fingerprint, so that two versions keep the same sample of the same rows.
         kept = sorted(range(len(dev)), key=dev.fingerprints.__getitem__)[:HELD_ROWS]
-        scores = finished.dev.scores
+        scores = calibrated.dev.scores
         return cls(
             task=dev.task,
             scheme=None if own_split or split.folds else scheme(problem.options),

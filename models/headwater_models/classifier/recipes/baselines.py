@@ -1,6 +1,6 @@
 """`method: mlp` and `method: cnn`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -50,7 +50,7 @@ def fit_baseline(problem: Problem, words: WordTable, supervisor: Supervisor) -> 
     convolve = options.method == "cnn"
     table = words.table.float().cpu()
     table = table * (SPREAD / (float(table.std()) or 1))
-    # Training sees only the rows that the texts use, so that a step never touches the rest.
+    # Training sees only the table rows that the texts use, so that each step is cheap.
     tokenized = tokenize(words.tokenizer, problem.examples.texts)
     used = sorted({0, *(token for sides in tokenized for side in sides for token in side)})
     compact = {token: at for at, token in enumerate(used)}
@@ -67,10 +67,8 @@ def fit_baseline(problem: Problem, words: WordTable, supervisor: Supervisor) -> 
     schedule = SCHEDULES[options.method].adapted(
         options, len(split.train), least_steps=100, most_epochs=40
     )
-    rounds = Rounds(
-        problem, shape, schedule, recipe, len(split.rounds), supervisor, "static", options.processes
-    )
-    judged = rounds.judge()
+    rounds = Rounds(problem, shape, schedule, recipe, supervisor, "static", options.processes)
+    held_out = rounds.validate()
     task = rounds.final()
     test_outputs = task.outputs(split.test)
     encoder = task.encoder.cpu()
@@ -78,16 +76,12 @@ def fit_baseline(problem: Problem, words: WordTable, supervisor: Supervisor) -> 
         table[used] = encoder.table
     encoder.table = nn.Parameter(table, requires_grad=False)
 
-    def write_body(folder: Path) -> Sequence[tuple[str, str]]:
-        StaticBody(words.tokenizer, encoder).write(folder)
-        return ()
-
     return Candidate(
         method=options.method,
         description=problem.description.model_copy(update={"body": options.method}),
         head=task.head.fold(),
-        judged=judged,
+        held_out=held_out,
         test_outputs=test_outputs,
         chosen=asdict(schedule),
-        write_body=write_body,
+        write_body=StaticBody(words.tokenizer, encoder).write,
     )

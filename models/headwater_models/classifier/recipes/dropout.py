@@ -20,7 +20,7 @@ def _pool(rate: float) -> Tensor:
 
 
 class SlicedDropout(nn.Module):
-    """Each mask is a slice, from a random place, of one long mask."""
+    """Each mask is a slice, at a random offset, of one long mask."""
 
     p = 0.0  # transformers' attention reads this, and then applies no dropout of its own
 

@@ -1,4 +1,4 @@
-"""`method: head`: a head on an encoder that is left as it is."""
+"""`method: head`: a head on a frozen encoder."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -11,11 +11,11 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from headwater_models.batching import batches
-from headwater_models.classifier.inference.encoder import MODULES, Encoder, Window
+from headwater_models.classifier.inference.encoder import Encoder, Window
 from headwater_models.classifier.inference.head import Head
 from headwater_models.classifier.options import Options
 from headwater_models.classifier.recipes.linear import LinearFit, choose_penalty
-from headwater_models.classifier.recipes.problem import Candidate, Judged, Problem
+from headwater_models.classifier.recipes.problem import Candidate, Problem, Validation
 from headwater_models.classifier.recipes.rounds import Rounds, Schedule
 from headwater_models.classifier.recipes.tasks import HeadTask
 from headwater_models.classifier.recipes.trainable_head import TrainableHead
@@ -30,11 +30,11 @@ MLP = Schedule(epochs=20, learning_rate=1e-3, batch_size=64)
 class FrozenFit:
     candidate: Candidate
     heads: list[dict[str, Tensor]]
-    """Each round's head and, last, the final one: where fine-tuning starts."""
+    """Each round's head, then the final one. Fine-tuning starts from these."""
 
 
 def embed(encoder: Encoder, texts: Sequence[list[Window]], supervisor: Supervisor) -> Tensor:
-    """Every text's vector. An interrupted run goes on from the last batch that it saved."""
+    """Every text's vector. An interrupted run resumes from the last batch that it saved."""
     sizes = [sum(len(ids) for ids, _ in text) for text in texts]
     vectors = torch.full((len(texts), encoder.width), torch.nan)
     if saved := supervisor.load("vectors"):
@@ -63,7 +63,7 @@ def fit_head(
     chosen: dict[str, Any] = {"max_length": encoder.max_tokens}
     history, path = None, list[PenaltyPoint]()
     if shape.mlp:
-        # Under `auto` and `finetune`, the schedule that was asked for is the encoder's.
+        # Under `auto` and `finetune`, the request's schedule applies to the encoder instead.
         own = problem.options.method == "head"
         options = problem.options if own else Options()
         schedule = MLP.adapted(options, len(split.train), least_steps=200, most_epochs=100)
@@ -71,18 +71,9 @@ def fit_head(
         def recipe(_: int, **given: Any) -> Callable[[], HeadTask]:
             return partial(HeadTask, frozen=vectors, **given)
 
-        rounds = Rounds(
-            problem,
-            shape,
-            schedule,
-            recipe,
-            len(split.rounds),
-            supervisor,
-            "head",
-            options.processes,
-        )
+        rounds = Rounds(problem, shape, schedule, recipe, supervisor, "head", options.processes)
         tasks: list[HeadTask] = []
-        history = rounds.judge(tasks.append).history
+        history = rounds.validate(tasks.append).history
         heads = [task.head.cpu().state_dict() for task in [*tasks, rounds.final()]]
         chosen |= asdict(schedule)
     else:
@@ -100,10 +91,6 @@ def fit_head(
         head.load_state_dict(state)
         return head.fold()
 
-    def write_body(folder: Path) -> Sequence[tuple[str, str]]:
-        encoder.write_pooling(folder)
-        return MODULES
-
     held, final = [rows for _, rows in split.rounds], folded(heads[-1])
     outputs = [folded(state)(vectors[rows]) for state, rows in zip(heads, held, strict=False)]
     layout = {"pooling": encoder.pooling, "max_tokens": encoder.max_tokens}
@@ -111,9 +98,9 @@ def fit_head(
         method="head",
         description=problem.description.model_copy(update=layout),
         head=final,
-        judged=Judged(held, torch.cat(outputs), history, path),
+        held_out=Validation(held, torch.cat(outputs), history, path),
         test_outputs=final(vectors[split.test]),
         chosen=chosen,
-        write_body=write_body,
+        write_body=encoder.write_pooling,
     )
     return FrozenFit(candidate, heads)

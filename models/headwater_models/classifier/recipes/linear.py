@@ -1,4 +1,4 @@
-"""A linear head on fixed vectors: a penalised logistic or least-squares fit, solved outright."""
+"""A linear head on fixed vectors: a penalised logistic or least-squares fit, solved by L-BFGS."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,7 @@ TOLERANCE = 1e-5
 
 
 class LinearFit:
-    """Fits to the same rows, each starting from the last one's solution."""
+    """Fits the same rows under several penalties, each warm-started from the previous solution."""
 
     def __init__(self, shape: Shape, vectors: Tensor, goal: Goal, rows: list[int]) -> None:
         self.head = TrainableHead(shape).eval().requires_grad_(False)
@@ -39,13 +39,13 @@ class LinearFit:
             rates = (self.targets.sum(0) + 0.5) / (len(rows) + 1)
             self.solution[-1] = rates.log() if goal.task == "single_label" else rates.logit()
 
-    def solve(self, penalty: float, pulse: Callable[[], None] = lambda: None) -> TrainableHead:
+    def solve(self, penalty: float, heartbeat: Callable[[], None] = lambda: None) -> TrainableHead:
         """L-BFGS along the inputs' principal axes, each scaled by its expected curvature."""
         rows, width = len(self.design), len(self.axes)
         ridge = torch.full((width + 1, 1), penalty * width / rows)
         ridge[-1] = 0
-        fitted = predictions(self.task, self.design @ self.solution)
-        curvature = 1.0 if self.task == "numeric" else float((fitted * (1 - fitted)).mean()) + 1e-6
+        probs = predictions(self.task, self.design @ self.solution)
+        curvature = 1.0 if self.task == "numeric" else float((probs * (1 - probs)).mean()) + 1e-6
         variances = torch.cat([self.variances, torch.ones(1)])[:, None]
         step = (curvature * variances + ridge).rsqrt()
         scaled = self.solution / step
@@ -58,7 +58,7 @@ class LinearFit:
         )
 
         def objective() -> Tensor:
-            pulse()
+            heartbeat()
             weights = scaled * step
             outputs = self.design @ weights
             errors = (predictions(self.task, outputs) - self.targets) * self.shares[:, None]
@@ -73,8 +73,8 @@ class LinearFit:
         return self.head
 
     def error(self, temperature: float) -> float:
-        fitted = predictions(self.task, self.design @ self.solution / temperature)
-        return float((fitted - self.targets).square().sum(1).mean())
+        predicted = predictions(self.task, self.design @ self.solution / temperature)
+        return float((predicted - self.targets).square().sum(1).mean())
 
 
 def choose_penalty(
@@ -92,8 +92,8 @@ def choose_penalty(
         heads = [fit.solve(penalty, lambda: report(len(path) / len(PENALTIES))) for fit in fits]
         outputs = [head(vectors[held]) for head, (_, held) in zip(heads, rounds, strict=True)]
         loss = float(calibrated_losses(goal.task, torch.cat(outputs), targets).mean())
-        own = fits[0].error(temperature(goal.task, torch.cat(outputs), targets))
-        path.append(PenaltyPoint(penalty=penalty, train_loss=own, dev_loss=loss))
+        train_loss = fits[0].error(temperature(goal.task, torch.cat(outputs), targets))
+        path.append(PenaltyPoint(penalty=penalty, train_loss=train_loss, dev_loss=loss))
         best = min(path, key=lambda point: point.dev_loss)
         if best is path[-1]:
             states = [{name: t.clone() for name, t in head.state_dict().items()} for head in heads]

@@ -1,8 +1,7 @@
-"""Fine-tuning on pairs, with a second question for every token: is it in the other text too?
+"""Fine-tuning on pairs, with an auxiliary loss: does each token occur in the other text too?
 
-A pair has one label, too few to teach an encoder to line up its two texts. This question has an
-answer for each token, needs no labels, and holds whatever the task is and whichever text is first.
-Its head is thrown away, so the model that is served is a plain one.
+One label a pair is too little to teach an encoder to align two texts. The auxiliary loss has a
+target for every token and needs no labels. Its head is discarded after training.
 """
 
 from collections.abc import Sequence
@@ -15,27 +14,24 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from headwater_models.classifier.data.examples import Pair
-from headwater_models.classifier.inference.encoder import Encoder, Window, tokenized
+from headwater_models.classifier.inference.encoder import Encoder, Window
 from headwater_models.classifier.recipes.tasks import Place, TaskSetup, TuningTask
 from headwater_models.training.task import Group
 from headwater_models.transformer.tokens import Tokens
 
-UNASKED = -1
+IGNORED = -1
 LONGEST_RUN = 2
-OVERLAP_RATE = 3e-3  # its head starts from nothing
+OVERLAP_RATE = 3e-3  # higher than the encoder's, since this head is not pretrained
 
 
 def overlaps(encoder: Encoder, texts: Sequence[Pair]) -> list[list[list[int]]]:
     """`shared_runs` for each window of each pair."""
-    return [
-        [shared_runs(tokens) for tokens in windows]
-        for windows in tokenized(encoder.transformer, texts, encoder.max_tokens)
-    ]
+    return [[shared_runs(tokens) for tokens in windows] for windows in encoder.tokenized(texts)]
 
 
 def shared_runs(tokens: Tokens) -> list[int]:
     """For each token: 2 if the other text has it after the same token, 1 if it has it, else 0."""
-    runs = [UNASKED] * len(tokens)
+    runs = [IGNORED] * len(tokens)
     sides = [[at for at, part in enumerate(tokens.parts) if part == side] for side in (0, 1)]
     for own, other in (sides, sides[::-1]):
         ids = [tokens.ids[at] for at in other]
@@ -62,7 +58,7 @@ class PairTask(TuningTask):
         super().__init__(setup, goal, texts, base, pooling, head)
         self.runs = runs
         self.overlap = nn.Linear(setup.shape.inputs, LONGEST_RUN)
-        nn.init.zeros_(self.overlap.weight)  # as a random one would disturb the encoder
+        nn.init.zeros_(self.overlap.weight)  # random weights would disturb the encoder
 
     def groups(self) -> list[Group]:
         return [*super().groups(), Group(self.overlap.parameters(), OVERLAP_RATE)]
@@ -75,11 +71,11 @@ class PairTask(TuningTask):
     def _vectors_and_loss(self, places: list[Place]) -> Tensor:
         """Each window's vector and, in one more column, its tokens' mean loss."""
         states, mask = self.states(places)
-        runs = self.padded([self.runs[at][window] for at, window in places], UNASKED)
+        runs = self.padded([self.runs[at][window] for at, window in places], IGNORED)
         truth = runs[..., None] > torch.arange(LONGEST_RUN, device=self.device)
         each = functional.binary_cross_entropy_with_logits(
             self.overlap(states).float(), truth.float(), reduction="none"
         ).mean(2)
-        asked = runs != UNASKED
-        loss = (each * asked).sum(1) / asked.sum(1).clamp(min=1)
+        counted = runs != IGNORED
+        loss = (each * counted).sum(1) / counted.sum(1).clamp(min=1)
         return torch.column_stack([self.pooled(states, mask), loss])

@@ -1,4 +1,4 @@
-"""What every recipe is given and what it gives back."""
+"""The input and the output of every training method."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Problem:
 
     @cached_property
     def description(self) -> Description:
-        """As much of it as the data settle."""
+        """The fields that follow from the data: the task, the labels and whether it has pairs."""
         examples = self.examples.take(self.split.train + self.split.dev)
         pairs = examples.texts[0][1] is not None
         return Description(task=examples.task, labels=examples.labels, pairs=pairs)
@@ -45,7 +45,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Judged:
+class Validation:
     """A recipe's outputs for rows that it did not train on."""
 
     folds: list[list[int]]
@@ -66,9 +66,9 @@ class Candidate:
     method: str
     description: Description
     head: Head
-    judged: Judged
+    held_out: Validation
     test_outputs: Tensor
     chosen: dict[str, Any]
-    """The values of the options that were left open."""
-    write_body: Callable[[Path], Sequence[tuple[str, str]]]
-    """Writes all that comes before the head, and gives its sentence-transformers modules."""
+    """The values of the options that the request left unset."""
+    write_body: Callable[[Path], None]
+    """Writes the files of everything below the head."""

@@ -1,4 +1,4 @@
-"""Runs of the training loop: one for each held-out set and, after folds, one on them all."""
+"""Runs the training loop once for each dev split or fold and, after folds, once on all rows."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Generic, Self, TypeVar
 import torch
 
 from headwater_models.classifier.options import Options
-from headwater_models.classifier.recipes.problem import Judged, Problem
+from headwater_models.classifier.recipes.problem import Problem, Validation
 from headwater_models.classifier.recipes.tasks import ClassifierTask, TaskSetup
 from headwater_models.classifier.recipes.trainable_head import Shape
 from headwater_models.supervision import Supervisor
@@ -40,22 +40,22 @@ class Rounds(Generic[T]):
     shape: Shape
     schedule: Schedule
     recipe: Callable[..., Callable[[], T]]
-    """`recipe(round, setup=, goal=)` gives the loop its recipe."""
-    count: int
-    """How many of the split's rounds are run."""
+    """`recipe(round, setup=, goal=)` returns the function that builds the round's task."""
     supervisor: Supervisor
     name: str
     processes: int
+    limit: int | None = None
+    """How many of the split's rounds are run, if not all."""
     _model: T | None = None
 
-    def judge(
+    def validate(
         self,
         visit: Callable[[T], None] | None = None,
-        promising: Callable[[Judged], bool] = lambda _: True,
-    ) -> Judged:
+        promising: Callable[[Validation], bool] = lambda _: True,
+    ) -> Validation:
         """Run the rounds in turn, for as long as the results so far are `promising`."""
         histories, outputs = [], []
-        folds = [held for _, held in self.problem.split.rounds[: self.count]]
+        folds = [held for _, held in self.problem.split.rounds[: self.limit]]
         for at, held in enumerate(folds):
             task, history = self._run(at, *self.problem.split.rounds[at])
             histories.append(history)
@@ -64,18 +64,18 @@ class Rounds(Generic[T]):
                 visit(task)
             self._model = None if self.problem.split.folds else task
             del task  # so that two models are never held at once
-            judged = Judged(folds[: at + 1], torch.cat(outputs), histories[0])
-            if at + 1 < len(folds) and not promising(judged):
+            held_out = Validation(folds[: at + 1], torch.cat(outputs), histories[0])
+            if at + 1 < len(folds) and not promising(held_out):
                 break
-        return judged
+        return held_out
 
     def final(self) -> T:
-        """The model that was judged on dev or, after folds, a new one."""
+        """The model that was validated on dev or, after folds, a new one trained on all rows."""
         return self._model or self._run(FINAL, self.problem.split.train, [])[0]
 
     def _run(self, at: int, rows: list[int], held: list[int]) -> tuple[T, History]:
         options, goal, folds = self.problem.options, self.problem.goal, self.problem.split.folds
-        # A fold that chose when to stop would flatter the model, and the final fit has none.
+        # Stopping early on a fold would bias its score, and the final fit has no dev rows.
         stops_early = options.early_stopping and not folds
         plan = Plan(
             epochs=self.schedule.epochs,
@@ -92,6 +92,6 @@ class Rounds(Generic[T]):
             setup=TaskSetup(goal.task, self.shape, rows, held, self.schedule.learning_rate),
             goal={"targets": goal.targets, "weights": goal.weights},
         )
-        runs = self.count + bool(folds)
+        runs = (self.limit or len(folds) or 1) + bool(folds)
         span = ProgressRange(self.supervisor, at % runs / runs, (at % runs + 1) / runs)
         return train(recipe, plan, span, name=f"{self.name}-{at % runs}")

@@ -1,4 +1,4 @@
-"""The three kinds of classifier that the training loop is given."""
+"""Training tasks: a head on frozen vectors, a baseline, and a fine-tuned transformer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class TaskSetup:
 
 
 class ClassifierTask(Task):
-    """A head over whatever `vectors` gives."""
+    """A head on top of the subclass's `vectors`."""
 
     def __init__(self, setup: TaskSetup, goal: dict[str, Tensor], sizes: Sequence[int]) -> None:
         super().__init__()
@@ -185,7 +185,7 @@ def _pretrained(base: Path) -> Any:
     import transformers
 
     transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()  # it would list the head that it leaves behind
+    transformers.logging.set_verbosity_error()  # or it lists the unused head's weights
     model = transformers.AutoModel.from_pretrained(
         base,
         dtype=torch.float32,

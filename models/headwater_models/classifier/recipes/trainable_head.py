@@ -45,7 +45,7 @@ class TrainableHead(nn.Module):
         """Centre the inputs and give them a common scale, from the training rows' vectors.
 
         Only the dimensions that vary more than most get a scale of their own: decoders have a few
-        that dwarf the rest, and MiniLM a few that are rounding noise.
+        with a huge variance, and MiniLM a few that are rounding noise.
         """
         vectors = self._unit(vectors)
         spread = vectors.std(0, correction=0)
@@ -56,7 +56,7 @@ class TrainableHead(nn.Module):
         return (self._unit(vectors) - self.center) / self.scale
 
     def forward(self, vectors: Tensor) -> Tensor:
-        # Centring cancels leading digits, which bf16 cannot spare.
+        # Centring loses too much precision in bf16.
         with torch.autocast(vectors.device.type, enabled=False):
             outputs: Tensor = self.last(self.hidden(self.inputs(vectors.float())))
         return outputs

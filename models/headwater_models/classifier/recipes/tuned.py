@@ -1,7 +1,7 @@
 """`head`, `finetune`, and `auto`, which tries both."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -9,11 +9,11 @@ from typing import Any
 
 from torch import Tensor
 
-from headwater_models.classifier.inference.encoder import MODULES, Encoder, Window, write_tokenizer
+from headwater_models.classifier.inference.encoder import Encoder, Window, write_tokenizer
 from headwater_models.classifier.objective import calibrated_losses, dev_score, temperature
 from headwater_models.classifier.recipes.frozen import FrozenFit, embed, fit_head
 from headwater_models.classifier.recipes.pairs import PairTask, overlaps
-from headwater_models.classifier.recipes.problem import Candidate, Judged, Problem
+from headwater_models.classifier.recipes.problem import Candidate, Problem, Validation
 from headwater_models.classifier.recipes.rounds import Rounds, Schedule
 from headwater_models.classifier.recipes.tasks import TuningTask
 from headwater_models.classifier.report import Trial
@@ -21,14 +21,14 @@ from headwater_models.errors import TrainingError
 from headwater_models.supervision import Supervisor
 from headwater_models.training.progress import ProgressRange
 
-ROWS_TO_CHOOSE = 100  # held out, before a tuned model may displace the head
+ROWS_TO_CHOOSE = 100  # held-out rows needed before a tuned model may replace the head
 FROZEN_SHARE = 0.08  # of the work: one pass forward, against three or four passes both ways
 
 
 def fit_transformer(
     problem: Problem, encoder: Encoder, supervisor: Supervisor, on_head: Callable[[Candidate], None]
 ) -> tuple[Candidate, list[Trial]]:
-    """The model to keep, and how each candidate did. `on_head` sees `auto`'s first one."""
+    """The model to keep, and how each candidate did. `on_head` gets `auto`'s frozen head."""
     method = problem.options.method
     share = 1.0 if method == "head" else FROZEN_SHARE
     texts = encoder.windows(problem.examples.texts)
@@ -41,32 +41,33 @@ def fit_transformer(
 
     rounds = _rounds(problem, encoder, texts, frozen, ProgressRange(supervisor, share, 0.99))
 
-    def promising(so_far: Judged) -> bool:
-        return bool(problem.options.folds) or _compare(problem, frozen.candidate.judged, so_far)[0]
+    def promising(so_far: Validation) -> bool:
+        return (
+            bool(problem.options.folds) or _compare(problem, frozen.candidate.held_out, so_far)[0]
+        )
 
     try:
-        judged = rounds.judge(promising=promising)
+        held_out = rounds.validate(promising=promising)
     except TrainingError as error:
-        # Whoever set no rate has none to mend, and the head is a sound answer.
+        # The default learning rate diverged: fall back to the frozen head.
         if error.code == "diverged" and method == "auto" and not problem.options.learning_rate:
             return frozen.candidate, []
         raise
-    wins, trials = _compare(problem, frozen.candidate.judged, judged)
+    wins, trials = _compare(problem, frozen.candidate.held_out, held_out)
     if not wins:
         return frozen.candidate, trials
     task = rounds.final()
 
-    def write_body(folder: Path) -> Sequence[tuple[str, str]]:
+    def write_body(folder: Path) -> None:
         task.model.save_pretrained(folder)
         write_tokenizer(encoder.folder, folder)
         encoder.write_pooling(folder)
-        return MODULES
 
     tuned = Candidate(
         method="finetune",
         description=frozen.candidate.description,
         head=task.head.fold(),
-        judged=judged,
+        held_out=held_out,
         test_outputs=task.outputs(problem.split.test),
         chosen={"max_length": encoder.max_tokens} | asdict(rounds.schedule),
         write_body=write_body,
@@ -93,40 +94,34 @@ def _rounds(
     frozen: FrozenFit,
     supervisor: Supervisor,
 ) -> Rounds[TuningTask]:
-    options, rows, first = problem.options, len(problem.split.train), frozen.candidate.judged
+    options, rows, first = problem.options, len(problem.split.train), frozen.candidate.held_out
     shape = problem.shape(encoder.width, normalize=True)
     usual = usual_schedule(rows, shape.outputs, encoder.width)
-    cooling = temperature(problem.goal.task, first.outputs, problem.goal.targets[first.rows])
-    task: Callable[..., TuningTask] = TuningTask
+    divisor = temperature(problem.goal.task, first.outputs, problem.goal.targets[first.rows])
+    base: dict[str, Any] = {"texts": texts, "base": encoder.folder, "pooling": encoder.pooling}
+    task: Callable[..., TuningTask] = partial(TuningTask, **base)
     if learns_overlap(problem, encoder):
-        task = partial(PairTask, runs=overlaps(encoder, problem.examples.texts))
+        task = partial(PairTask, runs=overlaps(encoder, problem.examples.texts), **base)
 
     def recipe(at: int, **given: Any) -> Callable[[], TuningTask]:
         head = {
-            name: tensor / cooling if name.startswith("last.") else tensor
+            name: tensor / divisor if name.startswith("last.") else tensor
             for name, tensor in frozen.heads[at].items()
         }
-        return partial(
-            task,
-            texts=texts,
-            base=encoder.folder,
-            pooling=encoder.pooling,
-            head=head,
-            **given,
-        )
+        return partial(task, head=head, **given)
 
     schedule = usual.adapted(options, rows, least_steps=60, most_epochs=8)
-    # Folds that nobody asked for are not worth a fine-tuning each, unless a choice hangs on them.
+    # Fine-tune on every fold only if `folds` was given. `auto` uses enough folds to choose.
     rounds = problem.split.rounds
     wanted = math.ceil(ROWS_TO_CHOOSE / len(rounds[0][1])) if options.method == "auto" else 1
     count = len(rounds) if options.folds else min(wanted, len(rounds))
     return Rounds(
-        problem, shape, schedule, recipe, count, supervisor, "finetune", options.processes
+        problem, shape, schedule, recipe, supervisor, "finetune", options.processes, count
     )
 
 
-def _compare(problem: Problem, frozen: Judged, tuned: Judged) -> tuple[bool, list[Trial]]:
-    """Whether to keep the tuned model. Its rows are the first of the frozen head's."""
+def _compare(problem: Problem, frozen: Validation, tuned: Validation) -> tuple[bool, list[Trial]]:
+    """Whether to keep the tuned model. Its held-out rows are a prefix of the frozen head's."""
     task, targets = problem.goal.task, problem.goal.targets[tuned.rows]
     outputs: dict[str, Tensor] = {"head": frozen.outputs[: len(targets)], "finetune": tuned.outputs}
     each = {name: calibrated_losses(task, one, targets) for name, one in outputs.items()}
@@ -140,7 +135,7 @@ def _compare(problem: Problem, frozen: Judged, tuned: Judged) -> tuple[bool, lis
             )
         wins = True
     else:
-        # One small fold's verdict is mostly noise, and all the folds vouch for the frozen head.
+        # One small fold is noisy, so the tuned model must then lead by a standard error.
         margin = 1 if len(tuned.rows) < len(frozen.rows) else 0
         wins = _lead(each["finetune"], each["head"]) > margin
     return wins, [

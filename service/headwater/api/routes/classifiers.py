@@ -19,7 +19,7 @@ async def train_classifier(
     """Check a labelled data set, and queue a job that publishes a new version of `name`.
 
     Only `name` and `dataset` are needed. The job's `result` has `model`, `version` and `metrics`,
-    and `GET /v1/models/{name}/report` has the full account.
+    and `GET /v1/models/{name}/report` has the full report.
     """
     spec = await asyncio.to_thread(check_request, request, storage, settings)
     return await submit("classifier", spec)

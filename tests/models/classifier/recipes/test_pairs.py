@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from headwater_models.classifier.inference.encoder import Encoder
 from headwater_models.classifier.recipes import tasks
-from headwater_models.classifier.recipes.pairs import UNASKED, PairTask, overlaps, shared_runs
+from headwater_models.classifier.recipes.pairs import IGNORED, PairTask, overlaps, shared_runs
 from headwater_models.classifier.recipes.trainable_head import Shape, TrainableHead
 from headwater_models.transformer.tokens import Tokens
 
@@ -27,11 +27,11 @@ def test_a_run_is_the_longest_ending_that_the_other_text_contains(first, second)
     # The template's tokens have an id that the texts use too.
     parts = [None, *[0] * len(first), None, *[1] * len(second), None]
     tokens = Tokens([0, *first, 0, *second, 0], None, [(0, 0)] * len(parts), parts)
-    expected = [UNASKED, *by_search(first, second), UNASKED, *by_search(second, first), UNASKED]
+    expected = [IGNORED, *by_search(first, second), IGNORED, *by_search(second, first), IGNORED]
     assert shared_runs(tokens) == expected
 
 
-def test_a_window_is_asked_only_about_what_it_holds(tiny):
+def test_overlap_targets_cover_only_the_tokens_of_the_same_window(tiny):
     encoder = Encoder.load(tiny["tiny-bert"], max_tokens=8)
     assert overlaps(encoder, [("a b c d e f", "e f")]) == [
         [[-1, 0, 0, 0, -1, 0, 0, -1], [-1, 0, 1, 2, -1, 1, 2, -1]]
@@ -48,11 +48,11 @@ def both_tasks(encoder, pairs):
         "mean",
         TrainableHead(shape).state_dict(),
     )
-    return tasks.TuningTask(*given).eval(), PairTask(*given, overlaps(encoder, pairs)).eval()
+    return tasks.TuningTask(*given).eval(), PairTask(*given, runs=overlaps(encoder, pairs)).eval()
 
 
 @pytest.mark.parametrize("base", ["tiny-bert", "tiny-roberta", "tiny-modernbert"])
-def test_even_odds_add_one_bit_to_each_pairs_loss_and_change_no_output(tiny, base):
+def test_an_untrained_overlap_head_adds_one_bit_a_pair_and_changes_no_output(tiny, base):
     plain, paired = both_tasks(Encoder.load(tiny[base], max_tokens=16), PAIRS)
     torch.nn.init.zeros_(paired.overlap.bias)
     assert (paired([0, 1, 2]) - plain([0, 1, 2])).item() == pytest.approx(3 * math.log(2), 1e-5)

@@ -72,7 +72,7 @@ def test_a_lead_on_one_small_fold_must_hold_on_the_others(tiny, monkeypatch, lea
     monkeypatch.setattr(tuned.Rounds, "_run", lambda *given: runs.append(given[1]) or run(*given))
     encoder = Encoder.load(tiny["tiny-encoder"])
     kept, _ = fit_transformer(problem_of(Options(epochs=1)), encoder, Unsupervised(), id)
-    assert (kept.method, len(kept.judged.rows)) == (method, 60)
+    assert (kept.method, len(kept.held_out.rows)) == (method, 60)
     assert [at for at in runs if at >= 0] == list(range(folds))
 
 
@@ -103,7 +103,7 @@ def test_interrupted_tuning_ends_as_an_unbroken_run_does(
     )
 
     def outputs(supervisor):
-        return fit_transformer(problem, encoder, supervisor, print)[0].judged.outputs
+        return fit_transformer(problem, encoder, supervisor, print)[0].held_out.outputs
 
     with monkeypatch.context() as earlier:
         for name, answer in saved_with.items():

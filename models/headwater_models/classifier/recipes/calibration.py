@@ -1,22 +1,24 @@
-"""From a trained candidate to a calibrated model and the account of it."""
+"""Calibrates a trained candidate, chooses its thresholds and scores its held-out rows."""
 
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
-from headwater_models.classifier.data.examples import Examples, Truth
+from headwater_models.classifier.data.examples import Examples
 from headwater_models.classifier.description import BaseVersion, Description
 from headwater_models.classifier.evaluation.metrics import Outcome, beats_chance
 from headwater_models.classifier.evaluation.thresholds import abstention_threshold, label_threshold
+from headwater_models.classifier.inference.encoder import MODULES
 from headwater_models.classifier.inference.head import Head
 from headwater_models.classifier.objective import predictions, temperature
 from headwater_models.classifier.recipes.problem import Candidate, Problem
 from headwater_models.classifier.report import HeldOut, Suspect
 from headwater_models.notices import Notice
 
-# In standard deviations of a numeric label. Here a step of fp32 is about 1% of one.
+# In standard deviations of a numeric label. At this distance from 0, fp32 resolves only 1% of one.
 _FARTHEST_CENTER = 1e5
 SUSPECTS = 50
 QUOTED_CHARACTERS = 1000
@@ -24,7 +26,7 @@ NO_SIGNAL = "no_better_than_chance"
 
 
 @dataclass(frozen=True)
-class Finished:
+class Calibrated:
     problem: Problem
     candidate: Candidate
     description: Description
@@ -36,25 +38,26 @@ class Finished:
 
     @property
     def dev_examples(self) -> Examples:
-        return self.problem.examples.take(self.candidate.judged.rows)
+        return self.problem.examples.take(self.candidate.held_out.rows)
 
     @property
     def dev_kind(self) -> HeldOut:
         return "cross_validation" if self.problem.split.folds else "dev"
 
     def write(self, folder: Path) -> None:
-        self.head.write(folder, self.candidate.write_body(folder))
+        self.candidate.write_body(folder)
+        self.head.write(folder, MODULES if self.description.body == "transformer" else ())
         self.description.write(folder)
 
     def fold_scores(self) -> list[float | None]:
         if not self.problem.split.folds:
             return []
-        ends = np.cumsum([len(fold) for fold in self.candidate.judged.folds])
+        ends = np.cumsum([len(fold) for fold in self.candidate.held_out.folds])
         parts = np.split(np.arange(ends[-1]), ends[:-1])
         return [self.dev.take(part.tolist()).headline for part in parts]
 
     def suspects(self) -> list[Suspect]:
-        """The wrong answers that the model was surest of."""
+        """The wrong answers with the highest loss."""
         found = _suspects(self.dev, self.dev_examples, self.dev_kind)
         if self.test:
             examples = self.problem.examples.take(self.problem.split.test)
@@ -62,26 +65,26 @@ class Finished:
         return sorted(found, key=lambda suspect: -suspect.loss)[:SUSPECTS]
 
 
-def finish(problem: Problem, candidate: Candidate, base: BaseVersion | None) -> Finished:
-    """Every choice here is made on dev. The test rows are only scored."""
-    goal, judged = problem.goal, candidate.judged
-    divisor = temperature(goal.task, judged.outputs, goal.targets[judged.rows])
+def calibrate(problem: Problem, candidate: Candidate, base: BaseVersion | None) -> Calibrated:
+    """The temperature and the thresholds are chosen on dev. The test rows are only scored."""
+    goal, held_out = problem.goal, candidate.held_out
+    divisor = temperature(goal.task, held_out.outputs, goal.targets[held_out.rows])
     scale = goal.spread / divisor
 
     def outcome(description: Description, outputs: Tensor, rows: list[int]) -> Outcome:
         scores = predictions(goal.task, outputs.double() * scale + goal.center).numpy()
         return Outcome.of(description, scores, problem.examples.take(rows))
 
-    dev = outcome(candidate.description, judged.outputs, judged.rows)
-    settled: dict[str, object] = {"encoder": base if candidate.method == "head" else None}
+    dev = outcome(candidate.description, held_out.outputs, held_out.rows)
+    decided: dict[str, object] = {"encoder": base if candidate.method == "head" else None}
     notices = []
     if goal.task == "multi_label":
-        settled["label_threshold"] = label_threshold(dev)
+        decided["label_threshold"] = label_threshold(dev)
     if wanted := problem.options.abstain_precision:
-        settled["abstain_below"], reached = abstention_threshold(dev, wanted)
+        decided["abstain_below"], reached = abstention_threshold(dev, wanted)
         if not reached:
             message = (
-                f"No threshold shows a precision of {wanted:g} on {len(judged.rows):,} held-out "
+                f"No threshold shows a precision of {wanted:g} on {len(held_out.rows):,} held-out "
                 "rows, so the nearest was taken. Add rows, or lower `abstain_precision`."
             )
             notices.append(Notice("precision_not_reached", message))
@@ -98,40 +101,36 @@ def finish(problem: Problem, candidate: Candidate, base: BaseVersion | None) -> 
             "Subtract a constant from the labels."
         )
         notices.append(Notice("coarse_values", message))
-    description = candidate.description.model_copy(update=settled)
+    description = candidate.description.model_copy(update=decided)
     test = problem.split.test
-    return Finished(
+    return Calibrated(
         problem,
         candidate,
         description,
         candidate.head.rescaled(scale, goal.center),
         divisor,
-        outcome(description, judged.outputs, judged.rows),
+        outcome(description, held_out.outputs, held_out.rows),
         outcome(description, candidate.test_outputs, test) if test else None,
         notices,
     )
 
 
 def _suspects(outcome: Outcome, examples: Examples, split: HeldOut) -> list[Suspect]:
-    numeric, losses, chosen = examples.task == "numeric", outcome.losses, outcome.chosen
+    numeric, losses, chosen = examples.task == "numeric", outcome.losses, outcome.verdicts.chosen
     wrong = np.arange(len(losses)) if numeric else np.flatnonzero(~outcome.right)
     suspects = []
     for at in wrong[np.argsort(-losses[wrong])][:SUSPECTS]:
-        text, pair = examples.texts[at]
-        labels = [outcome.labels[label] for label in np.flatnonzero(chosen[at])]
+        (text, pair), truth = examples.texts[at], examples.truths[at]
+        labels = list(compress(outcome.labels, chosen[at]))
         suspects.append(
             Suspect(
                 row=examples.rows[at],
                 split=split,
                 text=text[:QUOTED_CHARACTERS],
                 text_pair=pair and pair[:QUOTED_CHARACTERS],
-                given=_plain(examples.truths[at]),
+                given=list(truth) if isinstance(truth, tuple) else truth,
                 predicted=outcome.scores[at, 0] if numeric else labels,
                 loss=losses[at],
             )
         )
     return suspects
-
-
-def _plain(truth: Truth) -> list[str] | float:
-    return list(truth) if isinstance(truth, tuple) else truth

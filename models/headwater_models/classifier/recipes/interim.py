@@ -1,4 +1,4 @@
-"""A first head from a sample, for data whose vectors would take more than seconds."""
+"""An interim head fitted on a sample, for data that would take long to embed."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -29,8 +29,8 @@ def sample(examples: Examples, whole: Split, share: float) -> tuple[list[int], S
     """About `share` of each part, with some of every class: its positions, and their split."""
     kept: set[int] = set()
     for part in (whole.train, whole.dev, whole.test, *whole.folds):
-        by_chance = sorted(part, key=examples.fingerprints.__getitem__)
-        kept.update(by_chance[: max(LEAST_SAMPLED, round(share * len(part)))])
+        shuffled = sorted(part, key=examples.fingerprints.__getitem__)
+        kept.update(shuffled[: max(LEAST_SAMPLED, round(share * len(part)))])
     seen: Counter[str] = Counter()
     for at in whole.train:
         seen.update(labels := list(labels_of(examples.truths[at])))
@@ -45,16 +45,16 @@ def sample(examples: Examples, whole: Split, share: float) -> tuple[list[int], S
 
 
 def fit_quickly(problem: Problem, encoder: Encoder, supervisor: Supervisor) -> Candidate:
-    brief = _Brief(supervisor)
-    vectors = embed(encoder, encoder.windows(problem.examples.texts), brief)
-    return fit_head(problem, encoder, vectors, brief).candidate
+    cancellable = _CancelOnly(supervisor)
+    vectors = embed(encoder, encoder.windows(problem.examples.texts), cancellable)
+    return fit_head(problem, encoder, vectors, cancellable).candidate
 
 
 @dataclass(frozen=True)
-class _Brief(Unsupervised):
-    """Keeps no checkpoint and claims no progress, but can be cancelled."""
+class _CancelOnly(Unsupervised):
+    """Saves no checkpoint and reports no progress, but can be cancelled."""
 
-    whole: Supervisor
+    job: Supervisor
 
     def report(self, fraction: float, **_: float | None) -> None:
-        self.whole.report(0)
+        self.job.report(0)

@@ -14,7 +14,7 @@ OFFLINE = [
 ]
 
 
-# For a module, not the session: Playwright keeps an event loop running, which bars asyncio.run.
+# For a module, not the session: Playwright keeps an event loop running, which blocks asyncio.run.
 @pytest.fixture(scope="module")
 def browser():
     chromium = program("chromium")

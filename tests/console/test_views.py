@@ -80,7 +80,7 @@ def test_regress_shows_the_least_squares_estimates_and_warns(console, client):
     expect(page.get_by_text("Tick at least one predictor.")).to_be_visible()
 
 
-def test_regress_suits_the_family_to_the_response_and_stores_one_version(console, client):
+def test_regress_matches_the_family_to_the_response_and_stores_one_version(console, client):
     page = console.open("regress")
     assert [row[0] for row in console.rows("Coefficients")][1:] == ["area", "rooms", "age"]
     console.field("Response").select_option("sold_fast")
@@ -182,7 +182,7 @@ def test_classify_shows_the_probabilities_and_shades_each_word(console, client):
     expect(page.get_by_text("Type a text")).to_be_visible()
 
 
-def test_language_goes_on_from_a_token_chosen_by_keyboard(console, client):
+def test_language_continues_from_a_token_chosen_by_keyboard(console, client):
     console.refusals = {422}
     page = console.open("language/tiny-gpt2")
     text = "a 😀 <b>"

@@ -1,4 +1,4 @@
-"""A table's texts and labels as examples, refused by row or by column."""
+"""Reads a table's texts and labels as classifier examples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,16 +40,16 @@ class RowReader:
 
         bad: set[int] = set()
         for what, param, cells in needed:
-            lacking = [row for row, cell in enumerate(cells, start=1) if cell is None]
-            if lacking and not columns.skip_bad_rows:
+            empty = [row for row, cell in enumerate(cells, start=1) if cell is None]
+            if empty and not columns.skip_bad_rows:
                 raise InvalidError(
                     f"In `{self.param}`, column {quoted(names_of(getattr(columns, param)))} has no "
-                    f"{what} in {rows_named(lacking)}, counting from 1 after the header. Mend the "
+                    f"{what} in {rows_named(empty)}, counting from 1 after the header. Fix the "
                     "file, or set `skip_bad_rows`.",
                     code="missing_value",
                     param=param,
                 )
-            bad.update(lacking)
+            bad.update(empty)
         examples = Examples(task, [], [], [])
         for row, (text, pair, truth) in enumerate(zip(texts, pairs, truths, strict=True), start=1):
             if row not in bad and text is not None and truth is not None:
@@ -82,7 +82,7 @@ class RowReader:
         distinct = values.unique().sort()
         if (values != values.round()).any():
             return "numeric" if len(distinct) > 5 else "single_label"
-        # Class numbers are few, or else run on without gaps from 0 or 1, and each is repeated.
+        # Integers are class ids if they are few, or are repeated and count up from 0 or 1.
         coded = len(distinct) and distinct[0] in (0, 1) and distinct[-1] <= len(distinct)
         repeated = len(values) >= 3 * len(distinct)
         classes = len(distinct) <= 10 or (repeated and (coded or len(distinct) <= 20))
@@ -97,7 +97,7 @@ class RowReader:
     def _truths(self, task: Task) -> Sequence[Truth | None]:
         name = self.columns.label_column
         if not isinstance(name, str):
-            return self._indicated(name, task)
+            return self._from_indicators(name, task)
         if task == "numeric":
             numbers = self.table.numbers(name, "label_column")
             huge = (numbers.abs() > MAX_TARGET).arg_true() + 1
@@ -105,14 +105,14 @@ class RowReader:
             return numbers.to_list()
         cells = self.table.labels(name, "label_column")
         long = (cells.str.len_chars() > MAX_LABEL_CHARACTERS).arg_true() + 1
-        fault = f"a label of over {MAX_LABEL_CHARACTERS:,} characters"
-        self._refuse(name, long.to_list(), fault, "Check that it is the column of labels")
+        problem = f"a label of over {MAX_LABEL_CHARACTERS:,} characters"
+        self._refuse(name, long.to_list(), problem, "Check that it is the column of labels")
         if task == "single_label":
             return [cell and (cell,) for cell in cells]
         parts = ((cell or "").split(self.columns.label_separator) for cell in cells)
         return [tuple(sorted({label.strip() for label in labels} - {""})) for labels in parts]
 
-    def _indicated(self, names: list[str], task: Task) -> list[Truth | None]:
+    def _from_indicators(self, names: list[str], task: Task) -> list[Truth | None]:
         if task != "multi_label":
             raise InvalidError(
                 "Several label columns make a multi-label task. Name one, or leave out `task`.",
@@ -122,20 +122,18 @@ class RowReader:
         flags = []
         for name in names:
             cells = self.table.labels(name, "label_column").str.to_lowercase().to_list()
-            odd = [
-                row for row, cell in enumerate(cells, start=1) if cell and cell not in _INDICATORS
-            ]
-            self._refuse(name, odd, "something other than 1 or 0", "Mend the file")
+            bad = [row for row, cell in enumerate(cells, 1) if cell and cell not in _INDICATORS]
+            self._refuse(name, bad, "something other than 1 or 0", "Fix the file")
             flags.append([_INDICATORS.get(cell) for cell in cells])
         return [
             None if None in row else tuple(name for name, on in zip(names, row, strict=True) if on)
             for row in zip(*flags, strict=True)
         ]
 
-    def _refuse(self, name: str, rows: list[int], fault: str, fix: str) -> None:
+    def _refuse(self, name: str, rows: list[int], problem: str, fix: str) -> None:
         if rows:
             raise InvalidError(
-                f"In `{self.param}`, column {quoted([name])} has {fault} in "
+                f"In `{self.param}`, column {quoted([name])} has {problem} in "
                 f"{rows_named(rows)}. {fix}.",
                 code="bad_label",
                 param="label_column",

@@ -1,5 +1,5 @@
 // The page: which view is open, the API key and the theme.
-// A view is a function that returns {element, refresh}. It is made once, so it keeps what was typed.
+// A view is a function that returns {element, refresh}. It is cached, to keep its inputs.
 
 import { apiKey, setApiKey } from "./parts/api.js";
 import { attention } from "./views/attention.js";
@@ -10,15 +10,15 @@ import { regress } from "./views/regress.js";
 import { train } from "./views/train.js";
 
 const VIEWS = new Map(Object.entries({ data, regress, train, classify, language, attention }));
-const made = new Map();
+const instances = new Map();
 const main = document.querySelector("main");
 
 // The address is `#view`, or `#view/choice` to choose a model or a data set in it.
 function open() {
   const [wanted, choice] = location.hash.slice(1).split("/");
   const name = VIEWS.has(wanted) ? wanted : "data";
-  if (!made.has(name)) made.set(name, VIEWS.get(name)());
-  const view = made.get(name);
+  if (!instances.has(name)) instances.set(name, VIEWS.get(name)());
+  const view = instances.get(name);
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
     if (link.ariaCurrent) document.title = `${link.textContent} · Headwater`;
@@ -26,7 +26,7 @@ function open() {
   const focusInside = main.contains(document.activeElement);
   if (!view.element.isConnected) main.replaceChildren(view.element);
   if (focusInside && !main.contains(document.activeElement)) main.focus();
-  if (choice) history.replaceState(null, "", `#${name}`); // it must not undo a later choice
+  if (choice) history.replaceState(null, "", `#${name}`); // or a reload would override a later choice
   view.refresh(choice);
 }
 

@@ -2,7 +2,7 @@
 
 from headwater.errors import InvalidError
 from headwater.regression.fit_plan import check_memory
-from headwater.regression.sample_reader import Sieve, read_numbers
+from headwater.regression.sample_reader import RowFilter, read_numbers
 from headwater.schemas.correlations import CorrelationRequest
 from headwater.settings import Settings
 from headwater.tables.table import Table, quoted
@@ -32,12 +32,12 @@ def chosen_columns(request: CorrelationRequest, table: Table, settings: Settings
 
 
 def correlate_columns(request: CorrelationRequest, table: Table, names: list[str]) -> Correlations:
-    sieve = Sieve(table, request.where)
-    notices = table.notices(names) + sieve.account()
+    rows = RowFilter(table, request.where)
+    notices = table.notices(names) + rows.notices()
     columns = read_numbers(table, names)
-    for name in names if sieve.dropped else []:
-        columns[name] = columns[name][sieve.kept]
+    for name in names if rows.dropped else []:
+        columns[name] = columns[name][rows.kept]
     if request.columns is None and (texts := [name for name in table.names if name not in columns]):
         notices.append(Notice("text_columns", f"Left out, as text: {quoted(texts, 20)}."))
     result = correlate(columns, request)
-    return result.model_copy(update={"dropped": sieve.dropped, "notices": notices + result.notices})
+    return result.model_copy(update={"dropped": rows.dropped, "notices": notices + result.notices})

@@ -1,4 +1,4 @@
-"""Which rows a `where` keeps."""
+"""Evaluates a `where` condition on a table."""
 
 import operator
 
@@ -12,7 +12,7 @@ from headwater_models.regression.numerics.blocks import Mask
 from headwater_models.regression.options import Level
 
 
-def passing(table: Table, condition: Condition) -> Mask:
+def matching_rows(table: Table, condition: Condition) -> Mask:
     name, op = condition.column, condition.op
     cells = table.frame([name], param="where").to_series().alias("cells")
     if op in ("missing", "not_missing"):

@@ -1,4 +1,4 @@
-"""New rows, read as a stored regression's own were."""
+"""Reads the rows of a prediction request for a stored regression."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from headwater.errors import InvalidError, ModelUnavailableError
-from headwater.regression.sample_reader import LoadedSample, coded, read_numbers, read_texts
+from headwater.regression.sample_reader import LoadedSample, encode_levels, read_numbers, read_texts
 from headwater.settings import Settings
 from headwater.storage.catalog import Catalog
 from headwater.tables.sources import inline_table
@@ -27,9 +27,9 @@ def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Setting
     if specification.weights in given and model.dispersion is not None:
         roles["number"].append(str(specification.weights))
     needed = dict.fromkeys(name for names in roles.values() for name in names)
-    if lacking := [name for name in needed if name not in given]:
+    if absent := [name for name in needed if name not in given]:
         raise InvalidError(
-            f"No row has {quoted(lacking, 20)}. This model needs {quoted(needed, 20)}.",
+            f"No row has {quoted(absent, 20)}. This model needs {quoted(needed, 20)}.",
             code="missing_column",
             param="rows",
         )
@@ -45,7 +45,7 @@ def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Setting
 
 
 def encoder_of(model: Model, catalog: Catalog) -> str:
-    """The served model that embeds as the fit's own did; empty if there is no text."""
+    """The served encoder with the weights that the fit used; empty if it has no text column."""
     wanted = model.encoder
     if wanted is None:
         return ""
@@ -57,7 +57,7 @@ def encoder_of(model: Model, catalog: Catalog) -> str:
             return version.key
     raise ModelUnavailableError(
         f"This regression embeds its text with {wanted.name}@{wanted.version}, which is not served "
-        "with the same weights now. Serve that model again, or fit the regression anew.",
+        "with the same weights now. Serve that model again, or fit the regression again.",
         param="model",
     )
 
@@ -66,4 +66,4 @@ def _categories(table: Table, name: str, known: tuple[str, ...]) -> Categories:
     cells, exact = read_texts(table, name), set(known)
     values = cells.drop_nulls().unique()
     levels = (value if value in exact else find_level(value, known) or value for value in values)
-    return coded(cells, values, tuple(levels))
+    return encode_levels(cells, values, tuple(levels))

@@ -1,4 +1,4 @@
-"""From a table's cells to the arrays of a sample, with an account of every row left out."""
+"""Reads a table's columns into a regression sample, and reports the dropped rows."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from headwater.errors import InvalidError
-from headwater.regression.filtering import passing
+from headwater.regression.filtering import matching_rows
 from headwater.schemas.regressions import Condition
 from headwater.tables.table import Table
 from headwater_models.notices import Notice
@@ -17,7 +17,7 @@ from headwater_models.regression.design.terms import level_text, listing
 from headwater_models.regression.numerics.blocks import Floats, Mask, each, heartbeat
 from headwater_models.regression.results import Dropped
 
-READ_CELLS = 1_000_000  # at a time, so that joining a column's pieces never doubles the table
+READ_CELLS = 1_000_000  # per read, to bound the memory of concatenating chunks
 LISTED_ROWS = 100
 
 
@@ -37,20 +37,20 @@ class Needs:
 
 @dataclass(frozen=True)
 class LoadedSample:
-    sample: Sample  # still without its texts' vectors
+    sample: Sample  # the texts are not embedded yet
     texts: dict[str, pl.Series]
     dropped: list[Dropped]
     notices: list[Notice]
 
 
-class Sieve:
+class RowFilter:
     """Counts each dropped row once, under the first reason that applies."""
 
     def __init__(self, table: Table, where: Sequence[Condition]) -> None:
         self.kept = np.ones(table.rows, bool)
         self.dropped: list[Dropped] = []
         for condition in where:
-            self.drop(~passing(table, condition), "where", condition.column)
+            self.drop(~matching_rows(table, condition), "where", condition.column)
 
     def drop(
         self, rows: Mask, reason: Literal["where", "missing", "zero_weight"], column: str
@@ -61,8 +61,8 @@ class Sieve:
             first = (lost[:LISTED_ROWS] + 1).tolist()
             self.dropped.append(Dropped(reason=reason, column=column, count=len(lost), rows=first))
 
-    def account(self) -> list[Notice]:
-        """Refuses a table with no row left."""
+    def notices(self) -> list[Notice]:
+        """A notice of the dropped rows. Raises if no row is left."""
         causes = {"where": "fail `where` on", "missing": "lack", "zero_weight": "have a zero"}
         parts = listing([f"{d.count:,} {causes[d.reason]} {d.column}" for d in self.dropped])
         if not self.kept.any():
@@ -78,32 +78,32 @@ class Sieve:
 
 def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> LoadedSample:
     """The rows that pass `where` and have every column needed."""
-    sieve = Sieve(table, where)
+    row_filter = RowFilter(table, where)
     numbers = read_numbers(table, needs.numbers)
     categories = {name: read_categories(table, name) for name in dict.fromkeys(needs.categories)}
     texts = {name: read_texts(table, name) for name in needs.texts}
     for name in needs.names:
         if name in numbers and table.column(name).missing:
-            sieve.drop(np.isnan(numbers[name]), "missing", name)
+            row_filter.drop(np.isnan(numbers[name]), "missing", name)
         if name in categories:
-            sieve.drop(categories[name].codes < 0, "missing", name)
+            row_filter.drop(categories[name].codes < 0, "missing", name)
         if name in texts:
-            sieve.drop(texts[name].is_null().to_numpy(), "missing", name)
+            row_filter.drop(texts[name].is_null().to_numpy(), "missing", name)
     if needs.weights:
-        sieve.drop(numbers[needs.weights] == 0, "zero_weight", needs.weights)
-    notices = table.notices([*needs.names, *(c.column for c in where)]) + sieve.account()
-    sample = Sample(np.flatnonzero(sieve.kept), numbers, categories)
-    return LoadedSample(sample, texts, sieve.dropped, notices)
+        row_filter.drop(numbers[needs.weights] == 0, "zero_weight", needs.weights)
+    notices = table.notices([*needs.names, *(c.column for c in where)]) + row_filter.notices()
+    sample = Sample(np.flatnonzero(row_filter.kept), numbers, categories)
+    return LoadedSample(sample, texts, row_filter.dropped, notices)
 
 
 def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
-    """With NaN for missing."""
+    """Float columns, with NaN for missing values."""
     wanted = list(dict.fromkeys(names))
     for name in wanted:
         if table.column(name).type == "text":
-            table.numbers(name)  # refuses it, unless it is empty
+            table.numbers(name)  # raises, unless the column is empty
     step = max(READ_CELLS // max(table.rows, 1), 1)
-    # NumPy asks for huge pages for one large block, which is far cheaper to fault in than many.
+    # One large array gets huge pages from NumPy, so it causes far fewer page faults.
     block = np.empty((len(wanted), table.rows))
 
     def read(start: int) -> None:
@@ -118,17 +118,15 @@ def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
 def read_categories(table: Table, name: str) -> Categories:
     """Numbers sort by value, and text by code point."""
     heartbeat()
-    # Polars takes a series named `*` or `^a$` for a pattern.
+    # Polars treats a series name such as `*` or `^a$` as a pattern.
     cells = table.frame([name], categorical=[name]).to_series().alias("cells")
-    if cells.dtype == pl.Boolean:
-        cells = cells.cast(pl.String)
     values = cells.drop_nulls().unique().sort()
     if table.column(name).stray:  # numbers among words: the numbers first
         values = values.gather(values.cast(pl.Float64, strict=False).arg_sort(nulls_last=True))
-    return coded(cells, values, tuple(level_text(value) or "" for value in values))
+    return encode_levels(cells, values, tuple(level_text(value) or "" for value in values))
 
 
-def coded(cells: pl.Series, values: pl.Series, levels: tuple[str, ...]) -> Categories:
+def encode_levels(cells: pl.Series, values: pl.Series, levels: tuple[str, ...]) -> Categories:
     """Each cell's position among the distinct `values`."""
     if not len(values):
         return Categories(np.full(len(cells), -1, np.intp), ())
@@ -137,5 +135,5 @@ def coded(cells: pl.Series, values: pl.Series, levels: tuple[str, ...]) -> Categ
 
 
 def read_texts(table: Table, name: str) -> pl.Series:
-    """As typed but for surrounding space, with null for none."""
+    """Trimmed texts, with null for empty cells."""
     return table.texts(name).str.strip_chars().replace("", None)

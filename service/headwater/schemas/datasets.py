@@ -1,4 +1,4 @@
-"""Data sets: how a file is read, and what is known of it afterwards."""
+"""Data sets: upload options, metadata and plot options."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
@@ -32,10 +32,10 @@ class TableSource(Request):
 
 
 class ReadOptions(Request):
-    """Each option settles something that is otherwise inferred from the file."""
+    """Each option sets something that is otherwise inferred from the file."""
 
     name: str | None = Field(None, max_length=255, pattern=r"^[^\x00-\x1f]*$")
-    """A label for lists. By default, the name of a multipart file."""
+    """A display name. By default, the name of a multipart file."""
     format: Format | None = None
     """`text` reads each line as a row of one column, `text`."""
     encoding: str = Field("utf-8", max_length=40)
@@ -64,7 +64,7 @@ class Column(Reply):
     name: str
     type: ColumnType
     missing: int = 0
-    """Cells with no value, the stray ones included."""
+    """Cells with no value, including those counted in `stray`."""
     stray: int = 0
     """Cells of a number column that hold something else."""
 
@@ -74,7 +74,7 @@ class Dataset(Reply):
     name: str | None = None
     created: datetime
     sha256: str
-    """Of the stored table. Models record it."""
+    """The hash of the stored table. Models record it."""
     format: Format
     """What the file was read as."""
     rows: int
@@ -95,7 +95,7 @@ class Level(Reply):
 
 
 class ColumnSummary(Column):
-    """Numbers have the mean to the maximum; columns of few values or of text have `levels`."""
+    """Number columns have statistics; text columns and those with few values have `levels`."""
 
     distinct: int
     mean: float | None = None

@@ -1,1 +1,1 @@
-"""One reader for every route: files and inline rows become typed tables."""
+"""Reads uploaded files and inline rows into typed tables."""

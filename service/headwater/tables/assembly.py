@@ -1,8 +1,9 @@
-"""From any format's batches of cells to one typed table, in bounded memory."""
+"""Builds a typed table from a format reader's batches of cells, in bounded memory."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +11,7 @@ import polars as pl
 from headwater.errors import InvalidError
 from headwater.schemas.datasets import Format, ReadOptions
 from headwater.settings import MIB, Settings
+from headwater.tables.column_stats import ColumnStats
 from headwater.tables.column_types import Plan, plan_columns, stray_notice
 from headwater.tables.numerals import Mark
 from headwater.tables.table import (
@@ -20,11 +22,10 @@ from headwater.tables.table import (
     trimmed,
     unknown_column,
 )
-from headwater.tables.tally import Tally
 from headwater_models.notices import Notice
 
-HELD_BYTES = 96 * MIB
-LONGEST_NAME = 1000
+HELD_BYTES = 96 * MIB  # in memory; later batches go to disk
+MAX_NAME_LENGTH = 1000
 TOTAL_ROW = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|mean|average|合计|合計|итого):?$"
 
 
@@ -34,8 +35,8 @@ def key(position: int) -> str:
 
 @dataclass
 class Sheet:
-    """What a format's reader gives. A batch's columns are named by `key`, and hold String,
-    Float64, Int64 or Boolean. `header` and `notices` are complete once `batches` is spent."""
+    """The output of a format reader. A batch's columns are named by `key`, and hold String,
+    Float64, Int64 or Boolean. `header` and `notices` are complete after the last batch."""
 
     format: Format
     header: list[str] = field(default_factory=list)
@@ -47,7 +48,7 @@ class Sheet:
 
 
 class Spool:
-    """Batches in order: the first in memory, and the rest in a folder."""
+    """Stores batches in order: in memory up to a limit, then as files in `folder`."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
@@ -67,21 +68,21 @@ class Spool:
 
 
 def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Path | None) -> Table:
-    """The table's cells are converted when they are read, from files in `folder`."""
+    """Infer column types. The table is lazy, and may read from files in `folder`."""
     localized = sheet.format in ("csv", "tsv", "xlsx")
-    tallies: dict[str, Tally] = defaultdict(lambda: Tally(localized))
+    all_stats: dict[str, ColumnStats] = defaultdict(lambda: ColumnStats(localized))
     spool = Spool(folder)
     last = pl.DataFrame()
     for batch in _without_last(sheet.batches, options.skip_last):
         if batch.height:
             last = pl.DataFrame(
-                [tallies[c.name].add(c) for c in _blank_out(batch, options.missing)]
+                [all_stats[c.name].add(c) for c in _apply_missing(batch, options.missing)]
             )
             if not spool.rows and localized:
-                sheet.plain_floats = _settle(last, tallies, sheet, options)
+                sheet.plain_floats = _detect_measurements(last, all_stats, sheet, options)
             spool.add(last)
             settings.enforce("max_unpacked_bytes", spool.size)
-    names, notices = _name_columns(sheet.header, tallies)
+    names, notices = _name_columns(sheet.header, all_stats)
     if not spool.rows or not (names or folder is None):  # inline rows may all be `{}`
         found = f" below the header {quoted(names.values())}" if names else ""
         raise InvalidError(
@@ -91,7 +92,7 @@ def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Pat
     for param, asked in (("as_text", options.as_text), ("as_number", options.as_number)):
         for name in set(asked) - set(names.values()):
             raise unknown_column(name, list(names.values()), param)
-    by_name = {name: tallies[key] for key, name in names.items()}
+    by_name = {name: all_stats[key] for key, name in names.items()}
     plans = dict(zip(names, plan_columns(by_name, options, sheet.semicolons), strict=True))
     if not plans:
         return Table(pl.LazyFrame(), [], spool.rows, sheet.format, [])
@@ -101,19 +102,19 @@ def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Pat
     return Table(cells, columns, spool.rows, sheet.format, sheet.notices + notices)
 
 
-def _settle(
-    first: pl.DataFrame, tallies: dict[str, Tally], sheet: Sheet, options: ReadOptions
+def _detect_measurements(
+    first: pl.DataFrame, all_stats: dict[str, ColumnStats], sheet: Sheet, options: ReadOptions
 ) -> set[str]:
-    """Find the columns of measurements. Returns those that hold nothing but plain floats."""
+    """Flag the continuous columns. Returns those that can be parsed directly as floats."""
     plain = set()
     for name, cells in zip(sheet.header, first, strict=False):
-        tally = tallies[cells.name]
+        stats = all_stats[cells.name]
         marks: set[Mark] = {options.decimal} if options.decimal else {"point", "comma"}
-        if sheet.semicolons and not options.decimal and not tally.bare.only_point:
-            marks.discard("point")  # each `1.234` may yet prove to be a thousand
+        if sheet.semicolons and not options.decimal and not stats.bare.only_point:
+            marks.discard("point")  # each `1.234` may turn out to mean 1234
         if name.strip() not in options.as_text:
-            tally.settle(cells, marks)
-        if tally.measured == "point" and tally.all_plain and not tally.marks:
+            stats.detect_measurements(cells, marks)
+        if stats.measured == "point" and stats.all_plain and not stats.marks:
             plain.add(cells.name)
     return plain
 
@@ -129,19 +130,19 @@ def without_empty_rows(batch: pl.DataFrame) -> pl.DataFrame:
 
 
 def _without_last(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
-    held: deque[pl.DataFrame] = deque()
+    pending: deque[pl.DataFrame] = deque()
     height = 0
     for batch in batches:
-        held.append(batch)
+        pending.append(batch)
         height += batch.height
-        while held and height - held[0].height >= rows:
-            height -= held[0].height
-            yield held.popleft()
-    if held:
-        yield held[0].head(max(0, height - rows))
+        while pending and height - pending[0].height >= rows:
+            height -= pending[0].height
+            yield pending.popleft()
+    if pending:
+        yield pending[0].head(max(0, height - rows))
 
 
-def _blank_out(batch: pl.DataFrame, missing: list[str]) -> pl.DataFrame:
+def _apply_missing(batch: pl.DataFrame, missing: list[str]) -> pl.DataFrame:
     """Empty the cells that the caller declared missing."""
     if not missing:
         return batch
@@ -157,16 +158,16 @@ def _blank_out(batch: pl.DataFrame, missing: list[str]) -> pl.DataFrame:
 
 
 def _name_columns(
-    header: list[str], tallies: dict[str, Tally]
+    header: list[str], all_stats: dict[str, ColumnStats]
 ) -> tuple[dict[str, str], list[Notice]]:
-    """Names by key. A column with neither a name nor a value is left out."""
-    header = [name.strip()[:LONGEST_NAME] for name in header]
+    """Unique column names by key. A column with no name and no values is dropped."""
+    header = [name.strip()[:MAX_NAME_LENGTH] for name in header]
     taken = set(header)
     names: dict[str, str] = {}
     seen: set[str] = set()
     given = []
     for position, name in enumerate(header):
-        if not name and not tallies[key(position)].filled:
+        if not name and not all_stats[key(position)].filled:
             continue
         if not name or name in seen:
             name = unused_name(name or f"column_{position + 1}", taken)
@@ -184,11 +185,8 @@ def _name_columns(
 
 
 def unused_name(name: str, taken: set[str]) -> str:
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}_{number}"
-    return candidate
+    candidates = chain([name], (f"{name}_{number}" for number in count(2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def _convert(part: pl.LazyFrame, plans: dict[str, Plan]) -> pl.LazyFrame:
@@ -206,7 +204,7 @@ def _describe(key: str, name: str, plan: Plan, cells: pl.LazyFrame, rows: int) -
     column = StoredColumn(
         name=name,
         type=plan.type,
-        missing=rows - plan.tally.filled + plan.missing,
+        missing=rows - plan.stats.filled + plan.missing,
         stray=plan.stray,
         key=key,
         spelled=plan.spelled,

@@ -1,4 +1,4 @@
-"""From a column's tally to its type, with a notice wherever another reading was possible."""
+"""Infers each column's type from its statistics, with notices of what was assumed."""
 
 import unicodedata
 from collections import defaultdict
@@ -8,13 +8,13 @@ import polars as pl
 
 from headwater.schemas.datasets import ColumnType, ReadOptions
 from headwater.tables import numerals
+from headwater.tables.column_stats import ColumnStats
 from headwater.tables.numerals import Mark
 from headwater.tables.table import quoted
-from headwater.tables.tally import Tally
 from headwater_models.notices import Notice
 
-STRAY_SHARE = 0.2  # more words than this, and the column is text
-MIXED_SHARE = 0.1  # more numbers than this, and a text column gets a notice
+STRAY_SHARE = 0.2  # a column with a larger share of non-numbers is text
+MIXED_SHARE = 0.1  # a text column with a larger share of numbers gets a notice
 
 
 @dataclass(frozen=True)
@@ -22,24 +22,24 @@ class Plan:
     """How one column's cells become values."""
 
     type: ColumnType
-    tally: Tally
+    stats: ColumnStats
     mark: Mark = "point"
     stray: int = 0
     notices: tuple[Notice, ...] = ()
 
     @property
     def missing(self) -> int:
-        """Among the cells that are not empty."""
-        return 0 if self.type == "text" else self.stray + self.tally.marks.total()
+        """How many non-empty cells become missing."""
+        return 0 if self.type == "text" else self.stray + self.stats.marks.total()
 
     @property
     def spelled(self) -> bool:
-        """Whether the values alone would lose how the cells were typed."""
+        """Whether the cells' original text must be stored beside their values."""
         if self.type == "text":
             return False
-        if self.tally.canonical_integers:
-            return bool(self.tally.marks)
-        return self.stray > 0 or not self.tally.arrived_typed
+        if self.stats.canonical_integers:
+            return bool(self.stats.marks)
+        return self.stray > 0 or not self.stats.arrived_typed
 
     def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         if self.type == "text":
@@ -47,7 +47,7 @@ class Plan:
         if self.type == "boolean":
             word = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
             return pl.when(word.is_in(["true", "false"])).then(word == "true")
-        if self.tally.canonical_integers:
+        if self.stats.canonical_integers:
             return cells.cast(pl.Int64, strict=False)
         numbers = self._parse(cells) if dtype == pl.String else numerals.plain(cells)
         return numbers.cast(pl.Int64) if self.type == "integer" else numbers
@@ -55,53 +55,55 @@ class Plan:
     def _parse(self, cells: pl.Expr) -> pl.Expr:
         cells = cells.str.strip_chars()
         plain = numerals.plain(cells)
-        if self.mark == "comma" and self.tally.localized:
+        if self.mark == "comma" and self.stats.localized:
             plain = pl.when(~cells.str.contains(".", literal=True)).then(plain)
-        elif self.tally.all_plain:
+        elif self.stats.all_plain:
             return plain
-        tidied = cells if self.tally.all_tidy else numerals.tidy(cells)
-        if self.tally.unit:
+        tidied = cells if self.stats.all_tidy else numerals.tidy(cells)
+        if self.stats.unit:
             tidied = numerals.without_unit(tidied)
         return pl.coalesce(plain, numerals.written(tidied, self.mark))
 
 
-def plan_columns(tallies: dict[str, Tally], options: ReadOptions, semicolons: bool) -> list[Plan]:
-    """`semicolons` separate cells mostly where the comma is the decimal mark."""
+def plan_columns(
+    all_stats: dict[str, ColumnStats], options: ReadOptions, semicolons: bool
+) -> list[Plan]:
+    """Semicolon-separated files mostly come from locales with a decimal comma."""
     shown = {
-        name: _shown_mark(tally, semicolons)
-        for name, tally in tallies.items()
-        if name not in options.as_text and 2 * tally.readings.total > tally.filled
+        name: _evident_mark(stats, semicolons)
+        for name, stats in all_stats.items()
+        if name not in options.as_text and 2 * stats.counts.total > stats.filled
     }
     marks = {mark for mark in shown.values() if mark}
     elsewhere = marks.pop() if len(marks) == 1 else None
     plans = []
-    for name, tally in tallies.items():
-        mark = options.decimal or _shown_mark(tally, semicolons)
+    for name, stats in all_stats.items():
+        mark = options.decimal or _evident_mark(stats, semicolons)
         doubt = None
         if mark is None:
-            mark, doubt = _guess_mark(name, tally, elsewhere, semicolons)
-        plans.append(_plan(name, tally, mark, doubt, options))
+            mark, doubt = _guess_mark(name, stats, elsewhere, semicolons)
+        plans.append(_plan(name, stats, mark, doubt, options))
     return plans
 
 
-def _shown_mark(tally: Tally, semicolons: bool) -> Mark | None:
-    """The decimal mark that the column's own cells leave no doubt about."""
-    readings = tally.readings
-    if tally.measured:
-        return tally.measured if readings.only_point or tally.measured == "comma" else None
-    if readings.only_comma > readings.only_point + (0 if semicolons else readings.ambiguous_dotted):
+def _evident_mark(stats: ColumnStats, semicolons: bool) -> Mark | None:
+    """The decimal mark, if the column's own cells determine it."""
+    counts = stats.counts
+    if stats.measured:
+        return stats.measured if counts.only_point or stats.measured == "comma" else None
+    if counts.only_comma > counts.only_point + (0 if semicolons else counts.ambiguous_dotted):
         return "comma"
-    return "point" if readings.only_point else None
+    return "point" if counts.only_point else None
 
 
 def _guess_mark(
-    name: str, tally: Tally, elsewhere: Mark | None, semicolons: bool
+    name: str, stats: ColumnStats, elsewhere: Mark | None, semicolons: bool
 ) -> tuple[Mark, Notice | None]:
-    readings = tally.readings
+    counts = stats.counts
     mark: Mark
-    if not readings.ambiguous:
+    if not counts.ambiguous:
         return "point", None
-    if tally.measured or readings.ambiguous_dotted > readings.ambiguous_comma:
+    if stats.measured or counts.ambiguous_dotted > counts.ambiguous_comma:
         mark = "comma" if semicolons and elsewhere == "comma" else "point"
         settled = elsewhere == "point" or (elsewhere is None and not semicolons)
     else:
@@ -109,7 +111,7 @@ def _guess_mark(
         settled = elsewhere == "comma"
     if settled:
         return mark, None
-    example = readings.ambiguous_example
+    example = counts.ambiguous_example
     as_fraction = ("." in example) == (mark == "point")
     return mark, Notice(
         "ambiguous_number",
@@ -120,49 +122,51 @@ def _guess_mark(
     )
 
 
-def _plan(name: str, tally: Tally, mark: Mark, doubt: Notice | None, options: ReadOptions) -> Plan:
+def _plan(
+    name: str, stats: ColumnStats, mark: Mark, doubt: Notice | None, options: ReadOptions
+) -> Plan:
     column = f"Column {quoted([name])}"
-    numbers = tally.numbers(mark)
-    values = tally.filled - tally.marks.total()
+    numbers = stats.numbers(mark)
+    values = stats.filled - stats.marks.total()
     words = values - numbers
     if name in options.as_text:
-        return Plan("text", tally)
-    if name not in options.as_number and not tally.measured:
-        if tally.booleans and tally.booleans == values:
-            return Plan("boolean", tally, notices=_read_as_missing(column, tally))
+        return Plan("text", stats)
+    if name not in options.as_number and not stats.measured:
+        if stats.booleans and stats.booleans == values:
+            return Plan("boolean", stats, notices=_read_as_missing(column, stats))
         if numbers <= words or words > max(2, STRAY_SHARE * values):
-            return Plan("text", tally, notices=_kept_as_text(column, tally))
-        if tally.zero_padded and tally.is_whole(mark):
+            return Plan("text", stats, notices=_kept_as_text(column, stats))
+        if stats.zero_padded and stats.is_whole(mark):
             padded = Notice(
                 "leading_zeros",
-                f"{column} was kept as text, because {quoted([tally.zero_padded])} has a leading "
+                f"{column} was kept as text, because {quoted([stats.zero_padded])} has a leading "
                 "zero. If these are quantities, upload with `as_number` set to this column.",
             )
-            return Plan("text", tally, notices=(padded,))
-    notices = _read_as_missing(column, tally) + ((doubt,) if doubt else ())
-    if tally.unit:
+            return Plan("text", stats, notices=(padded,))
+    notices = _read_as_missing(column, stats) + ((doubt,) if doubt else ())
+    if stats.unit:
         message = (
-            f"{column} was read as numbers, without the unit {quoted([tally.unit])}. "
+            f"{column} was read as numbers, without the unit {quoted([stats.unit])}. "
             "To keep it, upload with `as_text` set to this column."
         )
         notices += (Notice("unit_removed", message),)
-    return Plan("integer" if tally.is_whole(mark) else "number", tally, mark, words, notices)
+    return Plan("integer" if stats.is_whole(mark) else "number", stats, mark, words, notices)
 
 
-def _read_as_missing(column: str, tally: Tally) -> tuple[Notice, ...]:
-    if not tally.marks:
+def _read_as_missing(column: str, stats: ColumnStats) -> tuple[Notice, ...]:
+    if not stats.marks:
         return ()
     message = (
-        f"{column}: {quoted(tally.marks)} in {count(tally.marks.total(), 'row')} was read as "
+        f"{column}: {quoted(stats.marks)} in {count(stats.marks.total(), 'row')} was read as "
         "missing. If it is a category, upload with `as_text` set to this column."
     )
     return (Notice("read_as_missing", message),)
 
 
-def _kept_as_text(column: str, tally: Tally) -> tuple[Notice, ...]:
+def _kept_as_text(column: str, stats: ColumnStats) -> tuple[Notice, ...]:
     notices = []
-    numbers = tally.bare.total + tally.with_unit.total
-    values = tally.filled - tally.marks.total()
+    numbers = stats.bare.total + stats.with_unit.total
+    values = stats.filled - stats.marks.total()
     if numbers > MIXED_SHARE * values:
         message = (
             f"{column} was read as text, though {numbers:,} of its {values:,} values look like "
@@ -170,22 +174,22 @@ def _kept_as_text(column: str, tally: Tally) -> tuple[Notice, ...]:
             "or with `as_text` to confirm."
         )
         notices.append(Notice("mixed_column", message))
-    if tally.marks:
+    if stats.marks:
         message = (
-            f"{column}: {quoted(tally.marks)} in {count(tally.marks.total(), 'row')} was kept as "
-            f"a value. If it means missing, upload with `missing={next(iter(tally.marks))}`."
+            f"{column}: {quoted(stats.marks)} in {count(stats.marks.total(), 'row')} was kept as "
+            f"a value. If it means missing, upload with `missing={next(iter(stats.marks))}`."
         )
         notices.append(Notice("kept_as_value", message))
-    if alike := _alike(tally.words or set()):
+    if similar := _similar_values(stats.words or set()):
         message = (
-            f"{column} holds {quoted(alike)}, which count as different values. "
-            "If they are one, spell them alike in the file."
+            f"{column} holds {quoted(similar)}, which count as different values. "
+            "If they are one, spell them the same in the file."
         )
         notices.append(Notice("similar_values", message))
     return tuple(notices)
 
 
-def _alike(words: set[str]) -> list[str]:
+def _similar_values(words: set[str]) -> list[str]:
     """Values that differ only in case, spacing, Unicode form or a full stop."""
     spellings = defaultdict(list)
     for word in sorted(word for word in words if len(word) <= 100):

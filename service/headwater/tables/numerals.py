@@ -1,4 +1,4 @@
-"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `−3`, `(3)`, `$3`, `3 kg`."""
+"""Parses formatted numbers: `1,234.5`, `1.234,5`, `1 234`, `−3`, `(3)`, `$3`, `3 kg`."""
 
 from typing import Literal
 
@@ -31,12 +31,12 @@ def finite(numbers: pl.Expr) -> pl.Expr:
 
 
 def plain(cells: pl.Expr) -> pl.Expr:
-    """Numbers as programs write them, correctly rounded; null for anything else."""
+    """Unformatted numbers such as `-1.5e3`, correctly rounded; null for anything else."""
     return finite(cells.cast(pl.Float64, strict=False))
 
 
 def tidy(cells: pl.Expr) -> pl.Expr:
-    """ASCII digits and spaces, and a leading hyphen for each way of writing a minus."""
+    """Normalize digits and spaces to ASCII, and every negative form to a leading hyphen."""
     return (
         cells.str.replace("[0-9][²³¹⁰-⁹]", "^")  # or NFKC would turn 10² into 102
         .str.normalize("NFKC")
@@ -56,7 +56,7 @@ def without_unit(tidied: pl.Expr) -> pl.Expr:
 
 
 def written(tidied: pl.Expr, mark: Mark) -> pl.Expr:
-    """The numbers that the cells spell with this decimal mark; null for anything else."""
+    """Parse formatted numbers with this decimal mark; null for anything else."""
     digits = tidied.str.replace_all("[, '’]" if mark == "point" else "[. '’]", "")
     if mark == "comma":
         digits = digits.str.replace(",", ".", literal=True)
@@ -64,7 +64,7 @@ def written(tidied: pl.Expr, mark: Mark) -> pl.Expr:
 
 
 def is_numeral(cell: str) -> bool:
-    """A quick look at one cell, for telling names from data."""
+    """Whether a cell looks like a number. A fast approximation, for finding the header."""
     cell = cell.strip()
     return any(c.isdigit() for c in cell[:4]) and not cell.strip(
         "0123456789+-−.,eE%$€£() '\xa0\u202f"

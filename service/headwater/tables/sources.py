@@ -1,4 +1,4 @@
-"""Where tables come from and go: stored data sets, inline rows and jobs' results."""
+"""Opens and stores tables: data sets, inline rows and job results."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ ROW_GROUP_CELLS = 2_000_000
 
 
 class Description(BaseModel):
-    """Kept beside the Parquet file. Every later release must be able to read it."""
+    """A data set's stored metadata. Every later release must be able to read it."""
 
     version: Literal[1] = 1
     format: Format
@@ -47,7 +47,7 @@ class Stored(Protocol):
 
 
 class Store(Protocol):
-    """What this package needs of `storage.datasets`, which lies above it."""
+    """The part of `storage.datasets` used here. The import rules forbid importing it."""
 
     def add(
         self, parquet: Path, description: dict[str, Any], *, name: str | None, id: str | None
@@ -64,9 +64,9 @@ def open_table(source: TableSource, store: Store, settings: Settings) -> Table:
 
 def open_dataset(store: Store, id: str) -> Table:
     stored = store.get(id)
-    about = Description.model_validate(stored.description)
+    meta = Description.model_validate(stored.description)
     cells = pl.scan_parquet(store.path(id), glob=False)
-    return Table(cells, about.columns, about.rows, about.format, about.notices, stored.sha256)
+    return Table(cells, meta.columns, meta.rows, meta.format, meta.notices, stored.sha256)
 
 
 def inline_table(rows: Sequence[Mapping[str, Any]], settings: Settings) -> Table:
@@ -78,11 +78,11 @@ def inline_table(rows: Sequence[Mapping[str, Any]], settings: Settings) -> Table
 
 
 def describe(stored: Stored) -> Dataset:
-    about = Description.model_validate(stored.description)
+    meta = Description.model_validate(stored.description)
     return Dataset.model_validate(
-        about.model_dump()
+        meta.model_dump()
         | {"id": stored.id, "name": stored.name, "created": stored.created, "sha256": stored.sha256}
-        | {"notices": about.notices + [n for column in about.columns for n in column.notices]}
+        | {"notices": meta.notices + [n for column in meta.columns for n in column.notices]}
     )
 
 
@@ -95,7 +95,7 @@ def store_table(
     id: str | None = None,
     provenance: dict[str, Any] | None = None,
 ) -> Dataset:
-    """Write the table through `folder`, a batch at a time."""
+    """Store the table as a data set, streaming it to a temporary file in `folder`."""
     path = folder / "table.parquet"
     table.cells.sink_parquet(
         path,
@@ -104,14 +104,14 @@ def store_table(
         row_group_size=min(100_000, max(1000, ROW_GROUP_CELLS // len(table.columns))),
         metadata={"names": json.dumps(table.names)},  # so that the file's hash covers them
     )
-    about = Description(
+    meta = Description(
         format=table.format,
         rows=table.rows,
         columns=table.columns,
         notices=table.file_notices,
         provenance=provenance,
     )
-    return describe(store.add(path, about.model_dump(mode="json"), name=name, id=id))
+    return describe(store.add(path, meta.model_dump(mode="json"), name=name, id=id))
 
 
 def store_frame(
@@ -124,7 +124,7 @@ def store_frame(
     id: str | None = None,
     provenance: dict[str, Any] | None = None,
 ) -> Dataset:
-    """Store a job's results, to the right of the columns of the table that they came from."""
+    """Store a job's results, appended to the columns of the input table `beside`."""
     columns = list(beside.columns) if beside else []
     first = 1 + max((int(column.key[1:]) for column in columns), default=-1)
     with TemporaryDirectory(prefix="headwater-", dir=scratch) as folder:

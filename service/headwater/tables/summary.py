@@ -1,4 +1,4 @@
-"""A look inside a table: a summary of each column, and pages of rows."""
+"""Column summaries, and pages of rows."""
 
 import math
 
@@ -8,13 +8,13 @@ from headwater.schemas.datasets import Cell, ColumnSummary, Level
 from headwater.tables.table import StoredColumn, Table
 
 LEVELS = 10
-LONGEST_LEVEL = 200
-CELLS_AT_ONCE = 4_000_000
+LEVEL_LENGTH = 200
+BATCH_CELLS = 4_000_000
 
 
 def summarize(table: Table) -> list[ColumnSummary]:
     """A few columns at a time, so that a long table is never in memory whole."""
-    step = max(1, CELLS_AT_ONCE // table.rows)
+    step = max(1, BATCH_CELLS // table.rows)
     summaries: list[ColumnSummary] = []
     for start in range(0, len(table.columns), step):
         columns = table.columns[start : start + step]
@@ -33,25 +33,25 @@ def _summary(column: StoredColumn, cells: pl.Series) -> ColumnSummary:
     if not is_numeric or distinct <= LEVELS:
         counts = values.value_counts().top_k(LEVELS, by=["count", "value"], reverse=[False, True])
         ordered = counts.sort("count", "value", descending=[True, False]).cast({"value": pl.String})
-        levels = [Level(value=value[:LONGEST_LEVEL], count=n) for value, n in ordered.iter_rows()]
-    figures = _figures(values.cast(pl.Float64)) if is_numeric and distinct else {}
+        levels = [Level(value=value[:LEVEL_LENGTH], count=n) for value, n in ordered.iter_rows()]
+    statistics = _statistics(values.cast(pl.Float64)) if is_numeric and distinct else {}
     return ColumnSummary.model_validate(
-        column.model_dump() | figures | {"distinct": distinct, "levels": levels}
+        column.model_dump() | statistics | {"distinct": distinct, "levels": levels}
     )
 
 
-def _figures(values: pl.Series) -> dict[str, float]:
+def _statistics(values: pl.Series) -> dict[str, float]:
     # Scaled by a power of two, which is exact, so that no square overflows.
     scale = 2.0 ** (math.frexp(max(abs(values[0]), abs(values[-1])))[1] - 1)
     scaled = pl.Series(values.to_numpy() / scale).set_sorted()
-    figures = {
+    statistics = {
         "mean": scaled.mean(),
         "sd": scaled.std(),
         "q1": scaled.quantile(0.25, "linear"),  # R's and NumPy's default
         "median": scaled.median(),
         "q3": scaled.quantile(0.75, "linear"),
     }
-    unscaled = {name: x * scale for name, x in figures.items() if isinstance(x, float)}
+    unscaled = {name: x * scale for name, x in statistics.items() if isinstance(x, float)}
     finite = {name: x for name, x in unscaled.items() if math.isfinite(x)}
     return finite | {"min": values[0], "max": values[-1]}
 

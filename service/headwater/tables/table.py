@@ -15,17 +15,13 @@ LINE_ENDS = "line_ends"
 
 
 class StoredColumn(Column):
-    """A column, and where its cells lie. Users' names never reach Polars' expressions, which
-    would take `*` and `^a.*$` for patterns."""
+    """A column's metadata. Its cells are stored under `key`, because Polars would treat a
+    user's column name such as `*` or `^a.*$` as a pattern."""
 
     key: str
     spelled: bool = False
-    """Whether the cells are also kept as they were typed, under `spelling_key`."""
+    """Whether the cells are also stored as their original text, under `<key>_spelling`."""
     notices: list[Notice] = []
-
-    @property
-    def spelling_key(self) -> str:
-        return f"{self.key}_spelling"
 
     @property
     def value(self) -> pl.Expr:
@@ -33,7 +29,7 @@ class StoredColumn(Column):
 
     @property
     def text(self) -> pl.Expr:
-        return pl.col(self.spelling_key if self.spelled else self.key).cast(pl.String)
+        return pl.col(f"{self.key}_spelling" if self.spelled else self.key).cast(pl.String)
 
 
 def trimmed(cells: pl.Expr) -> pl.Expr:
@@ -93,7 +89,7 @@ class Table:
     def frame(
         self, names: Iterable[str], categorical: Collection[str] = (), param: str | None = None
     ) -> pl.DataFrame:
-        """Typed values, with null for missing. Stray words are levels of a categorical column."""
+        """Typed values, with null for missing. A `categorical` column keeps its non-numbers."""
         columns = [self.column(name, param) for name in dict.fromkeys(names)]
         return self.cells.select(
             (self._label(c) if c.stray and c.name in categorical else c.value).alias(c.name)
@@ -105,7 +101,7 @@ class Table:
         return self._series(self.column(name, param).text)
 
     def labels(self, name: str, param: str | None = None) -> pl.Series:
-        """Any column as it was typed but for surrounding spaces, with null for missing."""
+        """Any column as trimmed text, with null for missing."""
         return self._series(self._label(self.column(name, param)))
 
     def numbers(self, name: str, param: str | None = None) -> pl.Series:
@@ -129,7 +125,7 @@ class Table:
         return str(self._series(lines.str.join("")).item())
 
     def notices(self, names: Iterable[str]) -> list[Notice]:
-        """What a user of these columns should know about how they were read."""
+        """The notices of the file and of these columns."""
         columns = [self.column(name) for name in dict.fromkeys(names)]
         return self.file_notices + [notice for column in columns for notice in column.notices]
 

@@ -12,7 +12,7 @@ def test_names_that_polars_takes_for_patterns_are_plain_names():
         [dict(zip(["*", "^g$", "^.*$"], c, strict=True)) for c in cells], Settings()
     )
     where = [Condition(column="^g$", op="not_in", value=["c"])]
-    reading = read_sample(table, Needs(("*",), ("^g$",), ("^.*$",)), where)
-    assert np.array_equal(reading.sample.number("*"), [1, 3])
-    assert reading.sample.category("^g$").present() == ("a", "b")
-    assert reading.texts["^.*$"][2] == "three"
+    loaded = read_sample(table, Needs(("*",), ("^g$",), ("^.*$",)), where)
+    assert np.array_equal(loaded.sample.number("*"), [1, 3])
+    assert loaded.sample.category("^g$").present() == ("a", "b")
+    assert loaded.texts["^.*$"][2] == "three"

@@ -1,5 +1,5 @@
 // Calls to the public API. Every address is relative to the page, so a proxy may add a prefix.
-// A call is {path, method?, query?, body?, file?, accept?}. The snippets are written from the same.
+// A call is {path, method?, query?, body?, file?, accept?}. Snippets are generated from calls.
 
 export const ROOT = new URL(".", location.href).href;
 
@@ -40,7 +40,7 @@ export async function send(call, signal, retries = 3) {
     await pause(1000 * (Number(response.headers.get("Retry-After")) || 1), signal);
     return send(call, signal, retries - 1);
   }
-  const reply = await response.json().catch(() => null); // a proxy's refusal is not JSON
+  const reply = await response.json().catch(() => null); // a proxy's error page is not JSON
   const message = reply?.error?.message ?? `The server answered with status ${response.status}.`;
   throw new ApiError(message, response.status);
 }
@@ -54,9 +54,9 @@ export async function arrays(call, signal) {
   const file = await response.arrayBuffer();
   const parse = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
   const start = 8 + Number(new DataView(file).getBigUint64(0, true));
-  const { json: outline, __metadata__, ...tensors } = parse(file.slice(8, start));
+  const { json: rest, __metadata__, ...tensors } = parse(file.slice(8, start));
   const bytesOf = ({ data_offsets: [from, to] }) => file.slice(start + from, start + to);
-  const reply = parse(bytesOf(outline));
+  const reply = parse(bytesOf(rest));
   for (const name in tensors) reply[name] = new Float32Array(bytesOf(tensors[name]));
   return reply;
 }

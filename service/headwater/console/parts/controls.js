@@ -1,9 +1,9 @@
-// A view's frame, and the controls in it.
+// A view's layout and form controls.
 
 import { json } from "./api.js";
 import { html, replace } from "./dom.js";
 
-export const TYPING = 250; // milliseconds of quiet before a text is sent
+export const TYPING = 250; // debounce delay in milliseconds
 
 export function frame({ title, lede, controls, results, snippets, submit }) {
   const onsubmit = (event) => {
@@ -42,7 +42,7 @@ export const more = (title, ...children) => html("details", html("summary", titl
 // `choices` are values, or [value, label] pairs.
 export const select = (choices, onchange) => offer(html("select", { onchange }), choices);
 
-// Chooses the first of `preferred` that is among the choices.
+// Fills a menu, and selects the first of `preferred` that is among the choices.
 export function offer(menu, choices, ...preferred) {
   const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
   replace(
@@ -60,6 +60,12 @@ export async function offerModels(menu, kinds, wanted, signal) {
   const names = data.filter(({ kind }) => !kind || kinds.includes(kind)).map(({ id }) => id);
   offer(menu, names, wanted, menu.value);
 }
+
+// The `refresh` function of a view that runs one model: lists the models, then calls `update`.
+export const modelRefresher = (stage, menu, kinds, update) => (wanted) =>
+  stage.run("Listing the models", (signal) => offerModels(menu, kinds, wanted, signal), {
+    next: update,
+  });
 
 // `examples` maps a button's label to what it passes to `use`.
 export function exampleButtons(examples, use) {

@@ -10,7 +10,7 @@ const storedName = (example) => `example-${example}`;
 const uploading = new Map(); // so that two views, or two quick choices, store an example once
 
 export const isNumeric = ({ type }) => type === "number" || type === "integer";
-export const nameOf = (dataset) => dataset.name ?? dataset.id;
+export const nameOf = ({ name, id }) => name ?? id; // of a data set or a column
 
 export class DatasetMenu {
   // An option's value is an example's file name, or else a data set's id.

@@ -1,4 +1,4 @@
-// The pieces that results are made of.
+// Components for showing results.
 
 import { html } from "./dom.js";
 import { percent } from "./numbers.js";

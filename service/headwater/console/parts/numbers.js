@@ -1,4 +1,4 @@
-// Numbers for reading. A missing one is a dash.
+// Number formatting. A missing value is shown as a dash.
 
 const MISSING = "–";
 const minus = (text) => text.replace(/^-/, "−");
@@ -15,7 +15,7 @@ export function number(value, digits = 4) {
 export const fixed = (value, places = 2) =>
   value == null ? MISSING : minus(value.toFixed(places));
 
-// What is merely near 0 or 1 is not rounded to impossible or certain.
+// Only an exact 0 or 1 is shown as 0% or 100%.
 export function percent(share, places = 1) {
   if (share == null) return MISSING;
   const least = 10 ** -places;

@@ -7,7 +7,7 @@ import { Stage, failure } from "./stage.js";
 
 const TYPES = { svg: "image/svg+xml", png: "image/png" };
 
-// `owner` is the signal of the result that the picture belongs to.
+// `owner` is the abort signal of the result that contains the picture.
 export function picture(call, description, owner) {
   const stage = new Stage();
   stage.element.classList.add("picture");
@@ -30,11 +30,11 @@ export function picture(call, description, owner) {
 }
 
 // One at a time: each picture of a regression is a fit, and the server admits only a few at once.
-let turn = Promise.resolve();
+let queue = Promise.resolve();
 
 async function dataUrl(call, format, signal) {
-  const drawn = turn.then(() => send({ ...call, accept: TYPES[format] }, signal));
-  turn = drawn.catch(() => {});
+  const drawn = queue.then(() => send({ ...call, accept: TYPES[format] }, signal));
+  queue = drawn.catch(() => {});
   const blob = await (await drawn).blob();
   const reader = new FileReader();
   reader.readAsDataURL(blob);

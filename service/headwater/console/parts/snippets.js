@@ -18,14 +18,14 @@ export class Snippets {
   show(...calls) {
     this.element.hidden = !calls.length;
     this.#curl.textContent = calls.map(curl).join("\n\n");
-    this.#python.textContent = [...opening(), "", ...calls.flatMap((c) => c.python)].join("\n");
+    this.#python.textContent = [...preamble(), "", ...calls.flatMap((c) => c.python)].join("\n");
   }
 }
 
 function panel(title, code) {
   const copy = button("Copy", async () => {
     getSelection().selectAllChildren(code);
-    if (!navigator.clipboard) return; // plain HTTP has none, so the selection has to do
+    if (!navigator.clipboard) return; // unavailable over plain HTTP: leave the text selected
     await navigator.clipboard.writeText(code.textContent);
     copy.textContent = "Copied";
     setTimeout(() => (copy.textContent = "Copy"), 1500);
@@ -37,7 +37,7 @@ function panel(title, code) {
 const quote = (word) =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
-// The key itself is never shown: the screen may be a projector.
+// The API key is never shown, since the screen may be shared.
 function curl(call) {
   const method = methodOf(call);
   const implied = method === methodOf({ ...call, method: null });
@@ -53,7 +53,7 @@ function curl(call) {
   return lines.filter(Boolean).join(" \\\n  ");
 }
 
-function opening() {
+function preamble() {
   const url = python(ROOT.slice(0, -1));
   const keyed = `client = Client(${url}, api_key=os.environ["HEADWATER_API_KEY"])`;
   return apiKey()

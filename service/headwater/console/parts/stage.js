@@ -1,4 +1,4 @@
-// A place for results, with its empty, loading and error states. Only its newest work may fill it.
+// A results area with empty, loading and error states. Starting a task aborts the previous one.
 
 import { json, modelPath, pause } from "./api.js";
 import { html, replace } from "./dom.js";
@@ -82,7 +82,7 @@ export class Stage {
 }
 
 export function failure(error, retry) {
-  if (error.status === undefined) console.error(error); // not the API's answer, but our own fault
+  if (error.status === undefined) console.error(error); // a bug in the console, not an API error
   const needsKey = error.status === 401;
   const enterKey = () => document.querySelector("#key").select();
   return html(

@@ -7,7 +7,7 @@ import {
   exampleButtons,
   field,
   frame,
-  offerModels,
+  modelRefresher,
   select,
   textArea,
 } from "../parts/controls.js";
@@ -34,8 +34,8 @@ const EXAMPLES = {
   },
 };
 const KINDS = ["masked_lm", "causal_lm", "encoder", "classifier"];
-// What makes a head the best of its sort, from the reply's `summary`.
-const SORTS = {
+// The score that each Find button maximizes over the reply's `summary`.
+const HEAD_SCORES = {
   "Previous token": (head) => head.previous,
   "Next token": (head) => head.next || null, // always 0 in a causal model
   Broadest: (head) => head.entropy_bits,
@@ -56,7 +56,7 @@ export function attention() {
     () => changed(),
   );
   const { layer, head, token } = EXAMPLES.Pronoun;
-  const chosen = { layer, head, token }; // outlives a reply, so typing keeps the head in view
+  const chosen = { layer, head, token }; // kept across replies, so typing keeps the same head
 
   function changed(delay) {
     chosen.token = undefined;
@@ -114,11 +114,7 @@ export function attention() {
     results: stage.element,
     snippets,
   });
-  const refresh = (wanted) =>
-    stage.run("Listing the models", (signal) => offerModels(model, KINDS, wanted, signal), {
-      next: update,
-    });
-  return { element, refresh };
+  return { element, refresh: modelRefresher(stage, model, KINDS, update) };
 }
 
 function callFor(body) {
@@ -147,7 +143,7 @@ function explorer(reply, chosen, onChoice) {
     onChoice();
   }
 
-  const finders = Object.entries(SORTS).map(([name, measure]) => {
+  const finders = Object.entries(HEAD_SCORES).map(([name, measure]) => {
     const [best] = summary
       .filter((one) => measure(one) != null)
       .sort((a, b) => measure(b) - measure(a));

@@ -8,8 +8,8 @@ import {
   exampleButtons,
   field,
   frame,
+  modelRefresher,
   more,
-  offerModels,
   select,
   textArea,
 } from "../parts/controls.js";
@@ -24,7 +24,7 @@ const EXAMPLES = {
   Negation: "The soup was not bad at all.",
   Sarcasm: "Great, the handle came off on the first day.",
 };
-const MOST_LABELS = 10;
+const MAX_LABELS = 10;
 
 export function classify() {
   const stage = new Stage();
@@ -72,15 +72,7 @@ export function classify() {
     results: stage.element,
     snippets,
   });
-  const refresh = (wanted) =>
-    stage.run(
-      "Listing the models",
-      (signal) => offerModels(model, ["classifier"], wanted, signal),
-      {
-        next: update,
-      },
-    );
-  return { element, refresh };
+  return { element, refresh: modelRefresher(stage, model, ["classifier"], update) };
 }
 
 const ranked = (probs) => Object.entries(probs).sort(([, a], [, b]) => b - a);
@@ -88,18 +80,18 @@ const ranked = (probs) => Object.entries(probs).sort(([, a], [, b]) => b - a);
 function answer({ label, labels, value, values }) {
   const outputs = values && Object.entries(values).map(([name, one]) => `${name}: ${number(one)}`);
   const several = labels ?? outputs;
-  const said = several ? several.join(", ") || "No label" : value == null ? label : number(value);
-  return html("p.answer", { "aria-live": "polite" }, said ?? "Too unsure to answer");
+  const text = several ? several.join(", ") || "No label" : value == null ? label : number(value);
+  return html("p.answer", { "aria-live": "polite" }, text ?? "Too unsure to answer");
 }
 
 function probabilities({ probs }) {
   if (!probs) return null;
   const all = ranked(probs);
-  const rows = all.slice(0, MOST_LABELS).map((entry) => html("li", html("div.bar", bar(...entry))));
+  const rows = all.slice(0, MAX_LABELS).map((entry) => html("li", html("div.bar", bar(...entry))));
   return [
     html("ol.bars", { "aria-label": "Probabilities" }, rows),
-    all.length > MOST_LABELS &&
-      html("small", `The likeliest ${MOST_LABELS} of ${all.length} labels.`),
+    all.length > MAX_LABELS &&
+      html("small", `The likeliest ${MAX_LABELS} of ${all.length} labels.`),
   ];
 }
 

@@ -11,7 +11,7 @@ import { Snippets, pythonCall } from "../parts/snippets.js";
 import { Stage } from "../parts/stage.js";
 
 const DETECT = ["", "Detect"];
-const MOST_GROUPS = 12;
+const MAX_GROUPS = 12;
 
 export function data() {
   const stage = new Stage();
@@ -21,13 +21,13 @@ export function data() {
   let lastFile;
   let uploading = 0;
 
-  const again = () => lastFile && upload(lastFile);
-  const text = (placeholder) => html("input", { placeholder, onchange: again });
+  const uploadAgain = () => lastFile && upload(lastFile);
+  const text = (placeholder) => html("input", { placeholder, onchange: uploadAgain });
   const options = {
     encoding: text("utf-8"),
-    separator: select([DETECT, "comma", "semicolon", "tab", "pipe", "space", "none"], again),
-    decimal: select([DETECT, "point", "comma"], again),
-    header_row: html("input", { type: "number", min: 0, placeholder: "Detect", onchange: again }),
+    separator: select([DETECT, "comma", "semicolon", "tab", "pipe", "space", "none"], uploadAgain),
+    decimal: select([DETECT, "point", "comma"], uploadAgain),
+    header_row: html("input", { type: "number", min: 0, placeholder: "Detect", onchange: uploadAgain }),
     sheet: text("The first"),
     missing: text("Such as -999"),
   };
@@ -35,7 +35,7 @@ export function data() {
     type: "file",
     onchange: () => {
       if (chooser.files.length) upload(chooser.files[0]);
-      chooser.value = ""; // so that the same file can be chosen again, once mended
+      chooser.value = ""; // so that the same file can be chosen uploadAgain, after it is edited
     },
   });
   const zone = html(
@@ -115,7 +115,7 @@ export function data() {
   });
 
   function refresh(wanted) {
-    if (uploading) return; // coming back to the view must not cut an upload short
+    if (uploading) return; // coming back to the view must not abort an upload
     stage.run("Reading", (signal) => datasets.list(wanted, signal).then(() => inspect(signal)));
   }
   return { element, refresh };
@@ -165,31 +165,24 @@ function spread({ min, q1, median, q3, max }) {
 }
 
 function distribution({ id, columns }, owner, onCall) {
-  const groups = columns.filter(({ distinct }) => distinct > 1 && distinct <= MOST_GROUPS);
-  const column = select(
-    columns.map(({ name }) => name),
-    draw,
-  );
+  const groups = columns.filter(({ distinct }) => distinct > 1 && distinct <= MAX_GROUPS);
+  const column = select(columns.map(nameOf), draw);
   const kind = select([["", "Automatic"], "histogram", "box", "violin", "bar", "line"], draw);
-  const by = select([["", "Nothing"], ...groups.map(({ name }) => name)], draw);
+  const by = select([["", "Nothing"], ...groups.map(nameOf)], draw);
   const place = html("div");
   let drawing;
 
   function draw() {
     drawing?.abort();
     drawing = new AbortController();
-    const query = { column: column.value, plot: kind.value || null, by: by.value || null };
+    const [plot, group] = [kind.value || undefined, by.value || undefined];
+    const query = { column: column.value, plot, by: group };
     const call = { path: `v1/datasets/${id}/plot`, query };
     const signal = AbortSignal.any([owner, drawing.signal]);
     replace(place, picture(call, `The distribution of ${column.value}`, signal));
-    const fields = {
-      column: column.value,
-      plot: kind.value || undefined,
-      by: by.value || undefined,
-    };
     const python = [
       "",
-      pythonCall("svg = client.plot_dataset", fields, id),
+      pythonCall("svg = client.plot_dataset", query, id),
       'with open("plot.svg", "wb") as file:',
       "    file.write(svg)",
     ];

@@ -7,8 +7,8 @@ import {
   exampleButtons,
   field,
   frame,
+  modelRefresher,
   more,
-  offerModels,
   select,
   textArea,
 } from "../parts/controls.js";
@@ -38,7 +38,7 @@ export function language() {
     value: 1,
     oninput: () => update(TYPING),
   });
-  const warmth = html("span");
+  const temperatureLabel = html("span");
   const before = []; // the prompt as it was before each chosen token
   const undo = button("Take back a token", () => {
     prompt.value = before.pop();
@@ -52,8 +52,8 @@ export function language() {
 
   function update(delay) {
     undo.disabled = !before.length;
-    warmth.textContent = fixed(temperature.valueAsNumber, 1);
-    // Whoever chose a token by keyboard can go on with the next.
+    temperatureLabel.textContent = fixed(temperature.valueAsNumber, 1);
+    // Keep the keyboard focus in the token list after a token is chosen.
     const choosing = stage.element.contains(document.activeElement);
     const next = () => {
       const lost = document.activeElement === document.body;
@@ -75,8 +75,8 @@ export function language() {
       prompt.scrollTop = prompt.scrollHeight;
       update();
     };
-    const told = new Map([...next.notices, ...(scores?.notices ?? [])].map((n) => [n.code, n]));
-    return [notices([...told.values()]), distribution(next, choose), surprisal(text, scores)];
+    const byCode = new Map([...next.notices, ...(scores?.notices ?? [])].map((n) => [n.code, n]));
+    return [notices([...byCode.values()]), distribution(next, choose), surprisal(text, scores)];
   }
 
   const element = frame({
@@ -89,17 +89,13 @@ export function language() {
         prompt.value = example;
         edited();
       }),
-      field(["Temperature ", warmth], temperature, "Sharpens or flattens the next token's odds."),
+      field(["Temperature ", temperatureLabel], temperature, "Sharpens or flattens the next token's odds."),
       undo,
     ],
     results: stage.element,
     snippets,
   });
-  const refresh = (wanted) =>
-    stage.run("Listing the models", (signal) => offerModels(model, ["causal_lm"], wanted, signal), {
-      next: update,
-    });
-  return { element, refresh };
+  return { element, refresh: modelRefresher(stage, model, ["causal_lm"], update) };
 }
 
 function callsFor(model, prompt, temperature) {

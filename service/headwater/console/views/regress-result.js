@@ -17,7 +17,7 @@ export function fitResult(fit, body, numeric, signal) {
       "",
       summary(fit),
       coefficients(fit),
-      html("small", reading(fit)),
+      html("small", interpretation(fit)),
     ),
     html("div.gallery", plots(fit, numeric).map(draw)),
     fit.family !== "multinomial" && html("div.gallery", draw(["residuals", "The residuals"])),
@@ -62,7 +62,7 @@ function coefficients({ coefficients: rows, test, confidence }) {
 }
 
 // What an estimate means, in a sentence or two.
-function reading({ family, response, event, classes, references }) {
+function interpretation({ family, response, event, classes, references }) {
   const what = {
     gaussian: response,
     binomial: `the log-odds that ${response} is “${event}”`,
@@ -70,14 +70,14 @@ function reading({ family, response, event, classes, references }) {
     poisson: `the logarithm of the expected ${response}`,
   }[family];
   return [
-    `An estimate is the change in ${what} for one unit of its term, the others held still.`,
+    `An estimate is the change in ${what} for one unit of its term, the others held constant.`,
     ...Object.entries(references).map(
       ([name, level]) => `Each ${name} is compared with “${level}”.`,
     ),
   ].join(" ");
 }
 
-// The pictures that this fit has, but for the residuals, which need a row to themselves.
+// The plots that apply to this fit, except the residuals, which get their own row.
 function plots(fit, numeric) {
   const single = fit.family !== "multinomial";
   return [

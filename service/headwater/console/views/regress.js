@@ -1,8 +1,8 @@
-// Regress: pick columns; get the table, the plots and plain-words warnings.
+// Regress: pick columns; get the table, the plots and warnings.
 
 import { json } from "../parts/api.js";
 import { checkField, checkbox, field, frame, more, offer, select } from "../parts/controls.js";
-import { DatasetMenu, isNumeric } from "../parts/datasets.js";
+import { DatasetMenu, isNumeric, nameOf } from "../parts/datasets.js";
 import { html, replace } from "../parts/dom.js";
 import { Snippets, pythonCall } from "../parts/snippets.js";
 import { Stage } from "../parts/stage.js";
@@ -29,7 +29,7 @@ export function regress() {
   const snippets = new Snippets();
   const datasets = new DatasetMenu("houses.csv", () => refresh());
   const response = select([], () => {
-    if (dataset) suitResponse();
+    if (dataset) matchResponse();
     update();
   });
   const family = select(FAMILIES, () => update());
@@ -45,16 +45,12 @@ export function regress() {
   function offerColumns() {
     const { columns } = dataset;
     offered = dataset.id;
-    const numbers = columns.filter(isNumeric).map((column) => column.name);
+    const numbers = columns.filter(isNumeric).map(nameOf);
     const start =
       datasets.example === "houses.csv"
         ? EXAMPLE
         : { response: numbers[0], predictors: [numbers[1]] };
-    offer(
-      response,
-      columns.map((column) => column.name),
-      start.response,
-    );
+    offer(response, columns.map(nameOf), start.response);
     predictors = columns.map((column) =>
       predictor(column, start.predictors.includes(column.name), update),
     );
@@ -62,10 +58,10 @@ export function regress() {
       list,
       predictors.map(({ element }) => element),
     );
-    suitResponse();
+    matchResponse();
   }
 
-  function suitResponse() {
+  function matchResponse() {
     const column = dataset.columns.find((one) => one.name === response.value);
     family.value =
       column.distinct === 2 ? "binomial" : isNumeric(column) ? "gaussian" : "multinomial";

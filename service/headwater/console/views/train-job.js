@@ -8,7 +8,7 @@ import { fixed, number, percent } from "../parts/numbers.js";
 import { failure } from "../parts/stage.js";
 
 const POLL = 500; // milliseconds: about as often as a worker reports
-const SAID = {
+const STATUS_LABELS = {
   queued: "Waiting for a worker",
   running: "Training",
   succeeded: "Finished",
@@ -25,18 +25,18 @@ export function watchJob(job, signal, ended) {
   const bar = html("progress", { "aria-label": "Progress" });
   const detail = html("small");
   const chart = html("div");
-  const trouble = html("div");
-  const complain = (error) => replace(trouble, failure(error));
+  const errorBox = html("div");
+  const showError = (error) => replace(errorBox, failure(error));
   const cancel = button("Cancel", () =>
-    json({ path: `${path}/cancel`, method: "POST" }).catch(complain),
+    json({ path: `${path}/cancel`, method: "POST" }).catch(showError),
   );
   const runs = []; // each a list of progress reports; a fold or a method starts a new one
 
   function show({ status: now, progress, error }) {
-    if (status.textContent !== SAID[now]) status.textContent = SAID[now];
+    if (status.textContent !== STATUS_LABELS[now]) status.textContent = STATUS_LABELS[now];
     bar.value = now === "succeeded" ? 1 : (progress?.fraction ?? 0);
     detail.textContent = now === "running" && progress ? describe(progress) : "";
-    replace(trouble, now === "failed" && failure({ message: error.message, status: 0 }));
+    replace(errorBox, now === "failed" && failure({ message: error.message, status: 0 }));
     const last = runs.at(-1)?.at(-1);
     if (progress?.loss == null || progress.fraction === last?.fraction) return;
     if (!last || progress.step < last.step) runs.push([]);
@@ -50,7 +50,7 @@ export function watchJob(job, signal, ended) {
       try {
         show((job = await json({ path }, signal)));
       } catch (error) {
-        complain(error); // a job outlives a restart of the server, so go on asking
+        showError(error); // a job outlives a restart of the server, so keep polling
         if (error.status >= 400 && error.status < 500 && error.status !== 429) return ended();
       }
     }
@@ -65,11 +65,11 @@ export function watchJob(job, signal, ended) {
     html("div.job", bar, cancel),
     detail,
     chart,
-    trouble,
+    errorBox,
   );
   element.tabIndex = -1;
   show(job);
-  poll().catch((error) => signal.aborted || complain(error));
+  poll().catch((error) => signal.aborted || showError(error));
   return element;
 }
 

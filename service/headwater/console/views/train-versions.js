@@ -15,7 +15,7 @@ const HELD_OUT = {
   cross_validation: "cross-validation",
 };
 
-// `onCall` is told of each promotion, so that the view can show it as code.
+// `onCall` is called for each promotion, so that the view can show it as code.
 export function versionsPanel(onCall) {
   const stage = new Stage();
 
@@ -133,13 +133,13 @@ function classTable(rows) {
 
 function mistakes(rows) {
   if (!rows.length) return html("p.empty", "The model confidently disputes no held-out label.");
-  const said = (answer) =>
+  const format = (answer) =>
     Array.isArray(answer) ? answer.join(", ") || "no label" : number(answer);
   const columns = [
     ["Row", ({ row }) => number(row), "quiet"],
     ["Text", ({ text, text_pair: pair }) => [text, pair && html("p", pair)], "words"],
-    ["Labelled", ({ given }) => said(given), "words"],
-    ["Predicted", ({ predicted }) => said(predicted), "words"],
+    ["Labelled", ({ given }) => format(given), "words"],
+    ["Predicted", ({ predicted }) => format(predicted), "words"],
   ];
   return table("Worst mistakes", columns, rows);
 }

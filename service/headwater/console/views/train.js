@@ -102,7 +102,7 @@ export function train() {
   function offerColumns() {
     const { columns } = dataset;
     offered = dataset.id;
-    const all = columns.map((column) => column.name);
+    const all = columns.map(nameOf);
     const byVariety = columns.toSorted((a, b) => a.distinct - b.distinct);
     offer(text, all, "text", byVariety.findLast(({ type }) => type === "text")?.name);
     offer(label, all, "label", byVariety.find(({ distinct }) => distinct > 1)?.name);

@@ -1,4 +1,4 @@
-"""The evidence about one column's type, gathered a batch at a time."""
+"""Statistics for inferring a column's type, collected a batch at a time."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -11,13 +11,13 @@ from headwater.tables.numerals import Mark
 from headwater.tables.table import MISSING_MARKS
 
 EXACT_INTEGERS = 2.0**53
-LONGEST_NUMERAL = 48
-MOST_LEVELS = 500
-MEASUREMENT_VALUES = 200  # a column with more distinct fractions than this holds no labels
+MAX_NUMERAL_LENGTH = 48
+MAX_LEVELS = 500
+MEASUREMENT_VALUES = 200  # more distinct fractions than this make a column continuous
 
 
 @dataclass
-class Readings:
+class NumberCounts:
     """How many cells are numbers under each decimal mark."""
 
     same: int = 0
@@ -62,29 +62,29 @@ def _are_whole(numbers: pl.Series) -> bool:
 
 
 @dataclass
-class Tally:
+class ColumnStats:
     """`localized` is true where the file's writer chose the decimal mark, as in CSV. In JSON or
-    Parquet, `1.234` is never a thousand."""
+    Parquet, `1.234` never means 1234."""
 
     localized: bool
     filled: int = 0
     booleans: int = 0
     marks: Counter[str] = field(default_factory=Counter)
-    bare: Readings = field(default_factory=Readings)
-    with_unit: Readings = field(default_factory=Readings)
+    bare: NumberCounts = field(default_factory=NumberCounts)
+    with_unit: NumberCounts = field(default_factory=NumberCounts)
     units: set[str] = field(default_factory=set)
     zero_padded: str = ""
     all_plain: bool = True
     all_tidy: bool = True
     canonical_integers: bool = True
-    """Whether each cell is an integer that prints as it was typed, or a mark for a missing one."""
+    """Whether each cell is an integer that prints as it was typed, or a missing-value marker."""
     measured: Mark | None = None
     arrived_typed: bool = False
     words: set[str] | None = field(default_factory=set)
-    """The distinct cells that are no numbers, until there are too many to be categories."""
+    """The distinct cells that are not numbers; None once there are over MAX_LEVELS."""
 
     def add(self, cells: pl.Series) -> pl.Series:
-        """Count a batch's cells, and return them as they should be kept."""
+        """Count a batch's cells, and return them in the form to store."""
         if cells.dtype == pl.String and self.measured:
             cells = self._as_measurements(cells)
         if cells.count():
@@ -92,9 +92,9 @@ class Tally:
             add(cells.drop_nulls())
         return cells
 
-    def settle(self, cells: pl.Series, marks: Collection[Mark]) -> None:
+    def detect_measurements(self, cells: pl.Series, marks: Collection[Mark]) -> None:
         """Decide from the first batch whether the column holds measurements, written with one of
-        `marks`. Those are no labels, so later batches can drop their spelling and most checks."""
+        `marks`. Later batches of such a column are stored as floats, without their text."""
         bare = self.bare
         mark: Mark = "comma" if bare.only_comma > bare.ambiguous_dotted else "point"
         all_numbers = bare.under(mark) + self.marks.total() == self.filled
@@ -102,19 +102,19 @@ class Tally:
             self.measured = mark if cells.n_unique() > MEASUREMENT_VALUES else None
 
     def _as_measurements(self, cells: pl.Series) -> pl.Series:
-        """As floats, if each cell is a plain number or a mark for a missing one."""
+        """As floats, if each cell is a plain number or a missing-value marker."""
         digits = cells
         if self.measured == "comma":
             if cells.str.contains(".", literal=True).any():
                 return cells
             digits = cells.str.replace(",", ".", literal=True)
         numbers = digits.cast(pl.Float64, strict=False)
-        if numbers.count() == cells.count() or self._take_marks(cells.filter(numbers.is_null())):
+        if numbers.count() == cells.count() or self._add_markers(cells.filter(numbers.is_null())):
             return numbers
         return cells
 
-    def _take_marks(self, cells: pl.Series) -> bool:
-        """Count these cells if all of them are marks for a missing number."""
+    def _add_markers(self, cells: pl.Series) -> bool:
+        """Count these cells if all of them are missing-value markers."""
         counts = dict(cells.drop_nulls().alias("mark").value_counts().sort("mark").iter_rows())
         if any(mark.lower() not in MISSING_MARKS for mark in counts):
             return False
@@ -147,7 +147,7 @@ class Tally:
         if self.canonical_integers:
             integers = cells.cast(pl.Int64, strict=False)
             if (integers.cast(pl.String) == cells).all() and (
-                not integers.has_nulls() or self._take_marks(cells.filter(integers.is_null()))
+                not integers.has_nulls() or self._add_markers(cells.filter(integers.is_null()))
             ):
                 self.filled += integers.count()
                 self._add_integers(integers.drop_nulls())
@@ -184,9 +184,9 @@ class Tally:
 
     def _add_others(self, cells: pl.Series) -> None:
         if self.words is not None:
-            self.words.update(cells.unique().head(MOST_LEVELS + 1))
-            self.words = self.words if len(self.words) <= MOST_LEVELS else None
-        cells = cells.filter(cells.str.len_bytes() <= LONGEST_NUMERAL)
+            self.words.update(cells.unique().head(MAX_LEVELS + 1))
+            self.words = self.words if len(self.words) <= MAX_LEVELS else None
+        cells = cells.filter(cells.str.len_bytes() <= MAX_NUMERAL_LENGTH)
         lowered = cells.str.to_lowercase()
         self.booleans += int(lowered.is_in(["true", "false"]).sum())
         if len(marks := cells.filter(lowered.is_in(MISSING_MARKS))):
@@ -205,9 +205,9 @@ class Tally:
         read = read.with_columns(
             point=numerals.written(tidied, "point"), comma=numerals.written(tidied, "comma")
         ).filter(pl.col("point").is_not_null() | pl.col("comma").is_not_null())
-        for readings, has_unit in ((self.bare, False), (self.with_unit, True)):
+        for counts, has_unit in ((self.bare, False), (self.with_unit, True)):
             part = read.filter(pl.col("unit").is_not_null() == has_unit)
-            readings.add(part["cell"], part["point"], part["comma"])
+            counts.add(part["cell"], part["point"], part["comma"])
         self.units.update(read["unit"].drop_nulls().unique().head(2))
 
     @property
@@ -218,12 +218,12 @@ class Tally:
         return None
 
     @property
-    def readings(self) -> Readings:
+    def counts(self) -> NumberCounts:
         return self.with_unit if self.unit else self.bare
 
     def numbers(self, mark: Mark) -> int:
         return self.bare.under(mark) + (self.with_unit.under(mark) if self.unit else 0)
 
     def is_whole(self, mark: Mark) -> bool:
-        fractional = self.bare.fractional | self.readings.fractional
+        fractional = self.bare.fractional | self.counts.fractional
         return self.canonical_integers or mark not in fractional

@@ -1,4 +1,4 @@
-"""Fits on plain arrays, and ways to read and judge their results."""
+"""Fits on plain arrays, and ways to read and check their results."""
 
 import math
 from decimal import Decimal

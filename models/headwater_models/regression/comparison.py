@@ -11,13 +11,13 @@ from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Specification, listing
 from headwater_models.regression.numerics.blocks import Floats, blocks
 from headwater_models.regression.numerics.factorization import householder
-from headwater_models.regression.options import FitOptions, Penalty, Validation
+from headwater_models.regression.options import FitOptions, Penalty, Sweep, Validation
 from headwater_models.regression.results import ComparedModel, Comparison, SweepResult, Test
 from headwater_models.regression.solvers import ridge
 from headwater_models.regression.solvers.estimation import Estimate, estimate, prepare
 from headwater_models.regression.solvers.solution import Solution
 from headwater_models.regression.statistics import tails
-from headwater_models.regression.statistics.cautions import held_out_cautions
+from headwater_models.regression.statistics.fit_notices import held_out_notices
 from headwater_models.regression.statistics.inference import standardized
 from headwater_models.regression.validation.folds import make_folds
 from headwater_models.regression.validation.held_out import hold_out
@@ -29,21 +29,22 @@ def compare(
     specifications: list[Specification], sample: Sample, plan: Validation, seed: int
 ) -> Comparison:
     outcomes = [learn_outcome(specification, sample) for specification in specifications]
-    helds = [hold_out(outcome, sample, FitOptions(seed=seed), plan) for outcome in outcomes]
-    lacking = np.any([np.isnan(held.eta[:, 0]) for held in helds], axis=0)
-    unscored = helds[0].rows - int((~lacking).sum())
-    notices = list(held_out_cautions(unscored, sum(held.unsettled for held in helds)))
+    held_outs = [hold_out(outcome, sample, FitOptions(seed=seed), plan) for outcome in outcomes]
+    unscored = np.any([np.isnan(held.eta[:, 0]) for held in held_outs], axis=0)
+    for held in held_outs:  # every model is scored on the same rows
+        held.eta[unscored] = np.nan
+    unconverged = sum(held.unconverged for held in held_outs)
+    notices = list(held_out_notices(held.unscored, unconverged))
     models = []
-    before: Estimate | None = None
-    for number, (outcome, held) in enumerate(zip(outcomes, helds, strict=True), 1):
+    previous: Estimate | None = None
+    for number, (outcome, held) in enumerate(zip(outcomes, held_outs, strict=True), 1):
         fit = estimate(outcome, sample)
         log_likelihood = outcome.log_likelihood(sample, fit.deviance)
         aic, bic = outcome.criteria(log_likelihood, fit.objective.size, len(sample))
-        ratio, f_test, obstacle = _test(before, fit) if before else (None, None, None)
-        if obstacle:
-            message = f"Models {number - 1} and {number} are not tested, because {obstacle}."
+        ratio, f_test, reason = _test(previous, fit) if previous else (None, None, None)
+        if reason:
+            message = f"Models {number - 1} and {number} are not tested, because {reason}."
             notices.append(Notice("not_tested", f"{message} Compare AIC or held-out figures."))
-        held.eta[lacking] = np.nan
         models.append(
             ComparedModel(
                 formula=outcome.specification.formula,
@@ -57,7 +58,7 @@ def compare(
                 f_test=f_test,
             )
         )
-        before = fit
+        previous = fit
     return Comparison(n=len(sample), models=models, notices=notices)
 
 
@@ -71,11 +72,11 @@ def _test(first: Estimate, second: Estimate) -> tuple[Test | None, Test | None, 
         return None, None, "one has no maximum: the outcome is separated, or it did not converge"
     if large.perfect:
         return None, None, "one fits every row exactly"
-    gain = [fit.outcome.log_likelihood(fit.sample, fit.deviance) for fit in (large, small)]
-    ratio = tails.chi2_test(2 * (gain[0] - gain[1]), df)
+    logs = [fit.outcome.log_likelihood(fit.sample, fit.deviance) for fit in (large, small)]
+    ratio = tails.chi2_test(2 * (logs[0] - logs[1]), df)
     if not large.linear:
         return ratio, None, None
-    growth = float(np.expm1(2 * (gain[0] - gain[1]) / len(large.sample)))  # RSS0 / RSS1 - 1
+    growth = float(np.expm1(2 * (logs[0] - logs[1]) / len(large.sample)))  # RSS0 / RSS1 - 1
     return ratio, tails.f_test(growth * large.df_residual / df, df, large.df_residual), None
 
 
@@ -93,7 +94,7 @@ def _nested(small: Estimate, large: Estimate) -> bool:
 
 def with_degree(specification: Specification, column: str | None, degree: int) -> Specification:
     """The model with every use of a numeric column raised to a polynomial."""
-    numeric = list(dict.fromkeys(f.column for f in specification.factors if f.role == "number"))
+    numeric = specification.columns("number")
     column = numeric[0] if column is None and len(numeric) == 1 else column
     if column not in numeric:
         raise InputError(
@@ -110,20 +111,32 @@ def with_degree(specification: Specification, column: str | None, degree: int) -
     return replace(specification, terms=tuple(dict.fromkeys(terms)))
 
 
-def sweep_degrees(
+def sweep(
+    specifications: list[Specification], sample: Sample, axis: Sweep, options: FitOptions
+) -> SweepResult:
+    """`specifications` has one model for each degree in rising order, or one for all λ."""
+    plan = options.validation or Validation()
+    if axis.degrees:
+        models = dict(zip(sorted(set(axis.degrees)), specifications, strict=True))
+        return _sweep_degrees(models, sample, options, plan)
+    strengths = axis.lambdas if isinstance(axis.lambdas, list) else None
+    return _sweep_lambdas(specifications[0], sample, strengths, options, plan)
+
+
+def _sweep_degrees(
     specifications: dict[int, Specification], sample: Sample, options: FitOptions, plan: Validation
 ) -> SweepResult:
-    points, unscored, unsettled, short = [], 0, 0, []
+    points, unscored, unconverged, collinear = [], 0, 0, []
     for degree, specification in specifications.items():
         outcome = learn_outcome(specification, sample)
         held = hold_out(outcome, sample, options, plan)
         points.append(curve_point(outcome, degree, held.train, held.test))
-        unscored = max(unscored, held.rows - int((~np.isnan(held.eta[:, 0])).sum()))
-        unsettled += held.unsettled
-        short += [str(degree)] * held.aliased
-    notices = list(held_out_cautions(unscored, unsettled))
-    if short:
-        message = f"At degree {listing(short)}, some terms were collinear and were left out."
+        unscored = max(unscored, held.unscored)
+        unconverged += held.unconverged
+        collinear += [str(degree)] * held.aliased
+    notices = list(held_out_notices(unscored, unconverged))
+    if collinear:
+        message = f"At degree {listing(collinear)}, some terms were collinear and were left out."
         notices.append(Notice("collinear", message))
     scored = [point for point in points if point.held_out_loss is not None]
     return SweepResult(
@@ -136,7 +149,7 @@ def sweep_degrees(
     )
 
 
-def sweep_lambdas(
+def _sweep_lambdas(
     specification: Specification,
     sample: Sample,
     strengths: list[float] | None,
@@ -165,7 +178,7 @@ def shrinkage_path(
 ) -> tuple[list[str], Floats]:
     """The terms, and their standardised ridge estimates at each λ."""
     design, objective = prepare(outcome, sample, penalized=True)
-    shown = np.tile([c.term is not None for c in design.encoding.columns], objective.family.outputs)
+    shown = np.tile(design.encoding.owners() >= 0, objective.family.outputs)
     path = []
     for theta in ridge.path(objective, design, strengths, standardize):
         solution = Solution(theta, objective.eta(theta), None, "ridge", 1)

@@ -1,4 +1,4 @@
-"""A whole regression: check, choose, estimate, validate and report."""
+"""Fits one regression: checks the options, validates, tunes, estimates and summarises."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +7,13 @@ from headwater_models.errors import InputError
 from headwater_models.regression.design.outcome import learn_outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Specification
+from headwater_models.regression.families import families_that
 from headwater_models.regression.model import Model
 from headwater_models.regression.options import FitOptions, Penalty, Validation
 from headwater_models.regression.results import Fit
 from headwater_models.regression.solvers.estimation import Estimate, estimate
-from headwater_models.regression.statistics.cautions import cautions, held_out_cautions
 from headwater_models.regression.statistics.covariance import covariance_of
+from headwater_models.regression.statistics.fit_notices import fit_notices, held_out_notices
 from headwater_models.regression.summary import summarize
 from headwater_models.regression.validation.held_out import hold_out, summarize_held_out
 from headwater_models.regression.validation.tuning import choose
@@ -31,42 +32,41 @@ def regress(
     options: FitOptions,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> Regression:
-    """The coefficients always come from all rows. Validation judges the procedure."""
-    options = settle(specification, options)
+    """The coefficients always come from all rows. Validation scores the whole procedure."""
+    options = resolve_options(specification, options)
     outcome, plan = learn_outcome(specification, sample), options.validation
     choices, validated, notices = None, None, []
     if plan:
         held = hold_out(outcome, sample, options, plan, lambda done: progress(0.8 * done))
         choices = held.dev_choices
         validated = summarize_held_out(outcome, sample, held, plan, options.seed)
-        notices = list(held_out_cautions(validated.unscored, held.unsettled))
+        notices = list(held_out_notices(validated.unscored, held.unconverged))
     choices = choices or choose(outcome, sample, options)
     fit = estimate(choices.outcome, sample, options, choices.ridge)
     progress(0.9)
     covariance = covariance_of(fit, options)
     result = summarize(fit, covariance, options, choices)
-    extras = {"validation": validated, "notices": cautions(fit, result) + notices}
+    extras = {"validation": validated, "notices": fit_notices(fit, result) + notices}
     return Regression(result.model_copy(update=extras), Model.of(fit, covariance), fit)
 
 
-def settle(specification: Specification, options: FitOptions) -> FitOptions:
+def resolve_options(specification: Specification, options: FitOptions) -> FitOptions:
     """Fill in what a text predictor implies, and refuse options that do not go together."""
-    has_text = any(factor.role == "text" for factor in specification.factors)
+    has_text = bool(specification.columns("text"))
     if has_text:
         penalty, plan = options.penalty or Penalty(), options.validation or Validation()
         options = options.model_copy(update={"penalty": penalty, "validation": plan})
-    family, kind = specification.family, options.penalty and options.penalty.type
+    family, kind = specification.family_type, options.penalty and options.penalty.type
     ridge = options.penalty is not None and kind == "ridge" and options.penalty.lambda_ != 0
     robust = options.standard_errors != "classical"
     descent = options.descent
     rules = [
         (has_text and not ridge, "penalty", "A text predictor needs a ridge penalty above 0."),
         (
-            kind == "firth"
-            and (family in ("gaussian", "multinomial") or options.solver != "direct"),
+            kind == "firth" and not (family.has_firth and options.solver == "direct"),
             "penalty",
-            "Firth's fit is for the binomial and poisson families, with the direct solver. "
-            "Otherwise use ridge.",
+            f"Firth's fit is for the {families_that(lambda f: f.has_firth)} families, with the "
+            "direct solver. Otherwise use ridge.",
         ),
         (
             (ridge or kind == "firth") and (robust or bool(options.clusters)),
@@ -79,12 +79,12 @@ def settle(specification: Specification, options: FitOptions) -> FitOptions:
             "`cluster` gives clustered (CR1) errors by itself. Leave out `standard_errors`.",
         ),
         (
-            family == "multinomial" and options.standard_errors in ("HC2", "HC3"),
+            family.per_class and options.standard_errors in ("HC2", "HC3"),
             "standard_errors",
-            "HC2 and HC3 need one leverage a row, which a multinomial fit lacks. Use HC0 or HC1.",
+            "HC2 and HC3 need one leverage per row, which a multinomial fit lacks. Use HC0 or HC1.",
         ),
         (
-            options.diagnostics and (ridge or family == "multinomial"),
+            options.diagnostics and (ridge or family.per_class),
             "diagnostics",
             "Ridge and multinomial fits have no influence diagnostics. Leave out `diagnostics`.",
         ),

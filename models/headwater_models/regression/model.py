@@ -1,4 +1,4 @@
-"""A fitted regression that predicts, and its stored form: JSON and safetensors."""
+"""A fitted regression, and its stored form: JSON and safetensors."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,14 +40,9 @@ class Model:
 
     @staticmethod
     def of(fit: Estimate, covariance: Covariance | None) -> "Model":
-        design = fit.design
-        return Model(
-            fit.outcome,
-            Layout(design.declared, design.encoding, design.aliased),
-            fit.working_coefficients(),
-            covariance,
-            fit.dispersion if covariance and fit.linear else None,
-        )
+        layout = Layout(fit.design.declared, fit.design.encoding, fit.design.aliased)
+        dispersion = fit.dispersion if covariance and fit.linear else None
+        return Model(fit.outcome, layout, fit.working_coefficients(), covariance, dispersion)
 
     @property
     def bytes(self) -> int:
@@ -98,11 +93,8 @@ def load(folder: Path) -> Model:
         raise InputError("This folder holds no regression.", code="wrong_kind", param="model")
     card, arrays = _CARD.validate_python(fields), load_file(folder / ARRAYS)
     aliased = dict(zip(card.aliased, arrays.get("mixes", []), strict=True))
+    layout, root = Layout(card.declared, card.encoding, aliased), arrays.get("root")
+    covariance = None if root is None else Covariance(root, arrays.get("middle"), card.df)
     return Model(
-        card.outcome,
-        Layout(card.declared, card.encoding, aliased),
-        arrays["coefficients"],
-        Covariance(arrays["root"], arrays.get("middle"), card.df) if "root" in arrays else None,
-        card.dispersion,
-        card.encoder,
+        card.outcome, layout, arrays["coefficients"], covariance, card.dispersion, card.encoder
     )

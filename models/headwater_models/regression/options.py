@@ -1,4 +1,4 @@
-"""What a caller can ask of a regression. Light, so that these are also the wire types."""
+"""Regression options. They import no NumPy, so the request schemas can inherit them."""
 
 from typing import Annotated, Literal, Self
 
@@ -145,7 +145,7 @@ class Validation(Options):
 
 
 class FitOptions(Options):
-    """How a model is estimated and judged."""
+    """How a model is estimated and validated."""
 
     solver: SolverName = "direct"
     descent: Descent | None = None
@@ -176,7 +176,7 @@ class Sweep(Options):
     """What to vary: one column's degree, or λ."""
 
     column: Name | None = None
-    """Whose degree. Not needed when the model has one numeric predictor."""
+    """The column whose degree varies. Not needed when the model has one numeric predictor."""
     degrees: Annotated[list[Degree], Field(min_length=1, max_length=MAX_DEGREE)] | None = None
     lambdas: (
         Annotated[list[Annotated[Lambda, Field(gt=0)]], Field(min_length=1, max_length=100)]

@@ -8,12 +8,10 @@ from headwater_models.notices import Notice
 from headwater_models.regression.design.layout import Encoded
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import listing
-from headwater_models.regression.families import probabilities
 from headwater_models.regression.model import Model
 from headwater_models.regression.numerics.blocks import Floats, Indices, Mask
 from headwater_models.regression.results import Prediction
 from headwater_models.regression.statistics.tails import critical
-from headwater_models.regression.validation.scores import linear_predictor
 
 
 def predict(
@@ -21,11 +19,11 @@ def predict(
 ) -> tuple[list[Prediction], list[Notice]]:
     encoded = model.layout.encode(sample)
     fields = predicted(model, sample, encoded.matrix, confidence)
-    shares, failed = fields.pop("probs", None), ~np.isfinite(fields["value"])
-    if shares is not None:  # infinite log-odds give a value of 1, but no probabilities
-        failed |= np.isnan(shares).any(axis=1)
+    probs, failed = fields.pop("probs", None), ~np.isfinite(fields["value"])
+    if probs is not None:  # infinite log-odds give a value of 1, but no probabilities
+        failed |= np.isnan(probs).any(axis=1)
     reasons: dict[int, str] = {}
-    for rows, reason in _obstacles(model, sample, encoded, failed):
+    for rows, reason in _unscorable(model, sample, encoded, failed):
         for row in rows.tolist():
             reasons.setdefault(row, f"Row {row + 1}: {reason}.")
     classes, columns = model.outcome.classes, {k: v.tolist() for k, v in fields.items()}
@@ -35,46 +33,44 @@ def predict(
             results.append(Prediction(reason=reasons[row]))
             continue
         values = {name: column[row] for name, column in columns.items()}
-        if shares is not None:
-            values["label"] = classes[int(shares[row].argmax())]
-            values["probs"] = dict(zip(classes, shares[row].tolist(), strict=True))
+        if probs is not None:
+            values["label"] = classes[int(probs[row].argmax())]
+            values["probs"] = dict(zip(classes, probs[row].tolist(), strict=True))
         results.append(Prediction(**values))
     scored = ~np.isin(np.arange(len(sample)), list(reasons))
-    return results, list(_cautions(model, sample, encoded, scored))
+    return results, list(_notices(model, sample, encoded, scored))
 
 
 def predicted(model: Model, sample: Sample, matrix: Floats, confidence: float) -> dict[str, Floats]:
     """The numeric fields of `Prediction`, each for all rows."""
     outcome, covariance = model.outcome, model.covariance
-    eta = linear_predictor(outcome, sample, matrix, model.coefficients)
-    fields = {"probs": probabilities(eta)} if outcome.classes else {}
-    if outcome.specification.family == "multinomial":
+    family, eta = outcome.family, outcome.eta(sample, matrix, model.coefficients)
+    fields = {"probs": family.probabilities(eta)} if outcome.classes else {}
+    if family.per_class:
         return fields | {"value": fields["probs"].max(axis=1)}
-
-    def mean(shift: Floats | float) -> Floats:
-        working = outcome.family.mean((eta[:, 0] + shift)[:, None])[:, 0]
-        return np.ldexp(working, outcome.variable.exponent) + outcome.variable.center
-
-    fields["value"] = mean(0)
+    fields["value"] = outcome.mean(eta)
     if covariance is None:
         return fields
-    errors, reach = covariance.errors(matrix @ covariance.root), critical(confidence, covariance.df)
-    fields["std_error"] = np.ldexp(errors * outcome.family.variance(eta), outcome.variable.exponent)
-    fields["ci_low"], fields["ci_high"] = mean(-reach * errors), mean(reach * errors)
+
+    def interval(errors: Floats) -> tuple[Floats, Floats]:
+        half_width = critical(confidence, covariance.df) * errors[:, None]
+        return outcome.mean(eta - half_width), outcome.mean(eta + half_width)
+
+    errors = covariance.errors(matrix @ covariance.root)
+    fields["std_error"] = np.ldexp(errors * family.mean_slope(eta), outcome.variable.exponent)
+    fields["ci_low"], fields["ci_high"] = interval(errors)
     if model.dispersion is not None:
         column = outcome.specification.weights
-        weights = (
-            sample.number(column) if column and column in sample.numbers else np.ones(len(eta))
-        )
-        reaches = reach * np.hypot(errors, np.sqrt(model.dispersion / weights))
-        fields["prediction_low"], fields["prediction_high"] = mean(-reaches), mean(reaches)
+        weights = sample.number(column) if column and column in sample.numbers else 1
+        total = np.hypot(errors, np.sqrt(model.dispersion / weights))
+        fields["prediction_low"], fields["prediction_high"] = interval(total)
     return fields
 
 
-def _obstacles(
+def _unscorable(
     model: Model, sample: Sample, encoded: Encoded, failed: Mask
 ) -> Iterator[tuple[Indices, str]]:
-    """Rows that get no prediction, with the most telling reasons first."""
+    """Rows that get no prediction, with the most specific reasons first."""
     declared, where = model.layout.declared, np.flatnonzero
     for column, unseen in encoded.unseen.items():
         category = sample.category(column)
@@ -92,12 +88,12 @@ def _obstacles(
             yield where(outside), f"{variable.transform}({variable.column}) does not exist"
     if exposure := model.outcome.specification.exposure:
         yield where(~(sample.number(exposure) > 0)), f"{exposure} is missing or not positive"
-    uncombined = "its combination of levels and values never occurred in the fit"
-    yield where(encoded.uncombined), uncombined
+    unseen_combination = "its combination of levels and values never occurred in the fit"
+    yield where(encoded.unseen_combination), unseen_combination
     yield where(failed), "the prediction is too large for a double"
 
 
-def _cautions(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> Iterator[Notice]:
+def _notices(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> Iterator[Notice]:
     specification = model.outcome.specification
     if lost := int((~scored).sum()):
         yield Notice("unscored_rows", f"Rows with no prediction: {lost:,}. Each has its `reason`.")

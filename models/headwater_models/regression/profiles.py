@@ -1,4 +1,4 @@
-"""A fit's predictions along one or two columns, with the other columns held still."""
+"""A fit's predictions along one or two columns, with the other columns held fixed."""
 
 import numpy as np
 

@@ -48,7 +48,7 @@ def report(fits: Mapping[str, Fit], style: ReportFormat, digits: int = 4) -> str
 def _single(fit: Fit, digits: int) -> _Table:
     level = f"{100 * fit.confidence:g}%"
     columns: dict[str, Callable[[Coefficient], str]] = {
-        "Term": _term,
+        "Term": lambda c: c.title,
         "Estimate": lambda c: _number(c.estimate, digits) or "n/a",
         "Std. error": lambda c: _number(c.std_error, digits),
         fit.test or "z": lambda c: _number(c.statistic, digits),
@@ -73,7 +73,7 @@ def _single(fit: Fit, digits: int) -> _Table:
 
 
 def _several(fits: Mapping[str, Fit], digits: int) -> _Table:
-    by_term = [{_term(row): row for row in fit.coefficients} for fit in fits.values()]
+    by_term = [{row.title: row for row in fit.coefficients} for fit in fits.values()]
     body = []
     for term in dict.fromkeys(term for rows in by_term for term in rows):
         found = [rows.get(term) for rows in by_term]
@@ -115,10 +115,6 @@ def _figures(fit: Fit, digits: int) -> dict[str, str]:
         name = "F" if test.distribution == "F" else "χ²"
         figures[name] = f"{_number(test.statistic, digits)} on {df} df, p {_p(test)}"
     return figures
-
-
-def _term(row: Coefficient) -> str:
-    return row.term if row.class_ is None else f"{row.class_}: {row.term}"
 
 
 def _number(value: float | None, digits: int) -> str:
@@ -165,7 +161,7 @@ def _markdown(table: _Table) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", _printable(text))
 
-    def paragraph(text: str) -> str:  # nor may it start a list, or a block of code
+    def paragraph(text: str) -> str:  # also keeps it from starting a list or a code block
         return re.sub(r"^(\d*)([-+.)])", r"\1\\\2", escape(text).strip())
 
     lines = [

@@ -1,4 +1,4 @@
-"""What a regression reports. Light, so that these are also the wire types."""
+"""Regression results. They import no NumPy, so the reply schemas can use them."""
 
 import math
 from typing import Annotated, Literal
@@ -57,6 +57,10 @@ class Coefficient(Tested):
     ratio_ci_high: Number = None
     vif: Number = None
 
+    @property
+    def title(self) -> str:
+        return self.term if self.class_ is None else f"{self.class_}: {self.term}"
+
 
 class Dropped(Result):
     reason: Literal["where", "missing", "zero_weight"]
@@ -90,18 +94,18 @@ class InfluentialRow(Result):
 
 class Diagnostics(Result):
     influential: list[InfluentialRow]
-    """Up to 100 rows, by falling Cook's distance."""
+    """Up to 100 rows, by decreasing Cook's distance."""
     max_leverage: Number
     breusch_pagan: Test | None = None
     """Koenker's test of constant variance."""
 
 
 class Trace(Result):
-    """An iterative solver's course, thinned to a few hundred points."""
+    """An iterative solver's history, thinned to a few hundred points."""
 
     steps: list[int]
     loss: list[Number]
-    """Half the penalised deviance for each row: half the MSE, or the log loss."""
+    """Half the penalised deviance per row: half the MSE, or the log loss."""
     path: list[list[Number]]
     """For each of `steps`, the estimates in the order of `coefficients`."""
     learning_rate: float

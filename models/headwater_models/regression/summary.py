@@ -1,4 +1,4 @@
-"""Everything that is reported of one estimate."""
+"""Builds the `Fit` result from an estimate."""
 
 import math
 from typing import Any
@@ -35,7 +35,7 @@ def summarize(
         formula=specification.formula,
         family=specification.family,
         response=specification.response.name,
-        event=fit.outcome.classes[1] if specification.family == "binomial" else None,
+        event=fit.outcome.classes[1] if fit.objective.family.option == "event" else None,
         classes=list(fit.outcome.classes) or None,
         references={name: levels[0] for name, levels in fit.design.declared.levels.items()},
         n=len(fit.sample),
@@ -86,8 +86,7 @@ def _goodness(fit: Estimate) -> dict[str, Any]:
     if not fit.ridge:
         figures["aic"], figures["bic"] = outcome.criteria(log_likelihood, objective.size, n)
     if fit.linear:
-        mean = np.average(objective.y, weights=objective.weights)
-        centered = np.float64(objective.total(np.square(objective.y - mean)))
+        centered = np.float64(objective.centered_squares(objective.y))
         figures |= {
             "r_squared": _explained(fit, null) / null,
             "r_squared_kind": "centered" if objective.intercept else "uncentered",
@@ -99,7 +98,7 @@ def _goodness(fit: Estimate) -> dict[str, Any]:
         return figures
     baseline = np.float64(outcome.log_likelihood(fit.sample, null))
     figures["pseudo_r_squared"] = 1 - log_likelihood / baseline
-    if outcome.specification.family == "poisson" and not fit.ridge and fit.df_residual > 0:
+    if objective.family.counts and not fit.ridge and fit.df_residual > 0:
         variance = objective.family.variance(fit.solution.eta)
         pearson = np.where(variance > 0, np.square(fit.residuals[:, 0]) / variance, 0)
         figures["dispersion"] = objective.total(pearson) / fit.df_residual
@@ -107,12 +106,13 @@ def _goodness(fit: Estimate) -> dict[str, Any]:
 
 
 def _explained(fit: Estimate, null: float) -> float:
-    """The fall in deviance. Where it is small, a direct sum of squares avoids the cancellation."""
+    """The decrease in deviance. Where it is small, a direct sum avoids cancellation."""
     if fit.solution.residuals is None or fit.ridge or fit.deviance < null / 2:
         return null - fit.deviance
     objective, fitted = fit.objective, fit.solution.eta[:, 0]
-    center = np.average(fitted, weights=objective.weights) if objective.intercept else 0
-    return objective.total(np.square(fitted - center)) if _df_model(fit) else 0
+    if not objective.intercept:
+        return objective.total(np.square(fitted))
+    return objective.centered_squares(fitted) if _df_model(fit) else 0
 
 
 def _against_null(fit: Estimate) -> Test | None:
@@ -150,7 +150,7 @@ def _trace(fit: Estimate) -> Trace | None:
         return None
     count = min(len(history.steps), max(PATH_CELLS // fit.objective.size, 10))
     kept = np.linspace(0, len(history.steps) - 1, count).round().astype(np.intp)
-    # Plain products will do for a picture, and cost far less.
+    # Double precision is enough for a trace, and is far cheaper than double-double.
     plain = design.expansion.high
     transform = plain if design.basis is None else plain @ design.basis
 

@@ -1,6 +1,7 @@
 """Correlating a table's columns."""
 
 from headwater.errors import InvalidError
+from headwater.regression.context import Context
 from headwater.regression.fit_plan import check_memory
 from headwater.regression.sample_reader import RowFilter, read_numbers
 from headwater.schemas.correlations import CorrelationRequest
@@ -13,7 +14,15 @@ from headwater_models.regression.statistics.correlations import correlate
 PAIR_BYTES = 9 * 20  # nine matrices of JSON numbers
 
 
-def chosen_columns(request: CorrelationRequest, table: Table, settings: Settings) -> list[str]:
+async def correlate_table(context: Context, request: CorrelationRequest) -> Correlations:
+    pool, settings = context.pool, context.settings
+    table = await pool.run(lambda: context.open_table(request))
+    names = await pool.run(lambda: _chosen_columns(request, table, settings))
+    with pool.reserve(16 * table.rows * len(names)):
+        return await pool.run(lambda: _correlate_columns(request, table, names))
+
+
+def _chosen_columns(request: CorrelationRequest, table: Table, settings: Settings) -> list[str]:
     numeric = [column.name for column in table.columns if column.type != "text"]
     names = list(dict.fromkeys(request.columns or numeric))
     if not names:
@@ -25,13 +34,13 @@ def chosen_columns(request: CorrelationRequest, table: Table, settings: Settings
         )
     for name in names:
         if table.column(name, "columns").type == "text":
-            table.numbers(name, "columns")  # refuses it, unless it is empty
+            table.numbers(name, "columns")  # raises, unless the column is empty
     settings.enforce("max_reply_bytes", PAIR_BYTES * len(names) ** 2, param="columns")
     check_memory(8 * table.rows * len(names), settings)
     return names
 
 
-def correlate_columns(request: CorrelationRequest, table: Table, names: list[str]) -> Correlations:
+def _correlate_columns(request: CorrelationRequest, table: Table, names: list[str]) -> Correlations:
     rows = RowFilter(table, request.where)
     notices = table.notices(names) + rows.notices()
     columns = read_numbers(table, names)

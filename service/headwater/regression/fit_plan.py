@@ -20,7 +20,8 @@ from headwater_models.regression.design.terms import (
     level_text,
     term_of,
 )
-from headwater_models.regression.options import OutcomeOptions, TermOptions, Validation
+from headwater_models.regression.families import FAMILIES, families_that
+from headwater_models.regression.options import OutcomeOptions, Response, TermOptions, Validation
 
 EMBEDDING_WIDTH = 384  # a guess, for reserving memory before any text is embedded
 
@@ -34,10 +35,9 @@ class FitPlan:
 
     @property
     def bytes(self) -> int:
-        """About what its columns and its design will take."""
-        return (
-            16 * self.table.rows * (len(self.needs.names) + EMBEDDING_WIDTH * len(self.needs.texts))
-        )
+        """An estimate of the memory for its columns and design matrix."""
+        width = len(self.needs.names) + EMBEDDING_WIDTH * len(self.needs.texts)
+        return 16 * self.table.rows * width
 
     def read(self) -> LoadedSample:
         return read_sample(self.table, self.needs, self.where)
@@ -47,7 +47,7 @@ class FitPlan:
         for specification in self.specifications:
             width = count_columns(specification, sample)
             outputs = 1
-            if specification.family == "multinomial":
+            if specification.family_type.per_class:
                 outputs = learn_outcome(specification, sample).family.outputs
             try:
                 settings.enforce("max_terms", min(width * outputs, 10**18), param="predictors")
@@ -98,45 +98,40 @@ def make_fit_plan(
 
 
 def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specification:
-    """The model, with each column's role settled by its type."""
-    written, param = _written(table, terms, options), "formula" if terms.formula else "predictors"
-    family, exposure = options.family, options.exposure or written.exposure
-    reference = level_text(options.reference) or written.response.reference
-    for misplaced, field, message in [
-        (options.event is not None and family != "binomial", "event", "is for binomial fits"),
-        (reference and family != "multinomial", "reference", "is for a multinomial response"),
-        (exposure and family != "poisson", "exposure", "is for poisson fits"),
-        (options.exposure and written.exposure, "exposure", "is in the formula already"),
-    ]:
-        if misplaced:
-            message = f"`{field}` {message}. Leave it out, or change `family`."
-            raise InvalidError(message, code="incompatible_options", param=field)
+    """The model, with each column's role resolved from its type."""
+    parsed, param = (
+        _parse_terms(table, terms, options),
+        "formula" if terms.formula else "predictors",
+    )
+    family, exposure = options.family, options.exposure or parsed.exposure
+    event = level_text(options.event)
+    reference = level_text(options.reference) or parsed.response.reference
+    _check_family_options(family, event=event, reference=reference, exposure=exposure)
+    if options.exposure and parsed.exposure:
+        message = "`exposure` is in the formula already. Leave it out."
+        raise InvalidError(message, code="incompatible_options", param="exposure")
     for name, field in ((options.weights, "weights"), (exposure, "exposure")):
         if name:
-            _settled(table, Factor(name, "number"), field)
-    settled = distinct([tuple(_settled(table, f, param) for f in term) for term in written.terms])
-    for term in settled:
-        if any(factor.column == written.response.column for factor in term):
+            _resolve_role(table, Factor(name, "number"), field)
+    resolved = distinct(
+        [tuple(_resolve_role(table, f, param) for f in term) for term in parsed.terms]
+    )
+    for term in resolved:
+        if any(factor.column == parsed.response.column for factor in term):
             raise InvalidError(
-                f"{quoted([written.response.column])} is the response. Take it out of `{param}`.",
+                f"{quoted([parsed.response.column])} is the response. Take it out of `{param}`.",
                 code="response_as_predictor",
                 param=param,
             )
         if len(term) > 1 and any(factor.role == "text" for factor in term):
             raise InvalidError("A text predictor cannot be in an interaction.", param=param)
-    if not settled and not written.intercept:
+    if not resolved and not parsed.intercept:
         raise InvalidError("The model is empty. Add a predictor or the intercept.", param=param)
-    specification = Specification(
-        written.response,
-        tuple(settled),
-        written.intercept,
-        family,
-        level_text(options.event),
-        options.weights,
-        exposure,
+    field = "formula" if terms.formula else "response"
+    response = replace(_response(table, parsed.response, family, field), reference=reference)
+    return Specification(
+        response, tuple(resolved), parsed.intercept, family, event, options.weights, exposure
     )
-    response = _response(table, specification, "formula" if terms.formula else "response")
-    return replace(specification, response=replace(response, reference=reference))
 
 
 def formula_notices(terms: TermOptions) -> list[Notice]:
@@ -149,7 +144,15 @@ def formula_notices(terms: TermOptions) -> list[Notice]:
     return []
 
 
-def _written(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specification:
+def _check_family_options(family: str, **given: str | None) -> None:
+    for field, value in given.items():
+        if value is not None and FAMILIES[family].option != field:
+            suited = " and ".join(name for name, kind in FAMILIES.items() if kind.option == field)
+            message = f"`{field}` is for {suited} fits. Leave it out, or change `family`."
+            raise InvalidError(message, code="incompatible_options", param=field)
+
+
+def _parse_terms(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specification:
     if terms.formula and terms.response is None and terms.predictors is None:
         others = [name for name in table.names if name not in (options.weights, options.exposure)]
         parsed = parse(terms.formula, others)
@@ -161,35 +164,32 @@ def _written(table: Table, terms: TermOptions, options: OutcomeOptions) -> Speci
             param="formula" if terms.formula else "predictors" if terms.response else "response",
         )
     response = terms.response
-    factor = (
-        Factor(response)
-        if isinstance(response, str)
-        else Factor(response.column, transform=response.transform)
-    )
+    if isinstance(response, str):
+        response = Response(column=response)
+    factor = Factor(response.column, transform=response.transform)
     return Specification(factor, tuple(map(term_of, terms.predictors)), terms.intercept)
 
 
-def _settled(table: Table, factor: Factor, param: str) -> Factor:
+def _resolve_role(table: Table, factor: Factor, param: str) -> Factor:
     column = table.column(factor.column, param)
     if factor.role == "auto":
         return replace(factor, role="category" if column.type in ("text", "boolean") else "number")
     if factor.role == "number" and column.type == "text":
-        table.numbers(factor.column, param)  # refuses it, unless it is empty
+        table.numbers(factor.column, param)  # raises, unless the column is empty
     return factor
 
 
-def _response(table: Table, specification: Specification, param: str) -> Factor:
-    response = specification.response
+def _response(table: Table, response: Factor, family: str, param: str) -> Factor:
     column = table.column(response.column, param)
-    if response.transform and specification.family != "gaussian":
+    if response.transform and not FAMILIES[family].linear:
         raise InvalidError("Only a gaussian fit takes a transformed response.", param=param)
-    if specification.classifies:
+    if FAMILIES[family].max_classes:
         return replace(response, role="category")
     if response.role == "category" or (column.type == "text" and column.missing < table.rows):
         raise InvalidError(
-            f"The response {quoted([response.column])} holds categories, and a "
-            f"{specification.family} fit needs numbers. Set `family` to binomial or multinomial, "
-            "or upload the file with `as_number` set to this column.",
+            f"The response {quoted([response.column])} holds categories, and a {family} fit needs "
+            f"numbers. Set `family` to {families_that(lambda f: f.max_classes, 'or')}, or upload "
+            "the file with `as_number` set to this column.",
             code="not_numeric",
             param=param,
         )

@@ -1,84 +1,156 @@
-"""Fitting, comparing and sweeping on a table. These block."""
+"""Fitting, comparing, sweeping and predicting, for the routes and the job."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import TypeVar
 
-from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 
 from headwater.errors import InvalidError
+from headwater.regression import saved_fits
+from headwater.regression.context import Context
 from headwater.regression.fit_plan import FitPlan, formula_notices, make_fit_plan, specify
+from headwater.regression.predictions import encoder_of, read_rows
 from headwater.regression.sample_reader import LoadedSample
-from headwater.regression.text_columns import Embedding
+from headwater.regression.text_columns import embed_texts
+from headwater.schemas.predict import PredictReply, PredictRequest
 from headwater.schemas.regressions import (
     ComparisonRequest,
     RegressionReply,
     RegressionRequest,
     SweepRequest,
 )
-from headwater.settings import Settings
-from headwater.storage.store import Storage
-from headwater.tables.sources import open_table
-from headwater_models.regression import comparison
-from headwater_models.regression.fitting import Regression, regress, settle
+from headwater_models.regression import comparison, prediction
+from headwater_models.regression.fitting import Regression, regress, resolve_options
+from headwater_models.regression.model import Model, TextEncoder
 from headwater_models.regression.options import FitOptions
 from headwater_models.regression.reports import report
-from headwater_models.regression.results import Comparison, SweepResult
+from headwater_models.regression.results import Comparison, Fit, SweepResult
+
+Image = TypeVar("Image")
+Result = TypeVar("Result", Fit, Comparison, SweepResult)
 
 
-class RegressionSpec(BaseModel):
-    """A job's spec. Every later release must be able to read it."""
+async def fit(
+    context: Context,
+    request: RegressionRequest,
+    publish: saved_fits.Publish,
+    *,
+    progress: Callable[[float], None] = lambda fraction: None,
+    draw: Callable[[Regression], Awaitable[Image]] | None = None,
+) -> RegressionReply | Image:
+    """Fit, and store the fit if it has a name. `draw` runs first, so its refusal stores nothing."""
+    plan = await context.pool.run(lambda: plan_fit(context, request))
+    async with _load(context, plan, request.encoder) as (loaded, encoder):
 
-    format: Literal[1] = 1
-    name: str | None
-    request: RegressionRequest
+        def run() -> tuple[Regression, RegressionReply]:
+            regression = regress(plan.specifications[0], loaded.sample, request, progress)
+            noted = replace(loaded, notices=loaded.notices + formula_notices(request))
+            result = _add_read_notes(regression.result, noted)
+            reply = RegressionReply(
+                **dict(result),
+                encoder=f"{encoder.name}@{encoder.version}" if encoder else None,
+                report=report({"": result}, request.report) if request.report else None,
+            )
+            return replace(regression, model=replace(regression.model, encoder=encoder)), reply
 
-
-@dataclass(frozen=True)
-class FitResult:
-    reply: RegressionReply
-    regression: Regression
-
-
-def plan_fit(request: RegressionRequest, storage: Storage, settings: Settings) -> FitPlan:
+        regression, reply = await context.pool.run(run)
+        image = await draw(regression) if draw else None
     if request.name:
-        storage.catalog.check_trainable(request.name, "regression")
-    table = open_table(request, storage.datasets, settings)
+        reply = await run_in_threadpool(
+            saved_fits.store, publish, request, reply, regression.model, plan.table.sha256
+        )
+    return image or reply
+
+
+async def compare(context: Context, request: ComparisonRequest) -> Comparison:
+    plan = await context.pool.run(lambda: _plan_comparison(context, request))
+    models, validation = plan.specifications, request.validation
+    async with _load(context, plan, designs=2) as (loaded, _):
+        result = await context.pool.run(
+            lambda: comparison.compare(models, loaded.sample, validation, request.seed)
+        )
+    return _add_read_notes(result, loaded)
+
+
+async def sweep(context: Context, request: SweepRequest) -> SweepResult:
+    plan = await context.pool.run(lambda: _plan_sweep(context, request))
+    options = FitOptions(penalty=request.penalty, validation=request.validation, seed=request.seed)
+    options = resolve_options(plan.specifications[0], options)
+    async with _load(context, plan, request.encoder) as (loaded, _):
+        result = await context.pool.run(
+            lambda: comparison.sweep(plan.specifications, loaded.sample, request.sweep, options)
+        )
+    return _add_read_notes(result, loaded)
+
+
+async def predict(
+    context: Context, cache: saved_fits.RegressionCache, request: PredictRequest
+) -> PredictReply:
+    settings, catalog = context.settings, context.storage.catalog
+    settings.enforce("max_inputs", len(request.rows), param="rows")
+    version = saved_fits.resolve(catalog, request.model)
+
+    def read() -> tuple[Model, LoadedSample, str]:
+        model = cache.get(version)
+        return model, read_rows(model, request.rows, settings), encoder_of(model, catalog)
+
+    model, loaded, encoder = await context.pool.run(read)
+    loaded, _ = await embed_texts(context.runtime, encoder, loaded)
+    results, notices = await context.pool.run(
+        lambda: prediction.predict(model, loaded.sample, request.confidence)
+    )
+    return PredictReply(
+        model=version.name,
+        version=version.version,
+        precision="fp64",
+        results=results,
+        notices=loaded.notices + notices,
+    )
+
+
+@asynccontextmanager
+async def _load(
+    context: Context, plan: FitPlan, encoder: str = "", designs: int = 1
+) -> AsyncIterator[tuple[LoadedSample, TextEncoder | None]]:
+    """Read the plan's rows and embed their texts. Their memory is reserved until the block ends."""
+    with context.pool.reserve(designs * plan.bytes):
+        loaded = await context.pool.run(plan.read)
+        loaded, used = await embed_texts(context.runtime, encoder, loaded)
+        await context.pool.run(lambda: plan.check_size(loaded.sample, context.settings))
+        yield loaded, used
+
+
+def _add_read_notes(result: Result, loaded: LoadedSample) -> Result:
+    """Add the rows that were dropped, and the notices, from reading the table."""
+    notices = loaded.notices + result.notices
+    return result.model_copy(update={"dropped": loaded.dropped, "notices": notices})
+
+
+def plan_fit(context: Context, request: RegressionRequest) -> FitPlan:
+    if request.name:
+        context.storage.catalog.check_trainable(request.name, "regression")
+    table = context.open_table(request)
     specification = specify(table, request, request)
-    settle(specification, request)
+    resolve_options(specification, request)
     plan = make_fit_plan(
-        table, [specification], request.where, request.validation, settings, request.clusters
+        table,
+        [specification],
+        request.where,
+        request.validation,
+        context.settings,
+        request.clusters,
     )
     if plan.needs.texts:
-        storage.catalog.resolve(request.encoder, param="encoder")
+        context.storage.catalog.resolve(request.encoder, param="encoder")
     return plan
 
 
-def fit(
-    request: RegressionRequest,
-    plan: FitPlan,
-    reading: LoadedSample,
-    embedding: Embedding,
-    settings: Settings,
-    progress: Callable[[float], None] = lambda fraction: None,
-) -> FitResult:
-    plan.check_size(embedding.sample, settings)
-    regression = regress(plan.specifications[0], embedding.sample, request, progress)
-    encoder, result = embedding.encoder, regression.result
-    notices = [*reading.notices, *embedding.notices, *formula_notices(request), *result.notices]
-    result = result.model_copy(update={"dropped": reading.dropped, "notices": notices})
-    reply = RegressionReply(
-        **dict(result),
-        encoder=f"{encoder.name}@{encoder.version}" if encoder else None,
-        report=report({"": result}, request.report) if request.report else None,
-    )
-    return FitResult(reply, replace(regression, model=replace(regression.model, encoder=encoder)))
-
-
-def plan_comparison(request: ComparisonRequest, storage: Storage, settings: Settings) -> FitPlan:
-    table = open_table(request, storage.datasets, settings)
+def _plan_comparison(context: Context, request: ComparisonRequest) -> FitPlan:
+    table = context.open_table(request)
     specifications = [specify(table, terms, request) for terms in request.models]
-    plan = make_fit_plan(table, specifications, request.where, request.validation, settings)
+    plan = make_fit_plan(table, specifications, request.where, request.validation, context.settings)
     if len({specification.response for specification in specifications}) > 1:
         raise InvalidError(
             "Likelihoods compare only for one response, on one scale. Give all models the same.",
@@ -95,18 +167,8 @@ def plan_comparison(request: ComparisonRequest, storage: Storage, settings: Sett
     return plan
 
 
-def compare(request: ComparisonRequest, plan: FitPlan, settings: Settings) -> Comparison:
-    reading = plan.read()
-    plan.check_size(reading.sample, settings)
-    result = comparison.compare(
-        plan.specifications, reading.sample, request.validation, request.seed
-    )
-    notices = reading.notices + result.notices
-    return result.model_copy(update={"dropped": reading.dropped, "notices": notices})
-
-
-def plan_sweep(request: SweepRequest, storage: Storage, settings: Settings) -> FitPlan:
-    table = open_table(request, storage.datasets, settings)
+def _plan_sweep(context: Context, request: SweepRequest) -> FitPlan:
+    table = context.open_table(request)
     base, axis, penalty = specify(table, request, request), request.sweep, request.penalty
     if axis.lambdas and (
         axis.column or (penalty and (penalty.type, penalty.lambda_) != ("ridge", "cv"))
@@ -117,30 +179,7 @@ def plan_sweep(request: SweepRequest, storage: Storage, settings: Settings) -> F
             code="incompatible_options",
             param="sweep",
         )
-    settle(base, FitOptions(penalty=penalty))
+    resolve_options(base, FitOptions(penalty=penalty))
     degrees = sorted(set(axis.degrees or []))
     models = [comparison.with_degree(base, axis.column, degree) for degree in degrees] or [base]
-    return make_fit_plan(table, models, request.where, request.validation, settings)
-
-
-def sweep(
-    request: SweepRequest,
-    plan: FitPlan,
-    reading: LoadedSample,
-    embedding: Embedding,
-    settings: Settings,
-) -> SweepResult:
-    sample, axis, validation = embedding.sample, request.sweep, request.validation
-    plan.check_size(sample, settings)
-    options = FitOptions(penalty=request.penalty, validation=validation, seed=request.seed)
-    options = settle(plan.specifications[0], options)
-    if axis.degrees:
-        models = dict(zip(sorted(set(axis.degrees)), plan.specifications, strict=True))
-        result = comparison.sweep_degrees(models, sample, options, validation)
-    else:
-        strengths = axis.lambdas if isinstance(axis.lambdas, list) else None
-        result = comparison.sweep_lambdas(
-            plan.specifications[0], sample, strengths, options, validation
-        )
-    notices = [*reading.notices, *embedding.notices, *result.notices]
-    return result.model_copy(update={"dropped": reading.dropped, "notices": notices})
+    return make_fit_plan(table, models, request.where, request.validation, context.settings)

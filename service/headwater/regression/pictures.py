@@ -1,53 +1,47 @@
-"""Which picture of a regression to draw, and the arrays that it takes."""
+"""Chooses a regression's plot, and computes the arrays that `plots` draws."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from headwater.engine.kind import Drawing
 from headwater.errors import InvalidError
 from headwater.plots import evaluation
 from headwater.regression import plots
-from headwater.regression.operations import FitResult
 from headwater.schemas.regressions import Plot
 from headwater_models.regression.comparison import shrinkage_path
 from headwater_models.regression.design.terms import listing
+from headwater_models.regression.fitting import Regression
 from headwater_models.regression.profiles import profile
 from headwater_models.regression.results import CurvePoint, SweepResult
-from headwater_models.regression.statistics.diagnostics import deviance_residuals, fitted_values
+from headwater_models.regression.statistics.diagnostics import deviance_residuals
 from headwater_models.regression.validation.tuning import default_strengths
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Drawing = Callable[[], "Figure"]
 
 GRID = 200
 LOSSES = {"mse": "Mean squared error", "log_loss": "Log loss", "mean_deviance": "Mean deviance"}
 
 
-def fit_picture(fitted: FitResult, plot: Plot | None, axes: list[str]) -> Drawing:
-    """`axes` are the columns to draw along; by default the first numeric predictors."""
-    reply, estimate = fitted.reply, fitted.regression.estimate
-    specification = estimate.outcome.specification
-    numeric = list(dict.fromkeys(f.column for f in specification.factors if f.role == "number"))
+def fit_picture(regression: Regression, plot: Plot | None, wanted: list[str | None]) -> Drawing:
+    """`wanted` are the columns to draw along; by default the first numeric predictors."""
+    result, estimate = regression.result, regression.estimate
+    axes = [name for name in wanted if name]
+    numeric = estimate.outcome.specification.columns("number")
     if unknown := [name for name in axes if name not in numeric]:
         raise _refusal(
             f"{listing(unknown)} is not among the numeric predictors: {listing(numeric)}"
         )
-    plot = plot or _default_plot(fitted, numeric, axes)
+    plot = plot or _default_plot(regression, numeric, axes)
     if estimate.diverged and plot != "loss":
         raise _refusal("The solver diverged, so only `plot=loss` has anything to show")
     axes = list(dict.fromkeys(axes + numeric))
     if plot == "fit":
-        if not axes or reply.family == "multinomial":
+        if not axes or estimate.outcome.family.per_class:
             raise _refusal("A curve needs a numeric predictor, and a family other than multinomial")
-        return _curve(fitted, axes[0])
+        return _curve(regression, axes[0])
     if plot == "boundary":
-        if len(axes) < 2 or not reply.classes:
+        if len(axes) < 2 or not result.classes:
             raise _refusal("A boundary needs two numeric predictors, and classes as the response")
-        return _boundary(fitted, axes[0], axes[1])
+        return _boundary(regression, axes[0], axes[1])
     drawings = {
         "coefficients": _coefficients,
         "shrinkage": _shrinkage,
@@ -56,7 +50,7 @@ def fit_picture(fitted: FitResult, plot: Plot | None, axes: list[str]) -> Drawin
         "error": _error,
         "roc": _roc,
     }
-    return drawings[plot](fitted)
+    return drawings[plot](regression)
 
 
 def sweep_picture(result: SweepResult, plot: str) -> Drawing:
@@ -66,33 +60,26 @@ def sweep_picture(result: SweepResult, plot: str) -> Drawing:
     if not result.terms or result.path is None:
         raise _refusal("Shrinkage needs a predictor, and a sweep over `lambdas`")
     strengths = [point.value for point in result.points]
-    return partial(
-        plots.shrinkage,
-        strengths,
-        result.path,
-        result.terms,
-        chosen=result.best,
-        y_name="Standardised coefficient",
-    )
+    return partial(plots.shrinkage, strengths, result.path, result.terms, chosen=result.best)
 
 
-def _default_plot(fitted: FitResult, numeric: list[str], axes: list[str]) -> Plot:
-    reply = fitted.reply
-    if reply.trace and not axes:
+def _default_plot(regression: Regression, numeric: list[str], axes: list[str]) -> Plot:
+    result, outcome = regression.result, regression.estimate.outcome
+    if result.trace and not axes:
         return "loss"
-    columns = {f.column for f in fitted.regression.estimate.outcome.specification.factors}
+    columns = {f.column for f in outcome.specification.factors}
     shown = axes or (numeric if len(numeric) == len(columns) else [])
-    if len(shown) == 2 and reply.classes:
+    if len(shown) == 2 and result.classes:
         return "boundary"
-    return "fit" if len(shown) == 1 and reply.family != "multinomial" else "coefficients"
+    return "fit" if len(shown) == 1 and not outcome.family.per_class else "coefficients"
 
 
-def _curve(fitted: FitResult, column: str) -> Drawing:
-    reply, estimate = fitted.reply, fitted.regression.estimate
+def _curve(regression: Regression, column: str) -> Drawing:
+    result, estimate = regression.result, regression.estimate
     outcome, sample = estimate.outcome, estimate.sample
     x = sample.number(column)
     grid = np.linspace(x.min(), x.max(), GRID)
-    curve = profile(fitted.regression.model, sample, {column: grid}, reply.confidence)
+    curve = profile(regression.model, sample, {column: grid}, result.confidence)
     others = any(factor.column != column for factor in outcome.specification.factors)
     note = "Other numbers are at their means, and categories at their reference levels."
     return partial(
@@ -104,18 +91,18 @@ def _curve(fitted: FitResult, column: str) -> Drawing:
         curve.get("ci_low"),
         curve.get("ci_high"),
         x_name=column,
-        y_name=f"P({reply.response} = {reply.event})" if reply.event else reply.response,
-        band=f"{100 * reply.confidence:g}% confidence band",
+        y_name=f"P({result.response} = {result.event})" if result.event else result.response,
+        band=f"{100 * result.confidence:g}% confidence band",
         note=note if others or outcome.specification.exposure else None,
     )
 
 
-def _boundary(fitted: FitResult, across: str, up: str) -> Drawing:
-    estimate, model = fitted.regression.estimate, fitted.regression.model
-    x, y = estimate.sample.number(across), estimate.sample.number(up)
+def _boundary(regression: Regression, x_name: str, y_name: str) -> Drawing:
+    estimate, model = regression.estimate, regression.model
+    x, y = estimate.sample.number(x_name), estimate.sample.number(y_name)
     side = GRID if model.coefficients.size < 200 else GRID // 4
     grids = [np.linspace(values.min(), values.max(), side) for values in (x, y)]
-    mesh = dict(zip((across, up), (part.ravel() for part in np.meshgrid(*grids)), strict=True))
+    mesh = dict(zip((x_name, y_name), (part.ravel() for part in np.meshgrid(*grids)), strict=True))
     probs = profile(model, estimate.sample, mesh, 0.95)["probs"].reshape(side, side, -1)
     return partial(
         plots.decision_boundary,
@@ -126,27 +113,27 @@ def _boundary(fitted: FitResult, across: str, up: str) -> Drawing:
         grids[1],
         probs,
         classes=estimate.outcome.classes,
-        x_name=across,
-        y_name=up,
+        x_name=x_name,
+        y_name=y_name,
     )
 
 
-def _coefficients(fitted: FitResult) -> Drawing:
-    reply = fitted.reply
-    rows = [row for row in reply.coefficients if row.column is not None] or reply.coefficients
+def _coefficients(regression: Regression) -> Drawing:
+    result = regression.result
+    rows = [row for row in result.coefficients if row.column is not None] or result.coefficients
     return partial(
         plots.coefficients,
-        [row.term if row.class_ is None else f"{row.class_}: {row.term}" for row in rows],
+        [row.title for row in rows],
         [row.estimate for row in rows],
         [row.ci_low for row in rows],
         [row.ci_high for row in rows],
-        x_name="Estimate (log odds)" if reply.classes else "Estimate",
-        interval=f"{100 * reply.confidence:g}% confidence interval",
+        x_name="Estimate (log odds)" if result.classes else "Estimate",
+        interval=f"{100 * result.confidence:g}% confidence interval",
     )
 
 
-def _shrinkage(fitted: FitResult) -> Drawing:
-    estimate = fitted.regression.estimate
+def _shrinkage(regression: Regression) -> Drawing:
+    estimate = regression.estimate
     outcome, sample, ridge = estimate.outcome, estimate.sample, estimate.ridge
     standardize = ridge.standardize if ridge else True
     strengths = default_strengths(outcome, sample, standardize)
@@ -154,34 +141,35 @@ def _shrinkage(fitted: FitResult) -> Drawing:
     if not terms:
         raise _refusal("Shrinkage needs a predictor that varies")
     chosen = ridge.strength if ridge else None
-    name = "Standardised coefficient"
-    return partial(plots.shrinkage, strengths, path, terms, chosen=chosen, y_name=name)
+    return partial(plots.shrinkage, strengths, path, terms, chosen=chosen)
 
 
-def _residuals(fitted: FitResult) -> Drawing:
-    estimate = fitted.regression.estimate
-    if fitted.reply.family == "multinomial":
+def _residuals(regression: Regression) -> Drawing:
+    estimate = regression.estimate
+    if estimate.outcome.family.per_class:
         raise _refusal("A multinomial fit has no single residual for a row")
     values = np.ldexp(deviance_residuals(estimate), estimate.outcome.variable.exponent)
     name = "Residual" if estimate.objective.weights is None else "Weighted residual"
     name = name if estimate.linear else "Deviance residual"
-    return partial(plots.residuals, fitted_values(estimate), values, y_name=name)
+    return partial(
+        plots.residuals, estimate.outcome.mean(estimate.solution.eta), values, y_name=name
+    )
 
 
-def _loss(fitted: FitResult) -> Drawing:
-    reply = fitted.reply
-    if reply.trace is None:
+def _loss(regression: Regression) -> Drawing:
+    result = regression.result
+    if result.trace is None:
         raise _refusal("A loss curve needs `solver` to be gd or sgd")
-    name = f"{reply.solver.upper()}, rate {reply.trace.learning_rate:.3g}"
-    return partial(evaluation.learning_curve, {name: (reply.trace.steps, reply.trace.loss)})
+    name = f"{result.solver.upper()}, rate {result.trace.learning_rate:.3g}"
+    return partial(evaluation.learning_curve, {name: (result.trace.steps, result.trace.loss)})
 
 
-def _error(fitted: FitResult) -> Drawing:
-    reply, estimate = fitted.reply, fitted.regression.estimate
+def _error(regression: Regression) -> Drawing:
+    result, estimate = regression.result, regression.estimate
     loss = estimate.objective.family.loss_name
-    if reply.penalty and reply.penalty.curve:
-        return _error_curve(reply.penalty.curve, "Penalty λ", loss, reply.penalty.lambda_)
-    if reply.selection is None or reply.selection.criterion != "cv":
+    if result.penalty and result.penalty.curve:
+        return _error_curve(result.penalty.curve, "Penalty λ", loss, result.penalty.lambda_)
+    if result.selection is None or result.selection.criterion != "cv":
         raise _refusal(
             "An error curve needs λ or a selection chosen by `cv`. POST /v1/regressions/sweep "
             "draws one over degrees"
@@ -191,7 +179,7 @@ def _error(fitted: FitResult) -> Drawing:
         CurvePoint(
             value=count, train_loss=scale * (step.deviance or 0), held_out_loss=step.held_out_loss
         )
-        for count, step in enumerate(reply.selection.path)
+        for count, step in enumerate(result.selection.path)
     ]
     return _error_curve(points, "Terms added", loss, None)
 
@@ -210,8 +198,8 @@ def _error_curve(points: list[CurvePoint], name: str, loss: str, chosen: float |
     )
 
 
-def _roc(fitted: FitResult) -> Drawing:
-    validation = fitted.reply.validation
+def _roc(regression: Regression) -> Drawing:
+    validation = regression.result.validation
     if validation is None or not validation.held_out.roc:
         raise _refusal("ROC curves are of held-out rows, and need `validation` and classes")
     curves = {

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 MOST_TERMS = 60
 MOST_PATHS = 200
 NAMED_PATHS = 10
-DARK = 0.6  # a stronger correlation's cell needs white lettering
-NUMBERED_CELLS = 14  # a side
+DARK = 0.6  # a stronger correlation's cell needs white text
+NUMBERED_CELLS = 14  # up to this many columns, each cell shows its value
 
 
 def fitted_curve(
@@ -34,21 +34,21 @@ def fitted_curve(
     band: str = "95% confidence band",
     note: str | None = None,
 ) -> Figure:
-    sheet, axes = canvas.panel(f"{y_name} against {x_name}", x_name, y_name, height=4.5)
+    figure, axes = canvas.panel(f"{y_name} against {x_name}", x_name, y_name, height=4.5)
     x, y = canvas.complete(x, y)
     entries = [(marks.cloud(axes, x, y), f"Observed (n = {len(x):,})")]
-    entries.append((axes.plot(floats(grid), floats(fit), color=VERMILION, lw=2.2)[0], "FitResult"))
+    entries.append((axes.plot(floats(grid), floats(fit), color=VERMILION, lw=2.2)[0], "Fitted"))
     if low is not None and high is not None:
         bounds = floats(grid), floats(low), floats(high)
         entries.append((axes.fill_between(*bounds, color=VERMILION, alpha=0.2, lw=0), band))
-    # A polynomial of high degree swings far past the data, and would flatten it.
+    # A polynomial of high degree can go far past the data, so limit the y axis.
     bottom, top = marks.span(y)
     shown = axes.get_ylim()
     axes.set_ylim(max(shown[0], 2 * bottom - top), min(shown[1], 2 * top - bottom))
     canvas.legend_below(axes, entries)
     if note:
-        canvas.footnote(sheet, note)
-    return sheet
+        canvas.footnote(figure, note)
+    return figure
 
 
 def decision_boundary(
@@ -65,12 +65,12 @@ def decision_boundary(
 ) -> Figure:
     from matplotlib.colors import to_rgb
 
-    sheet, axes = canvas.panel("Decision boundary", x_name, y_name, width=6.0, height=4.6)
+    figure, axes = canvas.panel("Decision boundary", x_name, y_name, width=6.0, height=4.6)
     x1, x2, observed = canvas.complete(x1, x2, observed)
     across, up = floats(grid1), floats(grid2)
-    chances = np.nan_to_num(floats(probs))  # (up, across, classes)
-    best = chances.argmax(-1)
-    ranked = np.sort(chances, -1)
+    probs = np.nan_to_num(floats(probs))  # (up, across, classes)
+    best = probs.argmax(-1)
+    ranked = np.sort(probs, -1)
     lead = (ranked[..., -1] - ranked[..., -2])[..., None]
     hues = np.array([to_rgb(COLOURS[k % len(COLOURS)]) for k in range(len(classes))])
     bounds = (*marks.span(across), *marks.span(up))
@@ -78,7 +78,7 @@ def decision_boundary(
     axes.imshow(shading, extent=bounds, origin="lower", aspect="auto", interpolation="bilinear")
     axes.grid(False)
     if len(winners := np.unique(best)) > 1:
-        logs = np.log(np.maximum(chances, 1e-300))  # linear in the predictors, so lines stay smooth
+        logs = np.log(np.maximum(probs, 1e-300))  # linear in the predictors, so lines stay smooth
         for k in winners[:-1]:
             margin = logs[..., k] - np.delete(logs, k, -1).max(-1)
             axes.contour(across, up, margin, levels=[0], colors=INK, linewidths=1.2)
@@ -90,8 +90,8 @@ def decision_boundary(
         entries[-1][0].set_clip_on(False)  # the grid may end at the outermost points
     canvas.legend(axes, entries[:14], "Observed")
     sampled = f" {len(shown):,} of {len(x1):,} rows, at random." if len(shown) < len(x1) else ""
-    canvas.footnote(sheet, "Shade: the likeliest class, paler where it is in doubt." + sampled)
-    return sheet
+    canvas.footnote(figure, "Shade: the likeliest class, paler where it is in doubt." + sampled)
+    return figure
 
 
 def coefficients(
@@ -107,7 +107,7 @@ def coefficients(
     shown = np.sort(np.argsort(-np.abs(values), kind="stable")[:MOST_TERMS])
     names = [label(terms[i], 36) for i in shown]
     width, height = 5.6 + marks.label_room(names), 1.7 + 0.26 * len(shown)
-    sheet, axes = canvas.panel("Coefficients", x_name, width=width, height=height)
+    figure, axes = canvas.panel("Coefficients", x_name, width=width, height=height)
     rows, values = np.arange(len(shown)), values[shown]
     axes.axvline(0, color=GREY, linewidth=1)
     notes = []
@@ -119,7 +119,7 @@ def coefficients(
         notes.append(f"Lines: {interval}. Hollow: it includes 0.")
     for which, fill in ((~spans_zero, BLUE), (spans_zero, "white")):
         axes.plot(values[which], rows[which], "o", color=BLUE, markerfacecolor=fill, mew=1.4)
-    # On unlike scales, a precise estimate can be too small to see, so each is also written out.
+    # On different scales, a precise estimate can be too small to see, so each is also written out.
     place = axes.get_yaxis_transform()
     for row, value in enumerate(values):
         text = "not estimated" if np.isnan(value) else f"{value:.4g}".replace("-", "−")
@@ -129,25 +129,21 @@ def coefficients(
     if len(shown) < len(terms):
         notes.append(f"The {len(shown)} largest of {len(terms):,}.")
     if notes:
-        canvas.footnote(sheet, " ".join(notes))
-    return sheet
+        canvas.footnote(figure, " ".join(notes))
+    return figure
 
 
 def shrinkage(
-    lambdas: Values,
-    paths: Values,
-    terms: Sequence[str],
-    *,
-    chosen: float | None = None,
-    y_name: str = "Coefficient",
+    lambdas: Values, paths: Values, terms: Sequence[str], *, chosen: float | None = None
 ) -> Figure:
-    sheet, axes = canvas.panel("Coefficients under a growing penalty", "Penalty λ", y_name)
+    title = "Coefficients under a growing penalty"
+    figure, axes = canvas.panel(title, "Penalty λ", "Standardised coefficient")
     order = np.argsort(floats(lambdas))
     x, values = floats(lambdas)[order], floats(paths)[order]  # (lambdas, terms)
     by_size = np.argsort(-np.nan_to_num(np.abs(values)).max(0), kind="stable")
     if len(rest := by_size[NAMED_PATHS:MOST_PATHS]):
         axes.plot(x, values[:, rest], color="#BDBDBD", linewidth=0.7)
-        canvas.footnote(sheet, f"The {NAMED_PATHS} largest of {len(terms):,} terms are named.")
+        canvas.footnote(figure, f"The {NAMED_PATHS} largest of {len(terms):,} terms are named.")
     entries = [
         (marks.line(axes, x, values[:, term], kind, marker=""), terms[term])
         for kind, term in enumerate(by_size[:NAMED_PATHS])
@@ -157,15 +153,15 @@ def shrinkage(
     if chosen is not None:
         entries.append((marks.choice(axes, chosen), f"Chosen: λ = {chosen:.3g}"))
     canvas.legend(axes, entries)
-    return sheet
+    return figure
 
 
 def residuals(fitted: Values, residuals: Values, *, y_name: str = "Residual") -> Figure:
     from scipy.special import ndtri
 
     x, y = canvas.complete(fitted, residuals)
-    sheet = canvas.figure(9.6, 4.0)
-    left, right = sheet.add_subplot(1, 2, 1), sheet.add_subplot(1, 2, 2)
+    figure = canvas.figure(9.6, 4.0)
+    left, right = figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
     canvas.name_axes(left, "Residuals against fitted values", "Fitted value", y_name)
     marks.cloud(left, x, y)
     left.axhline(0, color=GREY, linewidth=1)
@@ -173,7 +169,9 @@ def residuals(fitted: Values, residuals: Values, *, y_name: str = "Residual") ->
         groups = np.array_split(np.argsort(x), min(30, max(5, int(len(x) ** 0.4))))
         means = np.array([(x[rows].mean(), y[rows].mean()) for rows in groups])
         left.plot(*means.T, color=VERMILION)
-        canvas.footnote(sheet, "Left line: local means. Right line: normal, through the quartiles.")
+        canvas.footnote(
+            figure, "Left line: local means. Right line: normal, through the quartiles."
+        )
 
     canvas.name_axes(right, "Normal Q–Q", "Normal quantile", y_name)
     ordered = np.sort(y)
@@ -185,7 +183,7 @@ def residuals(fitted: Values, residuals: Values, *, y_name: str = "Residual") ->
     q1, q3 = np.quantile(ordered, [0.25, 0.75])
     ends = normal[[0, -1]]
     right.plot(ends, (q1 + q3) / 2 + ends * (q3 - q1) / (2 * ndtri(0.75)), color=VERMILION, lw=1.2)
-    return sheet
+    return figure
 
 
 def correlations(
@@ -202,7 +200,7 @@ def correlations(
     names = [label(name, 24) for name in columns]
     side = marks.matrix_side(len(names)) + marks.label_room(names)
     title = f"{method.capitalize()} correlations"
-    sheet, axes = canvas.panel(title, width=side + 1.3, height=side + 0.7)
+    figure, axes = canvas.panel(title, width=side + 1.3, height=side + 0.7)
     values = floats(r)
     significant = (floats(p_adjusted) < alpha) & ~np.eye(len(names), dtype=bool)
     colours = colormaps["RdBu"].with_extremes(bad=FAINT)
@@ -223,5 +221,5 @@ def correlations(
             many = len(down) > marks.MOST_POINTS
             axes.plot(across, down, "o", color=colour, markersize=size, mew=0, rasterized=many)
     how = "unadjusted" if adjustment.lower() == "none" else f"{adjustment.title()}-adjusted"
-    canvas.footnote(sheet, f"{sign} p < {alpha:g}, {how}")
-    return sheet
+    canvas.footnote(figure, f"{sign} p < {alpha:g}, {how}")
+    return figure

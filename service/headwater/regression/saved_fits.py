@@ -2,13 +2,13 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from headwater.errors import InvalidError
-from headwater.regression.fit_plan import FitPlan
-from headwater.regression.operations import FitResult
+from headwater.regression.kind import REGRESSION
 from headwater.schemas.regressions import (
     RegressionReply,
     RegressionRequest,
@@ -18,49 +18,45 @@ from headwater.schemas.regressions import (
 from headwater.settings import MIB
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
-from headwater.storage.store import Storage
 from headwater_models.regression import model as models
 from headwater_models.regression.model import Model
 from headwater_models.regression.reports import report
 
-KIND = "regression"
 SUMMARY = "fit.json"
 CACHE_BYTES = 128 * MIB
 
+Publish = Callable[..., ModelVersion]  # `Registry.publish`, or a job's
 
-def write_fit(
-    folder: Path, fitted: FitResult, request: RegressionRequest, plan: FitPlan
-) -> dict[str, Any]:
-    """Fill a version's folder, and return its record."""
-    reply = fitted.reply
-    if reply.separating is not None or fitted.regression.estimate.diverged:
-        code = "diverged" if reply.separating is None else "separation"
-        cause = next(notice.message for notice in reply.notices if notice.code == code)
-        raise InvalidError(
-            f"Nothing was stored. {cause} Without `name`, the fit is returned as it is.",
-            code=code,
-            param="name",
-        )
-    models.save(fitted.regression.model, folder)
-    (folder / SUMMARY).write_text(reply.model_dump_json(exclude={"report"}), encoding="utf-8")
-    return {
+
+def store(
+    publish: Publish,
+    request: RegressionRequest,
+    reply: RegressionReply,
+    model: Model,
+    sha256: str | None,
+) -> RegressionReply:
+    """Store a fit as a new version of `request.name`. Blocks."""
+    for notice in reply.notices:
+        if notice.code in ("separation", "diverged"):
+            raise InvalidError(
+                f"Nothing was stored. {notice.message} Leave out `name` to see the fit.",
+                code=notice.code,
+                param="name",
+            )
+    record = {
         "family": reply.family,
         "formula": reply.formula,
         "metrics": metrics(reply),
         "options": request.model_dump(mode="json", exclude={"rows"}, exclude_defaults=True),
         "dataset": request.dataset,
-        "dataset_sha256": plan.table.sha256,
+        "dataset_sha256": sha256,
     }
-
-
-def publish_fit(
-    storage: Storage, name: str, fitted: FitResult, request: RegressionRequest, plan: FitPlan
-) -> ModelVersion:
-    """Store a fit that no job made. Blocks."""
     with TemporaryDirectory() as scratch:
-        record = write_fit(folder := Path(scratch), fitted, request, plan)
+        models.save(model, folder := Path(scratch))
+        (folder / SUMMARY).write_text(reply.model_dump_json(exclude={"report"}), encoding="utf-8")
         promote = request.promote == "always"
-        return storage.registry.publish(name, KIND, folder, record, promote=promote)
+        version = publish(request.name, REGRESSION.name, folder, record, promote=promote)
+    return reply.model_copy(update={"model": version.name, "version": version.version})
 
 
 def metrics(reply: RegressionReply) -> dict[str, Any]:
@@ -74,9 +70,9 @@ def metrics(reply: RegressionReply) -> dict[str, Any]:
 
 def resolve(catalog: Catalog, reference: str, param: str = "model") -> ModelVersion:
     version = catalog.resolve(reference, param=param)
-    if version.kind != KIND:
+    if version.kind != REGRESSION.name:
         raise InvalidError(
-            f"Model {version.name!r} is no regression, and this route needs one: a fit stored by "
+            f"Model {version.name!r} is not a regression. This route needs a fit stored by "
             "POST /v1/regressions with a `name`. GET /v1/models gives each model's kind.",
             code="wrong_model_kind",
             param=param,
@@ -96,7 +92,7 @@ def tabulate(catalog: Catalog, request: ReportRequest) -> ReportReply:
 
 
 class RegressionCache:
-    """By immutable version, least recently used first out. It never asks the database."""
+    """An LRU cache of loaded regressions, bounded in bytes. It never queries the database."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog

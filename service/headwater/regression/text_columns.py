@@ -1,36 +1,29 @@
-"""Text columns as vectors, from the served encoder."""
+"""Embeds a regression's text columns with a served encoder."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from headwater.embeddings.embed import embed
 from headwater.engine.runtime import Runtime
 from headwater.regression.fit_plan import check_memory
+from headwater.regression.sample_reader import LoadedSample
 from headwater_models.notices import Notice
-from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.model import TextEncoder
 
 BATCH = 512
 
 
-@dataclass(frozen=True)
-class Embedding:
-    sample: Sample
-    encoder: TextEncoder | None = None
-    notices: tuple[Notice, ...] = ()
-
-
 async def embed_texts(
-    runtime: Runtime, model: str, sample: Sample, texts: dict[str, pl.Series]
-) -> Embedding:
-    """Each distinct text is embedded once. A row without text gets NaN."""
+    runtime: Runtime, model: str, loaded: LoadedSample
+) -> tuple[LoadedSample, TextEncoder | None]:
+    """Add the texts' vectors to the sample, embedding each distinct text once. Missing is NaN."""
+    sample, texts = loaded.sample, loaded.texts
     if not texts:
-        return Embedding(sample)
+        return loaded, None
     served = await runtime.model(model)
     version, width = served.version, served.transformer.network.geometry.width
-    vectors, notices = {}, []
+    vectors, notices = {}, list(loaded.notices)
     for name, cells in texts.items():
         check_memory(8 * len(cells) * width * len(texts), runtime.settings)
         rows_of: dict[str, list[int]] = {}
@@ -50,4 +43,4 @@ async def embed_texts(
             message = f"{windowed:,} texts in {name} were too long, and were read in windows."
             notices.append(Notice("windowed", message))
     encoder = TextEncoder(version.name, version.version, version.source, version.revision)
-    return Embedding(replace(sample, vectors=vectors), encoder, tuple(notices))
+    return replace(loaded, sample=replace(sample, vectors=vectors), notices=notices), encoder

@@ -1,6 +1,7 @@
-"""Threads for analyses, so that a long one stalls neither the event loop nor a short one."""
+"""The regressions' threads, in which long work blocks neither the event loop nor short work."""
 
 import asyncio
+import contextvars
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,29 +19,26 @@ from headwater_models.regression.numerics.blocks import watched
 T = TypeVar("T")
 
 SHORT_THREADS = 4
-LONG_WAITING = 4  # for each core
-SHORT_SECONDS = 0.5  # of its own thread's time, after which work counts as long
+LONG_WAITING = 4  # long tasks running or waiting, per core
+SHORT_SECONDS = 0.5  # CPU time after which a task counts as long
 YIELD_SECONDS = 0.001
 
 
-class _Abandoned(BaseException):
-    """The caller has gone."""
+class _Cancelled(BaseException):
+    """The caller disconnected or cancelled."""
 
 
 class AnalysisPool:
     """All work starts at once. Work that proves long must then wait for one of the cores."""
 
     def __init__(self, settings: Settings) -> None:
-        long_places = settings.threads * LONG_WAITING
+        long_slots = settings.threads * LONG_WAITING
         self._settings = settings
-        self._pool = ThreadPoolExecutor(long_places + SHORT_THREADS, "analysis")
-        self._places = threading.Semaphore(long_places)
+        self._pool = ThreadPoolExecutor(long_slots + SHORT_THREADS, "analysis")
+        self._long_slots = threading.Semaphore(long_slots)
         self._cores = threading.Semaphore(settings.threads)
         self._admitted = 0
         self._reserved = 0
-        # Passes over the rows are shared among threads already. On narrow blocks NumPy's own
-        # threads gain little, and spin while they wait, at the cost of every other request.
-        ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
 
     @contextmanager
     def admit(self) -> Iterator[None]:
@@ -54,7 +52,7 @@ class AnalysisPool:
 
     @contextmanager
     def reserve(self, size: int) -> Iterator[None]:
-        """Hold bytes of the memory budget. Small claims, and one claim alone, always pass."""
+        """Reserve bytes of the memory budget. A small or sole reservation always succeeds."""
         budget = self._settings.memory_budget_mb
         if self._reserved and size > MIB and self._reserved + size > budget * MIB:
             raise _overloaded(f"they would pass memory_budget_mb, which is {budget:,}")
@@ -66,50 +64,51 @@ class AnalysisPool:
 
     async def run(self, work: Callable[[], T]) -> T:
         """Cancelling stops the work at its next heartbeat."""
-        abandoned = threading.Event()
+        cancelled = threading.Event()
+        future = self._pool.submit(contextvars.copy_context().run, self._supervise, work, cancelled)
         try:
-            return await asyncio.wrap_future(self._pool.submit(self._supervise, work, abandoned))
+            return await asyncio.wrap_future(future)
         finally:
-            abandoned.set()
+            cancelled.set()
 
-    def _supervise(self, work: Callable[[], T], abandoned: threading.Event) -> T:
+    def _supervise(self, work: Callable[[], T], cancelled: threading.Event) -> T:
         began, yielded, long = time.thread_time(), time.monotonic(), False
 
         def heartbeat() -> None:
             nonlocal yielded, long
             if time.monotonic() - yielded < YIELD_SECONDS:
                 return
-            time.sleep(0)  # hands over the GIL, which a loop of small steps would otherwise hog
-            if abandoned.is_set():
-                raise _Abandoned
+            time.sleep(0)  # release the GIL, which a loop of small steps would otherwise keep
+            if cancelled.is_set():
+                raise _Cancelled
             if not long and time.thread_time() - began > SHORT_SECONDS:
                 long = True
-                self._take_core(held, abandoned)
+                self._take_core(held, cancelled)
             yielded = time.monotonic()
 
-        with ExitStack() as held:
-            return compute(work, heartbeat, self._settings.threads)
+        try:
+            with ExitStack() as held, watched(heartbeat, self._settings.threads):
+                return work()
+        except np.linalg.LinAlgError as error:
+            raise InvalidError(
+                "The arithmetic broke down, because the data spans too many orders of magnitude. "
+                "Look for extreme values or weights, lower a degree, or add a larger penalty.",
+                code="numerical_breakdown",
+            ) from error
 
-    def _take_core(self, held: ExitStack, abandoned: threading.Event) -> None:
-        if not self._places.acquire(blocking=False):
+    def _take_core(self, held: ExitStack, cancelled: threading.Event) -> None:
+        if not self._long_slots.acquire(blocking=False):
             raise _overloaded("too many of them are long")
-        held.callback(self._places.release)
+        held.callback(self._long_slots.release)
         while not self._cores.acquire(timeout=0.1):
-            if abandoned.is_set():
-                raise _Abandoned
+            if cancelled.is_set():
+                raise _Cancelled
         held.callback(self._cores.release)
 
 
-def compute(work: Callable[[], T], heartbeat: Callable[[], None], threads: int = 1) -> T:
-    try:
-        with watched(heartbeat, threads):
-            return work()
-    except np.linalg.LinAlgError as error:
-        raise InvalidError(
-            "The arithmetic broke down, because the data spans too many orders of magnitude. "
-            "Look for extreme values or weights, lower a degree, or add a larger penalty.",
-            code="numerical_breakdown",
-        ) from error
+def limit_blas_threads() -> None:
+    """The pool already splits rows among threads. BLAS's own would spin, slowing other requests."""
+    ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
 
 
 def _overloaded(cause: str) -> OverloadedError:

@@ -26,7 +26,7 @@ _ROWS = [{"y": y, "x": x} for x, y in enumerate([1.1, 1.9, 3.2, 3.9, 5.1, 6.3, 6
 
 
 class Condition(Request):
-    """A row passes if its cell does. A missing cell passes only `missing`."""
+    """A filter on one column. A missing cell passes only `missing`."""
 
     column: ColumnName
     op: Operator = "eq"
@@ -76,7 +76,7 @@ class ComparisonRequest(OutcomeOptions, FilteredSource):
     )
 
     models: Annotated[list[TermOptions], Field(min_length=2, max_length=16)]
-    """Of one response. Each is tested against the one before it."""
+    """Models of the same response. Each is tested against the one before it."""
     validation: Validation = Validation()
     seed: Seed = 0
 

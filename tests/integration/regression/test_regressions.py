@@ -55,7 +55,7 @@ def test_predictors_and_a_formula_name_the_same_model(post):
     assert ok(post(formula=listed["formula"]))["coefficients"] == listed["coefficients"]
 
 
-def test_every_dropped_row_is_accounted_for(post):
+def test_every_dropped_row_is_reported(post):
     rows = DATA[:12].assign(w=1).to_dict("records")
     rows[1]["x"], rows[2]["w"], rows[3]["h"], rows[4]["z"], rows[5]["g"] = None, 0, None, 99, "out"
     where = [{"column": "z", "op": "lt", "value": 50}]

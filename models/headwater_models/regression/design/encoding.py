@@ -1,12 +1,12 @@
-"""How rows become a working design matrix, and how its coefficients become the caller's.
+"""Builds the working (centred and scaled) design matrix, and maps its coefficients back.
 
-A variable is centred wherever that leaves the model's span alone, so that even a polynomial in
+A variable is centred wherever that keeps the column space unchanged, so that even a polynomial in
 timestamps is well conditioned. The binomial theorem then gives the raw coefficients exactly.
 """
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -18,7 +18,7 @@ from headwater_models.regression.design.term_columns import Column, Powers, lay_
 from headwater_models.regression.design.terms import Specification
 from headwater_models.regression.design.variables import Variable, learn_variable
 from headwater_models.regression.numerics.blocks import Floats, Indices, each, heartbeat
-from headwater_models.regression.numerics.compensated import Pair
+from headwater_models.regression.numerics.double_double import DoubleDouble
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Encoding:
         each(fill, range(len(self.columns)), matrix.size)
         return matrix
 
-    def exact(self, sample: Sample) -> Pair:
+    def exact(self, sample: Sample) -> DoubleDouble:
         """The same matrix in double-double."""
         shape = (len(self.columns), len(sample))
         high, low = np.empty(shape), np.empty(shape)
         codes = self.codes(sample)
-        powers_of: dict[int, list[Pair]] = {}  # each variable's powers from 1 up
+        powers_of: dict[int, list[DoubleDouble]] = {}  # each variable's powers from 1 up
         for index, column in enumerate(self.columns):
             product = None
             for variable, power in column.powers:
@@ -67,23 +67,26 @@ class Encoding:
             for name, level in column.indicators:
                 outside = codes[name] != level
                 high[index, outside] = low[index, outside] = 0
-        return Pair(high.T, low.T)
+        return DoubleDouble(high.T, low.T)
 
     def codes(self, sample: Sample) -> dict[str, Indices]:
         """Each category's rows as positions in its known levels; -1 for any other."""
         return {name: sample.category(name).recoded(known) for name, known in self.levels.items()}
 
+    def owners(self) -> Indices:
+        """The term that each column belongs to; -1 for the intercept."""
+        return np.array([-1 if column.term is None else column.term for column in self.columns])
+
     def exponents(self) -> Indices:
         """The power of two by which each column was scaled down."""
-        return np.array(
-            [
-                sum(power * self.variables[variable].exponent for variable, power in column.powers)
-                for column in self.columns
-            ],
-            np.intp,
-        )
+        return self.per_column(lambda variable: variable.exponent).astype(np.intp)
 
-    def expansion(self, sign: int = -1) -> Pair:
+    def per_column(self, measure: Callable[[Variable], float]) -> Floats:
+        """For each column, the sum over its variables of their power times their `measure`."""
+        values = [measure(variable) for variable in self.variables]
+        return np.array([sum(k * values[v] for v, k in c.powers) for c in self.columns], float)
+
+    def expansion(self, sign: int = -1) -> DoubleDouble:
         """T such that working matrix = uncentred matrix @ T. With `sign` 1, T's inverse."""
         position = {(c.powers, c.indicators): i for i, c in reversed(list(enumerate(self.columns)))}
         high, low = np.eye(len(self.columns)), np.zeros((len(self.columns),) * 2)
@@ -102,7 +105,7 @@ class Encoding:
                 row = position[powers, column.indicators]
                 high[row, index] = float(weight)
                 low[row, index] = float(weight - Fraction(float(weight)))
-        return Pair(high, low)
+        return DoubleDouble(high, low)
 
     def _lower_orders(self, powers: Powers, sign: int) -> Iterator[tuple[Powers, Fraction]]:
         shifts = [sign * Fraction(self.variables[variable].shift) for variable, _ in powers]
@@ -143,7 +146,7 @@ def learn_encoding(
 def drop_columns(
     encoding: Encoding, specification: Specification, sample: Sample, without: frozenset[int]
 ) -> Encoding:
-    """A full encoding less some columns. It is learnt again only if a centring depended on them."""
+    """The encoding without some columns, recomputed only if a centring depended on them."""
     columns = tuple(c for index, c in enumerate(encoding.columns) if index not in without)
     if any(encoding.variables[index].center for index in _uncentrable(columns, False)):
         return learn_encoding(specification, sample, without=without)
@@ -153,8 +156,8 @@ def drop_columns(
 def _uncentrable(columns: tuple[Column, ...], penalized: bool) -> set[int]:
     """Variables whose centring would change the model.
 
-    Centring x turns x^k into a mix with lower powers, which must be columns too. A penalty is
-    on the raw coefficients, so under one only the intercept may take up the difference.
+    Centring x adds lower powers to x^k, which must be columns too. A penalty is
+    on the raw coefficients, so under one only the intercept may absorb the difference.
     """
     present = {(column.powers, column.indicators) for column in columns}
     fixed = set()

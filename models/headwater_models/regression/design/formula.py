@@ -21,7 +21,7 @@ from headwater_models.regression.options import MAX_DEGREE, Transform
 MAX_DEPTH = 16
 MAX_TERMS = 4096
 MAX_ORDER = 8
-MAX_WORK = 200_000  # terms made in all, so that no formula takes long
+MAX_WORK = 200_000  # terms generated in total, which bounds the parsing time
 
 TOKEN = re.compile(
     r"""(?P<space>\s+)
@@ -34,7 +34,7 @@ TOKEN = re.compile(
 )
 CATEGORIES = ("factor", "as.factor", "C")
 FUNCTIONS = (*CATEGORIES, "poly", "I", "scale", "text", *get_args(Transform))
-LACKING = {
+UNSUPPORTED = {
     "|": "Random effects, as in (1|subject), are not supported. Use factor(subject) for fixed "
     "effects, or `cluster` for clustered standard errors",
     "/": "Nesting and division with `/` are not supported. For a/b write a + a:b",
@@ -55,7 +55,7 @@ class Token:
 
 
 def parse(formula: str, columns: Sequence[str] = ()) -> Specification:
-    """The model that a formula names. `.` stands for `columns`, less the response."""
+    """The model that a formula names. `.` means all `columns` but the response."""
     return _Parser(formula, columns).formula()
 
 
@@ -66,10 +66,10 @@ class _Parser:
             kind, text = str(match.lastgroup), match.group()
             if kind in ("quoted", "string"):
                 text = re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.DOTALL)
-            elif text in ("`", '"', "'"):  # going on would search the rest again for each one
+            elif text in ("`", '"', "'"):  # stop now, or each further quote rescans the rest
                 raise FormulaError(f"The {text} at character {match.end()} is never closed.")
-            elif text in LACKING:
-                raise FormulaError(f"{LACKING[text]}.")
+            elif text in UNSUPPORTED:
+                raise FormulaError(f"{UNSUPPORTED[text]}.")
             if kind != "space":
                 self.tokens.append(Token(kind, "^" if match.group() == "**" else text, match.end()))
         self.tokens = [Token("end", "", len(formula)), *reversed(self.tokens)]  # a stack
@@ -98,7 +98,7 @@ class _Parser:
                     terms.setdefault(frozenset(term), term)
                 else:
                     terms.pop(frozenset(term), None)
-            self.spend(0, len(terms))
+            self.charge_work(0, len(terms))
             if self.accept("+"):
                 adding = not self.accept("-")
             elif self.accept("-"):
@@ -136,7 +136,7 @@ class _Parser:
             base = self.sum(self.deeper(depth))
             self.expect(")")
         elif self.accept("."):
-            self.spend(len(self.columns), len(self.columns))
+            self.charge_work(len(self.columns), len(self.columns))
             base = [(Factor(name),) for name in self.columns]
         else:
             base = [(self.factor(depth),)]
@@ -153,7 +153,7 @@ class _Parser:
 
     def factor(self, depth: int) -> Factor:
         if self.tokens[-1].kind not in ("name", "quoted"):
-            self.fail("a column's name (put an awkward one in `backticks`)")
+            self.fail("a column's name (put one with spaces or symbols in `backticks`)")
         if not self.at_call():
             return Factor(self.tokens.pop().text)
         function = self.tokens.pop().text
@@ -170,10 +170,10 @@ class _Parser:
 
     def apply(self, function: str, inner: Factor) -> Factor:
         if function in ("poly", "I", "scale"):
-            fits = inner.role in ("auto", "number") and inner.powers == (1,)
+            allowed = inner.role in ("auto", "number") and inner.powers == (1,)
         else:
-            fits = inner.role == "auto"
-        if not fits:
+            allowed = inner.role == "auto"
+        if not allowed:
             raise FormulaError(f"{function}() cannot be applied to {listing([inner.formula])}.")
         if function in CATEGORIES:
             return replace(inner, role="category", reference=self.reference())
@@ -213,14 +213,14 @@ class _Parser:
         return int(text)
 
     def multiply(self, left: list[Term], right: list[Term]) -> list[Term]:
-        self.spend((len(left) + 1) * (len(right) + 1), 0)
+        self.charge_work((len(left) + 1) * (len(right) + 1), 0)
         terms = distinct([a + b for a in left for b in right])
-        self.spend(0, len(terms))
+        self.charge_work(0, len(terms))
         if any(len(term) > MAX_ORDER for term in terms):
             raise FormulaError(f"Past the limit on an interaction: {MAX_ORDER} predictors.")
         return terms
 
-    def spend(self, work: int, terms: int) -> None:
+    def charge_work(self, work: int, terms: int) -> None:
         self.work += work
         if self.work > MAX_WORK or terms > MAX_TERMS:
             raise FormulaError(f"Past the limit on a formula's terms: {MAX_TERMS:,}.")

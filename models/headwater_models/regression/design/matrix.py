@@ -1,4 +1,4 @@
-"""A model's full-rank design matrix, in coordinates where the normal equations are safe."""
+"""A model's full-rank design matrix, in coordinates where it is well conditioned."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,9 +12,10 @@ from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Specification
 from headwater_models.regression.numerics import factorization
 from headwater_models.regression.numerics.blocks import Floats, blocks
-from headwater_models.regression.numerics.compensated import Pair
+from headwater_models.regression.numerics.double_double import DoubleDouble
+from headwater_models.regression.numerics.factorization import invert_triangle
 
-FACTOR_NOISE = 1e-13  # what a QR factorisation of millions of rows may add
+FACTOR_NOISE = 1e-13  # the relative error of a QR factorisation of millions of rows
 DATA_NOISE = 1e-14  # files often hold 15 digits
 
 
@@ -30,24 +31,22 @@ class Design(Layout):
         return bool(self.encoding.columns) and self.encoding.columns[0].term is None
 
     @cached_property
-    def expansion(self) -> Pair:
+    def expansion(self) -> DoubleDouble:
         return self.encoding.expansion()
 
-    def working(self, coefficients: Pair) -> Pair:
+    def working(self, coefficients: DoubleDouble) -> DoubleDouble:
         """From the coordinates of `matrix` to those of the encoding: (columns, any)."""
-        return coefficients if self.basis is None else Pair.of(self.basis) @ coefficients
+        return coefficients if self.basis is None else DoubleDouble.of(self.basis) @ coefficients
 
-    def uncentered(self, coefficients: Pair) -> Pair:
-        """To the caller's columns, but for each one's power of two."""
+    def uncentered(self, coefficients: DoubleDouble) -> DoubleDouble:
+        """To the coefficients of the uncentred columns, still scaled by powers of two."""
         return self.expansion @ self.working(coefficients)
 
     @cached_property
     def uncentering(self) -> Floats:
-        """The caller's columns, but for their powers of two, are `matrix` times this."""
+        """`matrix` times this gives the uncentred columns, still scaled by powers of two."""
         inverse = self.encoding.expansion(1).high
-        return (
-            inverse if self.basis is None else factorization.invert_triangle(self.basis) @ inverse
-        )
+        return inverse if self.basis is None else invert_triangle(self.basis) @ inverse
 
     @cached_property
     def spreads(self) -> Floats:
@@ -55,9 +54,9 @@ class Design(Layout):
         if self.intercept and (factors := factorization.safe_cholesky(self.gram, 1e8)):
             return np.asarray(row_norms((factors[0][1:] @ self.uncentering).T))
         spreads = []
-        for recipe in self.uncentering.T:
-            used = np.flatnonzero(recipe[self.intercept :]) + self.intercept
-            values = self.matrix[:, used] @ recipe[used]
+        for combination in self.uncentering.T:
+            used = np.flatnonzero(combination[self.intercept :]) + self.intercept
+            values = self.matrix[:, used] @ combination[used]
             values -= values[0]
             values -= np.average(values, weights=self.weights)
             scaled = values if self.weights is None else values * np.sqrt(self.weights)
@@ -66,11 +65,10 @@ class Design(Layout):
 
 
 def row_norms(matrix: Floats) -> Floats:
-    """Without overflow in the squares."""
+    """Euclidean norms, scaled first so that the squares cannot overflow."""
     _, exponent = np.frexp(np.abs(matrix).max(axis=1, initial=0))
-    return np.asarray(
-        np.ldexp(np.linalg.norm(np.ldexp(matrix, -exponent[:, None]), axis=1), exponent)
-    )
+    norms = np.linalg.norm(np.ldexp(matrix, -exponent[:, None]), axis=1)
+    return np.asarray(np.ldexp(norms, exponent))
 
 
 def build_design(
@@ -98,11 +96,11 @@ def build_design(
         dependent = factorization.dependent_columns(root, noise_of(encoding))
         if not dependent:
             break
-        del matrix  # the next one takes its place in memory
-        for index, recipe in dependent.items():
-            aliased[int(kept[index])] = mix = np.zeros(len(declared.columns))
-            # A recipe holds only in the coordinates where it was found.
-            mix[kept] = recipe if encoding.variables == declared.variables else np.nan
+        del matrix  # free it before the next one is built
+        for index, combination in dependent.items():
+            aliased[int(kept[index])] = full = np.zeros(len(declared.columns))
+            # A combination holds only in the coordinates where it was found.
+            full[kept] = combination if encoding.variables == declared.variables else np.nan
         encoding = drop_columns(declared, specification, sample, frozenset(aliased))
     design = Design(declared, encoding, aliased, matrix, weights, gram)
     return design if safe and not exact else _orthogonalized(design, sample, root)
@@ -111,7 +109,7 @@ def build_design(
 def build_penalized_design(
     specification: Specification, sample: Sample, weights: Floats | None
 ) -> Design:
-    """A penalty settles collinearity, so only constant columns are dropped."""
+    """A penalty resolves collinearity, so only constant columns are dropped."""
     declared = encoding = learn_encoding(specification, sample, penalized=True)
     matrix = declared.matrix(sample)
     # Without an intercept, a constant other than zero has an effect of its own.
@@ -130,15 +128,14 @@ def build_penalized_design(
 
 def _orthogonalized(design: Design, sample: Sample, root: Floats) -> Design:
     """Overwrite the matrix with X R⁻¹, formed in double-double from the data as typed."""
-    basis = factorization.invert_triangle(root)
+    basis = invert_triangle(root)
     for rows in blocks(*design.matrix.shape):
-        design.matrix[rows] = (design.encoding.exact(sample.take(rows)) @ Pair.of(basis)).high
+        design.matrix[rows] = (
+            design.encoding.exact(sample.take(rows)) @ DoubleDouble.of(basis)
+        ).high
     return replace(design, basis=basis, gram=factorization.gram(design.matrix, design.weights))
 
 
 def noise_of(encoding: Encoding) -> Floats:
-    coarseness = [
-        sum(power * encoding.variables[variable].coarseness for variable, power in column.powers)
-        for column in encoding.columns
-    ]
-    return FACTOR_NOISE + DATA_NOISE * np.array(coarseness, np.float64)
+    """Each column's relative uncertainty."""
+    return FACTOR_NOISE + DATA_NOISE * encoding.per_column(lambda variable: variable.coarseness)

@@ -10,23 +10,21 @@ from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.term_columns import put_first
 from headwater_models.regression.design.terms import Specification, listing
 from headwater_models.regression.design.variables import Variable, learn_variable
-from headwater_models.regression.families import Family, family_of
+from headwater_models.regression.families import Family, families_that
 from headwater_models.regression.numerics.blocks import Floats, Mask
-
-MAX_CLASSES = 100
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Learnt once from all rows, so that every fold has the same classes and units."""
+    """Computed once from all rows, so that every fold has the same classes and units."""
 
     specification: Specification
-    variable: Variable  # of a linear fit; otherwise it changes nothing
+    variable: Variable  # centres and scales the response of a linear fit only
     classes: tuple[str, ...] = ()  # the reference first, so a binomial's event is last
 
     @property
     def family(self) -> Family:
-        return family_of(self.specification.family, len(self.classes))
+        return self.specification.family_type(len(self.classes))
 
     def y(self, sample: Sample) -> Floats:
         if self.classes:
@@ -41,14 +39,23 @@ class Outcome:
         column = self.specification.exposure
         return None if column is None else np.log(sample.number(column))[:, None]
 
+    def eta(self, sample: Sample, matrix: Floats, coefficients: Floats) -> Floats:
+        """The linear predictor, (rows, outputs)."""
+        eta, offset = matrix @ coefficients, self.offset(sample)
+        return eta if offset is None else eta + offset
+
+    def mean(self, eta: Floats) -> Floats:
+        """The mean of the first output, in the response's units."""
+        return np.ldexp(self.family.mean(eta)[:, 0], self.variable.exponent) + self.variable.center
+
     def squared_units(self, value: float) -> float:
         """A sum of squares or a deviance, from working units to the response's."""
         return float(np.ldexp(value, 2 * self.variable.exponent))
 
     def log_likelihood(self, sample: Sample, deviance: float) -> float:
-        """At a deviance in working units; for a linear fit, with the best variance."""
+        """From a deviance in working units. A linear fit uses the maximum-likelihood variance."""
         weights = self.weights(sample)
-        if self.specification.family != "gaussian":
+        if not self.family.linear:
             rows = self.family.saturated(self.y(sample))
             return float(rows.sum() if weights is None else rows @ weights) - deviance / 2
         n = len(sample)
@@ -58,28 +65,27 @@ class Outcome:
 
     def criteria(self, log_likelihood: float, coefficients: float, n: int) -> tuple[float, float]:
         """AIC and BIC."""
-        parameters = coefficients + (self.specification.family == "gaussian")
+        parameters = coefficients + self.family.linear
         return 2 * (parameters - log_likelihood), math.log(n) * parameters - 2 * log_likelihood
 
 
 def learn_outcome(specification: Specification, sample: Sample) -> Outcome:
-    response = specification.response
+    response, family = specification.response, specification.family_type
     for column, param in ((specification.weights, "weights"), (specification.exposure, "exposure")):
         if column is not None:
             values = sample.number(column)
             need = "must be positive, from 1e-100 to 1e100"
             _refuse(sample, (values < 1e-100) | (values > 1e100), column, need, param)
-    if specification.classifies:
+    if family.max_classes:
         return Outcome(specification, Variable(response.column), _classes(specification, sample))
-    if specification.family == "gaussian":
+    variable = Variable(response.column)
+    if family.linear:
         variable = learn_variable(response, sample, centered=specification.intercept)
-        may_be_constant = not specification.intercept
-    else:
-        variable, may_be_constant = Variable(response.column), True
-        values = variable.values(sample)
+    values = variable.values(sample)
+    if family.counts:
         need = "must be a count, from 0 to 1e15"
         _refuse(sample, (values < 0) | (values > 1e15), response.column, need, "response")
-    values = variable.values(sample)
+    may_be_constant = not (family.linear and specification.intercept)
     if values.min() == values.max() and not (may_be_constant and values[0]):
         raise InputError(
             f"{response.name} is constant ({values[0]:g}) in the rows used, {len(sample):,} in "
@@ -100,9 +106,9 @@ def _classes(specification: Specification, sample: Sample) -> tuple[str, ...]:
             code="single_class",
             param="response",
         )
-    binomial = specification.family == "binomial"
-    if len(classes) > (2 if binomial else MAX_CLASSES):
-        limit = "2: use `family: multinomial`" if binomial else f"{MAX_CLASSES}: merge some"
+    if len(classes) > (most := specification.family_type.max_classes):
+        larger = families_that(lambda family: family.max_classes > most, "or")
+        limit = f"{most}: use `family: {larger}`" if larger else f"{most}: merge some"
         raise InputError(
             f"{column} has {len(classes):,} classes ({listing(classes, 5)}), and a "
             f"{specification.family} fit takes {limit}, or keep fewer with `where`.",
@@ -120,7 +126,7 @@ def _refuse(sample: Sample, bad: Mask, column: str, need: str, param: str) -> No
     if bad.any():
         raise InputError(
             f"{column} {need}, and is not in {bad.sum():,} rows, the first being row "
-            f"{sample.rows[bad][0] + 1}. Mend them, or leave them out with `where`.",
+            f"{sample.rows[bad][0] + 1}. Correct them, or leave them out with `where`.",
             code="outside_domain",
             param=param,
         )

@@ -17,6 +17,10 @@ class Categories:
         counts = np.bincount(self.codes[self.codes >= 0], minlength=len(self.levels))
         return tuple(self.levels[code] for code in np.flatnonzero(counts))
 
+    def dense_codes(self) -> Indices:
+        """The codes renumbered from 0 with no gaps."""
+        return np.unique(self.codes, return_inverse=True)[1]
+
     def recoded(self, levels: tuple[str, ...]) -> Indices:
         """Each row's position in other levels, or -1."""
         position = {level: index for index, level in enumerate(levels)}
@@ -26,7 +30,7 @@ class Categories:
 
 @dataclass(frozen=True)
 class Sample:
-    """Whole columns of a table, and which of their rows count. A missing number is NaN."""
+    """Whole columns of a table, and which of their rows are used. A missing number is NaN."""
 
     rows: Indices  # ascending
     numbers: Mapping[str, Floats] = field(default_factory=dict)

@@ -31,7 +31,7 @@ class Column:
 
 
 def learn_levels(specification: Specification, sample: Sample, *, strict: bool) -> Levels:
-    """Each category's levels, the reference first. A fold may lack the reference: not `strict`."""
+    """Each category's levels, the reference first. Only `strict` requires it to be present."""
     categories = [factor for factor in specification.factors if factor.role == "category"]
     levels = {}
     for column in dict.fromkeys(factor.column for factor in categories):
@@ -68,7 +68,7 @@ def count_columns(specification: Specification, sample: Sample, *, strict: bool 
 
 
 def widest_category(specification: Specification, sample: Sample) -> str:
-    """A sentence for a message about too many columns, if a category looks like the cause."""
+    """For an error about too many columns: a sentence naming the category with most levels."""
     levels = learn_levels(specification, sample, strict=False)
     column = max(levels, key=lambda name: len(levels[name]), default=None)
     if column is None or len(levels[column]) < 10:
@@ -98,15 +98,9 @@ def lay_out(
                 powers[quantities.setdefault(quantity, len(quantities))] += power
                 suffix = f"[{pick}]" if component is not None else f"^{power}" * (power > 1)
                 names.append(factor.name + suffix)
+            level, product = ":".join(shown) if shown else None, tuple(sorted(powers.items()))
             columns.append(
-                Column(
-                    ":".join(names),
-                    index,
-                    source,
-                    ":".join(shown) if shown else None,
-                    tuple(sorted(powers.items())),
-                    tuple(sorted(indicators)),
-                )
+                Column(":".join(names), index, source, level, product, tuple(sorted(indicators)))
             )
     return columns, list(quantities)
 

@@ -1,24 +1,19 @@
-"""A model as it was asked for, before any data is seen."""
+"""A model's specification: its response, terms and family, independent of any data."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from headwater_models.regression.options import (
-    FamilyName,
-    Interaction,
-    Level,
-    Predictor,
-    Transform,
-)
+from headwater_models.regression.families import FAMILIES, Family
+from headwater_models.regression.options import FamilyName, Interaction, Level, Predictor, Transform
 
 Role = Literal["auto", "number", "category", "text"]
 
 
 @dataclass(frozen=True)
 class Factor:
-    """One column's part in a term. An `auto` role is settled by the column's type."""
+    """One column's part in a term. An `auto` role is resolved from the column's type."""
 
     column: str
     role: Role = "auto"
@@ -74,8 +69,12 @@ class Specification:
         return (factor for term in self.terms for factor in term)
 
     @property
-    def classifies(self) -> bool:
-        return self.family in ("binomial", "multinomial")
+    def family_type(self) -> type[Family]:
+        return FAMILIES[self.family]
+
+    def columns(self, role: Role) -> list[str]:
+        """The distinct predictor columns that have this role."""
+        return list(dict.fromkeys(f.column for f in self.factors if f.role == role))
 
     @property
     def formula(self) -> str:
@@ -113,7 +112,7 @@ def level_text(level: Level | None) -> str | None:
 
 
 def listing(names: list[str] | tuple[str, ...], most: int = 12) -> str:
-    """Names for a message, cut short."""
+    """Names joined for a message, with long names and long lists truncated."""
     shown = ", ".join(name if len(name) <= 60 else f"{name[:57]}..." for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
@@ -123,14 +122,9 @@ def _factor_of(predictor: Predictor) -> Factor:
         return Factor(predictor.column, "text")
     if predictor.categorical or predictor.reference is not None:
         return Factor(predictor.column, "category", reference=level_text(predictor.reference))
-    plain = predictor == Predictor(column=predictor.column)
-    return Factor(
-        predictor.column,
-        "auto" if plain else "number",
-        predictor.transform,
-        predictor.standardize,
-        tuple(range(1, predictor.degree + 1)),
-    )
+    role: Role = "auto" if predictor == Predictor(column=predictor.column) else "number"
+    powers = tuple(range(1, predictor.degree + 1))
+    return Factor(predictor.column, role, predictor.transform, predictor.standardize, powers)
 
 
 def _quote(text: str, mark: str) -> str:

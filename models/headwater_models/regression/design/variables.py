@@ -1,4 +1,4 @@
-"""Numeric columns in working units, in which no scale or offset costs any digits."""
+"""Numeric columns in working units: centred and scaled, so that no precision is lost."""
 
 import math
 from dataclasses import dataclass
@@ -9,16 +9,9 @@ from headwater_models.errors import InputError
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Factor
 from headwater_models.regression.numerics.blocks import Floats
-from headwater_models.regression.numerics.compensated import Pair
+from headwater_models.regression.numerics.double_double import DoubleDouble
 from headwater_models.regression.options import Transform
 
-TRANSFORMS = {
-    "log": np.log,
-    "log2": np.log2,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "sqrt": np.sqrt,
-}
 LARGEST, SMALLEST = 1e300, 1e-300
 
 
@@ -32,7 +25,7 @@ class Variable:
     standard: tuple[float, float] | None = None  # the mean and deviation of a `scale()` term
     center: float = 0
     exponent: int = 0
-    coarseness: float = 0  # how much larger than 1 ulp the data's own rounding is in these units
+    coarseness: float = 0  # the data's own rounding error in working units, in ulps
     bounds: tuple[float, float] = (0, 0)  # the least and greatest value seen
 
     @property
@@ -42,7 +35,7 @@ class Variable:
     def values(self, sample: Sample) -> Floats:
         values = sample.number(self.column, self.component)
         if self.transform:
-            values = TRANSFORMS[self.transform](values)
+            values = getattr(np, self.transform)(values)  # each is named after its NumPy function
         return (values - self.standard[0]) / self.standard[1] if self.standard else values
 
     def working(self, sample: Sample, out: Floats | None = None) -> Floats:
@@ -50,8 +43,9 @@ class Variable:
         centered *= math.ldexp(1, -self.exponent)
         return centered
 
-    def exact(self, sample: Sample) -> Pair:
-        return (Pair.typed(self.values(sample)) - Pair.of(self.center)).scaled(-self.exponent)
+    def exact(self, sample: Sample) -> DoubleDouble:
+        centered = DoubleDouble.from_decimals(self.values(sample)) - DoubleDouble.of(self.center)
+        return centered.map(lambda part: np.ldexp(part, -self.exponent))
 
 
 def learn_variable(

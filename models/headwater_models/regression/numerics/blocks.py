@@ -1,4 +1,4 @@
-"""Passes over the rows in cache-sized blocks, between which long work can be watched or stopped."""
+"""Passes over rows in cache-sized blocks, with a callback between blocks that can cancel work."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +26,7 @@ _threads = ContextVar("threads", default=1)
 
 @contextmanager
 def watched(watcher: Callable[[], None], threads: int = 1) -> Iterator[None]:
-    """Call `watcher` often during the enclosed work. It raises to stop that work."""
+    """Call `watcher` at each `heartbeat` of the enclosed work. It cancels the work by raising."""
     tokens = _watcher.set(watcher), _threads.set(threads)
     try:
         # Overflow and 0/0 are expected in places, and come out as null with a notice.
@@ -50,7 +50,7 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
 
 
 def by_stripes(function: Callable[[slice], Result], rows: int, width: int) -> list[Result]:
-    """`function` of a few runs of rows that cover them all."""
+    """Map `function` over a few contiguous slices that cover all rows."""
     if rows * width < PARALLEL_CELLS:
         return [function(slice(0, rows))]
     stripes = [slice(k * rows // STRIPES, (k + 1) * rows // STRIPES) for k in range(STRIPES)]
@@ -58,7 +58,7 @@ def by_stripes(function: Callable[[slice], Result], rows: int, width: int) -> li
 
 
 def each(function: Callable[[Item], Result], items: Sequence[Item], cells: int) -> list[Result]:
-    """`function` of every item, in order. Other threads help if there are many `cells` in all."""
+    """Map `function` over `items`, in several threads if the work has many `cells`."""
     results: dict[int, Result] = {}
     pending, failed = iter(range(len(items))), threading.Event()
 
@@ -67,17 +67,17 @@ def each(function: Callable[[Item], Result], items: Sequence[Item], cells: int) 
             heartbeat()
             results[index] = function(items[index])
 
-    def follow_the_caller() -> None:
+    def stop_if_failed() -> None:
         if failed.is_set():
             raise CancelledError
 
-    def assist() -> None:
-        with watched(follow_the_caller):
+    def drain_in_thread() -> None:
+        with watched(stop_if_failed):
             drain()
 
-    helpers = min(_threads.get(), STRIPES, len(items)) - 1 if cells >= PARALLEL_CELLS else 0
-    with ThreadPoolExecutor(max(helpers, 1), "analysis") as pool:
-        futures = [pool.submit(assist) for _ in range(helpers)]
+    extra_threads = min(_threads.get(), STRIPES, len(items)) - 1 if cells >= PARALLEL_CELLS else 0
+    with ThreadPoolExecutor(max(extra_threads, 1), "analysis") as pool:
+        futures = [pool.submit(drain_in_thread) for _ in range(extra_threads)]
         try:
             drain()
         except BaseException:

@@ -32,7 +32,7 @@ def gram(matrix: Floats, weights: Floats | None) -> Floats:
 def safe_cholesky(
     square: Floats, inflation: float = SAFE_INFLATION
 ) -> tuple[Floats, Floats] | None:
-    """R with RᵀR = `square`, and R's inverse; None where forming `square` lost too much."""
+    """R with RᵀR = `square`, and R's inverse; None if `square` is too ill conditioned."""
     scale = np.sqrt(np.diag(square))
     if not (np.isfinite(square).all() and (scale > 0).all()):
         return None
@@ -47,7 +47,7 @@ def safe_cholesky(
 
 
 def invert_triangle(root: Floats) -> Floats:
-    """Of an upper triangle, by halves. NumPy's general inverse does eight times the work."""
+    """Invert an upper triangle recursively. NumPy's general inverse does eight times the work."""
     half = len(root) // 2
     if half < 32:
         return np.asarray(np.linalg.inv(root))
@@ -65,39 +65,41 @@ def householder(parts: Iterable[Floats], width: int) -> Floats:
 
 
 def dependent_columns(root: Floats, noise: Floats) -> dict[int, Floats]:
-    """Each column that earlier ones reproduce within the data's rounding, with its recipe.
+    """The columns that are linear combinations of earlier ones, each with its coefficients.
 
-    `noise` is each column's relative uncertainty. A column is dependent when what is left of it
-    is no more than the noise of the combination that reproduces it. No condition number enters,
-    so Filip's polynomial passes while a sum of rounded decimals does not.
+    `noise` is each column's relative uncertainty. A column is dependent when its residual is
+    within the noise of that combination. No condition number is used, so NIST's ill-conditioned
+    Filip polynomial has full rank while a sum of rounded decimals is dependent.
     """
     width = root.shape[1]
     norms = np.linalg.norm(root, axis=0)
     error = noise * norms
     if (np.abs(np.diag(root)) > error).all() and (error @ np.abs(invert_triangle(root)) < 1).all():
         return {}
-    basis = np.zeros((width, width))  # orthonormal rows; basis = recipes @ root.T
-    recipes = np.zeros((width, width))
+    basis = np.zeros((width, width))  # orthonormal rows; basis = combinations @ root.T
+    combinations = np.zeros((width, width))
     rank, dependent = 0, {}
     for index in range(width):
         heartbeat()
-        left, recipe = root[:, index].copy(), np.zeros(width)
+        residual, combination = root[:, index].copy(), np.zeros(width)
         for _ in range(2):  # Gram-Schmidt twice is as orthogonal as Householder
-            along = basis[:rank] @ left
-            left -= along @ basis[:rank]
-            recipe += along @ recipes[:rank]
-        size = np.linalg.norm(left)
-        if size <= error[index] + np.abs(recipe) @ error:
-            dependent[index] = np.where(np.abs(recipe) * norms > 1e-7 * norms[index], recipe, 0)
+            along = basis[:rank] @ residual
+            residual -= along @ basis[:rank]
+            combination += along @ combinations[:rank]
+        size = np.linalg.norm(residual)
+        if size <= error[index] + np.abs(combination) @ error:
+            dependent[index] = np.where(
+                np.abs(combination) * norms > 1e-7 * norms[index], combination, 0
+            )
         else:
-            recipe[index] = -1
-            basis[rank], recipes[rank] = left / size, -recipe / size
+            combination[index] = -1
+            basis[rank], combinations[rank] = residual / size, -combination / size
             rank += 1
     return dependent
 
 
 def null_space(root: Floats, tolerance: float = 1e-11) -> Floats:
-    """Directions that `root` sends to zero, as columns, whatever the scale of its own columns."""
+    """The null space as columns. Unlike SciPy's, it does not depend on the columns' scales."""
     norms = np.linalg.norm(root, axis=0)
     scale = np.where(norms > 1e-13 * norms.max(initial=0), norms, np.inf)
     _, values, directions = np.linalg.svd(root / scale)

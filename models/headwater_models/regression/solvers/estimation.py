@@ -1,4 +1,4 @@
-"""Estimating one model, whose terms and penalty are settled, with the solver asked for."""
+"""Estimates one model with fixed terms and penalty, using the requested solver."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,21 +11,17 @@ from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.term_columns import count_columns, widest_category
 from headwater_models.regression.numerics.blocks import Floats
-from headwater_models.regression.numerics.compensated import Pair
+from headwater_models.regression.numerics.double_double import DoubleDouble
 from headwater_models.regression.options import Descent, FitOptions
+from headwater_models.regression.solvers import least_squares
 from headwater_models.regression.solvers.descent import descend
 from headwater_models.regression.solvers.firth import firth
-from headwater_models.regression.solvers.least_squares import (
-    normal_equations,
-    refined_qr,
-    rounding_floor,
-)
 from headwater_models.regression.solvers.newton import newton
 from headwater_models.regression.solvers.objective import Objective
 from headwater_models.regression.solvers.ridge import Ridge
 from headwater_models.regression.solvers.solution import Solution
 
-SMALL = 50_000  # cells of a design for which double-double costs nothing worth saving
+SMALL = 50_000  # designs of up to this many cells always use double-double, which is cheap there
 DIRECT = FitOptions()
 
 
@@ -41,7 +37,7 @@ class Estimate:
 
     @property
     def linear(self) -> bool:
-        return self.outcome.specification.family == "gaussian"
+        return self.objective.family.linear
 
     @property
     def df_residual(self) -> int:
@@ -53,7 +49,7 @@ class Estimate:
 
     @cached_property
     def residuals(self) -> Floats:
-        """y less its fitted mean, (rows, outputs), in working units."""
+        """y minus its fitted mean, (rows, outputs), in working units."""
         if self.perfect:
             return np.zeros_like(self.solution.eta)
         if self.solution.residuals is not None:
@@ -82,18 +78,18 @@ class Estimate:
         return theta.reshape(self.objective.family.outputs, -1).T
 
     def working_coefficients(self) -> Floats:
-        return self.design.working(Pair.of(self.by_output(self.solution.theta))).high
+        return self.design.working(DoubleDouble.of(self.by_output(self.solution.theta))).high
 
     def uncentered(self, theta: Floats, low: Floats | None = None) -> Floats:
-        """(outputs * columns,): the caller's coefficients, but for their powers of two."""
+        """(outputs * columns,): uncentred coefficients, still scaled by powers of two."""
         low = np.zeros_like(theta) if low is None else low
-        result = self.design.uncentered(Pair(self.by_output(theta), self.by_output(low)))
+        result = self.design.uncentered(DoubleDouble(self.by_output(theta), self.by_output(low)))
         center = np.zeros_like(result.high)
         center[0] = self.outcome.variable.shift
-        return (result + Pair.of(center)).high.T.ravel()
+        return (result + DoubleDouble.of(center)).high.T.ravel()
 
     def in_units(self, values: Floats) -> Floats:
-        """Give `uncentered` values, or their errors, their powers of two."""
+        """Rescale `uncentered` values, or their standard errors, to the data's units."""
         exponents = self.outcome.variable.exponent - self.design.encoding.exponents()
         scaled = np.ldexp(values, np.tile(exponents, self.objective.family.outputs))
         return np.where((np.abs(scaled) < 1e-308) & (values != 0), np.nan, scaled)
@@ -107,15 +103,8 @@ def prepare(
         design = build_penalized_design(specification, sample, weights)
     else:
         design = build_design(specification, sample, weights, exact=exact)
-    objective = Objective(
-        design.matrix,
-        outcome.y(sample),
-        outcome.family,
-        specification.intercept,
-        weights,
-        outcome.offset(sample),
-    )
-    return design, objective
+    y, offset, intercept = outcome.y(sample), outcome.offset(sample), specification.intercept
+    return design, Objective(design.matrix, y, outcome.family, intercept, weights, offset)
 
 
 def estimate(
@@ -126,7 +115,7 @@ def estimate(
     *,
     final: bool = True,
 ) -> Estimate:
-    """A fit that is not `final` serves only to score held-out rows."""
+    """A fit that is not `final` is used only to score held-out rows."""
     width = count_columns(outcome.specification, sample, strict=False)
     if final and ridge is None and width > len(sample):
         raise InputError(
@@ -136,7 +125,7 @@ def estimate(
             code="too_few_rows",
             param="predictors",
         )
-    if outcome.specification.family == "gaussian":
+    if outcome.family.linear:
         fit = _least_squares(outcome, sample, ridge, final and width * len(sample) <= SMALL, final)
     else:
         design, objective = prepare(outcome, sample, penalized=ridge is not None)
@@ -153,31 +142,25 @@ def _least_squares(
     design, objective = prepare(outcome, sample, penalized=ridge is not None, exact=exact)
     objective = ridge.applied(objective, design) if ridge else objective
     if final and design.basis is not None:
-        solution = refined_qr(objective, design, outcome.variable, sample)
+        solution = least_squares.refined_qr(objective, design, outcome.variable, sample)
     else:
-        solution = normal_equations(objective, design.gram)
+        solution = least_squares.normal_equations(objective, design.gram)
     fit = Estimate(outcome, sample, design, objective, solution, ridge)
     if ridge or not final:
         return fit
     if design.basis is None and fit.deviance < 1e-14 * objective.total(np.square(objective.y)):
         del fit, design, objective  # residuals this small need double-double
         return _least_squares(outcome, sample, None, True, True)
-    floor = rounding_floor(objective, design, outcome.variable, solution.theta)
+    floor = least_squares.rounding_floor(objective, design, outcome.variable, solution.theta)
     return replace(fit, perfect=True) if fit.deviance <= floor or not fit.df_residual else fit
 
 
 def _by_descent(direct: Estimate, options: FitOptions) -> Estimate:
-    """Descent cannot tell a slow approach from a missing optimum, so the direct fit comes first."""
+    """Descent cannot detect separation, so it starts from the direct fit's diagnosis."""
     settings = options.descent or Descent()
     if direct.solution.separation and settings.steps is None:
         settings = settings.model_copy(update={"steps": 1000})
-    solution = descend(
-        direct.objective,
-        direct.design,
-        settings,
-        stochastic=options.solver == "sgd",
-        seed=options.seed,
-    )
+    solution = descend(direct.objective, direct.design, settings, options.solver, options.seed)
     if direct.solution.separation and solution.history:
         history = replace(solution.history, diverged=False)
         solution = replace(direct.solution, history=history)

@@ -6,7 +6,7 @@ from headwater_models.regression.design.matrix import Design
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.variables import Variable
 from headwater_models.regression.numerics.blocks import Floats, blocks
-from headwater_models.regression.numerics.compensated import Pair
+from headwater_models.regression.numerics.double_double import DoubleDouble
 from headwater_models.regression.solvers.objective import Objective
 from headwater_models.regression.solvers.solution import Solution
 
@@ -14,7 +14,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 def normal_equations(objective: Objective, gram: Floats) -> Solution:
-    """Cholesky, then refinement from the residuals for as long as it could matter."""
+    """Cholesky, then more passes of iterative refinement the worse the conditioning."""
     theta, eta = np.zeros(objective.size), np.zeros((len(objective.y), 1))
     root = objective.inverse_root(eta, information=gram)
     inflation = np.diag(gram) @ np.square(root).sum(axis=1)
@@ -23,7 +23,7 @@ def normal_equations(objective: Objective, gram: Floats) -> Solution:
         theta = theta - root @ (root.T @ objective.gradient(theta, eta))
         eta = objective.eta(theta)
     if not np.isfinite(theta).all():
-        raise np.linalg.LinAlgError("The penalty is too small to settle the collinear columns.")
+        raise np.linalg.LinAlgError("The penalty is too small to resolve the collinear columns.")
     return Solution(theta, eta, root, "normal equations", passes, residuals=objective.y - eta[:, 0])
 
 
@@ -33,44 +33,32 @@ def refined_qr(
     """Refine in double-double, on a design that QR has made nearly orthonormal (Björck 1967)."""
     first = normal_equations(objective, design.gram)
     assert first.root is not None and design.basis is not None
-    theta, residuals = Pair.of(first.theta[:, None]), np.empty(len(sample))
+    theta, residuals = DoubleDouble.of(first.theta[:, None]), np.empty(len(sample))
     for passes in range(1, 5):  # noqa: B007
-        coefficients, pull = design.working(theta), Pair.of(np.zeros((objective.size, 1)))
+        coefficients, score = design.working(theta), DoubleDouble.of(np.zeros((objective.size, 1)))
         for rows in blocks(*design.matrix.shape):
             part = sample.take(rows)
             matrix = design.encoding.exact(part)
-            residual = response.exact(part).column() - matrix @ coefficients
+            residual = response.exact(part).map(lambda y: y[:, None]) - matrix @ coefficients
             residuals[rows] = residual.high[:, 0]
             if objective.weights is not None:
-                residual = residual * Pair.of(objective.weights[rows, None])
-            pull = pull + matrix.transposed() @ residual
-        step = first.root @ (first.root.T @ (Pair.of(design.basis.T) @ pull).high)
-        theta = theta + Pair.of(step)
+                residual = residual * DoubleDouble.of(objective.weights[rows, None])
+            score = score + matrix.map(np.transpose) @ residual
+        step = first.root @ (first.root.T @ (DoubleDouble.of(design.basis.T) @ score).high)
+        theta = theta + DoubleDouble.of(step)
         residuals -= design.matrix @ step[:, 0]
         if np.abs(step).max() <= 1e-13 * np.abs(theta.high).max():
             break  # the step was itself good to about 14 digits
-    eta = (objective.y - residuals)[:, None]
-    return Solution(
-        theta.high[:, 0],
-        eta,
-        first.root,
-        "refined QR",
-        passes,
-        theta_low=theta.low[:, 0],
-        residuals=residuals,
-    )
+    eta, high, low = (objective.y - residuals)[:, None], theta.high[:, 0], theta.low[:, 0]
+    return Solution(high, eta, first.root, "refined QR", passes, theta_low=low, residuals=residuals)
 
 
 def rounding_floor(
     objective: Objective, design: Design, response: Variable, theta: Floats
 ) -> float:
-    """The RSS that rounding the data could cause alone. At or below it, a fit is exact."""
+    """The RSS that the data's rounding alone could cause. At or below it, a fit is exact."""
     coefficients = np.abs(theta if design.basis is None else design.basis @ theta)
-    variables = design.encoding.variables
-    coarseness = [
-        sum(power * (1 + variables[variable].coarseness) for variable, power in column.powers)
-        for column in design.encoding.columns
-    ]
+    coarseness = design.encoding.per_column(lambda variable: 1 + variable.coarseness)
     # Columns that cancel each other must not make real residuals look like rounding.
     noise = 1 + response.coarseness + float(np.minimum(coefficients, 4) @ coarseness)
     spread = objective.total(np.square(objective.y))

@@ -1,4 +1,4 @@
-"""Newton's method for the likelihood families, with a proof either of a maximum or of none."""
+"""Newton's method for the likelihood families, which finds the maximum or proves separation."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from headwater_models.regression.solvers.solution import Separation, Solution
 
 MAX_ITERATIONS = 200
 LARGE = 20_000  # rows
-FAR = 6.0  # a margin at which an outcome has all but vanished
+FAR = 6.0  # a margin at which an outcome's probability is nearly 0
 
 
 def newton(objective: Objective, start: Floats | None = None, *, rough: bool = False) -> Solution:
@@ -26,7 +26,7 @@ def newton(objective: Objective, start: Floats | None = None, *, rough: bool = F
 
 
 def _warm_start(objective: Objective, null: Floats) -> Floats:
-    """Get close with the Hessian of a sample of rows, which costs a fraction of the whole one."""
+    """A starting point found with the Hessian of a subsample, which is much cheaper."""
     rows = np.arange(0, len(objective.y), 13)
     part = objective.take(rows)
     trial = newton(part, rough=True)
@@ -35,10 +35,10 @@ def _warm_start(objective: Objective, null: Floats) -> Floats:
     root = trial.root * np.sqrt(part.total_weight / objective.total_weight)
     theta, best, least = trial.theta, null, np.inf
     for _ in range(3):
-        pull = root.T @ objective.gradient(theta, objective.eta(theta))
-        if not pull @ pull < least / 4:
+        gradient = root.T @ objective.gradient(theta, objective.eta(theta))
+        if not gradient @ gradient < least / 4:
             return best
-        best, least, theta = theta, pull @ pull, theta - root @ pull
+        best, least, theta = theta, gradient @ gradient, theta - root @ gradient
     return theta
 
 
@@ -49,7 +49,7 @@ def _iterate(
     separation: Separation | None,
     tolerance: float,
 ) -> Solution:
-    """Minimise `objective`: `whole`, with whatever `separation` excludes made impossible."""
+    """Minimise `objective`, which is `whole` with the separated outcomes given probability 0."""
     span = None if separation is None else _complement(separation.directions)
     least_weight = 1 if objective.weights is None else objective.weights.min()
     eta = objective.eta(theta)
@@ -60,8 +60,8 @@ def _iterate(
             root = objective.inverse_root(eta, span)
         except np.linalg.LinAlgError:
             break
-        pull = root.T @ objective.gradient(theta, eta)
-        step = -root @ pull
+        gradient = root.T @ objective.gradient(theta, eta)
+        step = -root @ gradient
         change = objective.linear(step)
         size = float((np.abs(change) / (1 + np.minimum(np.abs(eta), 1e3))).max())
         # A Newton step that moves no predictor by 1 shows that a finite maximum exists.
@@ -70,7 +70,7 @@ def _iterate(
                 theta + step, eta + change, root, "Newton", iteration, separation=separation
             )
         previous = size
-        flat = pull @ pull < 1e-3 * least_weight + 1e-13 * loss
+        flat = gradient @ gradient < 1e-3 * least_weight + 1e-13 * loss
         if flat and objective.shrinkage is None and np.abs(change).max() > 0.3:
             limit = _limit(whole, theta, eta, separation, tolerance)
             if limit:
@@ -89,9 +89,9 @@ def _iterate(
 def _limit(
     whole: Objective, theta: Floats, eta: Floats, known: Separation | None, tolerance: float
 ) -> Solution | None:
-    """The fit that the likelihood tends to, if some outcomes can be shown to vanish.
+    """The limiting fit under separation, or None if separation cannot be proved.
 
-    The proof is a direction that leaves every other margin alone and raises each of theirs.
+    The proof is a direction that raises the separated outcomes' margins and changes no others.
     """
     family, y = whole.family, whole.y
     margins = family.margins(y, eta)
@@ -101,16 +101,16 @@ def _limit(
         barrier = family.barrier(y, old | new)
         rest = householder(family.information_rows(whole.matrix, barrier, None), whole.size)
         directions = np.linalg.qr(null_space(rest))[0]
-        away = directions @ (directions.T @ theta)
-        gains = family.margins(y, whole.linear(away))
+        unbounded = directions @ (directions.T @ theta)
+        gains = family.margins(y, whole.linear(unbounded))
         failing = new & ~(gains > 1e-6)
         if not failing.any():
             offset = barrier if whole.offset is None else barrier + whole.offset
             separation = Separation(old | new, directions)
             limit = _iterate(
-                whole, replace(whole, offset=offset), theta - away, separation, tolerance
+                whole, replace(whole, offset=offset), theta - unbounded, separation, tolerance
             )
-            return replace(limit, theta=limit.theta + away, converged=False)
+            return replace(limit, theta=limit.theta + unbounded, converged=False)
         new &= ~failing
     return None
 

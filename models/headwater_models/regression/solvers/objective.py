@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from headwater_models.regression.families import Family
-from headwater_models.regression.numerics.blocks import Floats, Indices, by_stripes
+from headwater_models.regression.numerics.blocks import Floats, Indices, blocks, by_stripes
 from headwater_models.regression.numerics.factorization import (
     SAFE_INFLATION,
     householder,
@@ -35,6 +35,10 @@ class Objective:
     @cached_property
     def total_weight(self) -> float:
         return float(len(self.y) if self.weights is None else self.weights.sum())
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
 
     @cached_property
     def penalty_root(self) -> Floats:
@@ -82,31 +86,40 @@ class Objective:
     def total(self, values: Floats) -> float:
         return float(values.sum() if self.weights is None else values @ self.weights)
 
+    def centered_squares(self, values: Floats) -> float:
+        """The weighted sum of squares about the weighted mean."""
+        return self.total(np.square(values - np.average(values, weights=self.weights)))
+
     def loss(self, theta: Floats, eta: Floats) -> float:
         return (self.deviance(eta) + float(np.square(self.penalty_root @ theta).sum())) / 2
 
     def scores(self, eta: Floats, rows: slice = slice(None)) -> Floats:
-        """Weighted residuals, (rows, outputs)."""
-        residual = self.family.residual(self.y[rows], eta[rows])
-        return residual if self.weights is None else residual * self.weights[rows, None]
+        """The weighted derivatives of the log-likelihood in `eta`, (rows, outputs)."""
+        score = self.family.score(self.y[rows], eta[rows])
+        return score if self.weights is None else score * self.weights[rows, None]
 
     def gradient(self, theta: Floats, eta: Floats) -> Floats:
-        def pull(rows: slice) -> Floats:
+        def score(rows: slice) -> Floats:
             return (self.scores(eta, rows).T @ self.matrix[rows]).ravel()
 
         penalty = self.penalty_root.T @ (self.penalty_root @ theta)
-        return np.asarray(penalty - sum(by_stripes(pull, *self.matrix.shape)))
+        return np.asarray(penalty - sum(by_stripes(score, *self.matrix.shape)))
 
-    def information(self, eta: Floats) -> Floats:
-        return self.family.information(self.matrix, eta, self.weights)
+    def leverages(self, eta: Floats, root: Floats) -> Floats:
+        """The diagonal of the hat matrix, for a family with one output."""
+        squares = np.empty(len(eta))
+        for rows in blocks(*self.matrix.shape):
+            projected = self.matrix[rows] @ root
+            squares[rows] = np.einsum("ij,ij->i", projected, projected)
+        return squares * self.family.curvature(eta) * self.row_weights
 
     def inverse_root(
         self, eta: Floats, span: Floats | None = None, information: Floats | None = None
     ) -> Floats:
         """F with FFᵀ the inverse Hessian, among the directions of `span` if given."""
-        hessian = self.information(eta) if information is None else information
-        if self.shrinkage is not None:
-            hessian = hessian + self.penalty_matrix
+        if information is None:
+            information = self.family.information(self.matrix, eta, self.weights)
+        hessian = information if self.shrinkage is None else information + self.penalty_matrix
         within = hessian if span is None else span.T @ hessian @ span
         if factors := safe_cholesky(within, 100 * SAFE_INFLATION):
             inverse = factors[1]

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from headwater_models.regression.design.matrix import Design
-from headwater_models.regression.families import Gaussian
 from headwater_models.regression.numerics.blocks import Floats, heartbeat
 from headwater_models.regression.solvers.least_squares import normal_equations
 from headwater_models.regression.solvers.newton import newton
@@ -21,27 +20,27 @@ class Ridge:
 
     def applied(self, objective: Objective, design: Design) -> Objective:
         scales = _scales(design, self.standardize, objective.total_weight)
-        # Beyond 1e150 the squares overflow, and the column counts for nothing either way.
+        # Beyond 1e150 the squares overflow, and the coefficient is 0 either way.
         return replace(objective, shrinkage=np.minimum(math.sqrt(self.strength) * scales, 1e150))
 
 
 def grid(objective: Objective, design: Design, standardize: bool) -> list[float]:
-    """Falling values of λ, from one that flattens every column to one that hardly touches any."""
+    """Decreasing values of λ, from one that shrinks all coefficients to 0 to a negligible one."""
     weight = objective.total_weight
-    curvature = float(objective.family.variance(objective.eta(objective.start())).mean())
+    curvature = float(objective.family.curvature(objective.eta(objective.start())).mean())
     sizes = np.log10(design.spreads / _scales(design, standardize, weight)) * 2
     sizes = sizes[np.isfinite(sizes)] + math.log10(max(curvature, 1e-6))
     high = math.ceil(np.clip(sizes.max() + 2 if len(sizes) else 0, -90, 100))
     low = math.floor(np.clip(sizes.min() - 6 if len(sizes) else -8, -100, high - 8))
-    per_decade = 4 if isinstance(objective.family, Gaussian) else 2
+    per_decade = 4 if objective.family.linear else 2
     return [float(v) for v in np.logspace(high, low, min((high - low) * per_decade + 1, 61))]
 
 
 def path(
     objective: Objective, design: Design, strengths: list[float], standardize: bool
 ) -> Iterator[Floats]:
-    """The parameters at each λ. Each solution starts the next."""
-    linear, theta = isinstance(objective.family, Gaussian), None
+    """The parameters at each λ. Each solution is the next one's warm start."""
+    linear, theta = objective.family.linear, None
     shortcut = _spectral(objective, design, standardize) if linear else None
     for strength in strengths:
         heartbeat()
@@ -58,21 +57,21 @@ def path(
 def _spectral(
     objective: Objective, design: Design, standardize: bool
 ) -> Callable[[float], Floats | None] | None:
-    """One eigendecomposition solves a linear fit at every λ that is well above its rounding."""
+    """One eigendecomposition solves a linear fit at every λ that is well above rounding error."""
     free, gram = int(design.intercept), design.gram
     scales = _scales(design, standardize, objective.total_weight)[free:]
-    pull = objective.scores(np.zeros((len(objective.y), 1)))[:, 0] @ objective.matrix
+    score = objective.scores(np.zeros((len(objective.y), 1)))[:, 0] @ objective.matrix
     least = 1e-9 * (np.diag(gram)[free:] / np.square(scales)).sum()
     if not 0 < least < np.inf:
         return None
     means = gram[:free, free:] / gram[0, 0]  # (1 or 0, columns): the intercept, partialled out
     centered = gram[free:, free:] - gram[free:, :free] @ means
     values, axes = np.linalg.eigh(centered / scales / scales[:, None])
-    along = (pull[free:] - pull[:free] @ means) / scales @ axes
+    along = (score[free:] - score[:free] @ means) / scales @ axes
 
     def solve(strength: float) -> Floats | None:
         slopes = axes @ (along / (values + strength)) / scales
-        theta = np.concatenate([pull[:free] / gram[0, 0] - means @ slopes, slopes])
+        theta = np.concatenate([score[:free] / gram[0, 0] - means @ slopes, slopes])
         return theta if values[0] + strength > least else None
 
     return solve

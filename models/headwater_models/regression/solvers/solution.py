@@ -1,4 +1,4 @@
-"""What a solver finds, in the coordinates of its objective's matrix."""
+"""A solver's result, in the coordinates of its objective's matrix."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ class Separation:
 
 @dataclass(frozen=True)
 class DescentHistory:
-    """The points that an iterative solver passed."""
+    """The iterates that gradient descent recorded."""
 
     steps: list[int]
     losses: list[float]
@@ -26,7 +26,7 @@ class DescentHistory:
 
 @dataclass(frozen=True)
 class Solution:
-    theta: Floats  # under separation, a point far along the way to infinity
+    theta: Floats  # under separation, a finite point in the direction of divergence
     eta: Floats  # (rows, outputs)
     root: Floats | None  # F with FFᵀ the inverse Hessian
     method: str

@@ -32,7 +32,7 @@ def correlate(columns: Mapping[str, Floats], options: CorrelationOptions) -> Cor
         n[np.ix_(left, right)] = n[np.ix_(right, left)] = rows.sum()
         if rows.sum() > 1:
             parts = [values[index] if rows.all() else values[index][rows] for index in both]
-            block = _figures(parts, ranked)[:, : len(left), -len(right) :]
+            block = _correlate_complete(parts, ranked)[:, : len(left), -len(right) :]
             figures[np.ix_(range(3), left, right)] = block
             figures[np.ix_(range(3), right, left)] = block.transpose(0, 2, 1)
     r, unexplained, covariance = figures
@@ -46,41 +46,41 @@ def correlate(columns: Mapping[str, Floats], options: CorrelationOptions) -> Cor
     log_adjusted[pairs] = log_adjusted[pairs[::-1]] = adjust(log_p[pairs], options.adjust)
     # Fisher's z; for ranks with the variance of Bonett and Wright 2000.
     errors = np.sqrt((1 + ranked * np.square(r) / 2) / np.where(n > 3, n - 3, np.nan))
-    reach = np.where(np.eye(size), np.nan, tails.critical(options.confidence, None) * errors)
+    half_width = np.where(np.eye(size), np.nan, tails.critical(options.confidence, None) * errors)
     return Correlations(
         columns=names,
         method=options.method,
         adjust=options.adjust,
         confidence=options.confidence,
-        r=_listed(r),
+        r=_with_nulls(r),
         n=n.tolist(),
-        covariance=_listed(covariance),
-        ci_low=_listed(np.tanh(np.arctanh(r) - reach)),
-        ci_high=_listed(np.tanh(np.arctanh(r) + reach)),
-        p_value=_listed(np.maximum(np.exp(log_p), tails.SMALLEST)),
-        log10_p=_listed(log_p / math.log(10)),
-        p_adjusted=_listed(np.maximum(np.exp(log_adjusted), tails.SMALLEST)),
-        log10_p_adjusted=_listed(log_adjusted / math.log(10)),
-        notices=_cautions(names, r, n, unexplained, log_p),
+        covariance=_with_nulls(covariance),
+        ci_low=_with_nulls(np.tanh(np.arctanh(r) - half_width)),
+        ci_high=_with_nulls(np.tanh(np.arctanh(r) + half_width)),
+        p_value=_with_nulls(np.maximum(np.exp(log_p), tails.SMALLEST)),
+        log10_p=_with_nulls(log_p / math.log(10)),
+        p_adjusted=_with_nulls(np.maximum(np.exp(log_adjusted), tails.SMALLEST)),
+        log10_p_adjusted=_with_nulls(log_adjusted / math.log(10)),
+        notices=_notices(names, r, n, unexplained, log_p),
     )
 
 
 def adjust(log_p: Floats, method: Adjustment) -> Floats:
-    """Natural logarithms in, and out."""
+    """Adjust natural-log p-values. SciPy adjusts only plain ones, which underflow."""
     count, order = len(log_p), np.argsort(log_p)
     if method == "none" or not count:
         return log_p
-    rising, ranks = log_p[order], np.arange(1, count + 1)
+    ordered, ranks = log_p[order], np.arange(1, count + 1)
     if method == "holm":
-        rising = np.maximum.accumulate(rising + np.log(count + 1 - ranks))
+        ordered = np.maximum.accumulate(ordered + np.log(count + 1 - ranks))
     elif method == "benjamini_hochberg":
-        rising = np.minimum.accumulate((rising + np.log(count / ranks))[::-1])[::-1]
+        ordered = np.minimum.accumulate((ordered + np.log(count / ranks))[::-1])[::-1]
     else:
-        rising = rising + math.log(count)
-    return np.asarray(np.minimum(rising, 0)[np.argsort(order)])
+        ordered = ordered + math.log(count)
+    return np.asarray(np.minimum(ordered, 0)[np.argsort(order)])
 
 
-def _figures(columns: list[Floats], ranked: bool) -> Floats:
+def _correlate_complete(columns: list[Floats], ranked: bool) -> Floats:
     """r, 1 - r² and the covariance of complete columns: (3, columns, columns)."""
     units, deviations = _unit_columns(columns)
     r = _products(units)
@@ -124,26 +124,26 @@ def _products(units: Floats) -> Floats:
     return np.clip(r, -1, 1)
 
 
-def _listed(matrix: Floats) -> Matrix:
+def _with_nulls(matrix: Floats) -> Matrix:
     return [[v if math.isfinite(v) else None for v in row] for row in matrix.tolist()]
 
 
-def _cautions(
+def _notices(
     names: list[str], r: Floats, n: np.ndarray, unexplained: Floats, log_p: Floats
 ) -> list[Notice]:
     def pairs(marked: np.ndarray) -> str:
         return listing([f"{names[i]} with {names[j]}" for i, j in np.argwhere(np.triu(marked, 1))])
 
-    flat = np.isnan(np.diag(r))
+    is_constant = np.isnan(np.diag(r))
     findings = [
         (
             "constant_column",
-            listing([name for name, constant in zip(names, flat, strict=True) if constant]),
+            listing([name for name, constant in zip(names, is_constant, strict=True) if constant]),
             "Constant or empty, and so with null correlations: {}.",
         ),
         (
             "too_few_rows",
-            pairs(np.isnan(log_p) & ~flat & ~flat[:, None]),
+            pairs(np.isnan(log_p) & ~is_constant & ~is_constant[:, None]),
             "Too few rows, or no variation in the rows that they share, to test {}.",
         ),
         (

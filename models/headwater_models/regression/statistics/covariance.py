@@ -7,17 +7,16 @@ import numpy as np
 from headwater_models.errors import InputError
 from headwater_models.regression.design.matrix import row_norms
 from headwater_models.regression.numerics.blocks import Floats, Indices, blocks, heartbeat
-from headwater_models.regression.numerics.compensated import Pair
+from headwater_models.regression.numerics.double_double import DoubleDouble
 from headwater_models.regression.options import FitOptions
 from headwater_models.regression.results import Test
 from headwater_models.regression.solvers.estimation import Estimate
-from headwater_models.regression.solvers.firth import leverages
 from headwater_models.regression.statistics.tails import chi2_test, f_test
 
 
 @dataclass(frozen=True)
 class Covariance:
-    """root @ middle @ root.T. It stays in factors, which keep twice the digits of the product."""
+    """root @ middle @ root.T. It is kept as factors, which have twice the digits of the product."""
 
     root: Floats  # (parameters, r), for the encoding's working columns
     middle: Floats | None  # (r, r); None is the identity
@@ -32,7 +31,7 @@ class Covariance:
         return np.asarray(norms * np.sqrt(np.einsum("ij,ij->i", units @ self.middle, units)))
 
     def wald(self, values: Floats, rows: Floats) -> Test | None:
-        """That all `values` are zero. None where their covariance is singular."""
+        """Test that all `values` are zero. None where their covariance is singular."""
         norms = row_norms(rows)
         if not 0 < len(values) <= rows.shape[1] or not (norms > 0).all():
             return None
@@ -48,7 +47,7 @@ class Covariance:
         return self.test(float(z @ z), len(z))
 
     def test(self, squares: float, count: int) -> Test:
-        """Of a sum of `count` squared standardised estimates."""
+        """Test a sum of `count` squared standardised estimates."""
         if self.df is None:
             return chi2_test(squares, count)
         return f_test(squares / count, count, self.df)
@@ -62,33 +61,36 @@ def covariance_of(fit: Estimate, options: FitOptions) -> Covariance | None:
     df = fit.df_residual if fit.linear else None
     middle = None
     if options.clusters:
-        groups = [_dense(fit.sample.category(name).codes) for name in options.clusters]
+        groups = [fit.sample.category(name).dense_codes() for name in options.clusters]
         middle = _clustered(fit, root, groups[0])
         if len(groups) == 2:  # Cameron, Gelbach and Miller 2011
-            both = _dense(groups[0] * (groups[1].max() + 1) + groups[1])
+            pairs = groups[0] * (groups[1].max() + 1) + groups[1]
+            both = np.unique(pairs, return_inverse=True)[1]
             middle += _clustered(fit, root, groups[1]) - _clustered(fit, root, both)
         df = min(int(codes.max()) for codes in groups) if fit.linear else None
     elif options.standard_errors != "classical":
-        middle = _consistent(fit, root, options.standard_errors)
+        middle = _heteroskedastic(fit, root, options.standard_errors)
     else:
         root = root * np.sqrt(fit.dispersion)
     parts = np.split(root, fit.objective.family.outputs)
-    return Covariance(np.vstack([fit.design.working(Pair.of(p)).high for p in parts]), middle, df)
+    return Covariance(
+        np.vstack([fit.design.working(DoubleDouble.of(p)).high for p in parts]), middle, df
+    )
 
 
-def _consistent(fit: Estimate, root: Floats, kind: str) -> Floats:
+def _heteroskedastic(fit: Estimate, root: Floats, kind: str) -> Floats:
     """MacKinnon and White 1985."""
     scores = _scores(fit)
     if kind in ("HC2", "HC3"):
-        room = 1 - leverages(fit.objective, fit.solution.eta, root)
-        if (alone := room < 1e-10).any():
+        complement = 1 - fit.objective.leverages(fit.solution.eta, root)
+        if (alone := complement < 1e-10).any():
             raise InputError(
                 f"{kind} divides by 1 - leverage, and row {fit.sample.rows[alone][0] + 1} has a "
                 "leverage of 1: a term fits it alone. Use HC1, or merge rare levels.",
                 code="full_leverage",
                 param="standard_errors",
             )
-        scores = scores / (room if kind == "HC3" else np.sqrt(room))[:, None]
+        scores = scores / (complement if kind == "HC3" else np.sqrt(complement))[:, None]
     middle = np.zeros((root.shape[1],) * 2)
     for rows in blocks(len(scores), len(root)):
         part = np.hstack([fit.design.matrix[rows] * s[:, None] for s in scores[rows].T]) @ root
@@ -118,9 +120,6 @@ def _clustered(fit: Estimate, root: Floats, codes: Indices) -> Floats:
 
 
 def _scores(fit: Estimate) -> Floats:
-    weights = fit.objective.weights
-    return fit.residuals if weights is None else fit.residuals * weights[:, None]
-
-
-def _dense(codes: Indices) -> Indices:
-    return np.unique(codes, return_inverse=True)[1]
+    if fit.linear:  # the solver's residuals are more exact than y - eta
+        return fit.residuals * fit.objective.row_weights[:, None]
+    return fit.objective.scores(fit.solution.eta)

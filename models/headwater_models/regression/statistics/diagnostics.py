@@ -5,7 +5,6 @@ import numpy as np
 from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.results import Diagnostics, InfluentialRow, Residuals, Test
 from headwater_models.regression.solvers.estimation import Estimate
-from headwater_models.regression.solvers.firth import leverages
 from headwater_models.regression.statistics.tails import chi2_test
 
 MOST_ROWS = 100
@@ -21,19 +20,11 @@ def deviance_residuals(fit: Estimate) -> Floats:
     return values if fit.objective.weights is None else values * np.sqrt(fit.objective.weights)
 
 
-def fitted_values(fit: Estimate) -> Floats:
-    """The mean of the first output, in the response's units."""
-    variable = fit.outcome.variable
-    mean = fit.objective.family.mean(fit.solution.eta)[:, 0]
-    return np.ldexp(mean, variable.exponent) + variable.center
-
-
 def summarize_residuals(fit: Estimate) -> Residuals:
     values = deviance_residuals(fit)
-    ranks = np.linspace(0, len(values) - 1, 5)
-    ordered = np.sort(values)  # vectorised, and so faster than selecting five of them
-    low, high = ordered[np.floor(ranks).astype(np.intp)], ordered[np.ceil(ranks).astype(np.intp)]
-    quantiles = np.ldexp(low + (high - low) * (ranks % 1), fit.outcome.variable.exponent).tolist()
+    # np.quantile, and SciPy's skew, kurtosis and jarque_bera, are several times slower than this.
+    summary = np.interp(np.linspace(0, len(values) - 1, 5), np.arange(len(values)), np.sort(values))
+    quantiles = np.ldexp(summary, fit.outcome.variable.exponent).tolist()
     if not fit.linear or fit.perfect:
         return Residuals(quantiles=quantiles)
     centered, changes = values - values.mean(), np.diff(values)
@@ -54,14 +45,14 @@ def diagnose(fit: Estimate) -> Diagnostics | None:
     objective, solution = fit.objective, fit.solution
     if solution.root is None or fit.ridge or fit.perfect or objective.family.outputs > 1:
         return None
-    hat = np.minimum(leverages(objective, solution.eta, solution.root), 1)
-    weights = 1 if objective.weights is None else objective.weights
-    pearson = fit.residuals[:, 0] * np.sqrt(weights / objective.family.variance(solution.eta))
+    hat = np.minimum(objective.leverages(solution.eta, solution.root), 1)
+    precisions = objective.row_weights / objective.family.variance(solution.eta)
+    pearson = fit.residuals[:, 0] * np.sqrt(precisions)
     standard = np.where(hat < 1 - 1e-10, pearson / np.sqrt(fit.dispersion * (1 - hat)), np.nan)
     cooks = np.square(standard) * hat / (1 - hat) / objective.size
     if fit.linear:
         standard *= np.sqrt((fit.df_residual - 1) / (fit.df_residual - np.square(standard)))
-    fitted = fitted_values(fit)
+    fitted = fit.outcome.mean(solution.eta)
     residuals = np.ldexp(fit.residuals[:, 0], fit.outcome.variable.exponent)
     order = np.argsort(-np.where(hat < 1 - 1e-10, cooks, np.inf), kind="stable")
     return Diagnostics(
@@ -89,6 +80,6 @@ def _breusch_pagan(fit: Estimate, residuals: Floats) -> Test | None:
     squares = np.square(residuals)
     squares -= squares.mean()
     gram = design.gram if design.weights is None else design.matrix.T @ design.matrix
-    pull = squares @ design.matrix
-    explained = pull @ np.linalg.lstsq(gram, pull)[0]
+    products = squares @ design.matrix
+    explained = products @ np.linalg.lstsq(gram, products)[0]
     return chi2_test(float(len(squares) * explained / (squares @ squares)), len(gram) - 1)

@@ -7,18 +7,16 @@ import numpy as np
 from headwater_models.regression.design.matrix import row_norms
 from headwater_models.regression.design.terms import label
 from headwater_models.regression.numerics.blocks import Floats, Indices
-from headwater_models.regression.numerics.compensated import Pair
+from headwater_models.regression.numerics.double_double import DoubleDouble
 from headwater_models.regression.results import Coefficient, TermTest, Test
 from headwater_models.regression.solvers.estimation import Estimate
 from headwater_models.regression.statistics import tails
 from headwater_models.regression.statistics.covariance import Covariance
 from headwater_models.regression.statistics.separation import undetermined
 
-RATIOS = {"binomial": "odds_ratio", "multinomial": "odds_ratio", "poisson": "rate_ratio"}
-
 
 class Inference:
-    """Parameters here are the caller's, but for each one's power of two."""
+    """Works on the coefficients of the uncentred columns, still scaled by powers of two."""
 
     def __init__(self, fit: Estimate, covariance: Covariance | None) -> None:
         self.fit, self.covariance = fit, covariance
@@ -26,21 +24,22 @@ class Inference:
         solution, design = fit.solution, fit.design
         self.values = fit.uncentered(solution.theta, solution.theta_low)
         self.values[undetermined(fit) | fit.diverged] = np.nan
-        if fit.perfect:  # what is left of an exact zero
+        if fit.perfect:  # round the error in an exact zero away
             sizes = np.abs(design.expansion.high).sum(axis=1)
             self.values[np.abs(self.values) < 1e-26 * sizes] = 0
         self.errors = np.full(len(self.values), np.nan)
         self.root = np.zeros((len(self.values), 0))
         if covariance:
             parts = np.split(covariance.root, self.outputs)
-            self.root = np.vstack([(design.expansion @ Pair.of(part)).high for part in parts])
+            self.root = np.vstack(
+                [(design.expansion @ DoubleDouble.of(part)).high for part in parts]
+            )
             self.errors = np.where(np.isnan(self.values), np.nan, covariance.errors(self.root))
             if covariance.middle is not None and not fit.perfect:
-                # A robust variance that is zero but for rounding says nothing.
+                # A robust variance that is zero within rounding is meaningless.
                 classical = row_norms(self.root) * np.sqrt(np.abs(covariance.middle).max())
                 self.errors[self.errors < 1e-7 * classical] = np.nan
-        owners = [-1 if column.term is None else column.term for column in design.encoding.columns]
-        self.owners = np.tile(owners, self.outputs)
+        self.owners = np.tile(design.encoding.owners(), self.outputs)
 
     def coefficients(self, confidence: float) -> list[Coefficient]:
         fit, df = self.fit, self.covariance.df if self.covariance else None
@@ -55,7 +54,7 @@ class Inference:
             "standardized": standardized(fit, self.values),
             "vif": np.tile(variance_inflation(fit), self.outputs),
         }
-        if ratio := RATIOS.get(fit.outcome.specification.family):
+        if ratio := fit.objective.family.ratio:
             names = {ratio: "estimate", "ratio_ci_low": "ci_low", "ratio_ci_high": "ci_high"}
             for name, source in names.items():
                 fields[name] = np.where(fields[source] > -708, np.exp(fields[source]), np.nan)
@@ -63,7 +62,6 @@ class Inference:
         for values in zip(*(array.tolist() for array in fields.values()), strict=True):
             rows.append(dict(zip(fields, values, strict=True)))
             rows[-1] |= tails.reported(tails.log_two_sided(rows[-1]["statistic"], df))
-        multinomial = fit.outcome.specification.family == "multinomial"
         remaining = iter(rows)
         return [
             Coefficient(
@@ -73,16 +71,14 @@ class Inference:
                 class_=outcome,
                 **({} if index in fit.design.aliased else next(remaining)),
             )
-            for outcome in (fit.outcome.classes[1:] if multinomial else [None])
+            for outcome in (fit.outcome.classes[1:] if fit.objective.family.per_class else [None])
             for index, column in enumerate(fit.design.declared.columns)
         ]
 
     def term_tests(self) -> list[TermTest]:
-        tests = []
-        for index, term in enumerate(self.fit.outcome.specification.terms):
-            if test := self.wald(np.flatnonzero(self.owners == index)):
-                tests.append(TermTest(term=label(term), **dict(test)))
-        return tests
+        terms = enumerate(self.fit.outcome.specification.terms)
+        tests = [(term, self.wald(np.flatnonzero(self.owners == index))) for index, term in terms]
+        return [TermTest(term=label(term), **dict(test)) for term, test in tests if test]
 
     def overall(self) -> Test | None:
         return self.wald(np.flatnonzero(self.owners >= 0))
@@ -105,8 +101,7 @@ def standardized(fit: Estimate, values: Floats) -> Floats:
     objective, spreads = fit.objective, fit.design.spreads
     scale = objective.total_weight
     if fit.linear:
-        mean = np.average(objective.y, weights=objective.weights)
-        scale = objective.total(np.square(objective.y - mean))
+        scale = objective.centered_squares(objective.y)
     elif objective.weights is None:
         scale -= 1
     spreads = np.where(spreads > 0, spreads, np.nan)

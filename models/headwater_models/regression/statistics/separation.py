@@ -1,4 +1,4 @@
-"""Which coefficients separation leaves without an estimate, and which terms are to blame."""
+"""Which coefficients separation leaves without an estimate, and which terms cause it."""
 
 from dataclasses import replace
 
@@ -28,29 +28,31 @@ def undetermined(fit: Estimate) -> Mask:
 
 
 def separating_terms(fit: Estimate) -> list[str]:
-    """Each term that separates alone or, failing that, a set with no term to spare."""
+    """The terms that separate alone or, if none does, a minimal set that separates together."""
     design, separation = fit.design, fit.solution.separation
     assert separation is not None
-    owners = np.array([-1 if c.term is None else c.term for c in design.encoding.columns])
-    open_columns = undetermined(fit).reshape(-1, len(owners)).any(axis=0)
-    pull = np.abs(fit.working_coefficients()).max(axis=1)
-    suspects = sorted(
-        set(owners[open_columns].tolist()) - {-1}, key=lambda term: -pull[owners == term].max()
+    owners = design.encoding.owners()
+    unbounded = undetermined(fit).reshape(-1, len(owners)).any(axis=0)
+    sizes = np.abs(fit.working_coefficients()).max(axis=1)
+    candidates = sorted(
+        set(owners[unbounded].tolist()) - {-1}, key=lambda term: -sizes[owners == term].max()
     )
     matrix = design.matrix if design.basis is None else design.encoding.matrix(fit.sample)
 
-    def suffice(terms: list[int]) -> bool:
+    def separates(terms: list[int]) -> bool:
         part = replace(fit.objective, matrix=matrix[:, np.isin(owners, [-1, *terms])])
         found = newton(part, rough=True).separation
         return found is not None and bool(found.excluded.sum() >= separation.excluded.sum())
 
-    blamed = [term for term in suspects[:MOST_TRIED] if len(suspects) == 1 or suffice([term])]
-    if not blamed:
+    found_terms = [
+        term for term in candidates[:MOST_TRIED] if len(candidates) == 1 or separates([term])
+    ]
+    if not found_terms:
         count = 2
-        while count < len(suspects) and not suffice(suspects[:count]):
+        while count < len(candidates) and not separates(candidates[:count]):
             count *= 2
-        blamed = suspects[:count]
-        for term in blamed[::-1] if len(blamed) <= MOST_TRIED else []:
-            rest = [other for other in blamed if other != term]
-            blamed = rest if len(rest) > 1 and suffice(rest) else blamed
-    return [label(fit.outcome.specification.terms[term]) for term in sorted(blamed)]
+        found_terms = candidates[:count]
+        for term in found_terms[::-1] if len(found_terms) <= MOST_TRIED else []:
+            rest = [other for other in found_terms if other != term]
+            found_terms = rest if len(rest) > 1 and separates(rest) else found_terms
+    return [label(fit.outcome.specification.terms[term]) for term in sorted(found_terms)]

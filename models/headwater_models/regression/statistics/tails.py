@@ -1,4 +1,8 @@
-"""Tail probabilities as logarithms, which do not underflow."""
+"""Tail probabilities as logarithms.
+
+SciPy gives every tail above 1e-280. Its `logsf` for t, F and χ² is -inf once the tail underflows,
+so smaller tails come from continued fractions.
+"""
 
 import math
 import sys
@@ -10,7 +14,7 @@ from scipy import special
 from headwater_models.regression.results import Test
 
 SMALLEST = sys.float_info.min
-TRUSTED = 1e-280  # below this the library's tails near underflow
+TRUSTED = 1e-280
 
 
 def reported(log_p: float) -> dict[str, Any]:
@@ -21,7 +25,7 @@ def reported(log_p: float) -> dict[str, Any]:
 
 
 def log_two_sided(statistic: float, df: int | None) -> float:
-    """Of t, or without `df` of z."""
+    """The log of the two-sided p-value of t, or of z if `df` is None."""
     if df is None:
         return min(math.log(2) + float(special.log_ndtr(-abs(statistic))), 0)
     return log_f(statistic * statistic, 1, df)
@@ -40,9 +44,8 @@ def f_test(statistic: float, df: int, denominator: int) -> Test:
 
 def chi2_test(statistic: float, df: int) -> Test:
     statistic = max(statistic, 0)
-    return Test(
-        distribution="chi2", statistic=statistic, df=df, **reported(log_chi2(statistic, df))
-    )
+    p = reported(log_chi2(statistic, df))
+    return Test(distribution="chi2", statistic=statistic, df=df, **p)
 
 
 def log_f(statistic: float, df: int, denominator: int) -> float:

@@ -25,7 +25,7 @@ class Fold:
 
 
 def make_folds(outcome: Outcome, sample: Sample, plan: Validation, seed: int) -> Iterator[Fold]:
-    groups = _codes(sample, plan.group) if plan.group else np.arange(len(sample))
+    groups = sample.category(plan.group).dense_codes() if plan.group else np.arange(len(sample))
     units = int(groups.max()) + 1
     if plan.method == "split":
         yield _split(groups, _strata(outcome, sample, plan), plan, seed)
@@ -51,7 +51,7 @@ def make_folds(outcome: Outcome, sample: Sample, plan: Validation, seed: int) ->
 def inner_folds(outcome: Outcome, sample: Sample, plan: Validation | None, seed: int) -> list[Fold]:
     """The folds that choose λ or terms within `sample`."""
     plan = plan or Validation()
-    units = int(_codes(sample, plan.group).max()) + 1 if plan.group else len(sample)
+    units = int(sample.category(plan.group).dense_codes().max()) + 1 if plan.group else len(sample)
     if units < 2:
         raise _refusal(
             "Too few rows or groups are left to cross-validate on. Give λ, or more rows."
@@ -66,12 +66,8 @@ def _k_folds(groups: Indices, strata: Indices | None, plan: Validation, seed: in
 
     if strata is not None and np.bincount(strata).max() < plan.folds:
         strata = None
-    if plan.group:
-        kind = (
-            model_selection.GroupKFold if strata is None else model_selection.StratifiedGroupKFold
-        )
-    else:
-        kind = model_selection.KFold if strata is None else model_selection.StratifiedKFold
+    stratified, grouped = "Stratified" * (strata is not None), "Group" * bool(plan.group)
+    kind = getattr(model_selection, f"{stratified}{grouped}KFold")
     assigned = np.empty(len(groups), np.intp)
     splits = kind(plan.folds, shuffle=True, random_state=seed).split
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rare classes
@@ -83,7 +79,7 @@ def _k_folds(groups: Indices, strata: Indices | None, plan: Validation, seed: in
 
 
 def _split(groups: Indices, strata: Indices | None, plan: Validation, seed: int) -> Fold:
-    """Spread each stratum's shuffled groups evenly over a line, then cut the line in three."""
+    """A stratified split: interleave the strata's shuffled groups, then cut test, dev and train."""
     generator = np.random.default_rng(seed)
     first = np.unique(groups, return_index=True)[1]
     kinds = np.zeros(len(first), np.intp) if strata is None else strata[first]
@@ -106,12 +102,9 @@ def _split(groups: Indices, strata: Indices | None, plan: Validation, seed: int)
 
 def _strata(outcome: Outcome, sample: Sample, plan: Validation) -> Indices | None:
     if isinstance(plan.stratify, str):
-        return _codes(sample, plan.stratify)
-    return _codes(sample, outcome.variable.column) if plan.stratify and outcome.classes else None
-
-
-def _codes(sample: Sample, column: str) -> Indices:
-    return np.unique(sample.category(column).codes, return_inverse=True)[1]
+        return sample.category(plan.stratify).dense_codes()
+    by_class = plan.stratify and outcome.classes
+    return sample.category(outcome.variable.column).dense_codes() if by_class else None
 
 
 def _refusal(message: str) -> InputError:

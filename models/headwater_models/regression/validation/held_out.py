@@ -1,4 +1,4 @@
-"""Holding rows out from the whole procedure: selection, λ, scaling and the fit."""
+"""Validates the whole procedure on held-out rows: selection, λ, scaling and the fit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,15 +11,8 @@ from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.options import FitOptions, Validation
 from headwater_models.regression.results import FoldResult, Scores, Validated
 from headwater_models.regression.solvers.estimation import Estimate, estimate
-from headwater_models.regression.solvers.firth import leverages
 from headwater_models.regression.validation.folds import Fold, make_folds
-from headwater_models.regression.validation.scores import (
-    Loss,
-    curve_point,
-    linear_predictor,
-    loss_of,
-    score,
-)
+from headwater_models.regression.validation.scores import Loss, curve_point, loss_of, score
 from headwater_models.regression.validation.tuning import Choices, choose, nothing_scored
 
 
@@ -33,10 +26,14 @@ class HeldOut:
     train: list[Loss] = field(default_factory=list)
     test: list[Loss] = field(default_factory=list)
     folds: list[FoldResult] = field(default_factory=list)
-    unsettled: int = 0  # folds that were separated, or did not converge
+    unconverged: int = 0  # folds that were separated, or did not converge
     aliased: bool = False  # whether any fold lost a term to collinearity
     dev: Scores | None = None
     dev_choices: Choices | None = None
+
+    @property
+    def unscored(self) -> int:
+        return self.rows - int((~np.isnan(self.eta[:, 0])).sum())
 
 
 def hold_out(
@@ -47,8 +44,8 @@ def hold_out(
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> HeldOut:
     plain = not (options.penalty or options.selection or plan.group) and options.solver == "direct"
-    if plan.method == "leave_one_out" and plain and outcome.specification.family == "gaussian":
-        return _press(outcome, sample)
+    if plan.method == "leave_one_out" and plain and outcome.family.linear:
+        return _leave_one_out_by_leverage(outcome, sample)
     held = HeldOut(np.full((len(sample), outcome.family.outputs), np.nan), np.ones(len(sample)))
     for fold in make_folds(outcome, sample, plan, options.seed):
         train, test = sample.take(fold.train), sample.take(fold.held_out)
@@ -65,7 +62,7 @@ def hold_out(
             dev = sample.take(fold.dev)
             held.dev = score(outcome, dev, _predict(fit, dev), np.full(len(dev), variance))
         held.rows += len(test)
-        held.unsettled += not fit.solution.converged
+        held.unconverged += not fit.solution.converged
         held.aliased |= bool(fit.design.aliased)
         held.train.append(Loss(fit.deviance, fit.objective.total_weight))
         held.test.append(loss_of(outcome, test, held.eta[fold.held_out]))
@@ -79,9 +76,9 @@ def hold_out(
                 selected=choices.selection.selected if choices.selection else None,
             )
         )
-        del fit  # the next fold's design takes its place in memory
+        del fit  # free the design before the next fold builds its own
         progress(held.rows / len(sample))
-    if np.isnan(held.eta[:, 0]).all() and not held.unsettled:
+    if np.isnan(held.eta[:, 0]).all() and not held.unconverged:
         raise nothing_scored()
     return held
 
@@ -89,41 +86,39 @@ def hold_out(
 def summarize_held_out(
     outcome: Outcome, sample: Sample, held: HeldOut, plan: Validation, seed: int
 ) -> Validated:
-    scores = score(outcome, sample, held.eta, held.variances)
     point = curve_point(outcome, 0, held.train, held.test)
     return Validated(
         method=plan.method,
         seed=seed,
-        held_out=scores,
+        held_out=score(outcome, sample, held.eta, held.variances),
         train_loss=point.train_loss,
         held_out_loss=point.held_out_loss,
         held_out_loss_se=point.held_out_loss_se,
         dev=held.dev,
-        unscored=held.rows - scores.n,
+        unscored=held.unscored,
         folds=[] if plan.method == "leave_one_out" else held.folds,
     )
 
 
 def _predict(fit: Estimate, sample: Sample) -> Floats:
     matrix = fit.design.encode(sample).matrix
-    eta = linear_predictor(fit.outcome, sample, matrix, fit.working_coefficients())
+    eta = fit.outcome.eta(sample, matrix, fit.working_coefficients())
     return eta * np.nan if fit.diverged else eta
 
 
-def _press(outcome: Outcome, sample: Sample) -> HeldOut:
+def _leave_one_out_by_leverage(outcome: Outcome, sample: Sample) -> HeldOut:
     """Least squares needs no refits: a row's held-out residual is its own over 1 - leverage."""
     fit = estimate(outcome, sample, final=False)
     assert fit.solution.root is not None
-    room = 1 - leverages(fit.objective, fit.solution.eta, fit.solution.root)
-    residuals = np.where(room > 1e-10, fit.residuals[:, 0] / room, np.nan)
+    complement = 1 - fit.objective.leverages(fit.solution.eta, fit.solution.root)
+    residuals = np.where(complement > 1e-10, fit.residuals[:, 0] / complement, np.nan)
     if np.isnan(residuals).all():
         raise nothing_scored()
-    weights = np.ones(len(sample)) if fit.objective.weights is None else fit.objective.weights
-    losses = weights * np.square(residuals)
+    losses = fit.objective.row_weights * np.square(residuals)
     eta = (fit.objective.y - residuals)[:, None]
     return HeldOut(
         eta,
-        (fit.deviance - losses * room) / max(len(sample) - 1, 1),
+        (fit.deviance - losses * complement) / max(len(sample) - 1, 1),
         len(sample),
         [Loss(fit.deviance, fit.objective.total_weight)],
         [loss_of(outcome, sample, eta)],

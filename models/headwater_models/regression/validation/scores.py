@@ -7,7 +7,6 @@ import numpy as np
 
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
-from headwater_models.regression.families import probabilities
 from headwater_models.regression.numerics.blocks import Floats, Mask
 from headwater_models.regression.results import CurvePoint, Roc, Scores
 from headwater_models.roc import thinned_roc
@@ -27,11 +26,6 @@ class Loss:
         if not self.weight:
             return math.nan
         return outcome.squared_units(self.total / self.weight) * outcome.family.loss_scale
-
-
-def linear_predictor(outcome: Outcome, sample: Sample, matrix: Floats, theta: Floats) -> Floats:
-    eta, offset = matrix @ theta, outcome.offset(sample)
-    return eta if offset is None else eta + offset
 
 
 def loss_of(outcome: Outcome, sample: Sample, eta: Floats) -> Loss:
@@ -59,30 +53,31 @@ def curve_point(
 
 
 def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> Scores:
-    """`variances` is, for each row of a linear fit, that of the errors in its training rows."""
+    """For a linear fit, `variances` has the error variance of the fit that predicted each row."""
     scored = np.flatnonzero(~np.isnan(eta[:, 0]))
     if not len(scored):
         return Scores(n=0)
     sample, eta, variances = sample.take(scored), eta[scored], variances[scored]
     y, weights, family = outcome.y(sample), _weights(outcome, sample), outcome.family
     loss = loss_of(outcome, sample, eta)
-    if outcome.specification.family == "gaussian":
+    if family.linear:
         spread = variances / weights
         terms = np.log(2 * math.pi * spread) + np.square(y - eta[:, 0]) / spread
         log_likelihood = -float(terms.sum()) / 2 - len(y) * outcome.variable.exponent * math.log(2)
     else:
         log_likelihood = outcome.log_likelihood(sample, loss.total)
     if outcome.classes:
-        shares = probabilities(eta)
-        curves = _roc_curves(outcome, y, shares, weights)
+        probs = family.probabilities(eta)
+        curves = _roc_curves(outcome, y, probs, weights)
         return Scores(
             n=len(y),
             log_likelihood=log_likelihood,
             log_loss=loss.mean(outcome),
-            accuracy=float(np.average(shares.argmax(axis=1) == y, weights=weights)),
+            accuracy=float(np.average(probs.argmax(axis=1) == y, weights=weights)),
             auc=curves[-1].auc if curves else None,
             roc=curves,
         )
+    # scikit-learn's metrics refuse an infinite prediction, which must give null scores here.
     mean = family.mean(eta)[:, 0]
     square = np.average(np.square(y - mean), weights=weights)
     moments = np.cov(y, mean, aweights=weights, ddof=0)
@@ -95,32 +90,24 @@ def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> S
         mae=np.ldexp(np.average(np.abs(y - mean), weights=weights), exponent),
         r_squared=1 - square / moments[0, 0],
         r=moments[0, 1] / np.sqrt(moments[0, 0] * moments[1, 1]),
-        mean_deviance=loss.mean(outcome) if outcome.specification.family == "poisson" else None,
+        mean_deviance=None if family.linear else loss.mean(outcome),
     )
 
 
-def _roc_curves(outcome: Outcome, y: Floats, shares: Floats, weights: Floats) -> list[Roc]:
+def _roc_curves(outcome: Outcome, y: Floats, probs: Floats, weights: Floats) -> list[Roc]:
     truth = y[:, None] == np.arange(len(outcome.classes))
-    if outcome.specification.family == "binomial":
-        return _roc(outcome.classes[1], truth[:, 1], shares[:, 1], weights)
-    curves = []
-    for index, name in enumerate(outcome.classes):
-        curves += _roc(name, truth[:, index], shares[:, index], weights)
-    return curves + _roc(None, truth.ravel(), shares.ravel(), weights.repeat(truth.shape[1]))
-
-
-def _roc(name: str | None, truth: Mask, shares: Floats, weights: Floats) -> list[Roc]:
-    if truth.all() or not truth.any() or np.isnan(shares).any():
-        return []
-    false, true, auc = thinned_roc(truth, shares, ROC_POINTS, weights)
-    return [
-        Roc(
-            class_=name,
-            auc=auc,
-            false_positive_rate=false.tolist(),
-            true_positive_rate=true.tolist(),
-        )
+    columns: list[tuple[str | None, Mask, Floats, Floats]] = [
+        (name, truth[:, k], probs[:, k], weights) for k, name in enumerate(outcome.classes)
     ]
+    micro = (None, truth.ravel(), probs.ravel(), weights.repeat(truth.shape[1]))
+    one_curve = len(columns) == 2 and not outcome.family.per_class
+    curves = []
+    for name, actual, predicted, counts in columns[1:] if one_curve else [*columns, micro]:
+        if actual.any() and not actual.all() and not np.isnan(predicted).any():
+            false, true, auc = thinned_roc(actual, predicted, ROC_POINTS, counts)
+            rates = {"false_positive_rate": false.tolist(), "true_positive_rate": true.tolist()}
+            curves.append(Roc(class_=name, auc=auc, **rates))
+    return curves
 
 
 def _weights(outcome: Outcome, sample: Sample) -> Floats:

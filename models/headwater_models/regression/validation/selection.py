@@ -10,7 +10,6 @@ from headwater_models.regression.design.matrix import noise_of
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Specification, label
-from headwater_models.regression.families import Gaussian
 from headwater_models.regression.numerics.blocks import Floats, blocks, heartbeat
 from headwater_models.regression.numerics.factorization import dependent_columns, householder
 from headwater_models.regression.options import Selection
@@ -22,24 +21,24 @@ from headwater_models.regression.validation.scores import Loss
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """Some rows, ready to be fitted on any of the columns."""
+class _SubsetFitter:
+    """Rows and their QR factor, for quick fits on any subset of the columns."""
 
     objective: Objective
     root: Floats
 
     @staticmethod
-    def of(objective: Objective) -> "_Rows":
-        weights = np.ones(len(objective.y)) if objective.weights is None else objective.weights
+    def of(objective: Objective) -> "_SubsetFitter":
+        weights = objective.row_weights
         parts = (
             np.column_stack([objective.matrix[rows], objective.y[rows]])
             * np.sqrt(weights[rows, None])
             for rows in blocks(*objective.matrix.shape)
         )
         root = householder(parts, objective.matrix.shape[1] + 1)
-        if isinstance(objective.family, Gaussian):  # R has the sums of squares of all the rows
+        if objective.family.linear:  # R has the sums of squares of all the rows
             objective = Objective(root[:, :-1], root[:, -1], objective.family, False)
-        return _Rows(objective, root[:, :-1])
+        return _SubsetFitter(objective, root[:, :-1])
 
     def fit(self, columns: list[int], noise: Floats) -> tuple[list[int], Floats]:
         """The independent ones among the columns, and their parameters."""
@@ -49,7 +48,7 @@ class _Rows:
         )
         kept = [column for index, column in enumerate(columns) if index not in dependent]
         part = replace(self.objective, matrix=self.objective.matrix[:, kept])
-        if not isinstance(part.family, Gaussian):
+        if not part.family.linear:
             return kept, newton(part, rough=True).theta
         root = householder([np.column_stack([part.matrix, part.y])], len(kept) + 1)
         return kept, np.asarray(np.linalg.solve(root[:-1, :-1], root[:-1, -1]))
@@ -62,20 +61,20 @@ class _Rows:
 def select(
     outcome: Outcome, sample: Sample, options: Selection, folds: list[Fold]
 ) -> tuple[Specification, SelectionPath]:
-    """`folds` serve the `cv` criterion only. Centring and scale do not change unpenalised fits,
-    so one encoding serves them all."""
+    """`folds` is for the `cv` criterion. Scaling changes no unpenalised fit, so it is shared."""
     specification = outcome.specification
     encoding = learn_encoding(specification, sample)
     y, weights, offset = outcome.y(sample), outcome.weights(sample), outcome.offset(sample)
     objective = Objective(encoding.matrix(sample), y, outcome.family, True, weights, offset)
-    whole, noise = _Rows.of(objective), noise_of(encoding)
+    whole, noise = _SubsetFitter.of(objective), noise_of(encoding)
     pairs = [
-        (_Rows.of(objective.take(f.train)), _Rows.of(objective.take(f.held_out))) for f in folds
+        (_SubsetFitter.of(objective.take(f.train)), _SubsetFitter.of(objective.take(f.held_out)))
+        for f in folds
     ]
     held_out_weight = sum(objective.take(fold.held_out).total_weight for fold in folds)
-    floor = 1e-26 * whole.deviance(*whole.fit([0], noise))  # less is rounding
+    floor = 1e-26 * whole.deviance(*whole.fit([0], noise))  # a smaller deviance is rounding error
 
-    def judge(terms: list[int]) -> tuple[float, Step]:
+    def evaluate(terms: list[int]) -> tuple[float, Step]:
         columns = [i for i, c in enumerate(encoding.columns) if c.term is None or c.term in terms]
         kept, theta = whole.fit(columns, noise)
         deviance = max(whole.deviance(kept, theta), floor)
@@ -96,11 +95,11 @@ def select(
 
     needs = _prerequisites(specification, encoding)
     chosen: list[int] = []
-    best, first = judge(chosen)
+    best, first = evaluate(chosen)
     path = [first]
     while len(chosen) < (options.steps or len(needs)):
         ready = [t for t, needed in enumerate(needs) if t not in chosen and needed <= set(chosen)]
-        trials = [(*judge([*chosen, term]), term) for term in ready]
+        trials = [(*evaluate([*chosen, term]), term) for term in ready]
         trials = [t for t in trials if t[0] < math.inf and t[1].parameters > path[-1].parameters]
         if not trials:
             break

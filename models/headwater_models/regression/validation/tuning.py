@@ -1,4 +1,4 @@
-"""The choices that a fit makes from its own rows: which terms, and which λ."""
+"""Chooses a fit's terms and λ from its training rows."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,13 +12,7 @@ from headwater_models.regression.solvers import ridge
 from headwater_models.regression.solvers.estimation import prepare
 from headwater_models.regression.solvers.ridge import Ridge
 from headwater_models.regression.validation.folds import Fold, inner_folds
-from headwater_models.regression.validation.scores import (
-    Loss,
-    curve_point,
-    linear_predictor,
-    loss_of,
-    pooled,
-)
+from headwater_models.regression.validation.scores import Loss, curve_point, loss_of, pooled
 from headwater_models.regression.validation.selection import select
 
 WIDE = 100  # parameters
@@ -81,11 +75,11 @@ def ridge_curve(
         design, objective = prepare(outcome, train, penalized=True)
         matrix = design.encode(test).matrix
         for index, theta in enumerate(ridge.path(objective, design, strengths, standardize)):
-            eta = linear_predictor(outcome, test, matrix, theta.reshape(-1, matrix.shape[1]).T)
+            eta = outcome.eta(test, matrix, theta.reshape(-1, matrix.shape[1]).T)
             tested[index].append(loss_of(outcome, test, eta))
             deviance = objective.deviance(objective.eta(theta))
             trained[index].append(Loss(deviance, objective.total_weight))
-            if trim and objective.size > WIDE and outcome.specification.family != "gaussian":
+            if trim and objective.size > WIDE and not outcome.family.linear:
                 totals = [losses[0].total for losses in tested[: index + 1]]
                 if index > 4 and min(totals[-2:]) > OVERFITTED * min(totals):
                     strengths = strengths[: index + 1]

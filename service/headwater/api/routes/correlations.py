@@ -2,14 +2,12 @@
 
 from fastapi import Response
 
-from headwater.api.dependencies import SettingsDep, StorageDep
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.regression_dependencies import FitsDep
 from headwater.api.routing import resource
 from headwater.regression import plots
-from headwater.regression.correlations import chosen_columns, correlate_columns
+from headwater.regression.correlations import correlate_table
 from headwater.schemas.correlations import CorrelationRequest
-from headwater.tables.sources import open_table
 from headwater_models.regression.results import Correlations
 
 router = resource("Regression", access="admin")
@@ -22,21 +20,14 @@ router = resource("Regression", access="admin")
     responses=PICTURES,
 )
 async def correlate(
-    request: CorrelationRequest,
-    pool: FitsDep,
-    storage: StorageDep,
-    settings: SettingsDep,
-    picture: PictureDep,
+    request: CorrelationRequest, context: FitsDep, picture: PictureDep
 ) -> Correlations | Response:
     """Pearson or Spearman correlations and covariances, with intervals and adjusted p-values.
 
     Each pair uses the rows that have both columns. The picture is a heat map that marks the pairs
     that are significant after adjustment.
     """
-    table = await pool.run(lambda: open_table(request, storage.datasets, settings))
-    names = await pool.run(lambda: chosen_columns(request, table, settings))
-    with pool.reserve(16 * table.rows * len(names)):
-        result = await pool.run(lambda: correlate_columns(request, table, names))
+    result = await correlate_table(context, request)
     if picture is None:
         return result
     return await picture.draw(

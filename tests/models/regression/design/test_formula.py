@@ -56,7 +56,7 @@ def test_the_intercept_can_be_removed(right):
     ],
     ids=lambda value: value[:30],
 )
-def test_what_the_grammar_lacks_is_refused_by_name(formula, words):
+def test_unsupported_syntax_is_refused_by_name(formula, words):
     with pytest.raises(FormulaError, match=words):
         parse(formula)
 

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,9 +8,13 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
+from scipy import stats
 from scipy.optimize import linprog
 
-from tests.support.regressions import column, fit, mixed_table, notices
+from headwater_models.regression import families
+from headwater_models.regression.options import FamilyName
+from headwater_models.regression.prediction import predict
+from tests.support.regressions import column, fit, mixed_table, notices, regression
 
 FAMILIES = {"binomial": ("event", sm.families.Binomial), "poisson": ("count", sm.families.Poisson)}
 RESPONSES = {"binomial": "event", "poisson": "count", "multinomial": "kind"}
@@ -73,7 +79,7 @@ def test_the_event_and_the_reference_class_can_be_chosen():
 
 
 @given(st.sampled_from(list(RESPONSES)), st.integers(-150, 150), st.sampled_from([0, 1.7e9]))
-def test_the_scale_and_offset_of_a_column_leave_z_alone(family, power, offset):
+def test_the_scale_and_offset_of_a_column_do_not_change_z(family, power, offset):
     data, formula = mixed_table(80).round(3), f"{RESPONSES[family]} ~ x + z"
     moved = data.assign(x=data.x * 10.0**power, z=np.rint(data.z * 1000) + offset)
     z = [column(fit(d, formula, family=family), "statistic").reshape(-1, 3) for d in (moved, data)]
@@ -81,7 +87,7 @@ def test_the_scale_and_offset_of_a_column_leave_z_alone(family, power, offset):
 
 
 @pytest.mark.parametrize("outlier", [1e3, 1e9])
-def test_a_far_row_on_the_right_side_is_no_separation(outlier):
+def test_a_correctly_classified_outlier_is_not_separation(outlier):
     data = mixed_table(60)
     far = pd.concat([data, data[:1].assign(z=outlier, event=1)])
     ours, plain = (fit(d, "event ~ z", family="binomial") for d in (far, data))
@@ -175,14 +181,14 @@ SEPARATED = {
 @pytest.mark.parametrize("solver", ["direct", "gd", "sgd"])
 @pytest.mark.parametrize("kind", SEPARATED)
 def test_every_form_of_separation_is_named(kind, solver):
-    change, formula, family, blamed = SEPARATED[kind]
+    change, formula, family, separating = SEPARATED[kind]
     data = mixed_table(120)
     descent = None if solver == "direct" else {"steps": 20}
     ours = fit(data.assign(**change(data)), formula, family=family, solver=solver, descent=descent)
-    assert (ours.converged, ours.separating, ours.model_test) == (False, blamed, None)
+    assert (ours.converged, ours.separating, ours.model_test) == (False, separating, None)
     lost = [c for c in ours.coefficients if c.estimate is None]
     assert lost and all(c.p_value is None for c in lost)
-    assert blamed[0] in notices(ours)["separation"]
+    assert separating[0] in notices(ours)["separation"]
 
 
 @pytest.mark.parametrize(("family", "value"), [("binomial", 1), ("poisson", 0)])
@@ -219,6 +225,55 @@ def test_firths_poisson_fit_adds_a_half_to_each_groups_count():
     data = {"g": list("aaabb"), "y": [2, 3, 4, 0, 0]}
     ours = fit(data, "y ~ 0 + g", family="poisson", penalty={"type": "firth"})
     assert column(ours, "rate_ratio") == approx([9.5 / 3, 0.5 / 2], rel=1e-10)
+
+
+def test_every_family_that_a_request_can_name_has_a_class():
+    assert set(families.FAMILIES) == set(get_args(FamilyName))
+
+
+def test_a_family_with_another_link_needs_only_its_class(monkeypatch):
+    monkeypatch.setitem(families.FAMILIES, "binomial", families.Binomial)  # restored afterwards
+
+    class Probit(families.Binomial, name="binomial"):
+        ratio = None
+
+        def mean(self, eta):
+            return stats.norm.cdf(eta)
+
+        def mean_slope(self, eta):
+            return stats.norm.pdf(eta[:, 0])
+
+        def variance(self, eta):
+            return self.probabilities(eta).prod(axis=1)
+
+        def curvature(self, eta):
+            return self.mean_slope(eta) ** 2 / self.variance(eta)
+
+        def probabilities(self, eta):
+            return self.mean(eta * [-1, 1])
+
+        def deviance(self, y, eta):
+            return -2 * stats.norm.logcdf(self.margins(y, eta)[:, 0])
+
+        def residual(self, y, eta):
+            return y[:, None] - self.mean(eta)
+
+        def score(self, y, eta):
+            return self.residual(y, eta) * (self.mean_slope(eta) / self.variance(eta))[:, None]
+
+        def null(self, y, weights, offset):
+            return stats.norm.ppf([np.average(y, weights=weights)])
+
+    data = mixed_table(200)
+    ours = regression(data, "event ~ g + z", family="binomial")
+    probit = sm.families.Binomial(sm.families.links.Probit())
+    theirs = smf.glm("event ~ g + z", data, family=probit).fit(tol=1e-13)
+    assert column(ours.result) == approx(theirs.params.values, rel=1e-6)
+    assert column(ours.result, "std_error") == approx(theirs.bse.values, rel=1e-6)
+    assert ours.result.null_deviance == approx(theirs.null_deviance)
+    [first, *_], _ = predict(ours.model, ours.estimate.sample, 0.95)
+    wanted = theirs.get_prediction(data[:1]).summary_frame().values[0]
+    assert [first.probs["1"], first.std_error, first.ci_low, first.ci_high] == approx(wanted, 1e-6)
 
 
 def test_threads_change_no_digit():

@@ -98,7 +98,7 @@ def test_with_one_predictor_the_standardized_estimate_is_r(seed):
 
 
 @given(SEEDS, st.integers(-150, 150), st.integers(-150, 150))
-def test_rescaling_columns_leaves_t_alone(seed, x_power, y_power):
+def test_rescaling_columns_does_not_change_t(seed, x_power, y_power):
     data, formula = mixed_table(25, seed), "y ~ poly(x, 2) + z + x:z"
     scaled = fit(data.assign(x=data.x * 10.0**x_power, y=data.y * 10.0**y_power), formula)
     plain = fit(data, formula)
@@ -165,7 +165,7 @@ def test_a_constant_column_is_named_whatever_its_value(values):
     assert "constant" in notices(ours)["constant_column"]
 
 
-def test_a_power_outlives_its_collinear_base():
+def test_a_power_is_estimated_when_its_base_is_collinear():
     data = mixed_table(30).assign(twin=lambda d: 2 * d.x)
     ours, theirs = fit(data, "y ~ twin + poly(x, 2)"), smf.ols("y ~ twin + I(x**2)", data).fit()
     assert column(ours)[[0, 1, 3]] == approx(theirs.params.values)

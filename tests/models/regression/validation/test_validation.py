@@ -40,14 +40,14 @@ def test_ridge_has_the_stated_scaling(family, response, peer, standardize):
 
 
 @pytest.mark.parametrize("power", [-150, 150])
-def test_unstandardized_ridge_flattens_a_tiny_column_and_spares_a_huge_one(power):
+def test_unstandardized_ridge_shrinks_a_tiny_column_but_not_a_huge_one(power):
     data = mixed_table(40).assign(z=lambda d: d.z * 10.0**power)
     ours = fit(data, "y ~ z", penalty={"lambda": 1, "standardize": False})
     z, y = data.z - data.z.mean(), data.y - data.y.mean()
     assert ours.coefficients[1].estimate == approx(z @ y / (z @ z + 1), rel=1e-6, abs=0)
 
 
-def test_ridge_shares_an_effect_between_twins_and_names_a_constant():
+def test_ridge_shares_an_effect_between_equal_columns_and_names_a_constant():
     data = mixed_table(40).assign(twin=lambda d: d.x, c=3.0)
     ours = fit(data, "y ~ x + twin + c", penalty={"lambda": 1e-12})
     assert column(ours)[1:3] == approx([column(fit(data, "y ~ x"))[1] / 2] * 2, rel=1e-2)
@@ -138,7 +138,7 @@ def folds_of(data, formula, family="gaussian", **plan):
 
 
 @pytest.mark.parametrize("method", ["kfold", "split", "leave_one_out"])
-def test_a_group_never_straddles_a_split(method):
+def test_a_group_is_never_on_both_sides_of_a_split(method):
     groups = np.arange(60) % 12
     data = mixed_table(60).assign(subject=groups)
     for fold in folds_of(data, "event ~ x", "binomial", method=method, group="subject")[1]:

@@ -1,5 +1,6 @@
 """Double-double arithmetic: about 30 digits, as the unevaluated sum of two doubles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,18 +9,18 @@ from headwater_models.regression.numerics.blocks import Floats
 
 
 @dataclass(frozen=True)
-class Pair:
+class DoubleDouble:
     high: Floats
     low: Floats
 
     @staticmethod
-    def of(values: Floats | float) -> "Pair":
+    def of(values: Floats | float) -> "DoubleDouble":
         high = np.asarray(values, dtype=np.float64)
-        return Pair(high, np.zeros_like(high))
+        return DoubleDouble(high, np.zeros_like(high))
 
     @staticmethod
-    def typed(values: Floats) -> "Pair":
-        """The decimals of up to 15 digits that these doubles stand for, where there are any.
+    def from_decimals(values: Floats) -> "DoubleDouble":
+        """The exact decimals of up to 15 digits that these doubles were parsed from, if any.
 
         0.1 in a file means one tenth. Rounding it to binary alone costs an ill-conditioned fit
         several digits.
@@ -31,20 +32,20 @@ class Pair:
         scaled = _product(np.where(usable, values, 0), scale)
         digits = np.rint(scaled.high)
         low = ((digits - scaled.high) - scaled.low) / scale
-        return Pair(values, np.where(digits / scale == values, low, 0))
+        return DoubleDouble(values, np.where(digits / scale == values, low, 0))
 
-    def __add__(self, other: "Pair") -> "Pair":
+    def __add__(self, other: "DoubleDouble") -> "DoubleDouble":
         total = _sum(self.high, other.high)
         return _sum(total.high, total.low + (self.low + other.low))
 
-    def __sub__(self, other: "Pair") -> "Pair":
-        return self + Pair(-other.high, -other.low)
+    def __sub__(self, other: "DoubleDouble") -> "DoubleDouble":
+        return self + other.map(np.negative)
 
-    def __mul__(self, other: "Pair") -> "Pair":
+    def __mul__(self, other: "DoubleDouble") -> "DoubleDouble":
         product = _product(self.high, other.high)
         return _sum(product.high, product.low + (self.high * other.low + self.low * other.high))
 
-    def __matmul__(self, other: "Pair") -> "Pair":
+    def __matmul__(self, other: "DoubleDouble") -> "DoubleDouble":
         """Ozaki, Ogita, Oishi and Rump 2012: slices so short that BLAS multiplies them exactly."""
         bits = (52 - max(self.high.shape[1], 1).bit_length()) // 2
         a1, a2, a3 = _slices(self.high, 1, bits)
@@ -52,28 +53,23 @@ class Pair:
         rest = a1 @ (b3 + other.low) + a2 @ (b2 + b3 + other.low) + (a3 + self.low) @ other.high
         return _sum(a1 @ b1, a1 @ b2) + _sum(a2 @ b1, rest)
 
-    def scaled(self, exponent: int) -> "Pair":
-        return Pair(np.ldexp(self.high, exponent), np.ldexp(self.low, exponent))
-
-    def transposed(self) -> "Pair":
-        return Pair(self.high.T, self.low.T)
-
-    def column(self) -> "Pair":
-        return Pair(self.high[:, None], self.low[:, None])
+    def map(self, function: Callable[[Floats], Floats]) -> "DoubleDouble":
+        """Apply an exact operation, such as a transpose, to both parts."""
+        return DoubleDouble(function(self.high), function(self.low))
 
 
-def _sum(a: Floats, b: Floats) -> Pair:
+def _sum(a: Floats, b: Floats) -> DoubleDouble:
     """Knuth's error-free sum."""
     total = a + b
     part = total - a
-    return Pair(total, (a - (total - part)) + (b - part))
+    return DoubleDouble(total, (a - (total - part)) + (b - part))
 
 
-def _product(a: Floats, b: Floats) -> Pair:
+def _product(a: Floats, b: Floats) -> DoubleDouble:
     """Dekker's error-free product."""
     product = a * b
     (a1, a2), (b1, b2) = _halves(a), _halves(b)
-    return Pair(product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2)
+    return DoubleDouble(product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2)
 
 
 def _halves(values: Floats) -> tuple[Floats, Floats]:

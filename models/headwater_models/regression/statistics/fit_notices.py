@@ -1,4 +1,4 @@
-"""Notices: what a careful statistician would say about a fit."""
+"""The notices of a fit: collinearity, convergence, and how to read its tests and figures."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,23 +16,28 @@ MOST_NAMED = 20
 FEW_CLUSTERS = 30
 
 
-def cautions(fit: Estimate, result: Fit) -> list[Notice]:
-    groups = (_aliasing(fit), _solving(fit, result), _testing(fit, result), _reading(fit, result))
+def fit_notices(fit: Estimate, result: Fit) -> list[Notice]:
+    groups = (
+        _aliasing(fit),
+        _solving(fit, result),
+        _testing(fit, result),
+        _interpretation(fit, result),
+    )
     return [notice for group in groups for notice in group]
 
 
-def held_out_cautions(unscored: int, unsettled: int) -> Iterator[Notice]:
+def held_out_notices(unscored: int, unconverged: int) -> Iterator[Notice]:
     if unscored:
         yield Notice(
             "unscored_rows",
             f"{unscored:,} held-out rows are left out of the scores, because their training rows "
             "lacked their level or gave no estimate.",
         )
-    if unsettled:
+    if unconverged:
         yield Notice(
             "unsettled_folds",
-            f"In {unsettled:,} training folds the outcome was separated or the solver did not "
-            "converge, so held-out losses may be extreme. A penalty would steady them.",
+            f"In {unconverged:,} training folds the outcome was separated or the solver did not "
+            "converge, so held-out losses may be extreme. A penalty would stabilise them.",
         )
 
 
@@ -41,12 +46,12 @@ def _aliasing(fit: Estimate) -> Iterator[Notice]:
     if not design.aliased:
         return
     columns, expansion = design.declared.columns, design.declared.expansion().high
-    for index, mix in list(design.aliased.items())[:MOST_NAMED]:
-        relation = mix - (np.arange(len(mix)) == index)
+    for index, combination in list(design.aliased.items())[:MOST_NAMED]:
+        relation = combination - (np.arange(len(combination)) == index)
         used = np.abs(expansion @ relation) > 1e-9 * (np.abs(expansion) @ np.abs(relation))
         others = [columns[i] for i in np.flatnonzero(used) if i != index]
         name = columns[index].name
-        if np.isnan(mix).any() or any(column.term is not None for column in others):
+        if np.isnan(combination).any() or any(column.term is not None for column in others):
             parts = listing([column.name for column in others]) or "the terms before it"
             yield Notice(
                 "collinear",
@@ -71,7 +76,7 @@ def _solving(fit: Estimate, result: Fit) -> Iterator[Notice]:
         names = result.separating or ["(Intercept)"]
         subject = f"{listing(names)} separates" if len(names) == 1 else f"{listing(names)} separate"
         lost = list(dict.fromkeys(c.term for c in result.coefficients if c.estimate is None))
-        penalties = '"ridge"' if result.family == "multinomial" else '"firth" or "ridge"'
+        penalties = '"firth" or "ridge"' if fit.objective.family.has_firth else '"ridge"'
         yield Notice(
             "separation",
             f"Separation: {subject} {result.response} {how}, so the maximum-likelihood estimate "
@@ -96,11 +101,11 @@ def _solving(fit: Estimate, result: Fit) -> Iterator[Notice]:
         )
     if fit.ridge and solution.root is not None:
         spreads = np.tile(fit.design.spreads, fit.objective.family.outputs)
-        loose = np.flatnonzero(spreads * row_norms(solution.root) > 1e5) % len(fit.design.gram)
-        if names := list(dict.fromkeys(fit.design.encoding.columns[i].name for i in loose)):
+        unstable = np.flatnonzero(spreads * row_norms(solution.root) > 1e5) % len(fit.design.gram)
+        if names := list(dict.fromkeys(fit.design.encoding.columns[i].name for i in unstable)):
             yield Notice(
                 "weak_penalty",
-                f"λ is too small to settle {listing(names)}, so rounding may affect their "
+                f"λ is too small to determine {listing(names)}, so rounding may affect their "
                 "estimates. Raise `lambda`, or standardise the penalty.",
             )
     if fit.perfect:
@@ -162,7 +167,7 @@ def _testing(fit: Estimate, result: Fit) -> Iterator[Notice]:
         )
 
 
-def _reading(fit: Estimate, result: Fit) -> Iterator[Notice]:
+def _interpretation(fit: Estimate, result: Fit) -> Iterator[Notice]:
     if result.r_squared_kind == "uncentered":
         yield Notice(
             "uncentered_r_squared",
@@ -183,11 +188,11 @@ def _reading(fit: Estimate, result: Fit) -> Iterator[Notice]:
             "rows, as suits sampling weights. If the weights are counts and you need those "
             "figures, give each case its own row.",
         )
-    if result.family == "poisson" and (fit.objective.y % 1).any():
+    if fit.objective.family.counts and (fit.objective.y % 1).any():
         yield Notice(
             "fractional_counts",
-            f"{result.response} has fractions. The estimates stand as quasi-likelihood ones, but "
-            "use HC1 standard errors, and do not rely on the AIC.",
+            f"{result.response} has fractions. The estimates are valid as quasi-likelihood ones, "
+            "but use HC1 standard errors, and do not rely on the AIC.",
         )
     for name, levels in fit.design.declared.levels.items():
         if len(levels) > max(result.n / 2, 10):
@@ -196,7 +201,7 @@ def _reading(fit: Estimate, result: Fit) -> Iterator[Notice]:
                 f"{name} is read as a category, and has {len(levels):,} levels in {result.n:,} "
                 "rows. If it is a date give it as a number, and if it is prose set `text`.",
             )
-    # Powers and products inflate their own parts, harmlessly.
+    # Powers and interactions raise the VIF of their own columns, which is harmless.
     uses = Counter(f.column for f in fit.outcome.specification.factors for _ in f.powers)
     plain = (c for c in result.coefficients if c.level is None and uses[c.column or ""] == 1)
     if inflated := list(dict.fromkeys(c.term for c in plain if (c.vif or 0) > 10)):
@@ -211,5 +216,5 @@ def _reading(fit: Estimate, result: Fit) -> Iterator[Notice]:
         yield Notice(
             "out_of_range",
             f"The coefficients of {listing(lost)} are too large or too small for a double. Their "
-            "tests stand. Rescale or standardise those columns to see them.",
+            "tests are valid. Rescale or standardise those columns to see them.",
         )

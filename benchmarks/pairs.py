@@ -69,7 +69,7 @@ def finetune(pairs, **chosen):
     options = Options(method="finetune", early_stopping=False, **chosen)
     problem = Problem(examples, Split(rows[HELD_OUT:], rows[:HELD_OUT], [], []), options)
     kept, _ = tuned.fit_transformer(problem, Encoder.load(minilm()), Unsupervised(), print)
-    return kept.judged.outputs
+    return kept.held_out.outputs
 
 
 def ours(pairs, seed, overlap):

@@ -82,11 +82,7 @@ def memory(_rounds):
         ["Growth from doing that again", held[1] - held[0]],
         ["100 frozen heads of 77 labels, beyond one", _with_heads(100) - _with_heads(1)],
     ]
-    table(
-        ["Server", "MiB"],
-        [[name, round(mib)] for name, mib in rows],
-        "Memory",
-    )
+    table(["Server", "MiB"], [[name, round(mib)] for name, mib in rows], "Memory")
     return []
 
 

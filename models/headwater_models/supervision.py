@@ -1,51 +1,35 @@
-"""What long work needs from whoever runs it: a place for progress and for checkpoints."""
+"""The interface through which long work reports progress and saves checkpoints."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypedDict, Unpack
+
+
+class StepDetails(TypedDict, total=False):
+    epoch: float | None
+    step: int | None
+    loss: float | None
 
 
 class Supervisor(Protocol):
-    """Any method may raise a BaseException to end the work. Let it through."""
+    """Any method may raise a BaseException to stop the work. Do not catch it."""
 
-    def report(
-        self,
-        fraction: float,
-        *,
-        epoch: float | None = None,
-        step: int | None = None,
-        loss: float | None = None,
-    ) -> None:
-        """Note progress. Cheap enough to call at every step."""
+    def report(self, fraction: float, **details: Unpack[StepDetails]) -> None:
+        """Record progress. Cheap enough to call at every step."""
+        return
 
     def checkpoint_due(self) -> bool:
         """Whether the work should call `save` now."""
-
-    def save(self, name: str, write: Callable[[Path], None]) -> None:
-        """Keep what `write` puts in an empty folder, in place of any earlier `name`."""
-
-    def load(self, name: str) -> Path | None:
-        """The folder last saved as `name`, by this attempt or an earlier one."""
-
-
-class Unsupervised:
-    """Runs work straight through, keeping nothing."""
-
-    def report(
-        self,
-        fraction: float,
-        *,
-        epoch: float | None = None,
-        step: int | None = None,
-        loss: float | None = None,
-    ) -> None:
-        return None
-
-    def checkpoint_due(self) -> bool:
         return False
 
     def save(self, name: str, write: Callable[[Path], None]) -> None:
-        return None
+        """Store what `write` puts in an empty folder, replacing any earlier checkpoint `name`."""
+        return
 
     def load(self, name: str) -> Path | None:
+        """The folder last saved as `name`, by this attempt or an earlier one."""
         return None
+
+
+class Unsupervised(Supervisor):
+    """Ignores progress and saves no checkpoints."""

@@ -1,4 +1,4 @@
-"""What next-token, scoring, ranking and generation need of a left-to-right model."""
+"""The interface that transformer, LSTM and n-gram left-to-right models share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,34 +6,46 @@ from typing import Any, Protocol, Self
 
 from torch import Tensor
 
+UNLIMITED_CONTEXT = 2**20  # of a model whose state does not grow with the text
+
 
 @dataclass(frozen=True)
-class Framing:
+class SpecialTokens:
     """The tokens that a model expects around a text."""
 
     start: int | None
-    """Begins a document."""
+    """The beginning-of-sequence (BOS) token."""
     ends: frozenset[int]
-    """Any of these ends a document, and so a generation."""
+    """The end-of-sequence (EOS) tokens. Generation stops at any of them."""
     separator: tuple[int, ...] = ()
-    """Stands between input and output, in a model trained on such pairs."""
-    expects_start: bool = False
-    """Every document began with `start` in training, so a completion's prompt should too."""
+    """Placed between input and output, in a model trained on such pairs."""
+    adds_start: bool = False
+    """Whether completions add `start` by default, because training did."""
 
 
 class Past(Protocol):
-    """What a model keeps of the tokens that it has read: keys and values, a state, a history."""
+    """A model's cached state for a sequence: a KV cache, an LSTM state or the last tokens."""
 
     def fork(self) -> Self:
-        """A copy. Reading on from one leaves the other as it was."""
+        """A copy that can be advanced independently."""
         ...
+
+
+@dataclass
+class FixedState:
+    """The past of an LSTM or n-gram model. `value` is replaced, never changed in place."""
+
+    value: Any
+
+    def fork(self) -> "FixedState":
+        return FixedState(self.value)
 
 
 class CausalModel(Protocol):
     """Called on one thread, with gradients off."""
 
     @property
-    def framing(self) -> Framing: ...
+    def special_tokens(self) -> SpecialTokens: ...
 
     @property
     def context(self) -> int:
@@ -45,21 +57,21 @@ class CausalModel(Protocol):
         """The width of `logits`."""
         ...
 
-    def begin(self) -> Past:
-        """The past of a sequence of which nothing has been read."""
+    def new_past(self) -> Past:
+        """The state of an empty sequence."""
         ...
 
-    def read(
+    def forward(
         self, sequences: Sequence[Sequence[int]], pasts: Sequence[Any], keep: Sequence[int]
     ) -> Tensor:
-        """Read each sequence after its past, and return the states of its last `keep` tokens.
+        """Run each sequence after its past, and return the states of its last `keep` tokens.
 
-        A past comes from `begin` and is advanced in place; None stands for an empty one that
-        nobody will need again. No sequence is empty, and `0 <= keep[i] <= len(sequences[i])`.
-        The result is (sum(keep), ...), in order: small rows of any type that `logits` accepts.
+        Each past is advanced in place; None means an empty past that is not kept. No sequence is
+        empty, and `0 <= keep[i] <= len(sequences[i])`. The result is (sum(keep), ...), in order,
+        and is the input of `logits`.
         """
         ...
 
     def logits(self, states: Tensor) -> Tensor:
-        """(rows, vocabulary) new float32 scores of the next token; -inf for an impossible one."""
+        """A new (rows, vocabulary) float32 tensor; -inf for a token of probability 0."""
         ...

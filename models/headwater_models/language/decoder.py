@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from headwater_models.language.causal import Framing
+from headwater_models.language.causal import SpecialTokens
 from headwater_models.transformer.model import Transformer
 from headwater_models.transformer.network import Cache, Network, Segment
 
@@ -15,12 +15,12 @@ from headwater_models.transformer.network import Cache, Network, Segment
 @dataclass(frozen=True, eq=False)
 class Decoder:
     network: Network
-    framing: Framing
+    special_tokens: SpecialTokens
     context: int
 
     @classmethod
     def of(cls, transformer: Transformer, card: Mapping[str, Any] | None = None) -> Self:
-        """`card` is that of a model trained here, all of whose documents had a start token."""
+        """`card` is given for a model trained here, which always had a start token in training."""
         tokenizer, config = transformer.tokenizer, transformer.config.get_text_config()
         size = transformer.network.geometry.vocabulary
 
@@ -30,22 +30,26 @@ class Decoder:
 
         ends = known(tokenizer.eos_id, getattr(config, "eos_token_id", None))
         starts = known(tokenizer.bos_id, getattr(config, "bos_token_id", None)) + ends
-        framing = Framing(
+        special_tokens = SpecialTokens(
             start=starts[0] if starts else None,
             ends=frozenset(ends),
             separator=tuple((card or {}).get("separator") or ()),
-            expects_start=card is not None or tokenizer.encode("a").parts[:1] == [None],
+            adds_start=card is not None or tokenizer.encode("a").parts[:1] == [None],
         )
-        return cls(transformer.network, framing, tokenizer.context)
+        return cls(transformer.network, special_tokens, tokenizer.context)
+
+    @property
+    def framing(self) -> SpecialTokens:
+        return self.special_tokens
 
     @property
     def vocabulary_size(self) -> int:
         return self.network.geometry.vocabulary
 
-    def begin(self) -> Cache:
+    def new_past(self) -> Cache:
         return self.network.new_cache()
 
-    def read(
+    def forward(
         self, sequences: Sequence[Sequence[int]], pasts: Sequence[Cache | None], keep: Sequence[int]
     ) -> Tensor:
         segments = [

@@ -1,4 +1,4 @@
-"""Generate text a token at a time, many sequences in each pass through the model."""
+"""Generates text one token at a time, with many sequences in each forward pass."""
 
 import codecs
 from collections.abc import Sequence
@@ -6,34 +6,35 @@ from dataclasses import dataclass
 from typing import Literal
 
 from headwater_models.language.causal import CausalModel, Past
-from headwater_models.language.lexicon import Lexicon
-from headwater_models.language.measures import Question
-from headwater_models.language.queries import Query, read
+from headwater_models.language.causal_inputs import CausalInput, run_causal
+from headwater_models.language.logprobs import LogprobParams
 from headwater_models.language.sampling import Floats, Sampler, best_ids
+from headwater_models.language.token_table import TokenTable
+
+Finish = Literal["stop", "length"] | None
 
 
-class Transcript:
-    """Turns tokens' bytes into text, holding back part of a character or of a stop string."""
+class Detokenizer:
+    """Decodes tokens incrementally, holding back a partial character or stop string."""
 
     def __init__(self, stops: Sequence[str] = ()) -> None:
         self._stops = [stop for stop in stops if stop]
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._held = ""
         self.length = 0
-        """The whole characters so far, held or not."""
+        """The characters decoded so far, including those held back."""
         self.stopped = False
 
     def add(self, piece: bytes, *, final: bool = False) -> str:
-        """The text that is now certain to be part of the result."""
+        """Add a token's bytes, and return the text that can now be sent."""
         new = self._decoder.decode(piece, final)
         self.length += len(new)
         text = self._held + new
         if found := [text.index(stop) for stop in self._stops if stop in text]:
             self.stopped = True
             return text[: min(found)]
-        safe = 0
-        while safe < len(text) and (final or not self._begins_stop(text[safe:])):
-            safe += 1
+        partial = (at for at in range(len(text)) if self._begins_stop(text[at:]))
+        safe = len(text) if final else next(partial, len(text))
         self._held = text[safe:]
         return text[:safe]
 
@@ -43,50 +44,49 @@ class Transcript:
 
 @dataclass(frozen=True)
 class Step:
-    """One token that was drawn. The log-probabilities are the model's own."""
+    """One sampled token. The log-probabilities are taken before any sampling option applies."""
 
     id: int
     logprob: float
     top: dict[int, float]
     offset: int
     text: str
-    finish: Literal["stop", "length"] | None
+    finish: Finish
 
 
 @dataclass
 class Generation:
-    """One sequence being generated. It shares its prompt's past until it first reads a token."""
+    """One sequence being generated. It forks the prompt's past on its first forward pass."""
 
     past: Past
-    lexicon: Lexicon
+    token_table: TokenTable
     sampler: Sampler
-    transcript: Transcript
+    detokenizer: Detokenizer
     ends: frozenset[int]
     remaining: int
     top: int = 0
-    _unread: int = -1
+    _last_token: int = -1
     _shared: bool = True
 
     def draw(self, logprobs: Floats) -> Step:
-        token = self._unread = self.sampler.draw(logprobs)
+        token = self._last_token = self.sampler.draw(logprobs)
         self.remaining -= 1
         ended = token in self.ends
-        offset = self.transcript.length
-        piece = b"" if ended else self.lexicon.pieces[token]
-        text = self.transcript.add(piece, final=ended or not self.remaining)
-        stopped = ended or self.transcript.stopped
+        offset = self.detokenizer.length
+        piece = b"" if ended else self.token_table.pieces[token]
+        text = self.detokenizer.add(piece, final=ended or not self.remaining)
+        stopped = ended or self.detokenizer.stopped
         top = {best: float(logprobs[best]) for best in best_ids(logprobs, self.top).tolist()}
-        finish: Literal["stop", "length"] = "stop" if stopped else "length"
-        over = stopped or not self.remaining
-        return Step(token, float(logprobs[token]), top, offset, text, finish if over else None)
+        finish: Finish = "stop" if stopped else None if self.remaining else "length"
+        return Step(token, float(logprobs[token]), top, offset, text, finish)
 
-    def reading(self) -> Query:
+    def next_input(self) -> CausalInput:
         if self._shared:
             self.past, self._shared = self.past.fork(), False
-        return Query([self._unread], Question(last=True), self.past)
+        return CausalInput([self._last_token], LogprobParams(last=True), self.past)
 
 
 def advance(model: CausalModel, generations: Sequence[Generation]) -> list[Step]:
-    """Read each generation's last token, and draw its next."""
-    answers = read(model, [generation.reading() for generation in generations])
-    return [each.draw(answer.last) for each, answer in zip(generations, answers, strict=True)]
+    """Run one decoding step: feed each generation its last token, and sample the next."""
+    results = run_causal(model, [generation.next_input() for generation in generations])
+    return [each.draw(scores.last) for each, scores in zip(generations, results, strict=True)]

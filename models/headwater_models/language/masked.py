@@ -1,4 +1,4 @@
-"""Put questions to a masked model about hidden tokens."""
+"""Runs a masked language model and scores its masked positions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,42 +7,49 @@ from dataclasses import dataclass, replace
 import torch
 
 from headwater_models.errors import InputError
-from headwater_models.language.measures import Measures, Question, measure
+from headwater_models.language.logprobs import LogprobParams, TokenScores, score_tokens
 from headwater_models.transformer.network import Network, Segment
 from headwater_models.transformer.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
-class Cloze:
-    """A sequence with masks, and a question about one of them."""
+class MaskedInput:
+    """A sequence with masks, and the position of the one to score."""
 
     segment: Segment
     position: int
-    question: Question
+    params: LogprobParams
 
     def __len__(self) -> int:
         return len(self.segment)
 
 
 @dataclass(frozen=True)
-class ClozeReader:
+class MaskedRunner:
     network: Network
 
-    def __call__(self, clozes: Sequence[Cloze]) -> list[Measures]:
-        # A text's several masks, and targets of one length, ask about the same sequence.
-        askers = defaultdict(list)
-        for index, cloze in enumerate(clozes):
-            askers[tuple(cloze.segment.ids), tuple(cloze.segment.types or ())].append(index)
+    def __call__(self, masked_inputs: Sequence[MaskedInput]) -> list[TokenScores]:
+        # Inputs with the same tokens share one forward pass.
+        by_sequence = defaultdict(list)
+        for index, masked_input in enumerate(masked_inputs):
+            by_sequence[
+                tuple(masked_input.segment.ids), tuple(masked_input.segment.types or ())
+            ].append(index)
         segments = [
-            replace(clozes[group[0]].segment, rows=[clozes[index].position for index in group])
-            for group in askers.values()
+            replace(
+                masked_inputs[group[0]].segment,
+                rows=[masked_inputs[index].position for index in group],
+            )
+            for group in by_sequence.values()
         ]
-        order = [index for group in askers.values() for index in group]
+        order = [index for group in by_sequence.values() for index in group]
         states = torch.cat(self.network.hidden(segments))
-        questions = [clozes[index].question for index in order]
-        answers = measure(states, self.network.logits, self.network.geometry.vocabulary, questions)
-        placed = dict(zip(order, answers, strict=True))
-        return [placed[index] for index in range(len(clozes))]
+        all_params = [masked_inputs[index].params for index in order]
+        results = score_tokens(
+            states, self.network.logits, self.network.geometry.vocabulary, all_params
+        )
+        placed = dict(zip(order, results, strict=True))
+        return [placed[index] for index in range(len(masked_inputs))]
 
 
 def mask_id(tokenizer: Tokenizer) -> int:
@@ -55,8 +62,10 @@ def mask_id(tokenizer: Tokenizer) -> int:
     return tokenizer.mask_id
 
 
-def reveal(segment: Segment, position: int, target: Sequence[int]) -> Iterator[Cloze]:
-    """Stretch one mask to a target's length, and uncover it from the left: the chain rule."""
+def unmask_left_to_right(
+    segment: Segment, position: int, target: Sequence[int]
+) -> Iterator[MaskedInput]:
+    """Score a target of several tokens by the chain rule, unmasking one token at a time."""
     before, after = segment.ids[:position], segment.ids[position + 1 :]
     types = segment.types
     if types is not None:
@@ -64,4 +73,4 @@ def reveal(segment: Segment, position: int, target: Sequence[int]) -> Iterator[C
     for known, token in enumerate(target):
         hidden = [segment.ids[position]] * (len(target) - known)
         ids = [*before, *target[:known], *hidden, *after]
-        yield Cloze(Segment(ids, types), position + known, Question([token]))
+        yield MaskedInput(Segment(ids, types), position + known, LogprobParams([token]))

@@ -1,10 +1,10 @@
-"""From a caller's text to the tokens that a model reads. No space is ever added or stripped."""
+"""Turns a prompt into model input. No space is ever added or stripped."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headwater_models.errors import InputError
-from headwater_models.language.causal import Framing
+from headwater_models.language.causal import SpecialTokens
 from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Overflow
 from headwater_models.transformer.tokenizer import Tokenizer
@@ -16,7 +16,7 @@ class Prompt:
     start: tuple[int, ...]
     """The start token, or nothing."""
     tokens: Tokens
-    """The caller's own."""
+    """The tokens of the text itself."""
     separator: tuple[int, ...] = ()
     truncated: bool = False
 
@@ -25,8 +25,8 @@ class Prompt:
         return (*self.start, *self.tokens.ids, *self.separator)
 
     @property
-    def runs_on(self) -> bool:
-        """Whether what follows carries its text on, and does not begin a new one."""
+    def is_continued(self) -> bool:
+        """Whether the next text continues this one, as opposed to starting a document or output."""
         return bool(self.tokens.ids) and not self.separator
 
     def __len__(self) -> int:
@@ -35,27 +35,27 @@ class Prompt:
     def apply_overflow(
         self, limit: int, overflow: Overflow, *, param: str, after: int = 0
     ) -> "Prompt":
-        """Refuse a prompt that leaves no room for `after` more tokens, or keep its end."""
+        """If `after` more tokens would not fit, refuse the prompt or keep only its end."""
         excess = len(self) + after - limit
         if excess <= 0:
             return self
-        curable = excess < len(self.tokens) + bool(self.start)
-        if overflow == "error" or not curable:
-            raise too_long(param, len(self) + after, limit, after=after, curable=curable)
+        can_truncate = excess < len(self.tokens) + bool(self.start)
+        if overflow == "error" or not can_truncate:
+            raise too_long(param, len(self) + after, limit, after=after, can_truncate=can_truncate)
         kept = self.tokens.take(range(excess, len(self.tokens)))
         return Prompt(self.start, kept, self.separator, truncated=True)
 
 
-def frame(tokens: Tokens, framing: Framing, *, bos: bool) -> Prompt:
+def add_special_tokens(tokens: Tokens, special: SpecialTokens, *, bos: bool) -> Prompt:
     """Put the start token before a text and, for a model of pairs, the separator after it."""
-    if bos and framing.start is None:
+    if bos and special.start is None:
         raise InputError(
             "This model has no start token. Send some text, with bos set to false.",
             code="no_start_token",
             param="bos",
         )
-    start = (framing.start,) if bos and framing.start is not None else ()
-    separator, ids = framing.separator, tuple(tokens.ids)
+    start = (special.start,) if bos and special.start is not None else ()
+    separator, ids = special.separator, tuple(tokens.ids)
     if separator and (
         not ids or any(ids[at : at + len(separator)] == separator for at in range(len(ids)))
     ):
@@ -64,9 +64,10 @@ def frame(tokens: Tokens, framing: Framing, *, bos: bool) -> Prompt:
 
 
 def encode_continuations(tokenizer: Tokenizer, texts: Sequence[str]) -> list[Tokens]:
-    """Texts that follow another, each tokenized on its own.
+    """Tokenize texts that continue an earlier text.
 
-    SentencePiece would put a space before each. It puts it before a line break instead.
+    SentencePiece adds a space at the start of its input. To avoid that, a line break is put first
+    and its token is then dropped.
     """
     probe = tokenizer.encode("a", special=False).ids
     if not probe or not tokenizer.token_bytes(probe[0]).startswith(b" "):
@@ -82,7 +83,7 @@ def encode_continuations(tokenizer: Tokenizer, texts: Sequence[str]) -> list[Tok
 def encode_candidates(
     tokenizer: Tokenizer, texts: Sequence[str], before: Prompt
 ) -> list[list[int]]:
-    if before.runs_on:
+    if before.is_continued:
         encoded = encode_continuations(tokenizer, texts)
     else:
         encoded = tokenizer.encode_all(texts, special=False)
@@ -97,10 +98,10 @@ def encode_candidates(
 
 
 def too_long(
-    param: str, length: int, limit: int, *, after: int = 0, curable: bool = True
+    param: str, length: int, limit: int, *, after: int = 0, can_truncate: bool = True
 ) -> InputError:
     parts = f" ({length - after:,}, and {after:,} to follow)" if after else ""
-    fix = "Shorten it, or set overflow to accept a cut result." if curable else "Ask for less."
+    fix = "Shorten it, or set overflow to accept a cut result." if can_truncate else "Ask for less."
     return InputError(
         f"{param} needs {length:,} tokens{parts}, and the context holds {limit:,}. {fix}",
         code="context_length_exceeded",
@@ -118,12 +119,15 @@ def spacing_notices(text: str, param: str) -> list[Notice]:
     return [Notice("trailing_space", message)]
 
 
-def unknown_notices(tokenizer: Tokenizer, sequences: Sequence[Sequence[int]]) -> list[Notice]:
+def unknown_id(tokenizer: Tokenizer) -> int | None:
+    """The unknown token, if there really is one: GPT-2 names its end token as unknown."""
     unknown = tokenizer.unknown_id
-    # GPT-2 has no unknown token, but names its end token as one.
-    if unknown is None or unknown in (tokenizer.bos_id, tokenizer.eos_id):
-        return []
-    if not (count := sum(ids.count(unknown) for ids in sequences)):
+    return None if unknown in (tokenizer.bos_id, tokenizer.eos_id) else unknown
+
+
+def unknown_notices(tokenizer: Tokenizer, sequences: Sequence[Sequence[int]]) -> list[Notice]:
+    unknown = unknown_id(tokenizer)
+    if unknown is None or not (count := sum(ids.count(unknown) for ids in sequences)):
         return []
     message = (
         f"{count:,} of the tokens are outside this model's vocabulary and were read as "

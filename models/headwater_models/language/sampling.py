@@ -1,4 +1,4 @@
-"""Reshape a next-token distribution, and draw from it."""
+"""Temperature, top-k, top-p, penalties and sampling."""
 
 import math
 from collections import Counter
@@ -15,7 +15,7 @@ BITS_PER_NAT = 1 / math.log(2)
 
 
 @dataclass(frozen=True)
-class Shaping:
+class LogitsWarper:
     """Applied in this order, as in transformers. A temperature of 0 keeps only the best token."""
 
     temperature: float = 1.0
@@ -23,8 +23,8 @@ class Shaping:
     top_p: float = 1.0
 
     def __call__(self, logprobs: Floats) -> Floats:
-        """(vocabulary,) log-probabilities, normalised anew; -inf for a token that is cut."""
-        if self == Shaping():
+        """(vocabulary,) renormalized log-probabilities; -inf for a token that is filtered out."""
+        if self == LogitsWarper():
             return logprobs
         scores = logprobs.astype(np.float64) - logprobs.max()
         if self.temperature == 0:
@@ -42,7 +42,7 @@ class Shaping:
 
 
 def _keep_best(scores: NDArray[np.float64], count: int) -> None:
-    """Leave exactly `count` scores standing; of those that tie, the lowest ids."""
+    """Set all but the best `count` scores to -inf. Ties go to the lowest ids."""
     threshold = np.partition(scores, -count)[-count]
     scores[scores < threshold] = -np.inf
     tied = np.flatnonzero(scores == threshold)
@@ -65,29 +65,29 @@ def entropy_bits(logprobs: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Sampling:
-    """How tokens are chosen. Bias and penalties are OpenAI's, and come before the shaping."""
+class SamplingParams:
+    """The bias and penalties are defined as by OpenAI, and apply before the warper."""
 
-    shaping: Shaping = field(default_factory=Shaping)
+    warper: LogitsWarper = field(default_factory=LogitsWarper)
     bias: Mapping[int, float] = field(default_factory=dict)
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
 
 
 class Sampler:
-    """Draws one sequence. Its own generator keeps it independent of what else is in the batch."""
+    """Samples one sequence with its own random generator, so batching does not change it."""
 
-    def __init__(self, sampling: Sampling, seed: int | None, stream: int = 0) -> None:
+    def __init__(self, sampling: SamplingParams, seed: int | None, stream: int = 0) -> None:
         self._sampling = sampling
         self._random = np.random.default_rng(None if seed is None else [seed % 2**64, stream])
         self._drawn: Counter[int] = Counter()
 
     def draw(self, logprobs: Floats) -> int:
         scores = self._adjusted(logprobs)
-        if self._sampling.shaping.temperature == 0:
+        if self._sampling.warper.temperature == 0:
             token = int(scores.argmax())
         else:
-            scores = self._sampling.shaping(scores)
+            scores = self._sampling.warper(scores)
             mass = np.cumsum(np.exp(scores - scores.max()), dtype=np.float64)
             token = int(np.searchsorted(mass, self._random.random() * mass[-1], side="right"))
         self._drawn[token] += 1

@@ -1,4 +1,4 @@
-"""Which stretch of a long text a model sees when it scores each token."""
+"""The context windows in which the tokens of a long text are scored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Window:
-    """Read tokens `start` to `stop`, and predict those from `first` to `stop`, both included."""
+    """The input is `ids[start:stop]`, and it predicts positions `first` to `stop` inclusive."""
 
     start: int
     first: int
@@ -14,23 +14,23 @@ class Window:
 
 
 def sliding(
-    first: int, length: int, size: int, stride: int, *, beyond: bool = False
+    first: int, length: int, size: int, stride: int, *, predict_next: bool = False
 ) -> Iterator[Window]:
     """Windows that predict each of positions `first` to `length - 1` once, from left to right.
 
-    They are those of transformers' guide to perplexity, except that where windows do not
-    overlap, a window's first token is predicted from the window before and not left out.
-    With `beyond`, the position after the last token is predicted too.
+    They follow transformers' guide to perplexity, except that where windows do not overlap, a
+    window's first token is predicted from the previous window and not skipped. With `predict_next`,
+    the position after the last token is predicted too.
     """
     reach = size if stride == size else size - 1
     start = max(0, -(-(first - reach) // stride)) * stride
-    while first < length + beyond:
-        stop = length if beyond and length - start <= size else min(start + reach, length - 1)
+    while first < length + predict_next:
+        stop = length if predict_next and length - start <= size else min(start + reach, length - 1)
         yield Window(start, first, stop)
         start, first = start + stride, stop + 1
 
 
 def centered(position: int, length: int, size: int, stride: int) -> int:
-    """Where the window starts that has most text on both sides of a masked `position`."""
+    """The start of the window that has `position` nearest to its middle."""
     start = (position - (size - stride) // 2) // stride * stride
     return max(0, min(start, length - size))

@@ -22,7 +22,7 @@ class Grouping:
     stop: Integers
 
     def only(self, kept: NDArray[np.bool_]) -> "Grouping":
-        """With no tokens in the other spans."""
+        """A copy in which the spans that are not `kept` are empty."""
         return Grouping(self.first * kept, self.stop * kept)
 
     def sums(self, values: Floats) -> NDArray[np.float64]:
@@ -63,5 +63,5 @@ def space_correction(
     moved = np.where(np.append(spaced, True), space_logprob.astype(np.float64), 0.0)
     with np.errstate(invalid="ignore"):
         change = moved[grouping.stop] - moved[grouping.first]
-    # Where no space could have come first, the word is impossible already.
+    # If the leading space has probability 0, so has the word: avoid inf - inf.
     return np.where(np.isneginf(moved[grouping.first]), 0.0, change)

@@ -1,4 +1,4 @@
-"""Which examples each step sees. All of it follows from the seed, so none of it is stored."""
+"""The batches of each step. They are derived from the seed, so checkpoints omit them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,11 +7,11 @@ import numpy as np
 
 from headwater_models.training.plan import Plan
 
-POOL = 50  # batches sorted together: little padding, and still other batches in each epoch
+POOL = 50  # batches sorted by length together: little padding, yet new batches each epoch
 
 
 def epoch_batches(lengths: Sequence[int], plan: Plan, epoch: int) -> list[list[int]]:
-    """Every row once, in batches of like length whose sizes differ by one at most."""
+    """Every row once, in batches of similar length whose sizes differ by one at most."""
     random = np.random.default_rng([plan.seed, epoch])
     sizes = np.asarray(lengths)
     order = random.permutation(len(sizes))
@@ -32,7 +32,7 @@ def batches_from(step: int, lengths: Sequence[int], plan: Plan) -> Iterator[list
 
 
 def cut(rows: list[int], lengths: Sequence[int], plan: Plan) -> list[list[int]]:
-    """A batch's parts. None has a single row unless it must: batch norm needs two."""
+    """Split a batch into micro-batches, of two rows or more where possible, for batch norm."""
     least = min(max(plan.parts, plan.processes), len(rows) // 2)
     padded = len(rows) * max(lengths[row] for row in rows)
     count = min(len(rows), max(1, least, math.ceil(padded / plan.part_tokens)))

@@ -1,11 +1,11 @@
-"""A run's whole state, in safetensors and JSON.
+"""Saves and restores a training run, as safetensors and JSON.
 
-The batch order, the learning rates and every random stream follow from the plan and the step,
-so those two stand for the schedule and the random state.
+The batch order, learning rates and random numbers all follow from the plan and the step, so no
+scheduler or random state is saved.
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,19 +53,13 @@ def write_checkpoint(
     save_file(moments, folder / "optimizer.safetensors")
     save_file(task.snapshot(), folder / "weights.safetensors")
     save_file(progress.best_weights, folder / "best.safetensors")
-    state = {
-        "run": _identity(task, plan),
-        "step": progress.step,
-        "first_loss": progress.first_loss,
-        "recent_losses": progress.recent_losses,
-        "curve": [asdict(point) for point in progress.curve],
-        "best_step": progress.best_step,
-    }
+    state = asdict(replace(progress, best_weights={})) | {"run": _identity(task, plan)}
+    del state["best_weights"]
     (folder / "state.json").write_text(json.dumps(state), encoding="utf-8")
 
 
 def resume(folder: Path | None, task: Task, optimizer: Optimizer, plan: Plan) -> Progress:
-    """Put a checkpoint back. With none, or one of another run, training starts afresh."""
+    """Restore a checkpoint. If there is none, or it is from another run, start at step 0."""
     if folder is None:
         return Progress()
     state = json.loads((folder / "state.json").read_bytes())

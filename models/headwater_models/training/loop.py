@@ -16,15 +16,16 @@ from headwater_models.training.batches import batches_from, cut, part_seed
 from headwater_models.training.checkpoint import Progress, resume, write_checkpoint
 from headwater_models.training.plan import History, Plan, TrainingPoint
 from headwater_models.training.task import Task
-from headwater_models.transformer.hardware import has_bf16
+from headwater_models.transformer.hardware import training_precision
 from headwater_models.transformer.memory import keep_working_memory
 
 
 def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0) -> History:
-    """Train `task` where it lies. Rank 0 evaluates and saves, and ends with the best weights."""
+    """Train `task` in place. Rank 0 evaluates and saves, and ends with the best weights."""
     steps, per_epoch = plan.steps(len(task.lengths)), plan.steps_per_epoch(len(task.lengths))
     stops = {math.ceil(steps * (i + 1) / plan.evaluations) for i in range(plan.evaluations)}
-    bf16 = plan.bf16 and has_bf16(task.device.type)
+    precision = training_precision(task.device.type, allow_bf16=plan.bf16)
+    bf16 = precision == "bf16"
     keep_working_memory()
     optimizer = _optimizer(task, plan)
     trained = [p for group in optimizer.param_groups for p in group["params"]]
@@ -51,12 +52,12 @@ def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0
         progress.step += 1
         progress.recent_losses.append(loss)
         if progress.first_loss is None:
-            # One batch may be an easy one, so the starting weights' dev loss counts too.
+            # One batch may be unusually easy, so the initial dev loss counts too.
             progress.first_loss = max([loss, *(point.dev_loss or 0 for point in progress.curve)])
         epoch = progress.step / per_epoch
         supervisor.report(progress.step / steps, epoch=epoch, step=progress.step, loss=loss)
         if progress.step in stops:
-            # Adam and clipping can keep a ruined model's loss finite.
+            # Adam and gradient clipping can keep a diverged model's loss finite.
             if (recent := fmean(progress.recent_losses)) > 3 * progress.first_loss + 3:
                 raise _diverged(
                     progress.step, f"rose from {progress.first_loss:.3g} to {recent:.3g}"
@@ -76,7 +77,7 @@ def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0
         best_step=progress.best_step,
         steps=progress.step,
         stopped_early=progress.step < steps,
-        precision="bf16" if bf16 else "fp32",
+        precision=precision,
     )
 
 
@@ -96,7 +97,7 @@ def _optimizer(task: Task, plan: Plan) -> torch.optim.AdamW:
 def _backward(
     model: nn.Module, task: Task, rows: list[int], plan: Plan, step: int, rank: int, bf16: bool
 ) -> float:
-    """Leave the whole batch's gradient in the parameters; return this rank's share of its loss."""
+    """Accumulate the batch's gradient, and return this rank's share of the loss."""
     parts = cut(rows, task.lengths, plan)
     mine = range(rank, len(parts), plan.processes)
     # A rank that gets no part of a small batch must still join the all-reduce: it adds zeros.
@@ -141,13 +142,13 @@ def _evaluate(task: Task, plan: Plan, progress: Progress, epoch: float, bf16: bo
     progress.curve.append(TrainingPoint(progress.step, epoch, train_loss, dev.loss, score))
     if plan.keep == "last":
         progress.best_step = progress.step
-    elif max(progress.curve, key=partial(_merit, plan)).step == progress.step:
+    elif max(progress.curve, key=partial(_sort_key, plan)).step == progress.step:
         progress.best_step = progress.step
         progress.best_weights.clear()  # so that two copies are never held at once
         progress.best_weights = task.snapshot()
 
 
-def _merit(plan: Plan, point: TrainingPoint) -> tuple[float, float]:
+def _sort_key(plan: Plan, point: TrainingPoint) -> tuple[float, float]:
     score = point.dev_score if plan.keep == "best_score" else None
     return (-math.inf if score is None else score, -(point.dev_loss or 0.0))
 

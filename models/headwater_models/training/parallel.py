@@ -1,14 +1,16 @@
-"""Runs the loop in several processes under torchrun, and supervises them as one piece of work.
+"""Runs the training loop in several processes under torchrun.
 
-The ranks and their launcher talk through a private folder (see `relay`). The ranks also share the
-read end of a pipe that only the launcher writes to: when it closes, for whatever reason, they exit.
+The ranks and their launcher communicate through a private folder (see `rank_messages`). The ranks'
+standard input is a pipe from the launcher: when it closes, for any reason, they exit.
 """
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,17 +21,17 @@ from torch import Tensor
 
 from headwater_models.errors import InputError, TrainingError
 from headwater_models.supervision import Supervisor
-from headwater_models.training import relay
+from headwater_models.training import rank_messages
 from headwater_models.training.plan import History, Plan
-from headwater_models.training.recipe import write_recipe
 from headwater_models.training.task import Task
+from headwater_models.training.task_factory import write_factory
 from headwater_models.transformer.hardware import choose_device
 
 POLL_SECONDS = 0.1
 
 
 def run_in_processes(
-    recipe: Callable[[], Task], plan: Plan, supervisor: Supervisor, name: str
+    task_factory: Callable[[], Task], plan: Plan, supervisor: Supervisor, name: str
 ) -> tuple[dict[str, Tensor], History]:
     """The best weights and the history of a data-parallel run."""
     if choose_device(plan.device) != "cpu" and plan.processes > torch.cuda.device_count():
@@ -40,23 +42,26 @@ def run_in_processes(
         )
     with tempfile.TemporaryDirectory(prefix="headwater-ranks-") as temporary:
         folder = Path(temporary)
-        write_recipe(recipe, folder)
-        (folder / relay.PLAN).write_bytes(TypeAdapter(Plan).dump_json(plan))
+        write_factory(task_factory, folder)
+        (folder / rank_messages.PLAN).write_bytes(TypeAdapter(Plan).dump_json(plan))
         if checkpoint := supervisor.load(name):
-            shutil.copytree(checkpoint, folder / relay.RESUME)
+            shutil.copytree(checkpoint, folder / rank_messages.RESUME)
         # Leaving this block, as on a cancel, closes the pipe and waits for torchrun to end.
         with _torchrun(folder, plan.processes) as torchrun:
-            while not _ended(torchrun):
-                relay.forward(folder, supervisor, name)
-        if not (folder / relay.HISTORY).exists():
-            raise relay.failure(folder) or TrainingError(
+            while torchrun.poll() is None:
+                rank_messages.forward(folder, supervisor, name)
+                time.sleep(POLL_SECONDS)
+        if (failure := folder / rank_messages.FAILURE).exists():
+            raise TrainingError(**json.loads(failure.read_bytes()))
+        if not (folder / rank_messages.HISTORY).exists():
+            raise TrainingError(
                 "A training process ended unexpectedly, and the worker's log says how. If it was "
                 "killed, memory ran out: each process holds the whole model, so try fewer "
                 "processes.",
                 code="process_failed",
             )
-        history = TypeAdapter(History).validate_json((folder / relay.HISTORY).read_bytes())
-        return {k: t.clone() for k, t in load_file(folder / relay.WEIGHTS).items()}, history
+        history = TypeAdapter(History).validate_json((folder / rank_messages.HISTORY).read_bytes())
+        return {k: t.clone() for k, t in load_file(folder / rank_messages.WEIGHTS).items()}, history
 
 
 def _torchrun(folder: Path, processes: int) -> subprocess.Popen[bytes]:
@@ -82,11 +87,3 @@ def _torchrun(folder: Path, processes: int) -> subprocess.Popen[bytes]:
     ]
     # A session of its own, so that Ctrl-C leaves the ranks time to write a checkpoint.
     return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True)
-
-
-def _ended(process: subprocess.Popen[bytes]) -> bool:
-    try:
-        process.wait(POLL_SECONDS)
-    except subprocess.TimeoutExpired:
-        return False
-    return True

@@ -1,4 +1,4 @@
-"""What a training run is to do, and what it did. Imports no torch: requests use these too."""
+"""A training run's settings and history. Imports no torch, since the schemas use these."""
 
 import math
 from dataclasses import dataclass
@@ -29,11 +29,11 @@ class Plan:
     beta2: float = 0.999
     clip: float = 1.0  # the largest gradient norm
     evaluations: int = 8  # on the dev split, evenly spaced; the last is at the last step
-    patience: int | None = 3  # stop after so many evaluations without a new best
-    keep: Literal["best_score", "best_loss", "last"] = "best_score"  # equal scores go by loss
-    evaluate_first: bool = False  # lets the untrained weights win
-    # A batch is computed in parts, each with its own random stream, and processes share out the
-    # parts. So up to `parts` processes draw the very dropout masks that one process does.
+    patience: int | None = 3  # stop after this many evaluations without a new best
+    keep: Literal["best_score", "best_loss", "last"] = "best_score"  # ties go to the lower loss
+    evaluate_first: bool = False  # so that the initial weights can be the best
+    # A batch is split into micro-batches, each with its own random seed, which the processes divide
+    # among them. So up to `parts` processes draw the same dropout masks as one process.
     parts: int = 2
     part_tokens: int = 4096  # a batch gets more parts until each is about this small
     processes: int = 1
@@ -65,7 +65,7 @@ class TrainingPoint:
 
 @dataclass(frozen=True)
 class History:
-    """How a run went. The weights that were kept are those of `best_step`."""
+    """A run's learning curve. The weights that were kept are those of `best_step`."""
 
     curve: list[TrainingPoint]
     best_step: int

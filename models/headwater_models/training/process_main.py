@@ -11,7 +11,7 @@ def exit_with_launcher(folder: Path) -> None:
     """Standard input ends when the launcher closes it or dies, even by SIGKILL."""
     os.read(0, 1)
     try:
-        # A killed launcher cannot clear its folder, and these are the large files.
+        # A killed launcher cannot remove its folder, so delete the large files here.
         for tensors in list(folder.rglob("*.safetensors")):
             tensors.unlink(missing_ok=True)
     finally:
@@ -29,8 +29,8 @@ def main(folder: Path) -> None:
     from headwater_models.errors import TrainingError
     from headwater_models.training.loop import run
     from headwater_models.training.plan import History, Plan
-    from headwater_models.training.recipe import read_recipe
-    from headwater_models.training.relay import HISTORY, PLAN, WEIGHTS, Relay
+    from headwater_models.training.rank_messages import HISTORY, PLAN, WEIGHTS, RankSupervisor
+    from headwater_models.training.task_factory import read_factory
     from headwater_models.training.train import build, memory_advice
     from headwater_models.transformer.hardware import choose_device
 
@@ -47,17 +47,17 @@ def main(folder: Path) -> None:
         world_size=plan.processes,
         timeout=timedelta(hours=6),  # the others wait while rank 0 evaluates or saves
     )
-    relay = Relay(folder, rank)
+    supervisor = RankSupervisor(folder, rank)
     try:
         with memory_advice():
-            task = build(read_recipe(folder), plan).to(device)
-            history = run(task, plan, relay, "training", rank)
+            task = build(read_factory(folder), plan).to(device)
+            history = run(task, plan, supervisor, "training", rank)
     except TrainingError as error:
-        relay.fail(error)
+        supervisor.fail(error)
         sys.exit(1)
     if rank == 0:
         save_file(task.snapshot(), folder / WEIGHTS)
-        relay.post(HISTORY, TypeAdapter(History).dump_json(history).decode())
+        supervisor.post(HISTORY, TypeAdapter(History).dump_json(history).decode())
     dist.destroy_process_group()
 
 

@@ -3,28 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
-from headwater_models.supervision import Supervisor
+from headwater_models.supervision import StepDetails, Supervisor
 
 
 @dataclass(frozen=True)
 class ProgressRange:
-    """A supervisor for work that makes up one stretch of the whole."""
+    """A supervisor that maps progress from 0..1 to `start`..`stop` of the whole job."""
 
     whole: Supervisor
     start: float
     stop: float
 
-    def report(
-        self,
-        fraction: float,
-        *,
-        epoch: float | None = None,
-        step: int | None = None,
-        loss: float | None = None,
-    ) -> None:
-        done = self.start + fraction * (self.stop - self.start)
-        self.whole.report(done, epoch=epoch, step=step, loss=loss)
+    def report(self, fraction: float, **details: Unpack[StepDetails]) -> None:
+        self.whole.report(self.start + fraction * (self.stop - self.start), **details)
 
     def checkpoint_due(self) -> bool:
         return self.whole.checkpoint_due()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class Group:
-    """Parameters that share a peak learning rate. Frozen ones are passed over."""
+    """Parameters that share a peak learning rate. Frozen ones are skipped."""
 
     parameters: Iterable[nn.Parameter]
     rate: float
@@ -24,10 +24,10 @@ class DevResult:
 
 
 class Task(nn.Module):
-    """A model together with its training examples, which the loop names by row number.
+    """A model together with its training examples, which the loop refers to by row number.
 
     Hold the model as a submodule and the examples as plain attributes: the loop moves only the
-    former to the device. Draw random numbers from torch's default generators, which it seeds.
+    model to the device. Draw random numbers from torch's default generators, which the loop seeds.
     """
 
     lengths: Sequence[int]  # tokens in each training example

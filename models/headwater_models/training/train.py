@@ -1,4 +1,4 @@
-"""The way into the training loop."""
+"""The entry point of training, in one process or several."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +9,6 @@ import torch
 from headwater_models.errors import TrainingError
 from headwater_models.supervision import Supervisor
 from headwater_models.training.loop import run
-from headwater_models.training.memory import is_out_of_memory
 from headwater_models.training.parallel import run_in_processes
 from headwater_models.training.plan import History, Plan
 from headwater_models.training.task import Task
@@ -19,28 +18,28 @@ T = TypeVar("T", bound=Task)
 
 
 def train(
-    recipe: Callable[[], T], plan: Plan, supervisor: Supervisor, *, name: str = "training"
+    task_factory: Callable[[], T], plan: Plan, supervisor: Supervisor, *, name: str = "training"
 ) -> tuple[T, History]:
-    """Build a task and train it. It comes back with its best weights, in eval mode, on the device.
+    """Build and train a task. It is returned with its best weights, in eval mode, on the device.
 
-    `name` is that of the run's checkpoint. With several processes each builds the task anew, so
-    `recipe` must then be one that `write_recipe` can store.
+    `name` names the run's checkpoint. With several processes each builds its own task, so
+    `task_factory` must then be one that `write_factory` can store.
     """
     device = choose_device(plan.device)
     with memory_advice():
         if plan.processes == 1:
-            task = build(recipe, plan).to(device)
+            task = build(task_factory, plan).to(device)
             history = run(task, plan, supervisor, name)
             return task.eval(), history
-        weights, history = run_in_processes(recipe, plan, supervisor, name)
-        task = build(recipe, plan)
+        weights, history = run_in_processes(task_factory, plan, supervisor, name)
+        task = build(task_factory, plan)
         task.restore(weights)
         return task.to(device).eval(), history
 
 
-def build(recipe: Callable[[], T], plan: Plan) -> T:
+def build(task_factory: Callable[[], T], plan: Plan) -> T:
     torch.manual_seed(plan.seed)
-    return recipe()
+    return task_factory()
 
 
 @contextmanager
@@ -49,7 +48,9 @@ def memory_advice() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if not is_out_of_memory(error):
+        # torch's CPU allocator raises a plain RuntimeError.
+        typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not typed and "DefaultCPUAllocator" not in str(error):
             raise
         raise TrainingError(
             "Training ran out of memory. Try a smaller batch_size, shorter texts or a smaller "

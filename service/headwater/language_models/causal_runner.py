@@ -1,7 +1,7 @@
-"""A language model as the routes see it: read tokens on the model thread, in slices."""
+"""Runs a causal model for the routes, in batches on the model thread."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
@@ -14,26 +14,33 @@ from headwater.engine.runtime import Runtime
 from headwater.language_models.kv_cache_budget import KVCacheBudget
 from headwater_models.errors import InputError
 from headwater_models.language.causal import CausalModel
+from headwater_models.language.causal_inputs import CausalInput, run_causal
 from headwater_models.language.decoder import Decoder
 from headwater_models.language.generation import Generation, Step, advance
-from headwater_models.language.lexicon import Lexicon
-from headwater_models.language.measures import Measures, Question
-from headwater_models.language.prefixes import SHORT_CONTEXT, Prefix, PrefixCache, Rewindable
-from headwater_models.language.prompts import Prompt, frame
-from headwater_models.language.queries import Query, read
-from headwater_models.language.sampling import Shaping
+from headwater_models.language.logprobs import LogprobParams, TokenScores
+from headwater_models.language.prefix_cache import (
+    SHORT_CONTEXT,
+    Prefix,
+    PrefixCache,
+    TruncatablePast,
+)
+from headwater_models.language.prompts import Prompt, add_special_tokens
+from headwater_models.language.sampling import LogitsWarper
+from headwater_models.language.token_table import TokenTable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Work is planned this many tokens ahead, so that a long text's windows never all exist at once.
-LOT_TOKENS = 32_768
-# Each long reading holds a window's keys and values: 75 MB for GPT-2.
-LONG_READINGS = 3
+# Inputs are queued this many tokens at a time, to bound the memory of a long text's windows.
+CHUNK_TOKENS = 32_768
+# Each long input holds a window's keys and values: 75 MB for GPT-2.
+MAX_LONG_INPUTS = 3
 
 
-async def attached(served: ServedModel, key: Hashable, build: Callable[[], Result]) -> Result:
-    """Something derived from a model: built once, and kept for as long as the model is cached."""
+async def cached_on_model(
+    served: ServedModel, key: Hashable, build: Callable[[], Result]
+) -> Result:
+    """Build a value from a model once, and keep it for as long as the model is cached."""
     attachments = served.loaded.attachments
     if key not in attachments:
         async with attachments.setdefault((key, "lock"), asyncio.Lock()):
@@ -43,7 +50,7 @@ async def attached(served: ServedModel, key: Hashable, build: Callable[[], Resul
     return built
 
 
-async def lexicon_of(served: ServedModel) -> Lexicon:
+async def token_table_of(served: ServedModel) -> TokenTable:
     loaded, tokenizer = served.loaded, served.tokenizer
     if loaded.custom is not None:
         size = loaded.custom.vocabulary_size
@@ -51,25 +58,12 @@ async def lexicon_of(served: ServedModel) -> Lexicon:
         size = served.transformer.network.geometry.vocabulary
     else:
         size = tokenizer.size
-    return await attached(served, Lexicon, partial(Lexicon, tokenizer, size))
-
-
-def lots(items: Iterable[Item], cost: Callable[[Item], int]) -> Iterator[list[Item]]:
-    lot: list[Item] = []
-    total = 0
-    for item in items:
-        lot.append(item)
-        total += cost(item)
-        if total >= LOT_TOKENS:
-            yield lot
-            lot, total = [], 0
-    if lot:
-        yield lot
+    return await cached_on_model(served, TokenTable, partial(TokenTable, tokenizer, size))
 
 
 @dataclass(frozen=True)
-class _Pass(Generic[Item, Result]):
-    """Returns its failure: raised, it would be run again on pasts that it had already advanced."""
+class _BatchFunction(Generic[Item, Result]):
+    """Returns errors instead of raising: the batcher would retry on already advanced pasts."""
 
     function: Callable[[Any, Sequence[Item]], list[Result]]
     state: "_State"
@@ -77,7 +71,7 @@ class _Pass(Generic[Item, Result]):
     def __call__(self, items: list[Item]) -> Sequence[Result | Exception]:
         try:
             return self.function(self.state.model, items)
-        except InputError:  # raised before anything is read, and only one request's fault
+        except InputError:  # raised before any past changes, so a retry is safe
             raise
         except Exception as error:
             return [error] * len(items)
@@ -88,39 +82,40 @@ class _State:
     """What all requests to one model share."""
 
     model: CausalModel
-    generating: KVCacheBudget
+    token_table: TokenTable
+    kv_budget: KVCacheBudget
     prefixes: PrefixCache = field(default_factory=PrefixCache)
-    long_readings: asyncio.Semaphore = field(
-        default_factory=lambda: asyncio.Semaphore(LONG_READINGS)
+    long_inputs: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(MAX_LONG_INPUTS)
     )
 
 
 class CausalRunner:
-    """One request's hold on a causal model."""
+    """One request's access to a causal model and its shared caches."""
 
-    def __init__(
-        self, runtime: Runtime, served: ServedModel, lexicon: Lexicon, state: _State
-    ) -> None:
+    def __init__(self, runtime: Runtime, served: ServedModel, state: _State) -> None:
         self.served = served
         self.tokenizer = served.tokenizer
-        self.lexicon = lexicon
+        self.token_table = state.token_table
         self.model = state.model
-        self.generating = state.generating
+        self.kv_budget = state.kv_budget
         self._runtime = runtime
         self._state = state
 
     @classmethod
     async def open(cls, runtime: Runtime, served: ServedModel) -> "CausalRunner":
-        def begin() -> _State:
-            model = served.loaded.custom or Decoder.of(served.transformer, served.loaded.card)
-            return _State(model, KVCacheBudget.for_context(model.context))
+        table = await token_table_of(served)
 
-        return cls(runtime, served, await lexicon_of(served), await attached(served, _State, begin))
+        def build() -> _State:
+            model = served.loaded.custom or Decoder.of(served.transformer, served.loaded.card)
+            return _State(model, table, KVCacheBudget.for_context(model.context))
+
+        return cls(runtime, served, await cached_on_model(served, _State, build))
 
     def prompt(self, text: str, *, bos: bool) -> Prompt:
-        """One with no tokens means the start of a document."""
+        """An empty prompt becomes the start token."""
         tokens = self.tokenizer.encode(text, special=False)
-        return frame(tokens, self.model.framing, bos=bos or not tokens.ids)
+        return add_special_tokens(tokens, self.model.special_tokens, bos=bos or not tokens.ids)
 
     def check_ids(self, ids: Iterable[int], param: str | None = None) -> None:
         if (highest := max(ids, default=0)) >= self.model.vocabulary_size:
@@ -131,70 +126,72 @@ class CausalRunner:
                 param=param,
             )
 
-    async def read(self, readings: Sequence[Query]) -> list[Measures]:
-        """Short readings share batches. A long one goes in chunks, and others pass between them."""
-        self.check_ids(max(one.question.targets, default=0) for one in readings)
+    async def run(self, items: Sequence[CausalInput]) -> list[TokenScores]:
+        """Batch the short inputs. Run long ones in chunks, so other requests can run between."""
+        self.check_ids(max(one.params.targets, default=0) for one in items)
         chunk = max(1, self._runtime.settings.batch_tokens // 4)
-        short = [index for index, one in enumerate(readings) if len(one.ids) <= 2 * chunk]
-        batched = await self._run(read, [readings[index] for index in short], attrgetter("cost"))
-        answers = dict(zip(short, batched, strict=True))
-        for index, reading in enumerate(readings):
-            if index not in answers:
-                answers[index] = await self._read_in_chunks(reading, chunk)
-        return [answers[index] for index in range(len(readings))]
+        short = [index for index, one in enumerate(items) if len(one.ids) <= 2 * chunk]
+        batched = await self._map(run_causal, [items[at] for at in short], attrgetter("cost"))
+        results = dict(zip(short, batched, strict=True))
+        for index, item in enumerate(items):
+            if index not in results:
+                results[index] = await self._run_in_chunks(item, chunk)
+        return [results[index] for index in range(len(items))]
 
     async def prefix(self, ids: tuple[int, ...]) -> Prefix:
-        """Read a prompt, going on from the recent one that is most like it."""
+        """Run a prompt, reusing the longest matching prefix in the cache."""
         nearest, shared = self._state.prefixes.nearest(ids)
         if nearest is not None and nearest.ids == ids:
             prefix = nearest
         else:
             shared = min(shared, len(ids) - 1)
-            if nearest and isinstance(nearest.past, Rewindable) and shared >= SHORT_CONTEXT:
+            if nearest and isinstance(nearest.past, TruncatablePast) and shared >= SHORT_CONTEXT:
                 past = await self._runtime.call(partial(nearest.past.fork, shared), 1)
-                reading = Query(ids[shared:], Question(last=True), past)
+                item = CausalInput(ids[shared:], LogprobParams(last=True), past)
             else:
-                reading = Query(ids, Question(last=True), self.model.begin())
-            [answer] = await self.read([reading])
-            assert reading.past is not None
-            prefix = Prefix(ids, reading.past, answer.last)
+                item = CausalInput(ids, LogprobParams(last=True), self.model.new_past())
+            [scores] = await self.run([item])
+            assert item.past is not None
+            prefix = Prefix(ids, item.past, scores.last)
         self._state.prefixes.add(prefix)
         return prefix
 
     async def continuations(
-        self, prefix: Prefix, sequences: Sequence[Sequence[int]], shaping: Shaping
+        self, prefix: Prefix, sequences: Sequence[Sequence[int]], warper: LogitsWarper
     ) -> list[float]:
-        """Each sequence's log-probability after the prefix, which is not read again."""
+        """Each sequence's log-probability after the prefix."""
         self.check_ids(ids[0] for ids in sequences)
-        totals = shaping(prefix.logprobs)[[ids[0] for ids in sequences]].astype(np.float64)
-        longer = [index for index, ids in enumerate(sequences) if len(ids) > 1]
-        readings = [
-            prefix.then(sequences[index][:-1], Question(sequences[index][1:], shaping=shaping))
-            for index in longer
-        ]
-        totals[longer] += [one.logprob.sum(dtype=np.float64) for one in await self.read(readings)]
+        totals = warper(prefix.logprobs)[[ids[0] for ids in sequences]].astype(np.float64)
+        longer = {index: ids for index, ids in enumerate(sequences) if len(ids) > 1}
+        scores = await self.run(
+            [
+                prefix.continue_with(ids[:-1], LogprobParams(ids[1:], warper=warper))
+                for ids in longer.values()
+            ]
+        )
+        totals[list(longer)] += [one.logprob.sum(dtype=np.float64) for one in scores]
         return list(totals.tolist())
 
     async def advance(self, generations: Sequence[Generation]) -> list[Step]:
-        """One step. Callers that ask again at once stay in one batch: continuous batching."""
-        return await self._run(advance, generations, lambda _: 1)
+        """One decoding step. Concurrent callers share a batch: continuous batching."""
+        return await self._map(advance, generations, lambda _: 1)
 
-    async def _read_in_chunks(self, reading: Query, size: int) -> Measures:
-        async with self._state.long_readings:
-            past = reading.own_past()
+    async def _run_in_chunks(self, item: CausalInput, size: int) -> TokenScores:
+        async with self._state.long_inputs:
+            past = item.writable_past()
             parts = []
-            for chunk in reading.chunks(size, self.model.begin() if past is None else past):
-                parts += await self._run(read, [chunk], attrgetter("cost"))
-        return Measures.join(parts)
+            for chunk in item.chunks(size, self.model.new_past() if past is None else past):
+                parts += await self._map(run_causal, [chunk], attrgetter("cost"))
+        return TokenScores.concat(parts)
 
-    async def _run(
+    async def _map(
         self,
         function: Callable[[CausalModel, Sequence[Item]], list[Result]],
         items: Sequence[Item],
         cost: Callable[[Item], int],
     ) -> list[Result]:
         results = []
-        for result in await self._runtime.map(_Pass(function, self._state), items, cost):
+        for result in await self._runtime.map(_BatchFunction(function, self._state), items, cost):
             if isinstance(result, Exception):
                 raise result
             results.append(result)

@@ -1,4 +1,4 @@
-"""OpenAI's completions: check a request, then generate its choices as a stream of pieces."""
+"""OpenAI's completions: validates a request, then generates its choices as a stream of chunks."""
 
 import asyncio
 import time
@@ -12,67 +12,67 @@ from headwater.engine.runtime import Runtime
 from headwater.engine.threads import off_loop
 from headwater.errors import InvalidError
 from headwater.language_models.causal_runner import CausalRunner
-from headwater.language_models.choices import Opening, echoed, generated, read_prompts
+from headwater.language_models.choices import CompletionPrompt, echoed, encode_prompts, generated
 from headwater.language_models.kv_cache_budget import MAX_SEQUENCES
 from headwater.schemas.base import ModelReply
 from headwater.schemas.completions import Choice, Completion, CompletionRequest, Logprobs, Usage
 from headwater.settings import Settings
 from headwater.version import __version__
-from headwater_models.language.generation import Generation, Transcript
-from headwater_models.language.measures import Measures, Question
-from headwater_models.language.prefixes import Prefix
+from headwater_models.language.causal_inputs import CausalInput
+from headwater_models.language.generation import Detokenizer, Generation
+from headwater_models.language.logprobs import LogprobParams, TokenScores
+from headwater_models.language.prefix_cache import Prefix
 from headwater_models.language.prompts import spacing_notices
-from headwater_models.language.queries import Query
-from headwater_models.language.sampling import Sampler, Sampling, Shaping
+from headwater_models.language.sampling import LogitsWarper, Sampler, SamplingParams
 from headwater_models.notices import Notice
 
 ENTRY_BYTES = 40  # one token's log-probability as JSON
 DRAW_CHARACTERS = 1000  # drawing a token takes about as long as tokenizing this much text
 
 
-class Completer:
-    """A request that has been checked. Nothing is generated until its pieces are asked for."""
+class CompletionGenerator:
+    """A validated request. Generation starts when `complete` or `events` is called."""
 
     def __init__(
-        self, reader: CausalRunner, request: CompletionRequest, openings: list[Opening]
+        self, runner: CausalRunner, request: CompletionRequest, prompts: list[CompletionPrompt]
     ) -> None:
-        self._reader = reader
+        self._runner = runner
         self._request = request
-        self._openings = openings
+        self._prompts = prompts
         self._generated = 0
-        self._sampling = Sampling(
-            Shaping(request.temperature, request.top_k, request.top_p),
+        self._sampling = SamplingParams(
+            LogitsWarper(request.temperature, request.top_k, request.top_p),
             {int(id_): bias for id_, bias in request.logit_bias.items()},
             request.presence_penalty,
             request.frequency_penalty,
         )
-        self.answered = ModelReply(**reader.served.reply_fields(self._notices()))
-        marks = [reader.served.version.key, self.answered.revision, self.answered.precision]
-        self._heading: dict[str, Any] = {
+        self.model_reply = ModelReply(**runner.served.reply_fields(self._notices()))
+        names = [runner.served.version.key, self.model_reply.revision, self.model_reply.precision]
+        self._shared: dict[str, Any] = {
             "id": f"cmpl-{uuid.uuid4().hex}",
             "created": int(time.time()),
             "model": request.model,
-            "system_fingerprint": " ".join([*filter(None, marks), f"headwater-{__version__}"]),
+            "system_fingerprint": " ".join([*filter(None, names), f"headwater-{__version__}"]),
         }
 
     @classmethod
-    async def open(cls, runtime: Runtime, request: CompletionRequest) -> "Completer":
+    async def open(cls, runtime: Runtime, request: CompletionRequest) -> "CompletionGenerator":
         _refuse_unsupported(request)
-        prompts = _listed(request, runtime.settings)
-        reader = await CausalRunner.open(runtime, await runtime.model(request.model, "generate"))
-        reader.generating.admit(runtime.settings.max_queue)
-        reader.check_ids(map(int, request.logit_bias), "logit_bias")
-        characters = sum(len(prompt) + 20 for prompt in prompts)
-        openings = await off_loop(characters, read_prompts, reader, prompts, request)
-        tokens = sum(request.max_tokens + request.echo * len(one.prompt) for one in openings)
+        given = _prompt_list(request, runtime.settings)
+        runner = await CausalRunner.open(runtime, await runtime.model(request.model, "generate"))
+        runner.kv_budget.admit(runtime.settings.max_queue)
+        runner.check_ids(map(int, request.logit_bias), "logit_bias")
+        characters = sum(len(prompt) + 20 for prompt in given)
+        prompts = await off_loop(characters, encode_prompts, runner, given, request)
+        tokens = sum(request.max_tokens + request.echo * len(one.prompt) for one in prompts)
         entries = 1 if request.logprobs is None else request.logprobs + 3
         size = request.n * tokens * entries * ENTRY_BYTES
         runtime.settings.enforce("max_reply_bytes", size, param="max_tokens")
-        return cls(reader, request, openings)
+        return cls(runner, request, prompts)
 
-    async def whole(self) -> Completion:
+    async def complete(self) -> Completion:
         pieces = defaultdict(list)
-        async with aclosing(self._pieces()) as stream:
+        async with aclosing(self._chunks()) as stream:
             async for piece in stream:
                 pieces[piece.index].append(piece)
         choices = [
@@ -84,30 +84,30 @@ class Completer:
             )
             for index, own in sorted(pieces.items())
         ]
-        notices = self.answered.notices
-        return Completion(**self._heading, choices=choices, usage=self._usage(), notices=notices)
+        notices = self.model_reply.notices
+        return Completion(**self._shared, choices=choices, usage=self._usage(), notices=notices)
 
     async def events(self) -> AsyncGenerator[Completion, None]:
-        notices = self.answered.notices
-        async with aclosing(self._pieces()) as stream:
+        notices = self.model_reply.notices
+        async with aclosing(self._chunks()) as stream:
             async for piece in stream:
                 if piece.text or piece.logprobs or piece.finish_reason:
-                    yield Completion(**self._heading, choices=[piece], notices=notices)
+                    yield Completion(**self._shared, choices=[piece], notices=notices)
                     notices = []
         if self._request.stream_options.include_usage:
-            yield Completion(**self._heading, choices=[], usage=self._usage())
+            yield Completion(**self._shared, choices=[], usage=self._usage())
 
-    async def _pieces(self) -> AsyncGenerator[Choice, None]:
-        """Closing this stops the work."""
+    async def _chunks(self) -> AsyncGenerator[Choice, None]:
+        """Closing this generator cancels the generation."""
         queue: asyncio.Queue[Choice | asyncio.Task[None]] = asyncio.Queue()
         groups = self._groups()
 
         async def work() -> None:
-            for index, copies in groups:
-                await self._generate(index, copies, queue.put_nowait)
+            for index, choices in groups:
+                await self._generate(index, choices, queue.put_nowait)
 
-        # Half of the room at most, so that one request of many prompts cannot shut others out.
-        count = min(len(self._openings) * self._request.n, MAX_SEQUENCES // 2)
+        # At most half of the sequences, so that a request with many prompts cannot block others.
+        count = min(len(self._prompts) * self._request.n, MAX_SEQUENCES // 2)
         workers = {asyncio.create_task(work()) for _ in range(count)}
         try:
             for worker in workers:
@@ -125,70 +125,70 @@ class Completer:
     def _groups(self) -> Iterator[tuple[int, range]]:
         """Each prompt with as many of its choices as can be generated at once."""
         request = self._request
-        for index, opening in enumerate(self._openings):
-            size = self._reader.generating.holds(len(opening.prompt) + request.max_tokens)
+        for index, encoded in enumerate(self._prompts):
+            size = self._runner.kv_budget.max_sequences(len(encoded.prompt) + request.max_tokens)
             for first in range(0, request.n, size):
                 yield index, range(first, min(first + size, request.n))
 
-    async def _generate(self, index: int, copies: range, emit: Callable[[Choice], None]) -> None:
-        reader, request, opening = self._reader, self._request, self._openings[index]
-        first = index * request.n
-        async with reader.generating.taken(len(copies), len(opening.prompt) + request.max_tokens):
-            prefix, measures = await self._read(opening)
+    async def _generate(self, index: int, choices: range, emit: Callable[[Choice], None]) -> None:
+        runner, request, encoded = self._runner, self._request, self._prompts[index]
+        first, listed = index * request.n, request.logprobs is not None
+        async with runner.kv_budget.reserve(len(choices), len(encoded.prompt) + request.max_tokens):
+            prefix, scores = await self._prefill(encoded)
             if request.echo or not request.max_tokens:
-                echo = await off_loop(len(opening.text), echoed, opening, measures, reader, request)
-                for copy in copies:
-                    emit(echo.model_copy(update={"index": first + copy}))
+                echo = await off_loop(len(encoded.text), echoed, encoded, scores, runner, request)
+                for choice in choices:
+                    emit(echo.model_copy(update={"index": first + choice}))
             if not request.max_tokens:
                 return
-            running = {first + copy: self._generation(prefix, copy) for copy in copies}
+            running = {first + choice: self._generation(prefix, choice) for choice in choices}
             steps = await off_loop(
                 DRAW_CHARACTERS * len(running),
                 lambda: [one.draw(prefix.logprobs) for one in running.values()],
             )
             while running:
                 for number, step in zip(list(running), steps, strict=True):
-                    emit(generated(number, step, opening, reader.lexicon, request))
+                    emit(generated(number, step, len(encoded.text), runner.token_table, listed))
                     self._generated += 1
                     if step.finish:
                         del running[number]
-                steps = await reader.advance(list(running.values()))
+                steps = await runner.advance(list(running.values()))
 
-    async def _read(self, opening: Opening) -> tuple[Prefix, Measures]:
-        reader, request, ids = self._reader, self._request, opening.prompt.ids
+    async def _prefill(self, encoded: CompletionPrompt) -> tuple[Prefix, TokenScores]:
+        runner, request, ids = self._runner, self._request, encoded.prompt.ids
         if not request.echo or request.logprobs is None:
-            return await reader.prefix(ids), Measures.blank(0)
-        # With one token to draw or none, nobody reads on from here.
-        past = reader.model.begin()
-        question = Question(ids[1:], last=True, top=request.logprobs)
-        reading = Query(ids, question, past if request.max_tokens > 1 else None)
-        [measures] = await reader.read([reading])
-        return Prefix(ids, past, measures.last), measures
+            return await runner.prefix(ids), TokenScores.empty(0)
+        # With at most one token to generate, the KV cache is not needed again.
+        past = runner.model.new_past()
+        params = LogprobParams(ids[1:], last=True, top=request.logprobs)
+        item = CausalInput(ids, params, past if request.max_tokens > 1 else None)
+        [scores] = await runner.run([item])
+        return Prefix(ids, past, scores.last), scores
 
-    def _generation(self, prefix: Prefix, copy: int) -> Generation:
+    def _generation(self, prefix: Prefix, choice: int) -> Generation:
         request = self._request
         return Generation(
             prefix.past,
-            self._reader.lexicon,
-            Sampler(self._sampling, request.seed, copy),
-            Transcript([request.stop] if isinstance(request.stop, str) else request.stop),
-            self._reader.model.framing.ends,
+            self._runner.token_table,
+            Sampler(self._sampling, request.seed, choice),
+            Detokenizer([request.stop] if isinstance(request.stop, str) else request.stop),
+            self._runner.model.special_tokens.ends,
             request.max_tokens,
             request.logprobs or 0,
         )
 
     def _usage(self) -> Usage:
-        read = sum(len(opening.prompt) for opening in self._openings)
+        prompt_tokens = sum(len(encoded.prompt) for encoded in self._prompts)
         return Usage(
-            prompt_tokens=read,
+            prompt_tokens=prompt_tokens,
             completion_tokens=self._generated,
-            total_tokens=read + self._generated,
+            total_tokens=prompt_tokens + self._generated,
         )
 
     def _notices(self) -> list[Notice]:
-        spaced = next((one.text for one in self._openings if one.text.endswith(" ")), "")
+        spaced = next((one.text for one in self._prompts if one.text.endswith(" ")), "")
         notices = spacing_notices(spaced, "prompt")
-        if cut := sum(opening.prompt.truncated for opening in self._openings):
+        if cut := sum(encoded.prompt.truncated for encoded in self._prompts):
             message = f"{cut:,} of the prompts were too long, and only their ends were read."
             notices.append(Notice("truncated", message))
         if extra := self._request.model_extra:
@@ -198,16 +198,13 @@ class Completer:
 
 
 def _refuse_unsupported(request: CompletionRequest) -> None:
-    for name, given in (
-        ("suffix", bool(request.suffix)),
-        ("best_of", request.best_of not in (None, request.n)),
-    ):
-        if given:
-            message = f"`{name}` is not supported. Leave it out."
-            raise InvalidError(message, code="unsupported_parameter", param=name)
+    if request.suffix or request.best_of not in (None, request.n):
+        name = "suffix" if request.suffix else "best_of"
+        message = f"`{name}` is not supported. Leave it out."
+        raise InvalidError(message, code="unsupported_parameter", param=name)
 
 
-def _listed(request: CompletionRequest, settings: Settings) -> list[str | list[int]]:
+def _prompt_list(request: CompletionRequest, settings: Settings) -> list[str | list[int]]:
     given: Any = request.prompt
     prompts = [given] if isinstance(given, str) or not given or isinstance(given[0], int) else given
     settings.enforce("max_inputs", len(prompts) * request.n, param="prompt")

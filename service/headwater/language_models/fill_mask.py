@@ -1,26 +1,27 @@
-"""What a masked model would put in a text's gaps."""
+"""Predicts the masked tokens of a text."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headwater.engine.runtime import Runtime
 from headwater.engine.threads import off_loop, work_of
-from headwater.language_models.causal_runner import lexicon_of, lots
+from headwater.language_models.causal_runner import CHUNK_TOKENS, token_table_of
 from headwater.schemas.fill_mask import FilledText, Filling, FillMaskReply, FillMaskRequest, Mask
 from headwater.schemas.text import read_inputs
-from headwater_models.language.gaps import Gap, GappedText, Targets, find_gaps, is_spelling
-from headwater_models.language.lexicon import Lexicon
-from headwater_models.language.masked import Cloze, ClozeReader, reveal
-from headwater_models.language.measures import Measures, Question
+from headwater_models.batching import chunk_by_cost
+from headwater_models.language.fill_mask import MaskedText, MaskSlot, Targets, find_masks
+from headwater_models.language.logprobs import LogprobParams, TokenScores
+from headwater_models.language.masked import MaskedInput, MaskedRunner, unmask_left_to_right
+from headwater_models.language.token_table import TokenTable, is_vocabulary_piece
 
 FILLING_BYTES = 130  # as JSON, without its text
 
 
 @dataclass(frozen=True)
-class _Answers:
-    mask: Measures
+class _MaskScores:
+    mask: TokenScores
     pieces: dict[int, float]
     """The log-probability of each target of several tokens, by its index."""
 
@@ -28,34 +29,35 @@ class _Answers:
 async def fill_mask(runtime: Runtime, request: FillMaskRequest) -> FillMaskReply:
     pairs = read_inputs(request.inputs, runtime.settings)
     served = await runtime.model(request.model, "fill_mask")
-    tokenizer, lexicon = served.tokenizer, await lexicon_of(served)
-    names = request.targets or []
+    tokenizer, table = served.tokenizer, await token_table_of(served)
+    names = request.targets
 
-    def encode() -> tuple[Targets, list[GappedText]]:
-        targets = Targets.of(tokenizer, names)
-        return targets, find_gaps(tokenizer, pairs, targets.longest, request.overflow)
+    def encode() -> tuple[Targets, list[MaskedText]]:
+        targets = Targets.of(tokenizer, names or [])
+        return targets, find_masks(tokenizer, pairs, targets.longest, request.overflow)
 
     characters = work_of(pairs)
-    targets, texts = await off_loop(characters + sum(map(len, names)), encode)
-    gaps = [gap for text in texts for gap in text.gaps]
-    fillings = min(request.top_k, lexicon.size) + len(names)
-    size = sum((fillings + 1) * (FILLING_BYTES + len(gap.text)) for gap in gaps)
+    targets, texts = await off_loop(characters + sum(map(len, names or [])), encode)
+    slots = [slot for text in texts for slot in text.slots]
+    fillings = min(request.top_k, table.size) + len(names or [])
+    size = sum((fillings + 1) * (FILLING_BYTES + len(slot.text)) for slot in slots)
     runtime.settings.enforce("max_reply_bytes", size, param="top_k")
 
-    answers: dict[Gap, _Answers] = {}
-    read = ClozeReader(served.transformer.network)
-    for lot in lots(_clozes(gaps, targets, request.top_k), lambda item: len(item[2])):
-        measures = await runtime.map(read, [cloze for _, _, cloze in lot])
-        for (gap, index, _), measured in zip(lot, measures, strict=True):
+    found: dict[MaskSlot, _MaskScores] = {}
+    runner = MaskedRunner(served.transformer.network)
+    inputs = _masked_inputs(slots, targets, request.top_k)
+    for chunk in chunk_by_cost(inputs, lambda item: len(item[2]), CHUNK_TOKENS):
+        batch_scores = await runtime.map(runner, [item for _, _, item in chunk])
+        for (slot, index, _), scores in zip(chunk, batch_scores, strict=True):
             if index is None:
-                answers[gap] = _Answers(measured, defaultdict(float))
+                found[slot] = _MaskScores(scores, defaultdict(float))
             else:
-                answers[gap].pieces[index] += float(measured.logprob[0])
+                found[slot].pieces[index] += float(scores.logprob[0])
 
     def results() -> list[FilledText]:
         return [
             FilledText(
-                masks=[_mask(gap, answers[gap], targets, lexicon, request) for gap in text.gaps],
+                masks=[_mask(slot, found[slot], targets, table, names) for slot in text.slots],
                 truncated=text.truncated,
                 windowed=text.windowed,
             )
@@ -65,45 +67,47 @@ async def fill_mask(runtime: Runtime, request: FillMaskRequest) -> FillMaskReply
     return FillMaskReply(**served.reply_fields(), results=await off_loop(size // 10, results))
 
 
-def _clozes(gaps: list[Gap], targets: Targets, top: int) -> Iterator[tuple[Gap, int | None, Cloze]]:
-    """One pass for a mask's own distribution, and one for each piece of each longer target."""
-    for gap in gaps:
-        spellings = targets.spelt(gap)
-        segment, position = gap.view()
-        named = [ids[0] for ids in spellings]
-        question = Question([segment.ids[position]], spread=True, top=top, named=named)
-        yield gap, None, Cloze(segment, position, question)
-        for index, ids in enumerate(spellings):
-            if len(ids) > 1:
-                yield from ((gap, index, cloze) for cloze in reveal(segment, position, ids))
+def _masked_inputs(
+    slots: list[MaskSlot], targets: Targets, top: int
+) -> Iterator[tuple[MaskSlot, int | None, MaskedInput]]:
+    """One input for each mask, and one for each token of each multi-token target."""
+    for slot in slots:
+        target_ids = targets.ids_for(slot)
+        segment, position = slot.sequence.around(slot.index)
+        params = LogprobParams([segment.ids[position]], rank_and_entropy=True, top=top)
+        first_tokens = replace(params, selected=[ids[0] for ids in target_ids])
+        yield slot, None, MaskedInput(segment, position, first_tokens)
+        for index, ids in enumerate(target_ids):
+            for item in unmask_left_to_right(segment, position, ids) if len(ids) > 1 else ():
+                yield slot, index, item
 
 
 def _mask(
-    gap: Gap, answers: _Answers, targets: Targets, lexicon: Lexicon, request: FillMaskRequest
+    slot: MaskSlot, found: _MaskScores, targets: Targets, table: TokenTable, names: list[str] | None
 ) -> Mask:
     def filling(ids: list[int], name: str, logprob: float) -> Filling:
-        spelt = len(ids) == 1 and (name == lexicon.names[ids[0]] or is_spelling(name))
+        is_piece = len(ids) == 1 and (name == table.names[ids[0]] or is_vocabulary_piece(name))
         return Filling(
             id=ids[0] if len(ids) == 1 else None,
             ids=ids,
             token=name,
             prob=math.exp(logprob),
             logprob=logprob,
-            sequence=gap.with_piece(lexicon.pieces[ids[0]]) if spelt else gap.with_text(name),
+            sequence=slot.with_piece(table.pieces[ids[0]]) if is_piece else slot.with_text(name),
         )
 
-    measured = answers.mask
-    best = zip(measured.top_ids[0].tolist(), measured.top_logprobs[0].tolist(), strict=True)
-    named = zip(targets.spelt(gap), request.targets or [], measured.named[0].tolist(), strict=True)
+    scores = found.mask
+    best = zip(scores.top_ids[0].tolist(), scores.top_logprobs[0].tolist(), strict=True)
+    named = zip(targets.ids_for(slot), names or [], scores.selected[0].tolist(), strict=True)
     scored = [
-        filling(ids, name, answers.pieces.get(index, first))
+        filling(ids, name, found.pieces.get(index, first))
         for index, (ids, name, first) in enumerate(named)
     ]
     return Mask(
-        start=gap.start,
-        end=gap.end,
-        segment=gap.part,
-        entropy_bits=float(measured.entropy_bits[0]),
-        top=[filling([id_], lexicon.names[id_], logprob) for id_, logprob in best],
-        targets=None if request.targets is None else scored,
+        start=slot.start,
+        end=slot.end,
+        segment=slot.part,
+        entropy_bits=float(scores.entropy_bits[0]),
+        top=[filling([id_], table.names[id_], logprob) for id_, logprob in best],
+        targets=None if names is None else scored,
     )

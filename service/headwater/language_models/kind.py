@@ -1,35 +1,26 @@
 """Causal and masked language models as kinds of model."""
 
 from pathlib import Path
-from typing import Any
 
 from headwater.engine.kind import ENCODE, Kind
 from headwater.engine.loaded import LoadedModel
 from headwater.engine.loading import Loader
 from headwater.language_models.promotion import compare
 from headwater_models.card import read_card
-from headwater_models.language.recipes.lstm import load_lstm
-from headwater_models.language.recipes.ngram import load_ngram
-from headwater_models.transformer.tokenizer import Tokenizer
+from headwater_models.language.recipes.loading import load_ngram_or_lstm
 
 
 async def _load_causal(loader: Loader, folder: Path, precision: str) -> LoadedModel:
-    card = await loader.run(read_card, folder)
-    if card and card["architecture"] in ("ngram", "lstm"):
-        return await loader.run(_load_ngram_or_lstm, folder, card, loader.device)
-    return await loader.transformer(folder, precision)
+    small = await loader.run(_load_ngram_or_lstm, folder, loader.device)
+    return small or await loader.transformer(folder, precision)
 
 
-def _load_ngram_or_lstm(folder: Path, card: dict[str, Any], device: str) -> LoadedModel:
-    model = load_ngram(folder) if card["architecture"] == "ngram" else load_lstm(folder, device)
-    tokenizer = Tokenizer.from_file(
-        folder / "tokenizer.json",
-        context=model.context,
-        bos_id=model.framing.start,
-        eos_id=min(model.framing.ends, default=None),
-    )
+def _load_ngram_or_lstm(folder: Path, device: str) -> LoadedModel | None:
+    if (loaded := load_ngram_or_lstm(folder, device)) is None:
+        return None
+    model, tokenizer = loaded
     nbytes = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
-    return LoadedModel(folder, nbytes, card, tokenizer, custom=model)
+    return LoadedModel(folder, nbytes, read_card(folder), tokenizer, custom=model)
 
 
 CAUSAL_LM = Kind(

@@ -1,4 +1,4 @@
-"""A bound on the tokens whose keys and values all generations hold together."""
+"""Limits the total size of the KV caches of one model's running generations."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,11 +10,11 @@ MAX_SEQUENCES = 32
 
 
 class KVCacheBudget:
-    """Those that do not fit wait, in the order in which they came."""
+    """Generations queue, first in first out, until their tokens fit."""
 
     def __init__(self, tokens: int) -> None:
         self._capacity = self._free = tokens
-        self._door = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._freed = asyncio.Event()
         self._waiting = 0
 
@@ -29,16 +29,16 @@ class KVCacheBudget:
                 "Try again shortly."
             )
 
-    def holds(self, length: int) -> int:
-        """How many sequences of this length fit at once. One always does."""
+    def max_sequences(self, length: int) -> int:
+        """How many sequences of this length fit at once; at least one."""
         return max(1, min(MAX_SEQUENCES, self._capacity // length))
 
     @asynccontextmanager
-    async def taken(self, sequences: int, length: int) -> AsyncIterator[None]:
+    async def reserve(self, sequences: int, length: int) -> AsyncIterator[None]:
         tokens = min(self._capacity, sequences * max(length, self._capacity // MAX_SEQUENCES))
         self._waiting += 1
         try:
-            async with self._door:
+            async with self._lock:
                 while self._free < tokens:
                     self._freed.clear()
                     await self._freed.wait()

@@ -7,7 +7,7 @@ from functools import partial
 
 from headwater.engine.runtime import Runtime
 from headwater.engine.threads import off_loop, work_of
-from headwater.language_models.causal_runner import CausalRunner, attached
+from headwater.language_models.causal_runner import CausalRunner, cached_on_model
 from headwater.schemas.next_token import (
     Continuation,
     LikelyToken,
@@ -18,18 +18,18 @@ from headwater.schemas.next_token import (
 from headwater.schemas.text import read_inputs
 from headwater.schemas.tokens import PlacedToken
 from headwater_models.errors import InputError
-from headwater_models.language.measures import Question
-from headwater_models.language.prefixes import Prefix
+from headwater_models.language.logprobs import LogprobParams
+from headwater_models.language.prefix_cache import Prefix
 from headwater_models.language.prompts import (
     Prompt,
     encode_candidates,
     spacing_notices,
     unknown_notices,
 )
-from headwater_models.language.sampling import Floats, Shaping, best_ids, entropy_bits
-from headwater_models.language.suggestions import Spelling, WordSearch, WordTokens, is_letter
+from headwater_models.language.sampling import Floats, LogitsWarper, best_ids, entropy_bits
+from headwater_models.language.word_search import WordSearch, WordTokens, is_letter
 
-WORD_TOKENS = 4  # the room that a prompt must leave for `top_words`
+WORD_TOKENS = 4  # context tokens reserved for the `top_words` search
 
 
 @dataclass(frozen=True)
@@ -45,26 +45,26 @@ async def next_token(runtime: Runtime, request: NextTokenRequest) -> Prediction:
     read_inputs(texts, runtime.settings, param="candidates")
     if request.word_prefix and not request.top_words:
         raise InputError("word_prefix only narrows top_words. Set both.", param="word_prefix")
-    reader = await CausalRunner.open(runtime, await runtime.model(request.model, "generate"))
+    runner = await CausalRunner.open(runtime, await runtime.model(request.model, "generate"))
     characters = len(request.prompt) + work_of(texts)
-    prompt, candidates = await off_loop(characters, _encode, reader, request)
+    prompt, candidates = await off_loop(characters, _encode, runner, request)
 
-    prefix = await reader.prefix(prompt.ids)
-    shaping = Shaping(request.temperature, top_p=request.top_p)
-    logprobs = shaping(prefix.logprobs)
-    totals = await reader.continuations(prefix, candidates, shaping) if candidates else []
-    words = await _words(reader, request, prefix, shaping) if request.top_words else None
+    prefix = await runner.prefix(prompt.ids)
+    warper = LogitsWarper(request.temperature, top_p=request.top_p)
+    logprobs = warper(prefix.logprobs)
+    totals = await runner.continuations(prefix, candidates, warper) if candidates else []
+    words = await _words(runner, request, prefix, warper) if request.top_words else None
 
     def outline() -> NextTokenOutline:
-        ids, describe = best_ids(logprobs, request.top_k), reader.lexicon.describe
+        ids, describe = best_ids(logprobs, request.top_k), runner.token_table.describe
         notices = spacing_notices(request.prompt, "prompt")
-        notices += unknown_notices(reader.tokenizer, [prompt.tokens.ids, *candidates])
+        notices += unknown_notices(runner.tokenizer, [prompt.tokens.ids, *candidates])
         continuations = [
-            Continuation(text=text, ids=spelt, prob=math.exp(total), logprob=finite(total))
-            for text, spelt, total in zip(texts, candidates, totals, strict=True)
+            Continuation(text=text, ids=candidate_ids, prob=math.exp(total), logprob=finite(total))
+            for text, candidate_ids, total in zip(texts, candidates, totals, strict=True)
         ]
         return NextTokenOutline(
-            **reader.served.reply_fields(notices),
+            **runner.served.reply_fields(notices),
             entropy_bits=entropy_bits(logprobs),
             top=[
                 LikelyToken(*describe(id_), math.exp(logprob), logprob)
@@ -86,45 +86,35 @@ def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _encode(reader: CausalRunner, request: NextTokenRequest) -> tuple[Prompt, list[list[int]]]:
-    prompt = reader.prompt(request.prompt, bos=request.bos)
+def _encode(runner: CausalRunner, request: NextTokenRequest) -> tuple[Prompt, list[list[int]]]:
+    prompt = runner.prompt(request.prompt, bos=request.bos)
     texts = request.candidates
-    candidates = encode_candidates(reader.tokenizer, texts, prompt) if texts else []
-    # A candidate's last token is predicted but never read.
+    candidates = encode_candidates(runner.tokenizer, texts, prompt) if texts else []
+    # A candidate's last token is predicted but is never an input.
     after = max([WORD_TOKENS if request.top_words else 0, *(len(ids) - 1 for ids in candidates)])
-    fitted = prompt.apply_overflow(
-        reader.model.context, request.overflow, param="prompt", after=after
-    )
-    return fitted, candidates
+    limit = runner.model.context
+    return prompt.apply_overflow(limit, request.overflow, param="prompt", after=after), candidates
 
 
 async def _words(
-    reader: CausalRunner, request: NextTokenRequest, prefix: Prefix, shaping: Shaping
+    runner: CausalRunner, request: NextTokenRequest, prefix: Prefix, warper: LogitsWarper
 ) -> list[LikelyWord]:
-    tokens = await attached(reader.served, WordTokens, partial(WordTokens, reader.lexicon))
-    separator = reader.model.framing.separator
+    tokens = await cached_on_model(
+        runner.served, WordTokens, partial(WordTokens, runner.token_table)
+    )
+    separator = runner.model.special_tokens.separator
     fresh = not request.prompt or (separator and prefix.ids[-len(separator) :] == separator)
     search = await asyncio.to_thread(
         WordSearch,
         tokens,
-        shaping(prefix.logprobs),
+        warper(prefix.logprobs),
         request.top_words,
         needs_space=not fresh and is_letter(request.prompt[-1]),
         prefix=request.word_prefix,
-        longest=reader.model.context - len(prefix.ids),
+        longest=runner.model.context - len(prefix.ids),
     )
-    question = Question(last=True, shaping=shaping)
-    while spellings := search.wanted():
-        answers = await reader.read([prefix.then(one.ids, question) for one in spellings])
-        await asyncio.to_thread(search.learn, spellings, [answer.last for answer in answers])
-    return [_word(spelling) for spelling in search.best()]
-
-
-def _word(spelling: Spelling) -> LikelyWord:
-    return LikelyWord(
-        word=spelling.word,
-        text=spelling.text,
-        ids=list(spelling.ids),
-        prob=math.exp(spelling.logprob),
-        logprob=spelling.logprob,
-    )
+    params = LogprobParams(last=True, warper=warper)
+    while hypotheses := search.next_batch():
+        results = await runner.run([prefix.continue_with(one.ids, params) for one in hypotheses])
+        await asyncio.to_thread(search.update, hypotheses, [scores.last for scores in results])
+    return [LikelyWord.model_validate(hypothesis) for hypothesis in search.best()]

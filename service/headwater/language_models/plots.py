@@ -1,4 +1,4 @@
-"""Pictures of what a language model expects."""
+"""Charts of next-token probabilities and of surprisal."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_TOKENS = 40
-MOST_PANELS = 8
-WORDS_A_PANEL = 40
+MAX_TOKENS = 40
+MAX_PANELS = 8
+WORDS_PER_PANEL = 40
 
 
 def next_token(
@@ -28,19 +28,19 @@ def next_token(
     entropy_bits: float | None = None,
     title: str | None = None,
 ) -> Figure:
-    names = [token(text, 24) for text in tokens[:MOST_TOKENS]]
-    (chances,) = canvas.complete(np.nan_to_num(floats(probs)[:MOST_TOKENS]))
+    names = [token(text, 24) for text in tokens[:MAX_TOKENS]]
+    (shown_probs,) = canvas.complete(np.nan_to_num(floats(probs)[:MAX_TOKENS]))
     sheet, axes = canvas.panel("", "Probability", height=1.6 + 0.27 * len(names))
     after = f"After “{ending(prompt, 44)}”" if prompt else "At the start of a text"
     axes.set_title(label(title, 52) if title else after)
-    bars = axes.barh(range(len(names)), chances, color=BLUE, height=0.72)
-    axes.bar_label(bars, [f"{100 * p:.3g}%" for p in chances], padding=3, fontsize=9)
+    bars = axes.barh(range(len(names)), shown_probs, color=BLUE, height=0.72)
+    axes.bar_label(bars, [f"{100 * p:.3g}%" for p in shown_probs], padding=3, fontsize=9)
     axes.set_yticks(range(len(names)), names, fontsize=10)
-    axes.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.14 * chances.max() or 1))
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.14 * shown_probs.max() or 1))
     axes.xaxis.set_major_formatter(lambda p, _: f"{100 * p:.3g}%" if p <= 1 else "")
     axes.grid(False, axis="y")
     axes.tick_params(axis="y", length=0)
-    notes = [f"These hold {chances.sum():.1%} of the probability."]
+    notes = [f"These hold {shown_probs.sum():.1%} of the probability."]
     if entropy_bits is not None:
         notes.append(f"Entropy: {entropy_bits:.2f} bits.")
     if any("␣" in name for name in names):
@@ -50,12 +50,16 @@ def next_token(
 
 
 def surprisal(texts: Sequence[tuple[Sequence[str], Values]]) -> Figure:
-    """One panel a text, on one scale. A long text runs on over several panels."""
+    """One panel per text, on a shared scale. A long text continues over several panels."""
     pieces = [
-        (number, words[start : start + WORDS_A_PANEL], floats(bits)[start : start + WORDS_A_PANEL])
-        for number, (words, bits) in enumerate(texts[:MOST_PANELS], 1)
-        for start in range(0, min(len(words), WORDS_A_PANEL * MOST_PANELS), WORDS_A_PANEL)
-    ][:MOST_PANELS]
+        (
+            number,
+            words[start : start + WORDS_PER_PANEL],
+            floats(bits)[start : start + WORDS_PER_PANEL],
+        )
+        for number, (words, bits) in enumerate(texts[:MAX_PANELS], 1)
+        for start in range(0, min(len(words), WORDS_PER_PANEL * MAX_PANELS), WORDS_PER_PANEL)
+    ][:MAX_PANELS]
     (known,) = canvas.complete(np.concatenate([[], *(bits for _, _, bits in pieces)]))
     longest = max(len(words) for _, words, _ in pieces)
     width = min(13.0, max(5.5, 1 + 0.62 * longest))

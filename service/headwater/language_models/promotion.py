@@ -23,7 +23,7 @@ def write_seen(folder: Path, seen: Fingerprints) -> None:
 
 
 def read_seen(folder: Path) -> Fingerprints:
-    """A model that was not trained here is taken to have seen nothing."""
+    """Empty for a model that was not trained here."""
     return load_file(folder / SEEN)["lines"] if (folder / SEEN).exists() else np.zeros(0, np.int64)
 
 
@@ -67,6 +67,6 @@ def compare(new: NewVersion, catalog: Catalog, live_folder: Path) -> Decision:
 
 
 def _cost(metrics: LanguageMetrics) -> tuple[float, int]:
-    """Between two models that both find the text impossible, the one that errs less often wins."""
+    """If both versions give the text probability 0, the one with fewer such tokens wins."""
     bits = math.inf if metrics.bits_per_byte is None else metrics.bits_per_byte
     return bits, metrics.impossible_tokens

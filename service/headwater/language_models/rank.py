@@ -1,4 +1,4 @@
-"""Order candidate continuations of one context, which is read once."""
+"""Ranks candidate continuations of one context, which is run only once."""
 
 import math
 from dataclasses import dataclass
@@ -15,17 +15,17 @@ from headwater.language_models.score_results import total_logprob
 from headwater.schemas.rank import RankedCandidate, RankReply, RankRequest
 from headwater.schemas.score import ScoreOptions
 from headwater.schemas.text import read_inputs
-from headwater_models.language.measures import Question
+from headwater_models.language.causal_inputs import CausalInput
+from headwater_models.language.logprobs import LogprobParams
 from headwater_models.language.prompts import (
     Prompt,
+    add_special_tokens,
     encode_candidates,
-    frame,
     spacing_notices,
     unknown_notices,
 )
-from headwater_models.language.queries import Query
-from headwater_models.language.sampling import Shaping
-from headwater_models.language.scoring import Passage, Template
+from headwater_models.language.sampling import LogitsWarper
+from headwater_models.language.scoring import ScoringInput, Template
 from headwater_models.notices import Notice
 
 
@@ -44,17 +44,17 @@ async def rank(runtime: Runtime, request: RankRequest) -> RankReply:
     served = await runtime.model(request.model, "score")
     scorer = await Scorer.open(runtime, served, ScoreOptions(masking=request.masking))
     characters = len(context) + work_of(request.candidates)
-    if scorer.reader:
-        totals = await _causal(scorer.reader, request, characters)
+    if scorer.runner:
+        totals = await _causal(scorer.runner, request, characters)
     else:
         totals = await _masked(scorer, request, characters)
 
     notices = spacing_notices(context, "context") + unknown_notices(served.tokenizer, totals.ids)
-    if scorer.reader and not context and not request.bos:
+    if scorer.runner and not context and not request.bos:
         message = "With no context and bos false, each candidate's first token is unscored."
         notices.append(Notice("first_token_unscored", message))
     if max(totals.logprobs) == -math.inf:
-        message = "This model gives no probability to any candidate, so they share alike."
+        message = "This model gives no probability to any candidate, so all get equal shares."
         notices.append(Notice("zero_probability", message))
     results = await off_loop(characters, _ranked, request, totals)
     return RankReply(**served.reply_fields(notices), results=results, truncated=totals.truncated)
@@ -78,11 +78,11 @@ def _ranked(request: RankRequest, totals: _Totals) -> list[RankedCandidate]:
     ]
 
 
-async def _causal(reader: CausalRunner, request: RankRequest, characters: int) -> _Totals:
-    prompt, candidates = await off_loop(characters, _encode, reader, request)
+async def _causal(runner: CausalRunner, request: RankRequest, characters: int) -> _Totals:
+    prompt, candidates = await off_loop(characters, _encode, runner, request)
     if len(prompt):
-        prefix = await reader.prefix(prompt.ids)
-        logprobs = await reader.continuations(prefix, candidates, Shaping())
+        prefix = await runner.prefix(prompt.ids)
+        logprobs = await runner.continuations(prefix, candidates, LogitsWarper())
         return _Totals(logprobs, candidates, prompt.truncated)
     if any(len(ids) == 1 for ids in candidates):
         raise InvalidError(
@@ -91,25 +91,24 @@ async def _causal(reader: CausalRunner, request: RankRequest, characters: int) -
             code="nothing_to_score",
             param="bos",
         )
-    answers = await reader.read([Query(ids[:-1], Question(ids[1:])) for ids in candidates])
-    logprobs = [float(answer.logprob.sum(dtype=np.float64)) for answer in answers]
+    inputs = [CausalInput(ids[:-1], LogprobParams(ids[1:])) for ids in candidates]
+    logprobs = [float(scores.logprob.sum(dtype=np.float64)) for scores in await runner.run(inputs)]
     return _Totals(logprobs, [ids[1:] for ids in candidates], truncated=False)
 
 
-def _encode(reader: CausalRunner, request: RankRequest) -> tuple[Prompt, list[list[int]]]:
-    tokenizer, framing = reader.tokenizer, reader.model.framing
-    prompt = frame(tokenizer.encode(request.context or "", special=False), framing, bos=request.bos)
+def _encode(runner: CausalRunner, request: RankRequest) -> tuple[Prompt, list[list[int]]]:
+    tokenizer, special = runner.tokenizer, runner.model.special_tokens
+    prompt = add_special_tokens(
+        tokenizer.encode(request.context or "", special=False), special, bos=request.bos
+    )
     candidates = encode_candidates(tokenizer, request.candidates, prompt)
     if request.eos:
-        if not framing.ends:
+        if not special.ends:
             raise InvalidError("This model has no end token. Leave eos out.", param="eos")
-        end = tokenizer.eos_id if tokenizer.eos_id in framing.ends else min(framing.ends)
+        end = tokenizer.eos_id if tokenizer.eos_id in special.ends else min(special.ends)
         candidates = [[*ids, end or 0] for ids in candidates]
-    after = max(map(len, candidates))
-    fitted = prompt.apply_overflow(
-        reader.model.context, request.overflow, param="context", after=after
-    )
-    return fitted, candidates
+    limit, after = runner.model.context, max(map(len, candidates))
+    return prompt.apply_overflow(limit, request.overflow, param="context", after=after), candidates
 
 
 async def _masked(scorer: Scorer, request: RankRequest, characters: int) -> _Totals:
@@ -117,16 +116,16 @@ async def _masked(scorer: Scorer, request: RankRequest, characters: int) -> _Tot
         raise InvalidError("eos needs a left-to-right model. Leave it out.", param="eos")
     texts = request.candidates
     contexts = [request.context or ""] * len(texts)
-    whole = await off_loop(characters, scorer.passages, texts, contexts, "candidates")
-    if not all(passage.tokens.ids for passage in whole):
+    whole = await off_loop(characters, scorer.encode, texts, contexts, "candidates")
+    if not all(scored.tokens.ids for scored in whole):
         message = "A candidate has no tokens for this model. Remove it."
         raise InvalidError(message, code="empty_text", param="candidates")
-    # All are judged after the same part of the context, however long each is.
+    # Truncate the context once, so that every candidate follows the same text.
     after = len(Template.of(scorer.served.tokenizer)) + max(len(one.tokens) for one in whole)
     context = whole[0].context.apply_overflow(
         scorer.size, request.overflow, param="context", after=after
     )
-    passages = [Passage(context, one.tokens) for one in whole]
-    measures = await scorer.measure(passages, texts, spread=False)
-    logprobs = [total_logprob(one)[0] for one in measures]
-    return _Totals(logprobs, [one.tokens.ids for one in passages], context.truncated)
+    inputs = [ScoringInput(context, one.tokens) for one in whole]
+    scores = await scorer.run(inputs, texts, rank_and_entropy=False)
+    logprobs = [total_logprob(one)[0] for one in scores]
+    return _Totals(logprobs, [one.tokens.ids for one in inputs], context.truncated)

@@ -1,4 +1,4 @@
-"""The account that a new language model gives of itself."""
+"""Builds the report of a trained language model."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +13,7 @@ from headwater_models.notices import Notice
 def make_report(
     spec: LanguageSpec,
     text: TrainingText,
-    fitted: TrainingResult,
+    result: TrainingResult,
     metrics: LanguageMetrics,
     promotion: LanguagePromotion,
     seen: Fingerprints,
@@ -30,20 +30,20 @@ def make_report(
             train_bytes=_bytes(corpus.train),
             dev_bytes=_bytes(corpus.dev),
             test_bytes=_bytes(corpus.test),
-            train_tokens=fitted.train_tokens,
+            train_tokens=result.train_tokens,
         ),
-        options=fitted.options.model_dump(mode="json", exclude_none=True),
-        vocabulary_size=fitted.vocabulary_size,
-        parameters=fitted.parameters,
+        options=result.options.model_dump(mode="json", exclude_none=True),
+        vocabulary_size=result.vocabulary_size,
+        parameters=result.parameters,
         metrics=metrics,
         promotion=promotion,
         notices=[
             *spec.notices,
-            *fitted.notices,
+            *result.notices,
             *overlap_notices(corpus, seen),
-            *_about_metrics(metrics, masked=masked, words=spec.request.tokens == "word"),
+            *_metric_notices(metrics, masked=masked, words=spec.request.tokens == "word"),
         ],
-        history=fitted.history,
+        history=result.history,
     )
 
 
@@ -51,7 +51,7 @@ def _bytes(documents: Sequence[Document]) -> int:
     return sum(len(document.text.encode()) for document in documents)
 
 
-def _about_metrics(metrics: LanguageMetrics, *, masked: bool, words: bool) -> Iterator[Notice]:
+def _metric_notices(metrics: LanguageMetrics, *, masked: bool, words: bool) -> Iterator[Notice]:
     if not metrics.tokens:
         yield Notice(
             "nothing_held_out",
@@ -76,5 +76,5 @@ def _about_metrics(metrics: LanguageMetrics, *, masked: bool, words: bool) -> It
             "word_tokens",
             f"{metrics.unknown_tokens:,} of {metrics.tokens:,} test words are unknown. Perplexity "
             "counts them as one token, and bits per byte adds the cost of spelling them. Neither "
-            "counts which whitespace stood between words.",
+            "counts the whitespace between words.",
         )

@@ -1,7 +1,7 @@
 """Score texts with a causal model, or by pseudo-log-likelihood with a masked one."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import TypeVar
 
@@ -9,17 +9,24 @@ from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
 from headwater.engine.threads import off_loop, work_of
 from headwater.errors import InvalidError, TooLargeError
-from headwater.language_models.causal_runner import CausalRunner, lexicon_of, lots
+from headwater.language_models.causal_runner import CHUNK_TOKENS, CausalRunner, token_table_of
 from headwater.language_models.score_results import score_notices, scored_text
 from headwater.schemas.score import ScoreOptions, ScoreReply, ScoreRequest, Spans
 from headwater.schemas.text import read_inputs
 from headwater.settings import Settings
 from headwater.version import __version__
-from headwater_models.language.masked import ClozeReader
-from headwater_models.language.measures import Measures, Question
-from headwater_models.language.prefixes import SHORT_CONTEXT
+from headwater_models.batching import chunk_by_cost
+from headwater_models.language.logprobs import LogprobParams, TokenScores
+from headwater_models.language.masked import MaskedRunner
+from headwater_models.language.prefix_cache import SHORT_CONTEXT
 from headwater_models.language.prompts import spacing_notices, unknown_notices
-from headwater_models.language.scoring import Passage, Template, clozes, prepare, readings
+from headwater_models.language.scoring import (
+    ScoringInput,
+    Template,
+    causal_windows,
+    masked_inputs,
+    prepare,
+)
 
 Pass = TypeVar("Pass")
 
@@ -28,14 +35,14 @@ TOKEN_BYTES, WORD_BYTES = 190, 180  # as JSON
 
 @dataclass(frozen=True)
 class Scorer:
-    """A model, and the options with which it scores: all checked, and their defaults filled in."""
+    """A model and its validated scoring options, with the defaults filled in."""
 
     runtime: Runtime
     served: ServedModel
     options: ScoreOptions
     size: int
     stride: int
-    reader: CausalRunner | None
+    runner: CausalRunner | None
     """None for a masked model."""
 
     @classmethod
@@ -54,79 +61,81 @@ class Scorer:
                 bound = "this model's context" if name == "window" else "the window"
                 message = f"{name} is {value:,}, and {bound} is {limit:,} tokens. Lower it."
                 raise InvalidError(message, param=name)
-        given = ScoreOptions.model_validate(
-            options.model_dump(include={*ScoreOptions.model_fields})
-        )
-        used = given.model_copy(update={"window": size, "stride": stride})
-        reader = await CausalRunner.open(runtime, served) if causal else None
-        return cls(runtime, served, used, size, stride, reader)
+        given = options.model_dump(include={*ScoreOptions.model_fields})
+        used = ScoreOptions.model_validate(given | {"window": size, "stride": stride})
+        runner = await CausalRunner.open(runtime, served) if causal else None
+        return cls(runtime, served, used, size, stride, runner)
 
-    def passages(
+    def encode(
         self, texts: Sequence[str], contexts: Sequence[str], param: str = "inputs"
-    ) -> list[Passage]:
+    ) -> list[ScoringInput]:
         tokenizer, options = self.served.tokenizer, self.options
-        framing = self.reader.model.framing if self.reader else None
-        added = 0 if self.reader else len(Template.of(tokenizer))
-        whole = prepare(tokenizer, texts, contexts, framing, bos=options.bos)
+        special = self.runner.model.special_tokens if self.runner else None
+        added = 0 if self.runner else len(Template.of(tokenizer))
+        whole = prepare(tokenizer, texts, contexts, special, bos=options.bos)
+        names = [f"{param}[{index}]" for index in range(len(texts))] if texts[1:] else [param]
         return [
-            passage.apply_overflow(self.size, options.overflow, added=added, param=name)
-            for index, passage in enumerate(whole)
-            for name in [f"{param}[{index}]" if len(texts) > 1 else param]
+            scored.apply_overflow(self.size, options.overflow, added=added, param=name)
+            for scored, name in zip(whole, names, strict=True)
         ]
 
-    async def measure(
-        self, passages: Sequence[Passage], texts: Sequence[str], *, spread: bool
-    ) -> list[Measures]:
-        """For each passage, one entry for each token and one for what follows the last."""
-        if self.reader is None:
-            return await self._masked(passages, texts, Question(spread=spread))
-        reader, size, stride = self.reader, self.size, self.stride
-        among = reader.lexicon.space_mask if self.options.space_correction else None
-        question = Question(spread=spread, among=among)
+    async def run(
+        self, inputs: Sequence[ScoringInput], texts: Sequence[str], *, rank_and_entropy: bool
+    ) -> list[TokenScores]:
+        """For each input, one entry for each token and one for the position after the last."""
+        runner, size, stride = self.runner, self.size, self.stride
+        params = LogprobParams(rank_and_entropy=rank_and_entropy)
+        if runner is None:
+            return await self._masked(inputs, texts, params)
+        if self.options.space_correction:
+            params = replace(params, mass_on=runner.token_table.space_mask)
         shared = None
-        context = passages[0].context
-        alike = len(passages) > 1 and all(one.context is context for one in passages)
+        context = inputs[0].context
+        alike = len(inputs) > 1 and all(one.context is context for one in inputs)
         if alike and SHORT_CONTEXT < len(context) < size:
-            shared = (await reader.prefix(context.ids[:-1])).past
-        passes = (readings(one, size, stride, question, shared) for one in passages)
-        return await _gather(passages, passes, reader.read, attrgetter("cost"))
+            shared = (await runner.prefix(context.ids[:-1])).past
+        passes = (
+            causal_windows(one.context.ids, one.tokens.ids, size, stride, params, shared)
+            for one in inputs
+        )
+        return await _gather(inputs, passes, runner.run, attrgetter("cost"))
 
     async def _masked(
-        self, passages: Sequence[Passage], texts: Sequence[str], question: Question
-    ) -> list[Measures]:
+        self, inputs: Sequence[ScoringInput], texts: Sequence[str], params: LogprobParams
+    ) -> list[TokenScores]:
         tokenizer = self.served.tokenizer
-        template, read = Template.of(tokenizer), ClozeReader(self.served.transformer.network)
+        template, runner = Template.of(tokenizer), MaskedRunner(self.served.transformer.network)
         words: Sequence[Sequence[int | None] | None] = [None] * len(texts)
         if self.options.masking == "within_word":
             characters = work_of(texts)
             words = await off_loop(characters, lambda: [tokenizer.word_ids(t) for t in texts])
         passes = (
-            clozes(passage, self.size, self.stride, question, template, word_ids)
-            for passage, word_ids in zip(passages, words, strict=True)
+            masked_inputs(scored, self.size, self.stride, params, template, word_ids)
+            for scored, word_ids in zip(inputs, words, strict=True)
         )
-        return await _gather(passages, passes, lambda lot: self.runtime.map(read, lot), len)
+        return await _gather(inputs, passes, lambda chunk: self.runtime.map(runner, chunk), len)
 
 
 async def score(runtime: Runtime, request: ScoreRequest) -> ScoreReply:
-    texts, contexts = _read(request, runtime.settings)
+    texts, contexts = _texts_and_contexts(request, runtime.settings)
     served = await runtime.model(request.model, "score")
-    scorer, lexicon = await Scorer.open(runtime, served, request), await lexicon_of(served)
+    scorer, table = await Scorer.open(runtime, served, request), await token_table_of(served)
     characters = work_of((*texts, *set(contexts)))
-    passages = await off_loop(characters, scorer.passages, texts, contexts)
-    await off_loop(characters, _check_reply_size, request, texts, passages, runtime.settings)
-    measures = await scorer.measure(passages, texts, spread=request.detail != "totals")
+    inputs = await off_loop(characters, scorer.encode, texts, contexts)
+    await off_loop(characters, _check_reply_size, request, texts, inputs, runtime.settings)
+    scores = await scorer.run(inputs, texts, rank_and_entropy=request.detail != "totals")
 
     def reply() -> ScoreReply:
         spans: Sequence[Spans | None] = request.spans or [None] * len(texts)
         results = [
-            scored_text(*parts, lexicon, request)
-            for parts in zip(texts, passages, measures, spans, strict=True)
+            scored_text(*parts, table, request)
+            for parts in zip(texts, inputs, scores, spans, strict=True)
         ]
         notices = spacing_notices(next((c for c in contexts if c.endswith(" ")), ""), "context")
-        notices += unknown_notices(served.tokenizer, [one.tokens.ids for one in passages])
+        notices += unknown_notices(served.tokenizer, [one.tokens.ids for one in inputs])
         return ScoreReply(
             **served.reply_fields(notices + score_notices(results)),
-            method="causal" if scorer.reader else "pseudo_log_likelihood",
+            method="causal" if scorer.runner else "pseudo_log_likelihood",
             options=scorer.options,
             headwater_version=__version__,
             results=results,
@@ -136,23 +145,23 @@ async def score(runtime: Runtime, request: ScoreRequest) -> ScoreReply:
 
 
 async def _gather(
-    passages: Sequence[Passage],
+    inputs: Sequence[ScoringInput],
     passes: Iterable[Iterable[tuple[int, Pass]]],
-    run: Callable[[list[Pass]], Awaitable[list[Measures]]],
+    run: Callable[[list[Pass]], Awaitable[list[TokenScores]]],
     cost: Callable[[Pass], int],
-) -> list[Measures]:
-    wholes = [Measures.blank(len(passage.tokens) + 1) for passage in passages]
+) -> list[TokenScores]:
+    wholes = [TokenScores.empty(len(scored.tokens) + 1) for scored in inputs]
     placed = (
         (whole, first, one) for whole, own in zip(wholes, passes, strict=True) for first, one in own
     )
-    for lot in lots(placed, lambda item: cost(item[2])):
-        parts = await run([one for _, _, one in lot])
-        for (whole, first, _), part in zip(lot, parts, strict=True):
+    for chunk in chunk_by_cost(placed, lambda item: cost(item[2]), CHUNK_TOKENS):
+        parts = await run([one for _, _, one in chunk])
+        for (whole, first, _), part in zip(chunk, parts, strict=True):
             whole.put(first, part)
     return wholes
 
 
-def _read(request: ScoreRequest, settings: Settings) -> tuple[list[str], list[str]]:
+def _texts_and_contexts(request: ScoreRequest, settings: Settings) -> tuple[list[str], list[str]]:
     pairs = read_inputs(request.inputs, settings)
     if any(pair is not None for _, pair in pairs):
         message = "Pairs cannot be scored. Send the first texts as `context`, and score the second."
@@ -176,17 +185,17 @@ def _read(request: ScoreRequest, settings: Settings) -> tuple[list[str], list[st
 
 
 def _check_reply_size(
-    request: ScoreRequest, texts: list[str], passages: list[Passage], settings: Settings
+    request: ScoreRequest, texts: list[str], inputs: list[ScoringInput], settings: Settings
 ) -> None:
-    tokens = sum(len(passage.tokens) for passage in passages)
+    tokens = sum(len(scored.tokens) for scored in inputs)
     words = sum(map(len, request.spans or (text.split() for text in texts)))
     sizes = {"totals": 0, "words": WORD_BYTES * words}
     sizes["tokens"] = sizes["words"] + TOKEN_BYTES * tokens
     if sizes[request.detail] > settings.max_reply_bytes:
-        fitting = "words" if sizes["words"] <= settings.max_reply_bytes else "totals"
+        smaller = "words" if sizes["words"] <= settings.max_reply_bytes else "totals"
         raise TooLargeError(
             f"The reply would be about {sizes[request.detail]:,} bytes, and max_reply_bytes is "
-            f'{settings.max_reply_bytes:,}. Set detail to "{fitting}", or send less text.',
+            f'{settings.max_reply_bytes:,}. Set detail to "{smaller}", or send less text.',
             code="max_reply_bytes",
             param="detail",
         )

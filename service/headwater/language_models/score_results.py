@@ -1,4 +1,4 @@
-"""From a text's measures to its scored tokens and words."""
+"""Builds the scored tokens and words of a `/v1/score` reply."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headwater.schemas.score import ScoredText, ScoredToken, ScoredWord, ScoreRequest
-from headwater_models.language.lexicon import Lexicon
-from headwater_models.language.measures import Measures
+from headwater_models.language.logprobs import TokenScores
 from headwater_models.language.sampling import BITS_PER_NAT
-from headwater_models.language.scoring import Passage
+from headwater_models.language.scoring import ScoringInput
+from headwater_models.language.token_table import TokenTable
 from headwater_models.language.words import group_tokens, space_correction, word_spans
 from headwater_models.notices import Notice
 
@@ -20,41 +20,41 @@ LARGEST_EXPONENT = 709  # of a float64
 
 def scored_text(
     text: str,
-    passage: Passage,
-    measures: Measures,
+    scored: ScoringInput,
+    scores: TokenScores,
     spans: Sequence[tuple[int, int]] | None,
-    lexicon: Lexicon,
+    table: TokenTable,
     request: ScoreRequest,
 ) -> ScoredText:
-    total, count = total_logprob(measures)
+    total, count = total_logprob(scores)
     known = count > 0 and math.isfinite(total)
     tokens, words = [], []
     if request.detail == "tokens":
-        values = _values(measures.logprob[:-1], measures.entropy_bits[:-1], measures.rank[:-1])
+        values = _values(scores.logprob[:-1], scores.entropy_bits[:-1], scores.rank[:-1])
         tokens = [
-            ScoredToken(*lexicon.describe(id_), *offsets, *rest)
+            ScoredToken(*table.describe(id_), *offsets, *rest)
             for id_, offsets, *rest in zip(
-                passage.tokens.ids, passage.tokens.offsets, *values, strict=True
+                scored.tokens.ids, scored.tokens.offsets, *values, strict=True
             )
         ]
     if request.detail != "totals":
-        spaced = lexicon.spaced[passage.tokens.ids] if request.space_correction else None
-        words = _words(text, passage, measures, spans, spaced)
+        spaced = table.spaced[scored.tokens.ids] if request.space_correction else None
+        words = _words(text, scored, scores, spans, spaced)
     return ScoredText.model_construct(
         logprob=total if known else None,
         surprisal_bits=0.0 - total * BITS_PER_NAT if known else None,
         perplexity=math.exp(min(-total / count, LARGEST_EXPONENT)) if known else None,
         token_count=count,
-        truncated=passage.truncated,
-        windowed=passage.windowed,
+        truncated=scored.truncated,
+        windowed=scored.windowed,
         tokens=tokens,
         words=words,
     )
 
 
-def total_logprob(measures: Measures) -> tuple[float, int]:
-    """The sum over a passage's scored tokens, and their number."""
-    logprobs = measures.logprob[:-1]
+def total_logprob(scores: TokenScores) -> tuple[float, int]:
+    """The sum over a text's scored tokens, and their number."""
+    logprobs = scores.logprob[:-1]
     scored = logprobs[~np.isnan(logprobs)]
     return float(scored.sum(dtype=np.float64)), len(scored)
 
@@ -78,23 +78,23 @@ def score_notices(results: Sequence[ScoredText]) -> list[Notice]:
 
 def _words(
     text: str,
-    passage: Passage,
-    measures: Measures,
+    scored: ScoringInput,
+    scores: TokenScores,
     given: Sequence[tuple[int, int]] | None,
     spaced: NDArray[np.bool_] | None,
 ) -> list[ScoredWord]:
     spans = word_spans(text) if given is None else np.array(given, np.int64).reshape(-1, 2)
-    starts = [start for start, _ in passage.tokens.offsets]
-    grouping = group_tokens(text, starts + list(passage.cut), spans)
-    # Of a word that was cut, the part that is left must not pass for the whole.
+    starts = [start for start, _ in scored.tokens.offsets]
+    grouping = group_tokens(text, starts + list(scored.cut), spans)
+    # A word that truncation split gets no value, since part of it was not scored.
     whole = grouping.stop <= len(starts)
     grouping = grouping.only(whole)
-    logprobs = grouping.sums(measures.logprob[:-1])
+    logprobs = grouping.sums(scores.logprob[:-1])
     if spaced is not None:
-        logprobs += space_correction(grouping, spaced, measures.among)
-    firsts = (grouping.firsts(column[:-1]) for column in (measures.entropy_bits, measures.rank))
+        logprobs += space_correction(grouping, spaced, scores.mass_on)
+    firsts = (grouping.firsts(column[:-1]) for column in (scores.entropy_bits, scores.rank))
     counts = (grouping.stop - grouping.first).tolist()
-    reach = passage.cut[0] if passage.cut and given is None else len(text)
+    reach = scored.cut[0] if scored.cut and given is None else len(text)
     return [
         ScoredWord(text[start:end], start, end, *rest)
         for (start, end), *rest in zip(

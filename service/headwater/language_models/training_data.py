@@ -19,11 +19,12 @@ from headwater_models.language.recipes.corpus import Corpus, Document, split
 from headwater_models.notices import Notice
 
 DEFAULT_BASE = "gpt2"
+_PAIR = ("input", "output")
 _KIND_AFTER = {"causal_lm": "causal_lm", "masked_lm": "masked_lm", "encoder": "masked_lm"}
 
 
 class LanguageSpec(BaseModel):
-    """A queued job: the request with its columns settled, and its base pinned."""
+    """A queued job: the request with its columns resolved and its base version pinned."""
 
     format: Literal[1] = 1
     name: str
@@ -43,7 +44,7 @@ class TrainingText:
 def check_request(
     request: LanguageModelRequest, storage: Storage, settings: Settings
 ) -> LanguageSpec:
-    """Refuse all that can be known to fail before any training."""
+    """Validate the request and its data sets before the job is queued."""
     storage.catalog.check_trainable(request.name, None)
     table = open_dataset(storage.datasets, request.dataset)
     request = _with_columns(request, table)
@@ -82,18 +83,15 @@ def read_text(request: LanguageModelRequest, storage: Storage) -> TrainingText:
 
 def _with_columns(request: LanguageModelRequest, table: Table) -> LanguageModelRequest:
     named = request.input_column or request.output_column
-    if not named and (request.text_column or not {"input", "output"} <= set(table.names)):
+    if not named and (request.text_column or not set(_PAIR) <= set(table.names)):
         documents = request.documents or ("whole" if table.format == "text" else "rows")
         return request.model_copy(
             update={"text_column": request.text_column or "text", "documents": documents}
         )
-    columns = {
-        "input_column": request.input_column or "input",
-        "output_column": request.output_column or "output",
-    }
     if request.documents == "whole":
         message = "Each row of input and output is a document of its own. Leave documents out."
         raise InvalidError(message, param="documents")
+    columns = {f"{side}_column": getattr(request, f"{side}_column") or side for side in _PAIR}
     return request.model_copy(update=columns | {"documents": "rows"})
 
 
@@ -140,7 +138,7 @@ def _documents(table: Table, request: LanguageModelRequest) -> list[Document]:
 def _check_base(
     request: LanguageModelRequest, storage: Storage, notices: list[Notice]
 ) -> tuple[str, BaseVersion]:
-    """The kind of model that fine-tuning will give, and the very version that it starts from."""
+    """The kind of model that fine-tuning will give, and the exact base version."""
     catalog = storage.catalog
     base = catalog.describe(catalog.resolve(request.base or DEFAULT_BASE, param="base"))
     card = read_card(catalog.folder(base)) if base.artifact else None
@@ -157,7 +155,4 @@ def _check_base(
             "It needs far more text and epochs than a base such as bert."
         )
         notices.append(Notice("new_head", message))
-    pinned = BaseVersion(
-        name=base.name, version=base.version, source=base.source, revision=base.revision
-    )
-    return _KIND_AFTER[base.kind], pinned
+    return _KIND_AFTER[base.kind], BaseVersion.model_validate(base, from_attributes=True)

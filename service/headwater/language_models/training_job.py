@@ -45,23 +45,25 @@ def _train(job: JobContext, spec: LanguageSpec, folder: Path) -> ModelVersion:
     corpus = text.corpus
     base = catalog.locate(spec.base.source, spec.base.revision) if spec.base else None
     trained = 0.7 if base else 0.9  # a large model takes long to test
-    fitted = fit(corpus, request, folder, ProgressRange(job, 0, trained), base=base, device=device)
+    result = fit(corpus, request, folder, ProgressRange(job, 0, trained), base=base, device=device)
 
     seen = fingerprints([*corpus.train, *corpus.dev])
-    if base:  # what a stored base trained on, this version has seen too
+    if base:  # a fine-tuned version has also seen its base's training text
         seen = np.union1d(seen, read_seen(base))
     write_seen(folder, seen)
-    judge = Evaluator.open(folder, device)
+    evaluator = Evaluator.open(folder, device)
     tested = (trained + 1) / 2 if corpus.pairs else 0.98
-    metrics = judge.metrics(corpus.test, ProgressRange(job, trained, tested).report)
+    metrics = evaluator.metrics(corpus.test, ProgressRange(job, trained, tested).report)
     if corpus.pairs and corpus.test:
-        metrics = judge.with_bleu(metrics, corpus.test, ProgressRange(job, tested, 0.98).report)
-    new = NewVersion(corpus, judge, metrics, seen, device, ProgressRange(job, 0.98, 0.99).report)
+        metrics = evaluator.with_bleu(metrics, corpus.test, ProgressRange(job, tested, 0.98).report)
+    new = NewVersion(
+        corpus, evaluator, metrics, seen, device, ProgressRange(job, 0.98, 0.99).report
+    )
 
     def compare() -> Verdict:
         kind = job.kinds()[spec.kind]
         promotion = LanguagePromotion(**decide(kind, new, catalog, spec.name, request.promote))
-        report = make_report(spec, text, fitted, metrics, promotion, seen)
+        report = make_report(spec, text, result, metrics, promotion, seen)
         (folder / REPORT).write_text(report.model_dump_json(), encoding="utf-8")
         record = report.model_dump(mode="json", include=set(LanguageModelSummary.model_fields))
         return record, promotion.promoted

@@ -1,4 +1,4 @@
-"""What a masked model would put in a text's gaps."""
+"""Predictions for the masked tokens of a text."""
 
 from typing import Annotated
 
@@ -44,7 +44,7 @@ class Mask(Reply):
     """0 if the offsets index `text`, 1 if `text_pair`."""
     entropy_bits: float
     top: list[Filling]
-    """Other masks stay hidden meanwhile."""
+    """Predicted with the other masks still in place."""
     targets: list[Filling] | None = None
     """In the order of the request. Several tokens are revealed one by one from the left."""
 

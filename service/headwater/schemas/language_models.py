@@ -30,7 +30,7 @@ class LanguageModelRequest(LanguageOptions, Request):
     """Whether each row (or line) is a document, or the `whole` file is one running text.
     By default a table has rows, and a plain-text file is whole."""
     dev_fraction: Share | None = None
-    """The share of the text that decides when to stop. By default 5%, to 100,000 characters."""
+    """The share used for early stopping. By default 5%, up to 100,000 characters."""
     test_fraction: Share | None = None
     """The share that is only used for the metrics, with the same default."""
     test_dataset: DatasetId | None = None
@@ -41,7 +41,7 @@ class LanguageModelRequest(LanguageOptions, Request):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.base and self.method != "finetune":
-            raise ValueError(f"{self.method} starts from nothing: leave base out, or use finetune")
+            raise ValueError(f"{self.method} trains from scratch: leave base out, or use finetune")
         if self.text_column and (self.input_column or self.output_column):
             raise ValueError("give either text_column, or input_column and output_column")
         if self.test_dataset and self.test_fraction:
@@ -91,7 +91,7 @@ class LanguageModelSummary(Reply):
 
 class LanguageModelReport(LanguageModelSummary):
     history: History | None
-    """The learning curve, in nats a token. An n-gram model takes no steps."""
+    """The learning curve, in nats per token. Null for an n-gram model."""
 
 
 class TrainedLanguageModel(Reply):

@@ -30,7 +30,7 @@ class NextTokenRequest(Request):
     temperature: float = Field(1.0, ge=0, le=100)
     """Divides the logits. Every probability in the reply reflects it."""
     top_p: float = Field(1.0, gt=0, le=1)
-    """Keep the fewest tokens that hold this much probability, and share it all among them."""
+    """Keep the fewest tokens that hold this much probability, and renormalize."""
     candidates: list[Candidate] | None = None
     """Continuations of any number of tokens whose probabilities you want. No space is added."""
     top_words: int = Field(0, ge=0, le=50)
@@ -56,13 +56,13 @@ class Continuation(Reply):
 
 
 class LikelyWord(Continuation):
-    """`text` is what to append to the prompt. The probability includes the word's ending there."""
+    """`text` is what to append to the prompt. `prob` includes that the word ends there."""
 
     word: str
 
 
 class NextTokenOutline(ModelReply):
-    """All of a reply but the whole distribution."""
+    """A next-token reply without the whole distribution."""
 
     entropy_bits: float
     top: list[LikelyToken]

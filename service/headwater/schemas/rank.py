@@ -23,7 +23,7 @@ class RankRequest(Request):
     bos: bool = True
     """Put one start token before a causal model's text."""
     eos: bool = False
-    """Also score a causal model's end token, so that an unfinished candidate pays for it."""
+    """Also score a causal model's end token, which penalizes an unfinished candidate."""
     normalize: Literal["none", "token", "character"] = "none"
     """Compare candidates by log-probability for each token or character, not by the sum."""
     masking: Masking = "token"

@@ -15,7 +15,7 @@ Spans = list[tuple[Offset, Offset]]
 
 
 class ScoreOptions(Request):
-    """All that decides a score, beside the model and the text."""
+    """The options that affect a score."""
 
     bos: bool = True
     """Put one start token before a causal model's text. Without it the first token is unscored."""
@@ -25,7 +25,7 @@ class ScoreOptions(Request):
     stride: int | None = Field(None, ge=1, le=2**20)
     """The tokens from one window's start to the next. Half a window by default."""
     space_correction: bool = False
-    """Charge the space between two words to the word that it ends. Changes `words` only."""
+    """Add a space's log-probability to the word before it. Changes `words` only."""
     masking: Masking = "token"
     """For masked models: hide each token alone, or with the rest of its word to its right."""
 

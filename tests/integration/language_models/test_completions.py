@@ -180,7 +180,7 @@ def test_the_work_stops_when_the_client_leaves(server, client, stream):
 
     until(resting, 10)
     assert 0 < tokens_read(client) - before < 64 * 128 * 60 / 10
-    # Its room is free again.
+    # Its share of the KV cache budget is free again.
     assert (
         len(ok(client.post("/v1/completions", json={"model": "tiny-neox", "n": 32}))["choices"])
         == 32

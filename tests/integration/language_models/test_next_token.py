@@ -80,7 +80,7 @@ def test_cached_prefixes_change_no_number(client, tiny, model):
         )
 
 
-def test_a_prompt_that_grows_pays_only_for_its_new_tokens(client):
+def test_a_prompt_that_grows_runs_only_its_new_tokens(client):
     prompt = "one two three" + " hello world" * 20
     ask(client, prompt=prompt)
     before = tokens_read(client)

@@ -3,11 +3,11 @@ import pytest
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers
 
-from headwater_models.language.causal import Framing
-from headwater_models.language.gaps import Targets, find_gaps
-from headwater_models.language.lexicon import Lexicon
-from headwater_models.language.prefixes import Prefix, PrefixCache
-from headwater_models.language.prompts import encode_continuations, frame
+from headwater_models.language.causal import SpecialTokens
+from headwater_models.language.fill_mask import Targets, find_masks
+from headwater_models.language.prefix_cache import Prefix, PrefixCache
+from headwater_models.language.prompts import add_special_tokens, encode_continuations
+from headwater_models.language.token_table import TokenTable
 from headwater_models.transformer.tokenizer import Tokenizer
 
 
@@ -30,13 +30,16 @@ def test_sentence_piece_adds_no_space_to_a_continuation():
 
 
 def test_tokens_of_the_same_text_or_of_none_have_names_of_their_own():
-    names = Lexicon(sentence_piece(), 10).names
+    names = TokenTable(sentence_piece(), 10).names
     assert names == ["\n", "token_id:1", " ", "a", "b", " a", " b", "=", "token_id:8", "token_id:9"]
 
 
 def test_the_separator_follows_a_prompt_that_lacks_it():
-    tokenizer, framing = sentence_piece(), Framing(0, frozenset(), separator=(7,))
-    prompts = [frame(tokenizer.encode(text), framing, bos=True) for text in ("a", "a=b", "")]
+    tokenizer, special_tokens = sentence_piece(), SpecialTokens(0, frozenset(), separator=(7,))
+    prompts = [
+        add_special_tokens(tokenizer.encode(text), special_tokens, bos=True)
+        for text in ("a", "a=b", "")
+    ]
     assert [prompt.ids for prompt in prompts] == [(0, 5, 7), (0, 5, 7, 4), (0,)]
 
 
@@ -45,11 +48,11 @@ def test_a_target_takes_the_space_that_its_mask_swallowed(tiny, swallows):
     backend = tokenizers.Tokenizer.from_file(str(tiny["tiny-gpt2"] / "tokenizer.json"))
     backend.add_special_tokens([tokenizers.AddedToken("<mask>", lstrip=swallows)])
     tokenizer = Tokenizer(backend, context=64, mask_id=backend.token_to_id("<mask>"))
-    [text] = find_gaps(tokenizer, [("<mask> saw a <mask>-<mask>", None)], 1, "error")
+    [text] = find_masks(tokenizer, [("<mask> saw a <mask>-<mask>", None)], 1, "error")
     targets = Targets.of(tokenizer, ["cat"])
-    spelt = [tokenizer.decode(targets.spelt(gap)[0]) for gap in text.gaps]
-    assert spelt == ["cat", " cat" if swallows else "cat", "cat"]
-    assert text.gaps[1].with_text("cat") == "<mask> saw a cat-<mask>"
+    decoded = [tokenizer.decode(targets.ids_for(slot)[0]) for slot in text.slots]
+    assert decoded == ["cat", " cat" if swallows else "cat", "cat"]
+    assert text.slots[1].with_text("cat") == "<mask> saw a cat-<mask>"
 
 
 def test_the_prefix_cache_forgets_its_oldest_prompts_to_stay_in_its_budget():

@@ -10,8 +10,8 @@ from headwater_models.errors import TrainingError
 from headwater_models.supervision import Unsupervised
 from headwater_models.training.batches import cut, epoch_batches
 from headwater_models.training.plan import Plan
-from headwater_models.training.recipe import read_recipe, write_recipe
 from headwater_models.training.task import DevResult
+from headwater_models.training.task_factory import read_factory, write_factory
 from headwater_models.training.train import train
 from tests.support.training import Interrupted, Keeper, Parity
 
@@ -25,17 +25,17 @@ def same_weights(one, other):
 def test_the_loop_takes_the_steps_of_a_plain_adamw_loop():
     from transformers import get_linear_schedule_with_warmup
 
-    def recipe():
+    def task_factory():
         task = Parity()
         task.body[2].p = 0.0
         task.evaluate = lambda: None
         return task
 
     plan = replace(PLAN, warmup=0, clip=0.1, weight_decay=0.2)
-    ours, _ = train(recipe, plan, Unsupervised())
+    ours, _ = train(task_factory, plan, Unsupervised())
 
     torch.manual_seed(plan.seed)
-    plain = recipe()
+    plain = task_factory()
     optimizer = torch.optim.AdamW(
         {"params": [p], "lr": group.rate, "weight_decay": 0.2 if p.ndim > 1 else 0}
         for group in plain.groups()
@@ -58,7 +58,7 @@ def test_rates_rise_to_their_peak_and_fall_towards_zero():
 
 
 @pytest.mark.parametrize("step", [1, 7, 11, 20, 41, 42])
-def test_a_resumed_run_ends_with_the_very_weights_of_an_unbroken_one(tmp_path, step):
+def test_a_resumed_run_ends_with_the_same_weights_as_an_uninterrupted_one(tmp_path, step):
     unbroken, history = train(Parity, PLAN, Unsupervised())
     with pytest.raises(Interrupted):
         train(Parity, PLAN, Keeper(tmp_path, save_at=step))
@@ -106,9 +106,9 @@ def test_running_out_of_memory_fails_with_advice():
 
 def test_bf16_autocast_is_used_only_where_the_hardware_has_it(monkeypatch):
     plan = replace(PLAN, bf16=True)
-    monkeypatch.setattr("headwater_models.training.loop.has_bf16", lambda device: False)
+    monkeypatch.setattr("headwater_models.transformer.hardware.has_bf16", lambda device: False)
     _, exact = train(Parity, plan, Unsupervised())
-    monkeypatch.setattr("headwater_models.training.loop.has_bf16", lambda device: True)
+    monkeypatch.setattr("headwater_models.transformer.hardware.has_bf16", lambda device: True)
     task, rounded = train(Parity, plan, Unsupervised())
     assert (exact.precision, rounded.precision) == ("fp32", "bf16")
     assert task.head.weight.dtype == torch.float32
@@ -125,7 +125,7 @@ def test_an_epoch_holds_each_row_once_in_batches_of_even_size(lengths, size):
     assert max(map(len, batches)) <= min(size, min(map(len, batches)) + 1)
 
 
-def test_batches_hold_rows_of_like_length():
+def test_batches_hold_rows_of_similar_length():
     lengths = [1 + row % 100 for row in range(5000)]
     batches = epoch_batches(lengths, Plan(epochs=1), 0)
     padded = sum(len(batch) * max(lengths[row] for row in batch) for batch in batches)
@@ -133,11 +133,11 @@ def test_batches_hold_rows_of_like_length():
 
 
 @pytest.mark.parametrize("features", [None, torch.arange(8.0).reshape(2, 4)])
-def test_a_recipe_survives_being_written_down(tmp_path, features):
-    write_recipe(partial(Parity, rate=0.1, features=features), tmp_path)
-    recipe = read_recipe(tmp_path)
-    assert (recipe.func, recipe.keywords["rate"]) == (Parity, 0.1)
-    torch.testing.assert_close(recipe.keywords["features"], features)
+def test_a_task_factory_is_read_back_as_written(tmp_path, features):
+    write_factory(partial(Parity, rate=0.1, features=features), tmp_path)
+    task_factory = read_factory(tmp_path)
+    assert (task_factory.func, task_factory.keywords["rate"]) == (Parity, 0.1)
+    torch.testing.assert_close(task_factory.keywords["features"], features)
 
 
 @pytest.mark.parametrize(("keep", "step"), [("best_score", 14), ("best_loss", 28), ("last", 42)])

@@ -11,7 +11,7 @@ import torch
 from headwater_models.errors import TrainingError
 from headwater_models.supervision import Unsupervised
 from headwater_models.training.plan import Plan
-from headwater_models.training.relay import Relay, forward
+from headwater_models.training.rank_messages import RankSupervisor, forward
 from headwater_models.training.train import train
 from tests.support.training import Interrupted, Keeper, Parity
 
@@ -22,7 +22,7 @@ LAUNCHER = """
 from functools import partial
 from headwater_models.supervision import Unsupervised
 from headwater_models.training.plan import Plan
-from headwater_models.training.relay import Relay, forward
+from headwater_models.training.rank_messages import RankSupervisor, forward
 from headwater_models.training.train import train
 from tests.support.training import Parity
 
@@ -86,9 +86,9 @@ def test_ranks_listen_on_loopback_only_and_die_with_a_killed_launcher():
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in left)
 
 
-def test_a_stopping_worker_hears_nothing_more_until_rank_0_has_saved(tmp_path):
+def test_a_stopping_worker_gets_no_more_reports_until_rank_0_has_saved(tmp_path):
     (ranks := tmp_path / "ranks").mkdir()
-    rank, keeper = Relay(ranks, 0), Keeper(tmp_path, save_at=3)
+    rank, keeper = RankSupervisor(ranks, 0), Keeper(tmp_path, save_at=3)
     rank.report(0.5, step=3, loss=1.0)
     assert not rank.checkpoint_due()
     for _ in range(10):

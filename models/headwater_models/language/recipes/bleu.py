@@ -1,19 +1,24 @@
 """BLEU of a model's greedy outputs (Papineni et al. 2002), by sacrebleu (Post 2018)."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import torch
 
 from headwater_models.language.causal import CausalModel
+from headwater_models.language.causal_inputs import CausalInput, run_causal
+from headwater_models.language.generation import Detokenizer, Generation, advance
+from headwater_models.language.logprobs import LogprobParams
 from headwater_models.language.recipes.corpus import Document
-from headwater_models.language.recipes.examples import framed, shortened
+from headwater_models.language.recipes.examples import causal_examples, truncate_pair
+from headwater_models.language.sampling import LogitsWarper, Sampler, SamplingParams
+from headwater_models.language.token_table import TokenTable
 from headwater_models.transformer.tokenizer import Tokenizer
 
-MOST_PAIRS = 500
-PAIRS_AT_ONCE = 16
+MAX_PAIRS = 500
+BATCH_PAIRS = 16
 
 
+@torch.no_grad()
 def bleu(
     model: CausalModel,
     tokenizer: Tokenizer,
@@ -23,37 +28,32 @@ def bleu(
     """The score from 0 to 100, sacrebleu's signature, and the number of pairs."""
     from sacrebleu.metrics.bleu import BLEU
 
-    pairs = pairs[:: -(-len(pairs) // MOST_PAIRS)]
-    examples = framed(pairs, tokenizer, model.framing, ended=True)
+    pairs = pairs[:: -(-len(pairs) // MAX_PAIRS)]
+    special, table = model.special_tokens, TokenTable(tokenizer, model.vocabulary_size)
+    examples = causal_examples(pairs, tokenizer, special, ended=True)
     longest = 2 * max(len(example.ids) - example.first for example in examples)
-    fitted = (shortened(example, model.context, model.framing) for example in examples)
-    prompts = [example.ids[: example.first].tolist() for example in fitted]
-    outputs: list[list[int]] = []
-    for start in range(0, len(prompts), PAIRS_AT_ONCE):
-        alive = partial(report, start / len(prompts))
-        outputs += _greedy(model, prompts[start : start + PAIRS_AT_ONCE], longest, alive)
+    greedy, texts = SamplingParams(LogitsWarper(temperature=0)), [""] * len(pairs)
+    for start in range(0, len(pairs), BATCH_PAIRS):
+        prompts, running = [], {}
+        for row, example in enumerate(examples[start : start + BATCH_PAIRS], start):
+            pair, past = truncate_pair(example, model.context, special), model.new_past()
+            prompts.append(
+                CausalInput(pair.ids[: pair.first].tolist(), LogprobParams(last=True), past)
+            )
+            limit = min(longest, model.context - pair.first)
+            running[row] = Generation(
+                past, table, Sampler(greedy, 0), Detokenizer(), special.ends, limit
+            )
+        first = zip(running.values(), run_causal(model, prompts), strict=True)
+        steps = [generation.draw(scores.last) for generation, scores in first]
+        while running:
+            report(start / len(pairs))
+            for row, step in zip(list(running), steps, strict=True):
+                texts[row] += step.text
+                if step.finish:
+                    del running[row]
+            steps = advance(model, list(running.values())) if running else []
     # The effective order matters only if no output has four words, where plain BLEU is always 0.
     metric = BLEU(effective_order=True, force=True)
-    texts = [tokenizer.decode(ids) for ids in outputs]
     score = metric.corpus_score(texts, [[pair.text for pair in pairs]]).score
     return min(score, 100.0), str(metric.get_signature()), len(pairs)
-
-
-@torch.no_grad()
-def _greedy(
-    model: CausalModel, prompts: list[list[int]], longest: int, alive: Callable[[], None]
-) -> list[list[int]]:
-    outputs: list[list[int]] = [[] for _ in prompts]
-    pasts = [model.begin() for _ in prompts]
-    unread = dict(enumerate(prompts))
-    while unread:
-        alive()
-        rows = list(unread)
-        states = model.read(list(unread.values()), [pasts[row] for row in rows], [1] * len(rows))
-        unread = {}
-        for row, token in zip(rows, model.logits(states).argmax(1).tolist(), strict=True):
-            if token not in model.framing.ends:
-                outputs[row].append(token)
-                if len(outputs[row]) < min(longest, model.context - len(prompts[row])):
-                    unread[row] = [token]
-    return outputs

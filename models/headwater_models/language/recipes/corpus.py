@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from headwater_models.notices import Notice
 
-HELD_OUT_SHARE = 0.05  # for each of dev and test, unless that would be more than
+HELD_OUT_SHARE = 0.05  # for each of dev and test, up to HELD_OUT_CHARACTERS
 HELD_OUT_CHARACTERS = 100_000
-FEWEST_DOCUMENTS, FEWEST_CHARACTERS = 20, 500  # with less, nothing is held out by default
-PASSAGE_LINES = 20
+MIN_DOCUMENTS, MIN_CHARACTERS = 20, 500  # with less, nothing is held out by default
+BLOCK_LINES = 20
 
 Fingerprints = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """A text to predict, perhaps as the output for an `input` that is only read."""
+    """A text to predict. In a pair it is the output, and `input` is not predicted."""
 
     text: str
     input: str | None = None
@@ -31,7 +31,7 @@ class Corpus:
     dev: list[Document]
     test: list[Document]
     continuous: bool
-    """Each split is a stretch of one running text, so that its end is no document's end."""
+    """Whether the splits are parts of one running text, so that no end token follows them."""
 
     @property
     def pairs(self) -> bool:
@@ -41,22 +41,20 @@ class Corpus:
 def split(
     documents: list[Document], *, continuous: bool, dev: float | None, test: float | None
 ) -> Corpus:
-    """Hold out these shares. The result depends on the text alone, never on a seed or a method."""
+    """Hold out these fractions. The split depends only on the text, not the seed or method."""
     characters = sum(len(document.text) for document in documents)
-    enough = (
-        characters >= FEWEST_CHARACTERS if continuous else len(set(documents)) >= FEWEST_DOCUMENTS
-    )
+    enough = characters >= MIN_CHARACTERS if continuous else len(set(documents)) >= MIN_DOCUMENTS
     usual = min(HELD_OUT_SHARE, HELD_OUT_CHARACTERS / characters) if enough else 0.0
     shares = (usual if dev is None else dev, usual if test is None else test)
     if continuous:
-        return Corpus(*_cut_text(documents[0].text, *shares), continuous=True)
-    return Corpus(*_deal_documents(documents, *shares), continuous=False)
+        return Corpus(*_split_text(documents[0].text, *shares), continuous=True)
+    return Corpus(*_split_documents(documents, *shares), continuous=False)
 
 
-def _cut_text(
+def _split_text(
     text: str, dev: float, test: float
 ) -> tuple[list[Document], list[Document], list[Document]]:
-    """Training text first and test text last, so that the past predicts the future."""
+    """Split in order: training text, then dev, then test."""
     last = _break_before(text, len(text), test)
     first = _break_before(text, last, dev)
     parts = (text[:first], text[first:last], text[last:])
@@ -67,7 +65,7 @@ def _cut_text(
 
 
 def _break_before(text: str, stop: int, share: float) -> int:
-    """About `share` of the text before `stop`: at a line's start if one is near, or a word's."""
+    """The offset `share` of the text before `stop`, moved to a nearby line or word start."""
     length = round(share * len(text))
     wanted = max(0, stop - length)
     for mark in ("\n", " "):
@@ -76,41 +74,41 @@ def _break_before(text: str, stop: int, share: float) -> int:
     return wanted
 
 
-def _deal_documents(
+def _split_documents(
     documents: list[Document], dev: float, test: float
 ) -> tuple[list[Document], list[Document], list[Document]]:
     """By a hash: a document keeps its split as the file grows, and duplicates stay together."""
     keys = (d.text if d.input is None else d.input for d in documents)
-    places = np.array([_hash(key) for key in keys]) / 2.0**64 + 0.5
-    tested, tuned = places < test, places > 1 - dev
+    positions = np.array([_hash(key) for key in keys]) / 2.0**64 + 0.5
+    in_test, in_dev = positions < test, positions > 1 - dev
     # Chance may leave a small file with a split empty.
-    tested |= (places == places.min()) & (test > 0)
-    tuned |= (places == places.max()) & (dev > 0)
-    if (tested | tuned).all():
+    in_test |= (positions == positions.min()) & (test > 0)
+    in_dev |= (positions == positions.max()) & (dev > 0)
+    if (in_test | in_dev).all():
         return documents, [], []
     train_part, dev_part, test_part = (
         [documents[row] for row in np.flatnonzero(chosen)]
-        for chosen in (~(tested | tuned), tuned & ~tested, tested)
+        for chosen in (~(in_test | in_dev), in_dev & ~in_test, in_test)
     )
     return train_part, dev_part, test_part
 
 
 def fingerprints(documents: Sequence[Document]) -> Fingerprints:
-    """A sorted hash of each line, by which this text can be recognised without being kept."""
+    """The sorted hashes of all lines, which identify the text without storing it."""
     hashes = (_hash(line) for document in documents for line in _lines(document))
     return np.unique(np.fromiter(hashes, np.int64))
 
 
 def unseen(documents: Sequence[Document], seen: Fingerprints, continuous: bool) -> list[Document]:
-    """The documents, or the stretches of a running text, that are mostly made of new lines."""
+    """The documents, or the parts of a running text, that consist mostly of unseen lines."""
     if not continuous:
         return [document for document in documents if _is_new(document, seen)]
     stretches = []
     for document in documents:
         stretch = ""
-        for passage in _passages(document.text):
-            if _is_new(Document(passage), seen):
-                stretch += passage
+        for block in _blocks(document.text):
+            if _is_new(Document(block), seen):
+                stretch += block
             else:
                 stretches.append(stretch)
                 stretch = ""
@@ -140,10 +138,10 @@ def _is_new(document: Document, seen: Fingerprints) -> bool:
     return bool(sizes[known].sum() <= sizes.sum() / 2)
 
 
-def _passages(text: str) -> Iterator[str]:
+def _blocks(text: str) -> Iterator[str]:
     lines = text.splitlines(keepends=True)
-    for start in range(0, len(lines), PASSAGE_LINES):
-        yield "".join(lines[start : start + PASSAGE_LINES])
+    for start in range(0, len(lines), BLOCK_LINES):
+        yield "".join(lines[start : start + BLOCK_LINES])
 
 
 def _lines(document: Document) -> Iterator[str]:

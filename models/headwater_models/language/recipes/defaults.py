@@ -1,4 +1,4 @@
-"""The options that a user left out, chosen from the method and the amount of text."""
+"""Default options, chosen from the method and the amount of text."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from typing import Any
 
 from headwater_models.language.recipes.options import LanguageOptions
 
-# A default run does about this many floating-point operations, at 6 a weight and token:
-# a few minutes on two cores. A count and not a time, so that every machine makes the same model.
+# The floating-point operations in a default run, at 6 per weight and token: a few minutes on two
+# cores. It is not a time limit, so that every machine trains the same model.
 OPERATIONS = 1e13
 
 _NEURAL: dict[str, dict[str, Any]] = {
@@ -16,8 +16,8 @@ _NEURAL: dict[str, dict[str, Any]] = {
     "finetune": {"context": 128, "learning_rate": 1e-4},
 }
 _BATCH_TOKENS = {"lstm": 2048, "scratch": 1024, "finetune": 512}
-_MOST_EPOCHS = {"lstm": 20, "scratch": 20, "finetune": 3}
-_FEWEST_STEPS = {"lstm": 200, "scratch": 200, "finetune": 20}
+_MAX_EPOCHS = {"lstm": 20, "scratch": 20, "finetune": 3}
+_MIN_STEPS = {"lstm": 200, "scratch": 200, "finetune": 20}
 
 
 def filled(options: LanguageOptions, **defaults: Any) -> LanguageOptions:
@@ -26,7 +26,7 @@ def filled(options: LanguageOptions, **defaults: Any) -> LanguageOptions:
 
 
 def with_vocabulary(options: LanguageOptions, characters: int) -> LanguageOptions:
-    """Subwords are as many as can each be seen about a hundred times."""
+    """The default number of subwords lets each occur about a hundred times."""
     options = filled(options, tokens="subword")
     if options.tokens == "byte":
         return options
@@ -35,7 +35,7 @@ def with_vocabulary(options: LanguageOptions, characters: int) -> LanguageOption
 
 
 def with_smoothing(options: LanguageOptions) -> LanguageOptions:
-    """Only Kneser-Ney gains from contexts so long that most were never seen."""
+    """Only Kneser-Ney handles unseen contexts well, so it gets a higher default order."""
     options = filled(options, smoothing="kneser_ney")
     if options.smoothing == "kneser_ney":
         return filled(options, order=7 if options.tokens == "byte" else 4, smooth_unigrams=True)
@@ -44,16 +44,16 @@ def with_smoothing(options: LanguageOptions) -> LanguageOptions:
 
 
 def with_network(options: LanguageOptions, *, pairs: bool) -> LanguageOptions:
-    """A pair cannot be cut into blocks, so it is given more room."""
+    """A pair cannot be split into blocks, so pairs get a longer default context."""
     return filled(options, **_NEURAL[options.method] | ({"context": 512} if pairs else {}))
 
 
 def with_budget(options: LanguageOptions, lengths: Sequence[int], weights: int) -> LanguageOptions:
     """The batch size and epochs for examples of these lengths and a network of this size."""
     tokens = sum(lengths)
-    fitting = round(_BATCH_TOKENS[options.method] * len(lengths) / tokens)
-    batch_size = options.batch_size or max(2 * max(2, options.processes), min(fitting, 128))
+    by_tokens = round(_BATCH_TOKENS[options.method] * len(lengths) / tokens)
+    batch_size = options.batch_size or max(2 * max(2, options.processes), min(by_tokens, 128))
     batches = math.ceil(len(lengths) / batch_size)
-    wanted = max(_MOST_EPOCHS[options.method], _FEWEST_STEPS[options.method] / batches)
-    affordable = max(OPERATIONS / (6 * weights * tokens), _FEWEST_STEPS[options.method] / batches)
+    wanted = max(_MAX_EPOCHS[options.method], _MIN_STEPS[options.method] / batches)
+    affordable = max(OPERATIONS / (6 * weights * tokens), _MIN_STEPS[options.method] / batches)
     return filled(options, batch_size=batch_size, epochs=float(f"{min(wanted, affordable):.2g}"))

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from headwater_models.language.causal import Framing
+from headwater_models.language.causal import SpecialTokens
 from headwater_models.language.recipes.corpus import Document
 from headwater_models.language.recipes.vocabulary import pieces
 from headwater_models.language.scoring import Template
@@ -17,7 +17,7 @@ from headwater_models.transformer.tokenizer import Tokenizer
 
 Ids = NDArray[np.int32]
 
-PIECES_AT_ONCE = 256
+BATCH_PIECES = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Example:
 
 
 class Examples:
-    """Many examples in three tensors, a form in which they can go to other processes."""
+    """Examples packed into three tensors, so that they can be sent to other processes."""
 
     def __init__(self, tensors: dict[str, Tensor]) -> None:
         self.lengths: list[int] = tensors["lengths"].tolist()
@@ -58,44 +58,44 @@ class Examples:
 
 
 def encode(texts: Sequence[str], tokenizer: Tokenizer) -> list[Ids]:
-    """Each text's ids, with no special token added. Only a few pieces are ever held as lists."""
+    """Each text's ids, without special tokens. Tokenized in batches to bound memory."""
     parts: list[list[Ids]] = [[np.zeros(0, np.int32)] for _ in texts]
     waiting = ((row, piece) for row, text in enumerate(texts) for piece in pieces(text))
-    while batch := list(islice(waiting, PIECES_AT_ONCE)):
+    while batch := list(islice(waiting, BATCH_PIECES)):
         encoded = tokenizer.encode_all([piece for _, piece in batch], special=False)
         for (row, _), tokens in zip(batch, encoded, strict=True):
             parts[row].append(np.array(tokens.ids, np.int32))
     return [np.concatenate(part) for part in parts]
 
 
-def framed(
-    documents: Sequence[Document], tokenizer: Tokenizer, framing: Framing, *, ended: bool
+def causal_examples(
+    documents: Sequence[Document], tokenizer: Tokenizer, special: SpecialTokens, *, ended: bool
 ) -> list[Example]:
-    """Whole documents as a causal model reads them: start, [input, separator,] text, [end]."""
-    start = [] if framing.start is None else [framing.start]
+    """Whole documents as causal model input: start, [input, separator,] text, [end]."""
+    start = [] if special.start is None else [special.start]
     end = [tokenizer.eos_id] if ended and tokenizer.eos_id is not None else []
     texts = encode([document.text for document in documents], tokenizer)
     inputs = encode([document.input or "" for document in documents], tokenizer)
     examples = []
     for document, text, given in zip(documents, texts, inputs, strict=True):
-        prompt = start if document.input is None else [*start, *given, *framing.separator]
+        prompt = start if document.input is None else [*start, *given, *special.separator]
         ids = np.concatenate([np.array(prompt, np.int32), text, np.array(end, np.int32)])
         examples.append(Example(ids, max(1, len(prompt))))
     return examples
 
 
-def blocks(
+def split_into_blocks(
     documents: Sequence[Example], size: int, tokenizer: Tokenizer, start: int | None
 ) -> Iterator[Example]:
     """Examples of at most `size` tokens that predict each token of the documents once.
 
-    In service a model meets both prompts, which follow the start token, and windows that open in
-    mid-text. So every other block begins with the start token, if a line begins near enough.
+    A served model sees both prompts that follow the start token and windows that begin in mid-text.
+    So every second block begins with the start token, if a line break is near.
     """
     ends_line = np.array([tokenizer.token_bytes(i).endswith(b"\n") for i in range(tokenizer.size)])
     for document in documents:
         ids, at, count = document.ids, 1, 0
-        opening = ids[:1]
+        lead = ids[:1]
         while at < len(ids):
             stop = min(at + size - 1, len(ids))
             following = ids[stop - 1 : stop]
@@ -103,24 +103,26 @@ def blocks(
                 near = stop - size // 4
                 if len(breaks := np.flatnonzero(ends_line[ids[near:stop]])):
                     stop, following = near + breaks[-1] + 1, np.array([start], np.int32)
-            yield Example(np.concatenate([opening, ids[at:stop]]), 1)
-            at, opening, count = stop, following, count + 1
+            yield Example(np.concatenate([lead, ids[at:stop]]), 1)
+            at, lead, count = stop, following, count + 1
 
 
-def shortened(pair: Example, size: int, framing: Framing) -> Example:
-    """A pair cut to `size` tokens. Input and output both lose their ends, the longer one first."""
-    kept = len(framing.separator)
+def truncate_pair(pair: Example, size: int, special: SpecialTokens) -> Example:
+    """Truncate a pair to `size` tokens, cutting the end of the longer side first."""
+    kept = len(special.separator)
     output = pair.ids[pair.first :]
     first = min(pair.first, max(size - len(output), size // 2, kept + 1))
     prompt = np.concatenate([pair.ids[: first - kept], pair.ids[pair.first - kept : pair.first]])
     return Example(np.concatenate([prompt, output])[:size], first)
 
 
-def templated(documents: Sequence[Document], size: int, tokenizer: Tokenizer) -> Iterator[Example]:
-    """Examples for an encoder: at most `size` tokens, with those of its template around each."""
+def masked_examples(
+    documents: Sequence[Document], size: int, tokenizer: Tokenizer
+) -> Iterator[Example]:
+    """Examples for an encoder: at most `size` tokens each, special tokens included."""
     template = Template.of(tokenizer)
-    before, after, room = template.before, template.after, size - len(template)
+    before, after, capacity = template.before, template.after, size - len(template)
     for ids in encode([document.text for document in documents], tokenizer):
-        for part in np.array_split(ids, -(-len(ids) // room)) if len(ids) else ():
+        for part in np.array_split(ids, -(-len(ids) // capacity)) if len(ids) else ():
             if not tokenizer.special_ids.issuperset(part.tolist()):
                 yield Example(np.concatenate([before, part, after]).astype(np.int32), 0)

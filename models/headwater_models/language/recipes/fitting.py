@@ -11,26 +11,26 @@ from safetensors import safe_open
 
 from headwater_models.card import write_card
 from headwater_models.errors import InputError
-from headwater_models.language.causal import Framing
+from headwater_models.language.causal import UNLIMITED_CONTEXT, SpecialTokens
 from headwater_models.language.recipes import defaults
 from headwater_models.language.recipes.corpus import Corpus, Document
 from headwater_models.language.recipes.examples import (
     Example,
     Examples,
-    blocks,
-    framed,
-    shortened,
-    templated,
+    causal_examples,
+    masked_examples,
+    split_into_blocks,
+    truncate_pair,
 )
-from headwater_models.language.recipes.lstm import CONTEXT, LstmNetwork
-from headwater_models.language.recipes.networks import Pretrained, Shape
+from headwater_models.language.recipes.lstm import LstmNetwork
+from headwater_models.language.recipes.networks import Pretrained, ScratchConfig
 from headwater_models.language.recipes.ngram import Estimator, NgramModel, count_levels
 from headwater_models.language.recipes.options import LanguageOptions
 from headwater_models.language.recipes.tasks import LanguageTask, MaskedWord, NextToken
 from headwater_models.language.recipes.vocabulary import learn_tokenizer
 from headwater_models.notices import Notice
 from headwater_models.supervision import Supervisor
-from headwater_models.training.memory import check_room
+from headwater_models.training.memory import check_memory
 from headwater_models.training.plan import History, Plan
 from headwater_models.training.train import train
 from headwater_models.transformer.hardware import choose_device
@@ -39,8 +39,8 @@ from headwater_models.transformer.tokenizer import Tokenizer
 
 # Plain text, so that a pretrained model needs no new row in its embeddings.
 PRETRAINED_SEPARATOR = "\n###\n"
-DEV_SHARE_OF_WORK = 0.03  # tokens in one evaluation, for each token of training
-FEWEST_DEV_TOKENS = 2048
+DEV_SHARE_OF_WORK = 0.03  # dev tokens per evaluation, as a fraction of all training tokens
+MIN_DEV_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -65,33 +65,34 @@ def fit(
 ) -> TrainingResult:
     """`base` is the transformers folder that `finetune` starts from."""
     if options.method == "ngram":
-        return _count(corpus, options, folder, supervisor)
+        return _fit_ngram(corpus, options, folder, supervisor)
     asked, options = options, defaults.with_network(options, pairs=corpus.pairs)
     context = options.context
     assert context
-    source: Shape | Pretrained
+    source: ScratchConfig | Pretrained
     if base is None:
-        context = CONTEXT if options.method == "lstm" else context
-        options, tokenizer, framing = _learn_vocabulary(corpus, options, context, folder)
-        source = _shape(options, tokenizer)
+        context = UNLIMITED_CONTEXT if options.method == "lstm" else context
+        options, tokenizer, special = _learn_vocabulary(corpus, options, context, folder)
+        sizes = options.model_dump(include={"width", "layers", "context", "dropout"})
+        source = ScratchConfig(options.method == "lstm", tokenizer.size, **sizes)
         weights = source.weights
     else:
         tokenizer, source = Tokenizer.load(base), Pretrained(base, kind_of(base) != "causal_lm")
         options = options.model_copy(update={"context": min(context, tokenizer.context)})
-        framing, weights = _pretrained_framing(tokenizer, corpus.pairs), _weights_in(base)
+        special, weights = (_pretrained_special_tokens(tokenizer, corpus.pairs), _weights_in(base))
 
-    check_room(weights, options.processes, choose_device(device))
-    examples, cut = _examples(corpus.train, corpus, options, source, tokenizer, framing)
-    dev, _ = _examples(corpus.dev, corpus, options, source, tokenizer, framing)
+    check_memory(weights, options.processes, choose_device(device))
+    examples, cut = _examples(corpus.train, corpus, options, source, tokenizer, special)
+    dev, _ = _examples(corpus.dev, corpus, options, source, tokenizer, special)
     lengths = [len(example.ids) for example in examples]
     if not examples:
         raise _no_tokens()
     chosen = defaults.with_budget(options, lengths, weights)
     assert chosen.epochs
-    dev = _thinned(dev, max(FEWEST_DEV_TOKENS, DEV_SHARE_OF_WORK * chosen.epochs * sum(lengths)))
-    recipe = _recipe(source, examples, dev, chosen, tokenizer)
-    task, history = train(recipe, _plan(chosen, device), supervisor)
-    _save(task, folder, framing, base)
+    dev = _subsample(dev, max(MIN_DEV_TOKENS, DEV_SHARE_OF_WORK * chosen.epochs * sum(lengths)))
+    task_factory = _task_factory(source, examples, dev, chosen, tokenizer)
+    task, history = train(task_factory, _plan(chosen, device), supervisor)
+    _save(task, folder, special, base)
 
     notices = list(_notices(history, cut, asked, chosen))
     parameters = sum(parameter.numel() for parameter in task.parameters())
@@ -99,16 +100,16 @@ def fit(
     return TrainingResult(chosen, tokenizer.size, tokens, parameters, history, notices)
 
 
-def _count(
+def _fit_ngram(
     corpus: Corpus, options: LanguageOptions, folder: Path, supervisor: Supervisor
 ) -> TrainingResult:
-    options, tokenizer, framing = _learn_vocabulary(corpus, options, CONTEXT, folder)
+    options, tokenizer, special = _learn_vocabulary(corpus, options, UNLIMITED_CONTEXT, folder)
     options = defaults.with_smoothing(options)
     assert options.order and options.smoothing
     supervisor.report(0.2)
-    documents = framed(corpus.train, tokenizer, framing, ended=not corpus.continuous)
+    documents = causal_examples(corpus.train, tokenizer, special, ended=not corpus.continuous)
     texts = [document.ids[1:] for document in documents]
-    if not any((ids != framing.start).any() for ids in texts):
+    if not any((ids != special.start).any() for ids in texts):
         raise _no_tokens()
     levels = []
     for level in count_levels(texts, options.order, tokenizer.size, options.smoothing):
@@ -124,7 +125,7 @@ def _count(
 
 def _learn_vocabulary(
     corpus: Corpus, options: LanguageOptions, context: int, folder: Path
-) -> tuple[LanguageOptions, Tokenizer, Framing]:
+) -> tuple[LanguageOptions, Tokenizer, SpecialTokens]:
     texts = [text for document in corpus.train for text in (document.input, document.text) if text]
     options = defaults.with_vocabulary(options, sum(map(len, texts)))
     assert options.tokens
@@ -134,15 +135,10 @@ def _learn_vocabulary(
     )
 
 
-def _shape(options: LanguageOptions, tokenizer: Tokenizer) -> Shape:
-    sizes = options.model_dump(include={"width", "layers", "context", "dropout"})
-    return Shape("lstm" if options.method == "lstm" else "scratch", tokenizer.size, **sizes)
-
-
-def _pretrained_framing(tokenizer: Tokenizer, pairs: bool) -> Framing:
+def _pretrained_special_tokens(tokenizer: Tokenizer, pairs: bool) -> SpecialTokens:
     start = tokenizer.eos_id if tokenizer.bos_id is None else tokenizer.bos_id
     separator = tokenizer.encode(PRETRAINED_SEPARATOR, special=False).ids if pairs else []
-    return Framing(start, frozenset(), tuple(separator))
+    return SpecialTokens(start, frozenset(), tuple(separator))
 
 
 def _weights_in(folder: Path) -> int:
@@ -158,28 +154,28 @@ def _examples(
     documents: list[Document],
     corpus: Corpus,
     options: LanguageOptions,
-    source: Shape | Pretrained,
+    source: ScratchConfig | Pretrained,
     tokenizer: Tokenizer,
-    framing: Framing,
+    special: SpecialTokens,
 ) -> tuple[list[Example], int]:
     """The examples, and how many pairs had to be cut."""
     size = options.context or 0
     if isinstance(source, Pretrained) and source.masked:
-        return list(templated(documents, size, tokenizer)), 0
-    whole = framed(documents, tokenizer, framing, ended=not corpus.continuous)
+        return list(masked_examples(documents, size, tokenizer)), 0
+    whole = causal_examples(documents, tokenizer, special, ended=not corpus.continuous)
     if not corpus.pairs:
-        return list(blocks(whole, size, tokenizer, framing.start)), 0
+        return list(split_into_blocks(whole, size, tokenizer, special.start)), 0
     cut = sum(len(pair.ids) > size for pair in whole)
-    return [shortened(pair, size, framing) for pair in whole], cut
+    return [truncate_pair(pair, size, special) for pair in whole], cut
 
 
-def _thinned(examples: list[Example], tokens: float) -> list[Example]:
-    """Evenly spaced examples with about so many tokens, or all of them."""
+def _subsample(examples: list[Example], tokens: float) -> list[Example]:
+    """Evenly spaced examples that total about `tokens`, or all of them."""
     return examples[:: max(1, round(sum(len(example.ids) for example in examples) / tokens))]
 
 
-def _recipe(
-    source: Shape | Pretrained,
+def _task_factory(
+    source: ScratchConfig | Pretrained,
     examples: list[Example],
     dev: list[Example],
     options: LanguageOptions,
@@ -191,11 +187,11 @@ def _recipe(
         "dev_examples": Examples.pack(dev),
         "rate": options.learning_rate,
     }
-    maker: Callable[..., LanguageTask] = NextToken
+    task_class: Callable[..., LanguageTask] = NextToken
     if isinstance(source, Pretrained) and source.masked:
-        maker = MaskedWord
+        task_class = MaskedWord
         given |= {"mask_id": tokenizer.mask_id, "special_ids": sorted(tokenizer.special_ids)}
-    return partial(maker, **given)
+    return partial(task_class, **given)
 
 
 def _plan(options: LanguageOptions, device: str) -> Plan:
@@ -217,12 +213,12 @@ def _plan(options: LanguageOptions, device: str) -> Plan:
     )
 
 
-def _save(task: LanguageTask, folder: Path, framing: Framing, base: Path | None) -> None:
+def _save(task: LanguageTask, folder: Path, special: SpecialTokens, base: Path | None) -> None:
     if isinstance(task.network, LstmNetwork):
-        task.network.save(folder, framing.separator)
+        task.network.save(folder, special.separator)
         return
     task.network.model.save_pretrained(folder)
-    separator = list(framing.separator)
+    separator = list(special.separator)
     if base is not None:
         from transformers import AutoTokenizer
 
@@ -244,12 +240,12 @@ def _notices(
         )
     if asked.context not in (None, options.context):
         yield Notice(
-            "context_lowered", f"The base reads {options.context:,} tokens, so context is that."
+            "context_lowered", f"context was lowered to the base's {options.context:,} tokens."
         )
     if asked.epochs is None and options.epochs and options.epochs < 1:
         yield Notice(
             "partial_epoch",
-            f"To end in minutes, training read {100 * options.epochs:.2g}% of the text. "
+            f"To finish in minutes, training used {100 * options.epochs:.2g}% of the text. "
             "Set epochs to 1 or more for a better model.",
         )
     if history.best_step == 0:

@@ -1,7 +1,6 @@
 """An LSTM language model with tied embeddings (Zaremba et al. 2014; Press and Wolf 2017)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -10,9 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from headwater_models.card import read_card, write_card
-from headwater_models.language.recipes.vocabulary import learned_framing
-
-CONTEXT = 2**20  # the state has a fixed size, so any length will do
+from headwater_models.language.causal import UNLIMITED_CONTEXT, FixedState
+from headwater_models.language.recipes.vocabulary import learned_special_tokens
 
 
 class LstmNetwork(nn.Module):
@@ -47,45 +45,37 @@ class LstmNetwork(nn.Module):
         )
 
 
-@dataclass
-class Memory:
-    state: Tensor  # (2, layers, width): hidden and cell; replaced, never changed in place
-
-    def fork(self) -> "Memory":
-        return Memory(self.state)
-
-
 class LstmModel:
-    """A CausalModel whose states are the top layer's hidden vectors."""
+    """A CausalModel. A past is (2, layers, width): each layer's hidden and cell state."""
 
-    context = CONTEXT
+    context = UNLIMITED_CONTEXT
 
     def __init__(self, network: LstmNetwork, separator: Sequence[int] = ()) -> None:
         self.network = network.eval().requires_grad_(False)
-        self.framing = learned_framing(separator)
+        self.special_tokens = learned_special_tokens(separator)
         self.vocabulary_size = network.embedding.num_embeddings
         self.nbytes = sum(parameter.nbytes for parameter in network.parameters())
 
-    def begin(self) -> Memory:
+    def new_past(self) -> FixedState:
         lstm = self.network.lstm
-        return Memory(self.network.bias.new_zeros(2, lstm.num_layers, lstm.hidden_size))
+        return FixedState(self.network.bias.new_zeros(2, lstm.num_layers, lstm.hidden_size))
 
-    def read(
+    def forward(
         self,
         sequences: Sequence[Sequence[int]],
-        pasts: Sequence[Memory | None],
+        pasts: Sequence[FixedState | None],
         keep: Sequence[int],
     ) -> Tensor:
-        memories = [past or self.begin() for past in pasts]
+        states = [past or self.new_past() for past in pasts]
         device = self.network.bias.device
         packed = nn.utils.rnn.pack_sequence(
             [self.network.embedding(torch.tensor(ids, device=device)) for ids in sequences],
             enforce_sorted=False,
         )
-        before = torch.stack([memory.state for memory in memories], 2)  # (2, layers, rows, width)
+        before = torch.stack([past.value for past in states], 2)  # (2, layers, rows, width)
         outputs, after = self.network.lstm(packed, tuple(before))
-        for memory, state in zip(memories, torch.stack(after).unbind(2), strict=True):
-            memory.state = state.clone()
+        for past, state in zip(states, torch.stack(after).unbind(2), strict=True):
+            past.value = state.clone()
         hidden, _ = nn.utils.rnn.pad_packed_sequence(outputs, batch_first=True)
         return torch.cat(
             [

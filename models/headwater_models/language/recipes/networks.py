@@ -1,8 +1,8 @@
-"""The trainable form of each neural language model: ids and a mask in, chosen logits out."""
+"""The neural language models as trainable modules that return logits at chosen positions."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,10 +16,10 @@ HEAD_WIDTH = 32
 
 
 @dataclass(frozen=True)
-class Shape:
-    """A network that starts from nothing."""
+class ScratchConfig:
+    """The sizes of a network that is trained from scratch."""
 
-    architecture: Literal["lstm", "scratch"]
+    is_lstm: bool
     vocabulary_size: int
     width: int
     layers: int
@@ -28,9 +28,9 @@ class Shape:
 
     @property
     def weights(self) -> int:
-        """Near enough for the cost of a token."""
-        in_a_layer = (8 if self.architecture == "lstm" else 13) * self.width**2
-        return self.vocabulary_size * self.width + self.layers * in_a_layer
+        """An approximate parameter count, for estimating time and memory."""
+        per_layer = (8 if self.is_lstm else 13) * self.width**2
+        return self.vocabulary_size * self.width + self.layers * per_layer
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ class TransformerNetwork(nn.Module):
         return logits
 
 
-def make_network(source: Shape | Pretrained) -> LstmNetwork | TransformerNetwork:
-    if isinstance(source, Shape) and source.architecture == "lstm":
+def make_network(source: ScratchConfig | Pretrained) -> LstmNetwork | TransformerNetwork:
+    if isinstance(source, ScratchConfig) and source.is_lstm:
         return LstmNetwork(source.vocabulary_size, source.width, source.layers, source.dropout)
     import transformers
 
     transformers.logging.disable_progress_bar()  # it would break up the worker's log
     return TransformerNetwork(
-        _small_llama(source) if isinstance(source, Shape) else _pretrained(source)
+        _small_llama(source) if isinstance(source, ScratchConfig) else _pretrained(source)
     )
 
 
@@ -79,18 +79,18 @@ def _pretrained(source: Pretrained) -> Any:
     )
 
 
-def _small_llama(shape: Shape) -> Any:
-    """Rotary positions need no learning, which matters when there are few steps to learn in."""
+def _small_llama(sizes: ScratchConfig) -> Any:
+    """Llama's rotary positions have no weights to learn, which helps in a short run."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
     config: dict[str, Any] = {
-        "vocab_size": shape.vocabulary_size,
-        "hidden_size": shape.width,
-        "intermediate_size": 3 * shape.width,
-        "num_hidden_layers": shape.layers,
-        "num_attention_heads": shape.width // HEAD_WIDTH,
-        "max_position_embeddings": shape.context,
-        "initializer_range": 0.7 * shape.width**-0.5,  # the usual 0.02 is for wide models
+        "vocab_size": sizes.vocabulary_size,
+        "hidden_size": sizes.width,
+        "intermediate_size": 3 * sizes.width,
+        "num_hidden_layers": sizes.layers,
+        "num_attention_heads": sizes.width // HEAD_WIDTH,
+        "max_position_embeddings": sizes.context,
+        "initializer_range": 0.7 * sizes.width**-0.5,  # the usual 0.02 is for wide models
         "tie_word_embeddings": True,
         "bos_token_id": START_ID,
         "eos_token_id": END_ID,
@@ -100,6 +100,6 @@ def _small_llama(shape: Shape) -> Any:
     writers = [part for layer in model.model.layers for part in (layer.self_attn.o_proj, layer.mlp)]
     for writer in (model.model.embed_tokens, *writers):
         writer.register_forward_hook(
-            lambda module, _, output: dropout(output, shape.dropout, module.training)
+            lambda module, _, output: dropout(output, sizes.dropout, module.training)
         )
     return model

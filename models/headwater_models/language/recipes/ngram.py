@@ -1,7 +1,7 @@
 """N-gram models: plain counts, add-k, and interpolated Kneser-Ney (Chen and Goodman 1998).
 
-Counts lie in sorted arrays, a level for each length of context. A context's key is that of its
-shorter self and one older token, so every lookup is a binary search, for many rows at once.
+Counts are stored in sorted arrays, one level for each context length. A context's key combines the
+index of its one-shorter suffix with its oldest token, so a lookup is a vectorized binary search.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,17 +16,17 @@ from safetensors.numpy import load_file, save_file
 from torch import Tensor
 
 from headwater_models.card import read_card, write_card
+from headwater_models.language.causal import UNLIMITED_CONTEXT, FixedState
 from headwater_models.language.recipes.options import Smoothing
-from headwater_models.language.recipes.vocabulary import START_ID, learned_framing
+from headwater_models.language.recipes.vocabulary import START_ID, learned_special_tokens
 from headwater_models.language.sampling import Integers
 
-CONTEXT = 2**20  # only the last n - 1 tokens matter, so any length will do
-NOTHING = -1  # in a history, before the first token of a text that has no start token
+NO_TOKEN = -1  # pads a history before a text that has no start token
 
 
 @dataclass(frozen=True)
 class Estimator:
-    """How counts become probabilities."""
+    """The smoothing method and its parameters."""
 
     smoothing: Smoothing
     k: float = 0.0
@@ -61,26 +61,18 @@ def count_levels(
             return_inverse=True,
             return_counts=True,
         )
-        if smoothing == "kneser_ney":  # below the top, how many different tokens came before
+        if smoothing == "kneser_ney":  # lower orders use continuation counts
             counts = np.bincount(gram[above[1]])
         yield Level(contexts, grams, counts)
         contexts, (grams, _, gram, counts) = longer, above
     yield Level(contexts, grams, counts)
 
 
-@dataclass
-class History:
-    tokens: Integers  # (order - 1,)
-
-    def fork(self) -> "History":
-        return History(self.tokens)
-
-
 class NgramModel:
     """A CausalModel whose state is the last n - 1 tokens."""
 
-    context = CONTEXT
-    framing = learned_framing()
+    context = UNLIMITED_CONTEXT
+    special_tokens = learned_special_tokens()
 
     def __init__(self, levels: list[Level], vocabulary_size: int, estimator: Estimator) -> None:
         self.levels = levels
@@ -95,20 +87,20 @@ class NgramModel:
         self.unigrams = self._unigrams()
         self.nbytes = sum(array.nbytes for level in levels for array in vars(level).values())
 
-    def begin(self) -> History:
-        return History(np.full(len(self.levels) - 1, NOTHING))
+    def new_past(self) -> FixedState:
+        return FixedState(np.full(len(self.levels) - 1, NO_TOKEN))
 
-    def read(
+    def forward(
         self,
         sequences: Sequence[Sequence[int]],
-        pasts: Sequence[History | None],
+        pasts: Sequence[FixedState | None],
         keep: Sequence[int],
     ) -> Tensor:
         states = []
         for ids, past, kept in zip(sequences, pasts, keep, strict=True):
-            past = past or self.begin()
-            windows = sliding_window_view(np.concatenate([past.tokens, ids]), len(past.tokens))
-            past.tokens = windows[-1].copy()
+            past = past or self.new_past()
+            windows = sliding_window_view(np.concatenate([past.value, ids]), len(past.value))
+            past.value = windows[-1].copy()
             states.append(windows[len(windows) - kept :])
         return torch.from_numpy(np.concatenate(states))
 
@@ -118,13 +110,13 @@ class NgramModel:
     def probabilities(self, histories: Integers) -> NDArray[np.float64]:
         """(rows, vocabulary), from histories of (rows, order - 1) with the newest token last."""
         size, estimator = self.vocabulary_size, self.estimator
-        # Nothing before a start token counts: it stands for the padding of a new document.
+        # A start token begins a new document, so earlier tokens become padding.
         padded = np.logical_or.accumulate(histories[:, ::-1] == START_ID, axis=1)
         newest_first = np.where(padded, START_ID, histories[:, ::-1])
-        known = (newest_first != NOTHING).sum(1)
+        known = (newest_first != NO_TOKEN).sum(1)
 
         probabilities: NDArray[np.float64] = np.zeros((len(histories), size))
-        left = np.ones(len(histories))  # each row's mass that longer contexts have not given out
+        left = np.ones(len(histories))  # the probability left for shorter contexts
         for length, rows, context in reversed(list(self._contexts(newest_first))):
             if estimator.smoothing == "add_k":  # it uses the whole history or none of it
                 rows, context = rows[known[rows] == length], context[known[rows] == length]
@@ -134,7 +126,7 @@ class NgramModel:
             owner = np.repeat(np.arange(len(rows)), followers)
             grams = np.arange(len(owner)) + (stop - followers.cumsum())[owner]
             counts = level.counts[grams]
-            # Plain counts keep nothing back, so the longest context that was seen decides alone.
+            # Unsmoothed counts leave nothing for shorter contexts: the longest seen one decides.
             discount, added = self.discounts[length], estimator.k * size
             share = left[rows] / (np.bincount(owner, counts, len(rows)) + added)
             given = share[owner] * (counts - discount)
@@ -159,7 +151,7 @@ class NgramModel:
             token = newest_first[rows, length - 1]
             key = context * self.vocabulary_size + token
             context = np.searchsorted(level.contexts, key).clip(max=len(level.contexts) - 1)
-            seen = (level.contexts[context] == key) & (token != NOTHING)
+            seen = (level.contexts[context] == key) & (token != NO_TOKEN)
             rows, context = rows[seen], context[seen]
             yield length, rows, context
 
@@ -190,6 +182,6 @@ def load_ngram(folder: Path) -> NgramModel:
 
 
 def _estimated_discount(counts: Integers) -> float:
-    """Ney, Essen and Kneser 1994. Too few counts to estimate from get the customary 0.75."""
+    """From Ney, Essen and Kneser 1994; the customary 0.75 if there are too few counts."""
     once, twice = int((counts == 1).sum()), int((counts == 2).sum())
     return once / (once + 2 * twice) if once and twice else 0.75

@@ -1,4 +1,4 @@
-"""How a language model is to be trained, and what is said of it. Imports no torch."""
+"""A language model's training options and metrics. Imports no torch."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self

@@ -8,20 +8,20 @@ from torch.nn.functional import cross_entropy
 
 from headwater_models.batching import batches
 from headwater_models.language.recipes.examples import Examples
-from headwater_models.language.recipes.networks import Pretrained, Shape, make_network
+from headwater_models.language.recipes.networks import Pretrained, ScratchConfig, make_network
 from headwater_models.training.task import DevResult, Group, Task
 
 DEV_BATCH_TOKENS = 1024
 MASKED_SHARE = 0.15
-MASK_EVERY = 7  # in evaluation, which leaves nothing to chance
+MASK_EVERY = 7  # evaluation masks every 7th token, so that it is deterministic
 
 
 class LanguageTask(Task):
-    """Losses are in nats a predicted token."""
+    """Losses are in nats per predicted token."""
 
     def __init__(
         self,
-        source: Shape | Pretrained,
+        source: ScratchConfig | Pretrained,
         train_examples: dict[str, Tensor],
         dev_examples: dict[str, Tensor],
         rate: float,
@@ -77,18 +77,18 @@ class MaskedWord(LanguageTask):
 
     def weight(self, rows: list[int]) -> float:
         ids, real, _ = self.examples.padded(rows)
-        return int(_quota(real & ~torch.isin(ids, self.special_ids)).sum())
+        return int(_mask_count(real & ~torch.isin(ids, self.special_ids)).sum())
 
     def losses(self, examples: Examples, rows: list[int]) -> Tensor:
         ids, real, _ = examples.padded(rows, getattr(self.config, "pad_token_id", None) or 0)
         words = real & ~torch.isin(ids, self.special_ids)
         if self.training:
             places = torch.rand(ids.shape).masked_fill(~words, 2).argsort(1).argsort(1)
-            chosen = places < _quota(words)[:, None]
+            chosen = places < _mask_count(words)[:, None]
             # Of those chosen, 80% are masked, 10% replaced at random and 10% left as they are.
-            fate = torch.rand(ids.shape)
-            others = torch.where(fate < 0.9, torch.randint(self.config.vocab_size, ids.shape), ids)
-            shown = torch.where(chosen, others.masked_fill(fate < 0.8, self.mask_id), ids)
+            draw = torch.rand(ids.shape)
+            others = torch.where(draw < 0.9, torch.randint(self.config.vocab_size, ids.shape), ids)
+            shown = torch.where(chosen, others.masked_fill(draw < 0.8, self.mask_id), ids)
         else:
             phase = torch.tensor(rows) % words.sum(1).clamp(max=MASK_EVERY)
             chosen = words & ((words.cumsum(1) - 1) % MASK_EVERY == phase[:, None])
@@ -97,6 +97,6 @@ class MaskedWord(LanguageTask):
         return cross_entropy(logits.float(), ids[chosen].to(self.device), reduction="none")
 
 
-def _quota(words: Tensor) -> Tensor:
+def _mask_count(words: Tensor) -> Tensor:
     """How many of each row's tokens are predicted: a fixed number, so a batch's total is known."""
     return (words.sum(1) * MASKED_SHARE).round().clamp(min=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, trainers
 
-from headwater_models.language.causal import Framing
+from headwater_models.language.causal import SpecialTokens
 from headwater_models.language.recipes.options import Unit
 from headwater_models.transformer.tokenizer import Tokenizer
 
@@ -20,7 +20,7 @@ _WORD_END = re.compile(r"\S(?=\s)")
 
 
 def pieces(text: str) -> Iterator[str]:
-    """A long text in pieces that end where a word does, which no token reaches across."""
+    """Split a long text at word ends, where no token can span the split."""
     start = 0
     while start < len(text):
         wanted = start + PIECE_CHARACTERS
@@ -32,8 +32,8 @@ def pieces(text: str) -> Iterator[str]:
 
 def learn_tokenizer(
     texts: Iterable[str], unit: Unit, size: int, context: int, folder: Path, *, pairs: bool = False
-) -> tuple[Tokenizer, Framing]:
-    """Byte-level BPE can spell any text. Words that `size` leaves out become UNKNOWN."""
+) -> tuple[Tokenizer, SpecialTokens]:
+    """Byte-level BPE covers any text. With word tokens, words beyond `size` become UNKNOWN."""
     specials = [START, END, *[UNKNOWN] * (unit == "word"), *[SEPARATOR] * pairs]
     trainer: trainers.Trainer
     if unit == "word":
@@ -71,14 +71,14 @@ def learn_tokenizer(
     }
     (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=1), encoding="utf-8")
     separator = [specials.index(SEPARATOR)] if pairs else []
-    return open_tokenizer(folder, context), learned_framing(separator)
+    return open_tokenizer(folder, context), learned_special_tokens(separator)
 
 
 def open_tokenizer(folder: Path, context: int) -> Tokenizer:
-    """A tokenizer that was learned here. Opening it needs no import of transformers."""
+    """Load a tokenizer saved by `learn_tokenizer`, without importing transformers."""
     file = folder / "tokenizer.json"
     return Tokenizer.from_file(file, context=context, bos_id=START_ID, eos_id=END_ID)
 
 
-def learned_framing(separator: Iterable[int] = ()) -> Framing:
-    return Framing(START_ID, frozenset([END_ID]), tuple(separator), expects_start=True)
+def learned_special_tokens(separator: Iterable[int] = ()) -> SpecialTokens:
+    return SpecialTokens(START_ID, frozenset([END_ID]), tuple(separator), adds_start=True)

@@ -1,4 +1,4 @@
-"""POST /v1/completions, as OpenAI has it."""
+"""POST /v1/completions, compatible with OpenAI's API."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -10,7 +10,7 @@ from headwater.api.arrays import model_headers
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.routing import resource
 from headwater.failures import detail, explain
-from headwater.language_models.completions import Completer
+from headwater.language_models.completions import CompletionGenerator
 from headwater.logs import request_id
 from headwater.schemas.base import ErrorReply
 from headwater.schemas.completions import Completion, CompletionRequest
@@ -25,7 +25,7 @@ EVENT = {
         "data": {"type": "string", "description": "A completion or an error as JSON, or `[DONE]`."}
     },
 }
-# Without the second, nginx holds events back until its buffer is full.
+# Without X-Accel-Buffering, nginx holds events back until its buffer is full.
 STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
@@ -41,17 +41,17 @@ async def completions(request: CompletionRequest, runtime: RuntimeDep) -> Respon
     OpenAI's clients and lm-eval work as they are. Headers say which version and precision
     answered. Generation ends when its client leaves.
     """
-    completer = await Completer.open(runtime, request)
-    headers = model_headers(completer.answered)
+    generator = await CompletionGenerator.open(runtime, request)
+    headers = model_headers(generator.model_reply)
     if request.stream:
-        return StreamingResponse(_events(completer), 200, headers | STREAM_HEADERS, EVENT_STREAM)
-    whole = await completer.whole()
+        return StreamingResponse(_events(generator), 200, headers | STREAM_HEADERS, EVENT_STREAM)
+    whole = await generator.complete()
     return Response(whole.model_dump_json(), 200, headers, "application/json")
 
 
-async def _events(completer: Completer) -> AsyncIterator[str]:
+async def _events(generator: CompletionGenerator) -> AsyncIterator[str]:
     try:
-        async with aclosing(completer.events()) as events:
+        async with aclosing(generator.events()) as events:
             async for event in events:
                 yield f"data: {event.model_dump_json()}\n\n"
     except Exception as error:  # the status is sent already; OpenAI's clients raise this event

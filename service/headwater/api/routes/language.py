@@ -1,4 +1,4 @@
-"""Read a language model: next token, scores, ranks and masks."""
+"""The next-token, score, rank and fill-mask routes."""
 
 import math
 
@@ -9,8 +9,8 @@ from headwater.api.dependencies import RuntimeDep
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.routing import resource
 from headwater.errors import InvalidError
-from headwater.language_models import fill_mask as filling
-from headwater.language_models import next_token as predicting
+from headwater.language_models import fill_mask as mask_filling
+from headwater.language_models import next_token as prediction
 from headwater.language_models import plots
 from headwater.language_models import rank as ranking
 from headwater.language_models import score as scoring
@@ -37,7 +37,7 @@ async def next_token(
     For `Accept: application/octet-stream` the whole distribution comes as a safetensors file, and
     for an image type the likeliest tokens come as a bar chart.
     """
-    found = await predicting.next_token(runtime, request)
+    found = await prediction.next_token(runtime, request)
     outline = found.outline
     if picture:
         if not outline.top:
@@ -87,4 +87,4 @@ async def rank(request: RankRequest, runtime: RuntimeDep) -> RankReply:
 @router.post("/v1/fill-mask", summary="Fill masks")
 async def fill_mask(request: FillMaskRequest, runtime: RuntimeDep) -> FillMaskReply:
     """The likeliest tokens for each mask in a text, and the probabilities of your own `targets`."""
-    return await filling.fill_mask(runtime, request)
+    return await mask_filling.fill_mask(runtime, request)

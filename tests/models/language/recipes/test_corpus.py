@@ -11,8 +11,14 @@ from headwater_models.language.recipes.corpus import (
     split,
     unseen,
 )
-from headwater_models.language.recipes.examples import Example, blocks, encode, framed, shortened
-from headwater_models.language.recipes.vocabulary import learn_tokenizer, learned_framing
+from headwater_models.language.recipes.examples import (
+    Example,
+    causal_examples,
+    encode,
+    split_into_blocks,
+    truncate_pair,
+)
+from headwater_models.language.recipes.vocabulary import learn_tokenizer, learned_special_tokens
 
 LINES = [f"Line {number} of the text.\n" for number in range(1000)]
 prose = st.text("ab \n\té😀'", min_size=1, max_size=300).filter(str.strip)
@@ -77,8 +83,8 @@ def test_tokenizing_in_pieces_gives_the_tokens_of_the_whole(tokenizer, parts):
 
 @given(prose, st.integers(8, 40))
 def test_blocks_predict_every_token_once(tokenizer, text, size):
-    [whole] = framed([Document(text)], tokenizer, learned_framing(), ended=True)
-    cut = list(blocks([whole], size, tokenizer, 0))
+    [whole] = causal_examples([Document(text)], tokenizer, learned_special_tokens(), ended=True)
+    cut = list(split_into_blocks([whole], size, tokenizer, 0))
     assert np.array_equal(np.concatenate([block.ids[1:] for block in cut]), whole.ids[1:])
     assert all(2 <= len(block.ids) <= size for block in cut)
 
@@ -86,6 +92,6 @@ def test_blocks_predict_every_token_once(tokenizer, text, size):
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(8, 50))
 def test_a_shortened_pair_keeps_its_start_its_separator_and_some_output(given_, wanted, size):
     ids = np.array([0] + [7] * given_ + [2, 3] + [9] * wanted, np.int32)
-    pair = shortened(Example(ids, given_ + 3), size, learned_framing([2, 3]))
+    pair = truncate_pair(Example(ids, given_ + 3), size, learned_special_tokens([2, 3]))
     assert len(pair.ids) == min(size, len(ids))
     assert pair.ids[[0, pair.first - 2, pair.first - 1, pair.first]].tolist() == [0, 2, 3, 9]

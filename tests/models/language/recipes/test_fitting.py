@@ -29,7 +29,7 @@ def sentences(count, seed):
 CORPUS = Corpus(sentences(60, 0), sentences(8, 1), sentences(8, 2), continuous=False)
 
 
-def quietly(fraction):
+def no_progress(fraction):
     pass
 
 
@@ -39,15 +39,15 @@ def trained(folder, corpus=CORPUS, base=None, supervisor=None, **options):
     return fit(corpus, LanguageOptions(**options), folder, supervisor, base=base, device="cpu")
 
 
-def test_an_lstm_read_in_pieces_and_in_company_gives_the_logits_of_its_training_pass():
+def test_an_lstm_run_in_pieces_and_in_a_batch_gives_the_logits_of_its_training_pass():
     torch.manual_seed(0)
     model = LstmModel(LstmNetwork(20, 32, 2, dropout=0.5))
     ids = torch.randint(20, (1, 12))
     expected = model.network(ids, torch.ones_like(ids, dtype=torch.bool))
-    past = model.begin()
-    first = model.read([[1] * 9, ids[0, :5].tolist()], [None, past], [0, 5])
-    model.read([[3, 4]], [past.fork()], [1])
-    second = model.read([ids[0, 5:].tolist(), [2]], [past, None], [7, 0])
+    past = model.new_past()
+    first = model.forward([[1] * 9, ids[0, :5].tolist()], [None, past], [0, 5])
+    model.forward([[3, 4]], [past.fork()], [1])
+    second = model.forward([ids[0, 5:].tolist(), [2]], [past, None], [7, 0])
     torch.testing.assert_close(model.logits(torch.cat([first, second])), expected)
 
 
@@ -62,7 +62,7 @@ def test_a_scratch_model_is_a_plain_transformers_folder_with_the_perplexity_repo
         ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(document.text)]])
         nats += model(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
         count += ids.shape[1] - 1
-    metrics = Evaluator.open(tmp_path).metrics(CORPUS.test, quietly)
+    metrics = Evaluator.open(tmp_path).metrics(CORPUS.test, no_progress)
     size = sum(len(document.text) for document in CORPUS.test)
     assert metrics.perplexity == pytest.approx(math.exp(nats / count), rel=1e-5)
     assert metrics.bits_per_byte == pytest.approx(nats / math.log(2) / size, rel=1e-5)
@@ -71,16 +71,16 @@ def test_a_scratch_model_is_a_plain_transformers_folder_with_the_perplexity_repo
 @pytest.mark.parametrize("base", ["tiny-gpt2", "tiny-neox", "tiny-roberta", "tiny-encoder"])
 def test_fine_tuning_lowers_the_loss_and_leaves_the_base_alone(tmp_path, tiny, base):
     before = (tiny[base] / "model.safetensors").read_bytes()
-    fitted = trained(tmp_path, base=tiny[base], method="finetune", epochs=3, learning_rate=3e-3)
-    curve = fitted.history.curve
+    result = trained(tmp_path, base=tiny[base], method="finetune", epochs=3, learning_rate=3e-3)
+    curve = result.history.curve
     assert curve[-1].dev_loss < curve[0].dev_loss
-    assert Evaluator.open(tmp_path).metrics(CORPUS.test, quietly).perplexity < math.exp(
+    assert Evaluator.open(tmp_path).metrics(CORPUS.test, no_progress).perplexity < math.exp(
         curve[0].dev_loss
     )
     assert (tiny[base] / "model.safetensors").read_bytes() == before
 
 
-def test_a_masked_model_is_judged_as_transformers_would_with_every_seventh_token_hidden(tiny):
+def test_a_masked_model_is_scored_as_by_transformers_with_every_seventh_token_hidden(tiny):
     from transformers import AutoModelForMaskedLM, AutoTokenizer
 
     text = " ".join(WORDS * 2)
@@ -91,12 +91,12 @@ def test_a_masked_model_is_judged_as_transformers_would_with_every_seventh_token
         hidden = torch.arange(1 + phase, len(ids) - 1, 7)
         logits = model(ids.index_fill(0, hidden, tokenizer.mask_token_id)[None]).logits[0]
         expected += logits.log_softmax(-1)[hidden, ids[hidden]].sum().item()
-    metrics = Evaluator.open(tiny["tiny-bert"]).metrics([Document(text[:50])], quietly)
+    metrics = Evaluator.open(tiny["tiny-bert"]).metrics([Document(text[:50])], no_progress)
     assert (metrics.tokens, metrics.logprob) == (len(ids) - 2, pytest.approx(expected, rel=1e-5))
 
 
 @pytest.mark.parametrize("base", [None, "tiny-bert"])
-def test_a_resumed_language_model_is_the_unbroken_one(tmp_path, tiny, base):
+def test_a_resumed_language_model_equals_an_uninterrupted_one(tmp_path, tiny, base):
     options = {"method": "finetune", "base": tiny[base]} if base else {"method": "lstm"}
     options |= {"epochs": 2, "batch_size": 8, "learning_rate": 3e-3}
     trained(tmp_path / "unbroken", **options)
@@ -122,8 +122,8 @@ def test_bleu_is_sacrebleus_for_the_greedy_outputs_of_transformers(tmp_path):
         written = model.generate(ids, do_sample=False, max_new_tokens=longest)[0, ids.shape[1] :]
         outputs.append(tokenizer.decode(written, skip_special_tokens=True))
     expected = sacrebleu.corpus_bleu(outputs, [[pair.text for pair in pairs]]).score
-    judge = Evaluator.open(tmp_path)
-    metrics = judge.with_bleu(judge.metrics(pairs, quietly), pairs, quietly)
+    evaluator = Evaluator.open(tmp_path)
+    metrics = evaluator.with_bleu(evaluator.metrics(pairs, no_progress), pairs, no_progress)
     assert 10 < expected < 100
     assert metrics.bleu == pytest.approx(expected)
 
@@ -131,7 +131,7 @@ def test_bleu_is_sacrebleus_for_the_greedy_outputs_of_transformers(tmp_path):
 def test_an_unknown_word_costs_its_spelling_in_bits_per_byte(tmp_path):
     corpus = replace(CORPUS, train=[Document("a b")])
     trained(tmp_path, corpus, method="ngram", tokens="word", smoothing="add_k", k=1, order=1)
-    metrics = Evaluator.open(tmp_path).metrics([Document("a éz")], quietly)
+    metrics = Evaluator.open(tmp_path).metrics([Document("a éz")], no_progress)
     # Three tokens were counted and five are in the vocabulary: a has 2/8, and <unk> 1/8.
     assert (metrics.unknown_tokens, metrics.perplexity) == (1, pytest.approx(32**0.5))
     assert metrics.bits_per_byte == pytest.approx((2 + 3 + 8 * 4) / 5)

@@ -7,7 +7,7 @@ from nltk.lm import MLE, KneserNeyInterpolated, Lidstone
 from nltk.lm.preprocessing import padded_everygram_pipeline
 
 from headwater_models.language.recipes.ngram import (
-    NOTHING,
+    NO_TOKEN,
     Estimator,
     NgramModel,
     count_levels,
@@ -34,7 +34,7 @@ def model_of(corpus, order, estimator):
 
 def after(model, ids):
     """The distribution after each token, in float64."""
-    return model.probabilities(model.read([ids], [None], [len(ids)]).numpy())
+    return model.probabilities(model.forward([ids], [None], [len(ids)]).numpy())
 
 
 def fitted(oracle, corpus):
@@ -93,24 +93,24 @@ def test_probabilities_sum_to_one_after_any_history(estimator, corpus, ids, orde
 def test_smoothed_unigrams_are_interpolated_with_the_uniform_distribution():
     # "a b a": a follows two tokens, and b and the end one each. 3 discounts go to 7 tokens.
     model = model_of([[3, 4, 3]], 2, Estimator("kneser_ney", discount=0.5))
-    [row] = model.probabilities(np.array([[NOTHING]]))
+    [row] = model.probabilities(np.array([[NO_TOKEN]]))
     np.testing.assert_allclose(row, (np.array([0, 0.5, 0, 1.5, 0.5, 0, 0]) + 1.5 / 7) / 4)
 
 
 def test_plain_counts_fall_back_on_the_longest_context_that_they_saw():
     model = model_of([[3, 4, 5], [6, 4, 6]], 3, Estimator("none"))
     assert after(model, [0, 5, 4])[-1].tolist() == [0, 0, 0, 0, 0, 0.5, 0.5]
-    assert model.logits(model.read([[0, 3, 4]], [None], [1]))[0, 6] == -torch.inf
+    assert model.logits(model.forward([[0, 3, 4]], [None], [1]))[0, 6] == -torch.inf
 
 
 @given(corpora, texts, texts, st.integers(1, 5))
 def test_reading_in_parts_or_from_a_fork_changes_nothing(corpus, first, second, order):
     model = model_of(corpus, order, Estimator("kneser_ney"))
-    past = model.begin()
-    model.read([first], [past], [0])
-    model.read([[6, 6, 6]], [past.fork()], [1])
-    parts = model.read([[5], second], [None, past], [0, len(second)])
-    assert torch.equal(parts, model.read([first + second], [None], [len(second)]))
+    past = model.new_past()
+    model.forward([first], [past], [0])
+    model.forward([[6, 6, 6]], [past.fork()], [1])
+    parts = model.forward([[5], second], [None, past], [0, len(second)])
+    assert torch.equal(parts, model.forward([first + second], [None], [len(second)]))
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)

@@ -1,45 +1,45 @@
-"""Recent prompts' keys and values, so that a prompt that grows pays only for its new tokens."""
+"""A cache of recent prompts' keys and values, so that only a prompt's new tokens are run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self, runtime_checkable
 
 from headwater_models.language.causal import Past
-from headwater_models.language.measures import Question
-from headwater_models.language.queries import Query
+from headwater_models.language.causal_inputs import CausalInput
+from headwater_models.language.logprobs import LogprobParams
 from headwater_models.language.sampling import Floats
 
 MAX_BYTES = 128 * 2**20
 MAX_PROMPTS = 32
-# A context shorter than this costs less to read again than to share.
+# A shorter context is cheaper to run again than to copy from the cache.
 SHORT_CONTEXT = 4
 
 
 @runtime_checkable
-class Rewindable(Past, Protocol):
-    """A past that holds something for each token, as a transformer's does."""
+class TruncatablePast(Past, Protocol):
+    """A past that can be cut back to fewer tokens, as a KV cache can."""
 
     @property
     def nbytes(self) -> int: ...
 
     def fork(self, length: int | None = None) -> Self:
-        """A copy that has read only the first `length` tokens."""
+        """A copy of the first `length` tokens' state."""
         ...
 
 
 @dataclass(frozen=True)
 class Prefix:
-    """A prompt that has been read. It never changes: whoever reads on forks its past."""
+    """A prompt after its forward pass. To continue it, fork `past`: it is shared."""
 
     ids: tuple[int, ...]
     past: Past
     logprobs: Floats
     """Of the next token."""
 
-    def then(self, ids: Sequence[int], question: Question) -> Query:
+    def continue_with(self, ids: Sequence[int], params: LogprobParams) -> CausalInput:
         if len(self.ids) < SHORT_CONTEXT:
-            return Query([*self.ids, *ids], question)
-        return Query(ids, question, self.past, shared=len(self.ids))
+            return CausalInput([*self.ids, *ids], params)
+        return CausalInput(ids, params, self.past, shared=len(self.ids))
 
 
 class PrefixCache:
@@ -53,7 +53,7 @@ class PrefixCache:
         return max(shares, key=lambda share: (share[1], -len(share[0].ids)), default=(None, 0))
 
     def add(self, prefix: Prefix) -> None:
-        if not isinstance(prefix.past, Rewindable) or prefix.past.nbytes > self._max_bytes:
+        if not isinstance(prefix.past, TruncatablePast) or prefix.past.nbytes > self._max_bytes:
             return
         self._entries = [entry for entry in self._entries if entry[0].ids != prefix.ids]
         self._entries.append((prefix, prefix.past.nbytes))

@@ -1,6 +1,6 @@
-"""Carries a Supervisor's calls between rank 0 and the process that launched it, through files.
+"""Passes progress and checkpoints between rank 0 and its launcher, through files.
 
-Every file appears by a rename, so a reader never sees half of one.
+Every file is written by an atomic rename, so it is never read half-written.
 """
 
 import json
@@ -10,9 +10,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 from headwater_models.errors import TrainingError
-from headwater_models.supervision import Supervisor
+from headwater_models.supervision import StepDetails, Supervisor
 
 # From the launcher.
 PLAN, RESUME, WANTED = "plan.json", "resume", "checkpoint-wanted"
@@ -23,29 +24,21 @@ WEIGHTS, HISTORY = "weights.safetensors", "history.json"
 REPORT_SECONDS = 0.1
 
 
-class Relay:
-    """The Supervisor of a rank."""
+class RankSupervisor:
+    """The Supervisor that the loop uses inside a torchrun process."""
 
     def __init__(self, folder: Path, rank: int) -> None:
         self.folder = folder
         self.rank = rank
         self.reported = -REPORT_SECONDS
 
-    def report(
-        self,
-        fraction: float,
-        *,
-        epoch: float | None = None,
-        step: int | None = None,
-        loss: float | None = None,
-    ) -> None:
+    def report(self, fraction: float, **details: Unpack[StepDetails]) -> None:
         if self.rank == 0 and time.monotonic() - self.reported >= REPORT_SECONDS:
             self.reported = time.monotonic()
-            progress = {"fraction": fraction, "epoch": epoch, "step": step, "loss": loss}
-            self.post(PROGRESS, json.dumps(progress))
+            self.post(PROGRESS, json.dumps({"fraction": fraction, **details}))
 
     def checkpoint_due(self) -> bool:
-        # In this order: the launcher withdraws its wish before it removes the checkpoint.
+        # The order matters: the launcher removes WANTED before it removes the checkpoint.
         return not (self.folder / CHECKPOINT).exists() and (self.folder / WANTED).exists()
 
     def save(self, name: str, write: Callable[[Path], None]) -> None:
@@ -67,20 +60,14 @@ class Relay:
 
 
 def forward(folder: Path, supervisor: Supervisor, name: str) -> None:
-    """Pass on what rank 0 has left, and ask it for a checkpoint when one is due."""
+    """Forward rank 0's progress and checkpoints, and request a checkpoint when one is due."""
     if (folder / CHECKPOINT).exists():
         supervisor.save(name, partial(shutil.copytree, folder / CHECKPOINT, dirs_exist_ok=True))
         (folder / WANTED).unlink()
         shutil.rmtree(folder / CHECKPOINT)
     elif not (folder / PROGRESS).exists():
         supervisor.report(0.0)  # so that a cancel is noticed while the ranks start
-    elif not (folder / WANTED).exists():  # to a stopping worker, more reports mean no checkpoint
+    elif not (folder / WANTED).exists():  # a report now could end a stopping job unsaved
         supervisor.report(**json.loads((folder / PROGRESS).read_bytes()))
         if supervisor.checkpoint_due():
             (folder / WANTED).touch()
-
-
-def failure(folder: Path) -> TrainingError | None:
-    if not (folder / FAILURE).exists():
-        return None
-    return TrainingError(**json.loads((folder / FAILURE).read_bytes()))

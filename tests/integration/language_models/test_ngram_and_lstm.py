@@ -1,4 +1,4 @@
-"""The reading routes on models that are not transformers, against their own next-token numbers."""
+"""The scoring and generation routes on n-gram and LSTM models, checked against each other."""
 
 import math
 
@@ -48,7 +48,7 @@ def test_generations_and_candidates_fork_one_past(client, ask):
     assert [one["logprob"] for one in ranked] == approx([r["logprob"] for r in scored], abs=1e-4)
 
 
-def test_plain_counts_spell_words_and_give_null_for_the_impossible(client):
+def test_plain_counts_suggest_words_and_give_null_for_the_impossible(client):
     ask = trained(client, "read-counts", "ngram", tokens="byte", order=5, smoothing="none")
     words = ask("next-token", prompt="sat on the", top_words=5)["top_words"]
     assert {word["word"] for word in words} == {"cat", "dog", "mat"}

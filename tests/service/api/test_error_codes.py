@@ -37,8 +37,17 @@ def possible_codes(node, module, seen=()):
     match node:
         case ast.Constant(value=str(code)):
             return {code}
-        case ast.Attribute(attr="code") | ast.Constant(value=None):  # passes another error on
+        case ast.Constant(value=None):
             return set()
+        case ast.Attribute(attr="code"):  # another error's or a notice's, which an `if` may select
+            return {
+                value.value
+                for branch in ast.walk(module)
+                if isinstance(branch, ast.If) and branch.lineno <= node.lineno <= branch.end_lineno
+                if ast.unparse(branch.test).startswith(f"{ast.unparse(node)} in ")
+                for value in ast.walk(branch.test)
+                if isinstance(value, ast.Constant)
+            }
         case ast.IfExp():
             parts = [node.body, node.orelse]
         case ast.Dict() | ast.BoolOp():

@@ -87,7 +87,7 @@ def _rows_panel(
     title: str, x_name: str, y_name: str, names: list[str], row_height: float
 ) -> tuple[Figure, Axes]:
     """A panel with one row for each group, so that long names need no rotation."""
-    width, height = 5.4 + marks.label_room(names), 1.7 + row_height * len(names)
+    width, height = 5.4 + marks.label_width(names), 1.7 + row_height * len(names)
     fig, axes = canvas.panel(title, x_name, y_name, width=width, height=height)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.4, -0.6)

@@ -81,7 +81,7 @@ def attention_map(
     tokens: Sequence[str], weights: Values, *, title: str, boundary: int | None = None
 ) -> Figure:
     names = [label(text.strip(" ") or "␣", 16) for text in tokens]
-    side = marks.matrix_side(len(names)) + marks.label_room(names)
+    side = marks.matrix_side(len(names)) + marks.label_width(names)
     figure, axes = canvas.panel(
         title, "Attends to (key)", "From (query)", width=side + 1.6, height=side + 0.8
     )

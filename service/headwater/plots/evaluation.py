@@ -109,9 +109,9 @@ def _roc_line(axes: Axes, curve: Roc, index: int, **style: Any) -> Any:
 
 def confusion(labels: Sequence[str], counts: Values) -> Figure:
     names = [label(name, 30) for name in labels]
-    side = marks.matrix_side(len(names)) + marks.label_room(names)
+    side = marks.matrix_side(len(names)) + marks.label_width(names)
     rotated = not marks.fit_upright(names)
-    height = marks.matrix_side(len(names)) + rotated * 0.8 * marks.label_room(names) + 1
+    height = marks.matrix_side(len(names)) + rotated * 0.8 * marks.label_width(names) + 1
     fig, axes = canvas.panel(
         "Confusion matrix", "Predicted", "True", width=side + 1.6, height=height
     )

@@ -133,13 +133,13 @@ def matrix_side(count: int) -> float:
     return min(12.0, max(3.2, 0.5 * min(count, 10) + 0.12 * max(0, count - 10)))
 
 
-def label_room(names: Sequence[str]) -> float:
+def label_width(names: Sequence[str]) -> float:
     """The width of the longest tick label, in inches."""
     return 0.075 * max(map(len, names), default=0)
 
 
 def fit_upright(names: Sequence[str]) -> bool:
-    return len(names) * (label_room(names) + 0.1) < matrix_side(len(names))
+    return len(names) * (label_width(names) + 0.1) < matrix_side(len(names))
 
 
 def share_scale(top: float, lift: bool) -> Normalize:

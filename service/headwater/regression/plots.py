@@ -106,7 +106,7 @@ def coefficients(
     values = floats(estimates)
     shown = np.sort(np.argsort(-np.abs(values), kind="stable")[:MOST_TERMS])
     names = [label(terms[i], 36) for i in shown]
-    width, height = 5.6 + marks.label_room(names), 1.7 + 0.26 * len(shown)
+    width, height = 5.6 + marks.label_width(names), 1.7 + 0.26 * len(shown)
     figure, axes = canvas.panel("Coefficients", x_name, width=width, height=height)
     rows, values = np.arange(len(shown)), values[shown]
     axes.axvline(0, color=GREY, linewidth=1)
@@ -198,7 +198,7 @@ def correlations(
     from matplotlib import colormaps
 
     names = [label(name, 24) for name in columns]
-    side = marks.matrix_side(len(names)) + marks.label_room(names)
+    side = marks.matrix_side(len(names)) + marks.label_width(names)
     title = f"{method.capitalize()} correlations"
     figure, axes = canvas.panel(title, width=side + 1.3, height=side + 0.7)
     values = floats(r)

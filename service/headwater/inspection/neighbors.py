@@ -12,7 +12,7 @@ from headwater.errors import InvalidError
 from headwater.schemas.neighbors import Neighbor, Neighborhood, NeighborsReply, NeighborsRequest
 from headwater.schemas.text import read_inputs
 from headwater_models.inspection.neighbors import directions, nearest
-from headwater_models.language.lexicon import token_text
+from headwater_models.language.token_table import token_text
 from headwater_models.notices import Notice
 from headwater_models.transformer.model import Transformer
 

@@ -9,7 +9,7 @@ from headwater.schemas.text import Pair
 from headwater_models.inspection.selection import Level
 from headwater_models.inspection.units import Unit, token_units, word_units
 from headwater_models.language.decoder import Decoder
-from headwater_models.language.lexicon import token_text
+from headwater_models.language.token_table import token_text
 from headwater_models.transformer.tokens import Tokens
 
 # A float32 in JSON at its longest, as in "-0.000012345678,".
@@ -24,7 +24,7 @@ def encode(served: ServedModel, texts: Sequence[Pair], *, bos: bool) -> list[Tok
     plain = model.tokenizer.encode_all(texts, special=False)
     if not bos:
         return plain
-    start = Decoder.of(model, served.loaded.card).framing.start
+    start = Decoder.of(model, served.loaded.card).special_tokens.start
     if start is None:
         raise InvalidError("This model has no start token. Send `bos: false`.", param="bos")
     return [

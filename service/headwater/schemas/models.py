@@ -81,3 +81,6 @@ class ImportRequest(Request):
     """A commit, tag or branch. By default, `main`."""
     promote: Literal["always", "never"] = "always"
     """Whether it goes live if the name has a live version already."""
+    encoder_only: bool = False
+    """Import the encoder of a model whose head or decoder Headwater cannot run, such as a tagger
+    or T5. Such a model is otherwise refused. It changes nothing for other models."""

@@ -58,7 +58,7 @@ def publish_head(runtime, name, encoder, folder, weight, **options):
     base = BaseVersion(name="base", version=1, source=str(encoder))
     Description(task="single_label", labels=("a", "b"), encoder=base, **options).write(folder)
     Head((Dense(weight, torch.zeros(2)),), normalize=False).write(folder)
-    (folder / PROBE).parent.mkdir()
+    (folder / PROBE).parent.mkdir(parents=True)
     (folder / PROBE).write_text(json.dumps([[text, None] for text in TEXTS[:20]]))
     runtime.storage.registry.publish(name, "classifier", folder, {}, promote=True)
 

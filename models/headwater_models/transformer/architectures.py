@@ -14,6 +14,16 @@ _ACTIVATIONS: dict[str, Activation] = {
     "swish": "silu",
 }
 _ACTIVATION_FIELDS = {"distilbert": "activation", "gpt2": "activation_function"}
+# Options that transformers applies to any architecture, in its shared mask, cache and loading code.
+_UNIMPLEMENTED = (
+    "add_cross_attention",
+    "attention_chunk_size",
+    "is_heterogeneous",
+    "layer_types",
+    "pruned_heads",
+    "quantization_config",
+    "sliding_window",
+)
 
 
 @dataclass(frozen=True)
@@ -140,7 +150,7 @@ def architecture_of(config: Any) -> Architecture | None:
 
     field = _ACTIVATION_FIELDS.get(config.model_type, "hidden_act")
     activation = _ACTIVATIONS.get(str(getattr(config, field, None)))
-    if activation is None or is_set("add_cross_attention", "pruned_heads", "quantization_config"):
+    if activation is None or is_set(*_UNIMPLEMENTED):
         return None
     causal = config.model_type in ("gpt2", "llama")
     if getattr(config, "is_causal", causal) != causal or (not causal and is_set("is_decoder")):

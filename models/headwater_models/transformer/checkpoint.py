@@ -6,19 +6,17 @@ from safetensors import safe_open
 from torch import Tensor
 
 from headwater_models.errors import InputError
+from headwater_models.transformer.files import unsupported, weight_names
 
 _OLD_NAMES = {".gamma": ".weight", ".beta": ".bias"}
 
 
 def weight_files(folder: Path) -> list[Path]:
-    whole = folder / "model.safetensors"
-    files = [whole] if whole.exists() else sorted(folder.glob("model-*-of-*.safetensors"))
-    if not files:
-        raise InputError(
-            "This model has no model.safetensors, and pickled weights are never loaded. "
-            "Convert it to safetensors.",
-            code="unsupported_model",
-            param="model",
+    files = [folder / name for name in weight_names(folder)]
+    if missing := [file.name for file in files if not file.exists()]:
+        raise unsupported(
+            f"This model has no {missing[0]}, and pickled weights are never loaded. "
+            "Save it with all its weights in safetensors."
         )
     return files
 

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from headwater_models.errors import InputError
 from headwater_models.transformer.attention import wanted_rows
 from headwater_models.transformer.checkpoint import missing_weights, weight_files
+from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.geometry import first_position, geometry_of
 from headwater_models.transformer.kinds import Kind
 from headwater_models.transformer.network import LayerTrace, Segment, check_fits, missing_head
@@ -23,6 +23,13 @@ _AUTO_CLASSES = {
     "causal_lm": "AutoModelForCausalLM",
     "masked_lm": "AutoModelForMaskedLM",
     "encoder": "AutoModel",
+}
+_ENCODER_CLASSES = {
+    "t5": "T5EncoderModel",
+    "mt5": "MT5EncoderModel",
+    "umt5": "UMT5EncoderModel",
+    "longt5": "LongT5EncoderModel",
+    "switch_transformers": "SwitchTransformersEncoderModel",
 }
 
 
@@ -54,12 +61,15 @@ class TransformersNetwork:
 
     precision = "fp32"
 
-    def __init__(self, folder: Path, kind: Kind, device: torch.device) -> None:
+    def __init__(self, folder: Path, config: Any, kind: Kind, device: torch.device) -> None:
         import transformers
 
         weight_files(folder)
         transformers.logging.disable_progress_bar()
-        model, report = getattr(transformers, _AUTO_CLASSES[kind]).from_pretrained(
+        name = _AUTO_CLASSES[kind]
+        if kind == "encoder":  # the T5 family's checkpoints may hold the encoder alone
+            name = _ENCODER_CLASSES.get(config.model_type, name)
+        model, report = getattr(transformers, name).from_pretrained(
             folder,
             dtype=torch.float32,
             use_safetensors=True,
@@ -67,8 +77,10 @@ class TransformersNetwork:
             local_files_only=True,
             output_loading_info=True,
         )
-        # An encoder's pooler may be absent: we pool hidden states ourselves.
-        unused = "pooler." if kind == "encoder" else "\0"
+        # An encoder's pooler and decoder are never run, so they may be absent.
+        unused: tuple[str, ...] = ("pooler.",) if kind == "encoder" else ()
+        if unused and model.config.is_encoder_decoder:
+            unused += ("decoder.",)
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith(unused)):
             raise missing_weights(missing)
         self._model = model.to(device).eval().requires_grad_(False)
@@ -80,7 +92,7 @@ class TransformersNetwork:
         causal = kind == "causal_lm" or any(
             getattr(module, "is_causal", False) is True for module in self._body.modules()
         )
-        self.geometry = geometry_of(config, causal=causal)
+        self.geometry = geometry_of(config, causal=causal and getattr(config, "is_causal", True))
         self.nbytes = sum(parameter.nbytes for parameter in model.parameters())
         self._typed = getattr(config, "type_vocab_size", 0) > 1
         self._first_position = first_position(config)
@@ -90,6 +102,8 @@ class TransformersNetwork:
         self._template = None
         if kind in ("causal_lm", "masked_lm"):
             self._template = self._body_output()
+        if kind == "causal_lm":
+            self._check_causal()
 
     def hidden(self, segments: Sequence[Segment], layer: int | None = None) -> list[Tensor]:
         depth = self.geometry.layers if layer is None else layer
@@ -108,6 +122,11 @@ class TransformersNetwork:
             assert isinstance(cache, ReplayCache)
             cache.ids, cache.state = [*cache.ids, *segments[index].ids], state
         return [states[index][list(wanted_rows(one))].cpu() for index, one in enumerate(segments)]
+
+    def hidden_by_layer(
+        self, segments: Sequence[Segment], layer: int | None = None
+    ) -> Iterator[list[Tensor] | None]:
+        yield self.hidden(segments, layer)  # transformers' forward pass cannot be paused
 
     def logits(self, hidden: Tensor) -> Tensor:
         if self._template is None:
@@ -144,7 +163,7 @@ class TransformersNetwork:
     def new_cache(self) -> ReplayCache:
         return ReplayCache(bytes_per_token=8 * self.geometry.layers * self.geometry.width)
 
-    def trace(self, segment: Segment, depth: int | None = None) -> list[LayerTrace]:
+    def trace(self, segment: Segment, depth: int | None = None) -> Iterator[LayerTrace]:
         check_fits(self.geometry, [segment], depth or 0)
         usual = self._model.config._attn_implementation
         self._model.set_attn_implementation("eager")  # the fused kernels never form the maps
@@ -155,13 +174,12 @@ class TransformersNetwork:
         maps = getattr(output, "attentions", None) or ()
         square = (len(segment), len(segment))
         if len(maps) != self.geometry.layers or any(one.shape[2:] != square for one in maps):
-            raise InputError(
+            raise unsupported(
                 "This architecture has no token-by-token attention map for each layer. "
-                "Choose another model.",
-                code="unsupported_model",
-                param="model",
+                "Choose another model."
             )
-        return [LayerTrace(maps=one[0].cpu(), causal=self.geometry.causal) for one in maps[:depth]]
+        for one in maps[:depth]:
+            yield LayerTrace(maps=one[0].cpu(), causal=self.geometry.causal)
 
     def word_table(self) -> Tensor:
         table: Tensor = self._model.get_input_embeddings().weight
@@ -195,6 +213,16 @@ class TransformersNetwork:
             inputs["token_type_ids"] = torch.tensor(types, device=self._device)
         return inputs
 
+    def _check_causal(self) -> None:
+        """A model that sees later tokens would give scores that mean nothing."""
+        ids = torch.tensor([[5, 6, 7, 8], [5, 6, 9, 4]], device=self._device)
+        first, second = self._body(input_ids=ids).last_hidden_state[:, :2]
+        if (first - second).norm() > 1e-4 * first.norm():
+            raise unsupported(
+                "This model has a next-token head, but its attention also reads later tokens. Set "
+                "`is_decoder` or `is_causal` in its config if it was trained left to right."
+            )
+
     def _body_output(self) -> Any:
         """A sample output of the body. Raises if `logits` disagrees with the whole model."""
         ids = torch.arange(5, 9, device=self._device)[None]
@@ -202,11 +230,9 @@ class TransformersNetwork:
         self._template = self._body(input_ids=ids)
         found = self.logits(self._template.last_hidden_state[0])
         if found.shape != expected.shape or not found.allclose(expected, atol=1e-3):
-            raise InputError(
+            raise unsupported(
                 f"The head of a {self._model.config.model_type} model cannot be run apart from "
-                "its body, so it cannot be served as a language model.",
-                code="unsupported_model",
-                param="model",
+                "its body, so it cannot be served as a language model."
             )
         return self._template
 

@@ -4,7 +4,7 @@ A batch is one (tokens, width) matrix, so linear layers do no work on padding, a
 that the caller wants go through the last layer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -58,14 +58,18 @@ class PackedNetwork:
         self._pad_id = config.pad_token_id
 
     def hidden(self, segments: Sequence[Segment], layer: int | None = None) -> list[Tensor]:
-        if not segments:
-            return []
+        *_, states = self.hidden_by_layer(segments, layer) if segments else [None]
+        return states or []
+
+    def hidden_by_layer(
+        self, segments: Sequence[Segment], layer: int | None = None
+    ) -> Iterator[list[Tensor] | None]:
         depth = self.geometry.layers if layer is None else layer
         check_fits(self.geometry, segments, depth)
         # Sort by length, so that equal lengths share one attention call.
         order = sorted(range(len(segments)), key=lambda index: len(segments[index]))
-        states = self._forward([segments[index] for index in order], depth)
-        return [state for _, state in sorted(zip(order, states, strict=True), key=lambda p: p[0])]
+        states = yield from self._forward([segments[index] for index in order], depth)
+        yield [state for _, state in sorted(zip(order, states, strict=True), key=lambda p: p[0])]
 
     def logits(self, hidden: Tensor) -> Tensor:
         if not self._weights.vocabulary_head:
@@ -89,13 +93,13 @@ class PackedNetwork:
     def new_cache(self) -> KeyValueCache:
         return KeyValueCache()
 
-    def trace(self, segment: Segment, depth: int | None = None) -> list[LayerTrace]:
+    def trace(self, segment: Segment, depth: int | None = None) -> Iterator[LayerTrace]:
         depth = self.geometry.layers if depth is None else depth
         segments = [Segment(segment.ids, segment.types)]
         check_fits(self.geometry, segments, depth)
         traces: list[LayerTrace] = []
-        self._forward(segments, depth, traces)
-        return traces
+        for _ in self._forward(segments, depth, traces):
+            yield traces.pop()
 
     def word_table(self) -> Tensor:
         return self._weights.words.cpu()
@@ -106,7 +110,8 @@ class PackedNetwork:
 
     def _forward(
         self, segments: list[Segment], depth: int, traces: list[LayerTrace] | None = None
-    ) -> Sequence[Tensor]:
+    ) -> Generator[None, None, Sequence[Tensor]]:
+        """Pauses after each layer, and returns each segment's wanted rows."""
         weights, causal = self._weights, self.geometry.causal
         x, positions = self._embed(segments)
         theta = self._rope_theta
@@ -131,6 +136,7 @@ class PackedNetwork:
                 runs = plan_runs(segments, causal=causal, pruned=True, device=self._device)
                 step, rows = replace(step, runs=runs, rows=rows), None
             x = self._layer(x, block, index, step)
+            yield
 
         x = (x if rows is None else x[rows])[: sum(counts)].float()
         if weights.final_norm and depth == self.geometry.layers:

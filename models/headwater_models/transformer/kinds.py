@@ -1,8 +1,9 @@
 """Tells a checkpoint's kind from its config, without loading weights."""
 
-import json
 from pathlib import Path
 from typing import Literal
+
+from headwater_models.transformer.files import read_json
 
 Kind = Literal["classifier", "causal_lm", "masked_lm", "encoder"]
 Task = Literal["single_label", "multi_label", "numeric"]
@@ -18,7 +19,8 @@ _SUFFIXES: dict[str, Kind] = {
 
 
 def kind_of(folder: Path) -> Kind:
-    config = json.loads((folder / "config.json").read_bytes())
+    """The head that is served. With none, or with an unsupported one, it is an encoder."""
+    config = read_json(folder / "config.json")
     declared = (config.get("architectures") or [""])[0]
     kind: Kind = next(
         (kind for end, kind in _SUFFIXES.items() if declared.endswith(end)), "encoder"
@@ -29,3 +31,17 @@ def kind_of(folder: Path) -> Kind:
     if kind != "classifier" and (folder / "modules.json").exists():
         return "encoder"
     return kind
+
+
+def unsupported_head(folder: Path) -> str | None:
+    """The checkpoint's class, if serving it as an encoder would drop its head or its decoder."""
+    if kind_of(folder) != "encoder" or (folder / "modules.json").exists():
+        return None
+    config = read_json(folder / "config.json")
+    declared: str = (config.get("architectures") or [""])[0]
+    if declared.endswith(("EncoderModel", "ElectraForPreTraining")):
+        return None
+    has_head = declared and (not declared.endswith("Model") or "Head" in declared)
+    if has_head or config.get("is_encoder_decoder"):
+        return declared[:80] or "encoder-decoder"
+    return None

@@ -3,24 +3,26 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from headwater_models.errors import InputError
 from headwater_models.transformer.architectures import architecture_of
 from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.fallback import TransformersNetwork
+from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.forward import PackedNetwork
 from headwater_models.transformer.geometry import usable_context
 from headwater_models.transformer.kinds import Kind, Task, kind_of
 from headwater_models.transformer.linear import Linear
 from headwater_models.transformer.network import Network
-from headwater_models.transformer.pooling import Pooler, Pooling, read_pooling
+from headwater_models.transformer.pooling import Pooler, Pooling
 from headwater_models.transformer.quantization import Quantizer
 from headwater_models.transformer.sample_texts import CALIBRATION
+from headwater_models.transformer.sentence_modules import read_pooling
 from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Tokens
 from headwater_models.transformer.weights import Affine, WeightReader, make_float
@@ -54,6 +56,19 @@ class Transformer:
     def pooler(self) -> Pooler:
         return Pooler(self.network, self.pooling)
 
+    @cached_property
+    def sentence_tokenizer(self) -> Tokenizer:
+        """The tokenizer with the casing and length limit that sentence embeddings use."""
+        limit = self.pooling.max_length or self.tokenizer.context
+        limit = min(limit, self.network.geometry.context)
+        return self.tokenizer.variant(context=limit, lowercase=self.pooling.lowercase)
+
+    @property
+    def embedding_width(self) -> int:
+        """The length of a sentence embedding, by default."""
+        full = self.pooling.output_width(self.network.geometry.width)
+        return min(full, self.pooling.dimensions or full)
+
     def class_logits(self, sequences: Sequence[Tokens]) -> Tensor:
         return self.network.class_logits([tokens.segment() for tokens in sequences])
 
@@ -76,12 +91,12 @@ def load_transformer(
 
     kind = kind or kind_of(folder)
     config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-    _check_supported(config)
+    _check_supported(folder, config)
     tokenizer = tokenizer or Tokenizer.load(folder, context=usable_context(config))
     architecture = architecture_of(config)
     network: Network
     if architecture is None or (kind == "causal_lm" and not architecture.causal):
-        network = TransformersNetwork(folder, kind, torch.device(device))
+        network = TransformersNetwork(folder, config, kind, torch.device(device))
     else:
         checkpoint = Checkpoint(folder, architecture.names.prefix)
 
@@ -101,23 +116,35 @@ def load_transformer(
         kind,
         network,
         tokenizer,
-        pooling or (default if kind == "classifier" else read_pooling(folder, default)),
+        pooling or read_pooling(folder, config, default),
         config,
         labels=class_labels(config) if kind == "classifier" else (),
         task=task_of(config),
     )
 
 
-def _check_supported(config: Any) -> None:
-    # transformers 5 ignores this option and would use absolute positions.
-    if config.model_type in ("bert", "roberta", "xlm-roberta", "camembert") and getattr(
-        config, "position_embedding_type", "absolute"
-    ) not in ("absolute", None):
-        raise InputError(
-            f"position_embedding_type {config.position_embedding_type!r} is not supported. "
-            "Choose a model with absolute positions.",
-            code="unsupported_model",
-            param="model",
+def _check_supported(folder: Path, config: Any) -> None:
+    """Refuse what transformers would ignore here, giving other numbers than the model's own."""
+    import transformers
+
+    positions = getattr(config, "position_embedding_type", None) or "absolute"
+    packed = config.model_type in ("bert", "roberta", "xlm-roberta", "camembert")
+    special = positions != "absolute" if packed else positions.startswith("relative_key")
+    if special and not hasattr(type(config), "position_embedding_type"):
+        raise unsupported(
+            f"position_embedding_type {positions!r} is not supported. Choose a model with "
+            "absolute positions."
+        )
+    declared = (config.architectures or [""])[0]
+    if declared and getattr(config, "auto_map", None) and not hasattr(transformers, declared):
+        raise unsupported(
+            f"{declared[:80]} is defined by the model's own code (`auto_map`), which is never run. "
+            "Choose a model whose class is part of transformers."
+        )
+    if (folder / "adapter_config.json").exists():
+        raise unsupported(
+            "This model has a PEFT adapter, which would be left out. Merge it with "
+            "merge_and_unload(), and save the result in a folder without adapter_config.json."
         )
 
 

@@ -1,6 +1,6 @@
 """The interface of a forward pass. Results are always fp32 tensors on the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -99,6 +99,12 @@ class Network(Protocol):
         """
         ...
 
+    def hidden_by_layer(
+        self, segments: Sequence[Segment], layer: int | None = None
+    ) -> Iterator[list[Tensor] | None]:
+        """`hidden` in steps, between which other work can run. Yields None until the result."""
+        ...
+
     def logits(self, hidden: Tensor) -> Tensor:
         """The next-token or masked-token head: (rows, width) -> (rows, vocabulary)."""
         ...
@@ -109,8 +115,8 @@ class Network(Protocol):
 
     def new_cache(self) -> Cache: ...
 
-    def trace(self, segment: Segment, depth: int | None = None) -> list[LayerTrace]:
-        """The attention of the first `depth` layers (or all)."""
+    def trace(self, segment: Segment, depth: int | None = None) -> Iterator[LayerTrace]:
+        """The attention of the first `depth` layers (or all), computed as it is asked for."""
         ...
 
     def word_table(self) -> Tensor:

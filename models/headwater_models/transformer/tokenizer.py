@@ -1,5 +1,6 @@
 """An immutable tokenizer, which threads can share."""
 
+import copy
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -7,10 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 import tokenizers
+from tokenizers import normalizers
 
-from headwater_models.errors import InputError
+from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.kinds import Overflow
-from headwater_models.transformer.tokens import Tokens, WindowedText, apply_overflow
+from headwater_models.transformer.tokens import Tokens, Truncation, WindowedText, apply_overflow
 
 Text = str | tuple[str, str | None]
 
@@ -36,6 +38,7 @@ class Tokenizer:
         mask_id: int | None = None,
         unknown_id: int | None = None,
         typed: bool = False,
+        keep_end: bool = False,
     ) -> None:
         backend.no_truncation()
         backend.no_padding()
@@ -43,6 +46,7 @@ class Tokenizer:
         self._typed = typed
         self._added = backend.get_added_tokens_decoder()
         self.context = context
+        self.truncation = Truncation(keep_end)
         self.bos_id = bos_id
         self.eos_id = eos_id
         self.mask_id = mask_id
@@ -73,10 +77,8 @@ class Tokenizer:
         backend = getattr(loaded, "backend_tokenizer", None)
         # Given no vocabulary file, transformers makes a tokenizer of special tokens alone.
         if backend is None or backend.get_vocab_size() <= len(loaded.all_special_ids):
-            raise InputError(
-                "This model has no usable tokenizer. Save it with its tokenizer.json.",
-                code="unsupported_model",
-                param="model",
+            raise unsupported(
+                "This model has no usable tokenizer. Save it with its tokenizer.json."
             )
         if context is None:
             context = usable_context(AutoConfig.from_pretrained(folder, trust_remote_code=False))
@@ -88,7 +90,22 @@ class Tokenizer:
             mask_id=loaded.mask_token_id,
             unknown_id=loaded.unk_token_id,
             typed="token_type_ids" in loaded.model_input_names,
+            keep_end=loaded.truncation_side == "left",
         )
+
+    def variant(
+        self, *, context: int | None = None, lowercase: bool = False, only_first: bool = False
+    ) -> "Tokenizer":
+        """A copy with other settings. `lowercase` is sentence-transformers' `do_lower_case`."""
+        other = copy.copy(self)
+        other.context = context or self.context
+        other.truncation = Truncation(self.truncation.keep_end, only_first)
+        if lowercase:
+            other._backend = copy.deepcopy(self._backend)
+            own = other._backend.normalizer
+            steps = [normalizers.Lowercase(), *([] if own is None else [own])]
+            other._backend.normalizer = normalizers.Sequence(steps)
+        return other
 
     def encode(self, text: Text, *, special: bool = True) -> Tokens:
         """Encode a text or a pair without truncating. `special` adds the template's tokens."""
@@ -117,7 +134,11 @@ class Tokenizer:
         empty = Tokens(start, None, [(0, 0)] * len(start), [None] * len(start))
         return [
             apply_overflow(
-                tokens or empty, limit, overflow, param=f"{param}[{index}]" if many else param
+                tokens or empty,
+                limit,
+                overflow,
+                param=f"{param}[{index}]" if many else param,
+                truncation=self.truncation,
             )
             for index, tokens in enumerate(self._encode(texts, True, offsets))
         ]

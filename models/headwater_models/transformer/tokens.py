@@ -55,8 +55,22 @@ class WindowedText:
         return len(self.windows) > 1
 
 
+@dataclass(frozen=True)
+class Truncation:
+    """Which tokens `truncate` drops. The default is transformers' `longest_first` on the right."""
+
+    keep_end: bool = False
+    only_first: bool = False
+    """Whether the second text of a pair is always kept whole."""
+
+
 def apply_overflow(
-    tokens: Tokens, limit: int, overflow: Overflow, *, param: str = "inputs"
+    tokens: Tokens,
+    limit: int,
+    overflow: Overflow,
+    *,
+    param: str = "inputs",
+    truncation: Truncation = Truncation(),
 ) -> WindowedText:
     """Refuse, truncate or window a text longer than `limit`. Every window has the special tokens.
 
@@ -73,15 +87,17 @@ def apply_overflow(
         [at for at, part in enumerate(tokens.parts) if part == wanted] for wanted in (None, 0, 1)
     )
     budget = limit - len(added)
-    if overflow == "error" or budget < 1:
+    if overflow == "error" or budget <= (len(second) if truncation.only_first else 0):
         raise InputError(
             f"{param} is {len(tokens):,} tokens long, and this model reads at most {limit:,}. "
-            "Shorten it, or set overflow to accept a truncated or windowed result.",
+            'Shorten it, or set overflow to "truncate" to accept a truncated result.',
             code="context_length_exceeded",
             param=param,
         )
-    short, long = sorted((first, second), key=len)
-    kept = short[: budget // 2]
+    if truncation.keep_end and overflow == "truncate":
+        first, second = first[::-1], second[::-1]
+    short, long = (second, first) if truncation.only_first else sorted((first, second), key=len)
+    kept = short if truncation.only_first else short[: budget // 2]
     span = budget - len(kept)
     count = math.ceil(len(long) / span) if overflow == "window" else 1
     starts = [(len(long) - span) * index // max(count - 1, 1) for index in range(count)]

@@ -103,10 +103,15 @@ class WeightReader:
 
     def read(self, config: Any, kind: Kind) -> Weights:
         names = self._names
-        words = self._table_of_size(names.words, config.vocab_size)
+        # Of two tied weights, a checkpoint may store either one.
+        stored_as_head = (
+            config.tie_word_embeddings and f"{names.words}.weight" not in self._checkpoint
+        )
+        table = names.vocabulary_head if stored_as_head else names.words
+        words = self._table_of_size(table, config.vocab_size)
         # Packing the head needs the most temporary memory, so it is done first.
         predicts = kind in ("causal_lm", "masked_lm")
-        vocabulary_head = self._vocabulary_head(config, words) if predicts else []
+        vocabulary_head = self._vocabulary_head(config, words, stored_as_head) if predicts else []
         layers, length = config.num_hidden_layers, config.max_position_embeddings
         return Weights(
             words=words,
@@ -157,7 +162,7 @@ class WeightReader:
             mlp_norm=self._norm(prefix + names.mlp_norm, self._stream),
         )
 
-    def _vocabulary_head(self, config: Any, words: Tensor) -> list[Layer]:
+    def _vocabulary_head(self, config: Any, words: Tensor, stored_as_head: bool) -> list[Layer]:
         names = self._names
         layers: list[Layer] = []
         if names.transform:
@@ -165,7 +170,7 @@ class WeightReader:
             activation = self._architecture.transform_activation or self._architecture.activation
             layers += [self._small_linear(dense, activation), self._norm(norm)]
         own = f"{names.vocabulary_head}.weight"
-        tied = config.tie_word_embeddings and own not in self._checkpoint
+        tied = stored_as_head or (config.tie_word_embeddings and own not in self._checkpoint)
         bias = None
         if names.vocabulary_bias:
             stored = (name for name in names.vocabulary_bias if name in self._checkpoint)

@@ -69,7 +69,9 @@ async def embedded(request: BulkEmbedRequest, runtime: Runtime, rows: Sequence[P
     names = [f"embedding_{index}" for index in range(found.vectors.shape[1])]
     cut, windows = set(found.cut), request.overflow == "window"
     flags = _flags([(at in cut and not windows, at in cut and windows) for at in range(len(rows))])
-    own = (await runtime.model(request.model)).transformer.pooling.normalize
+    pooling = (await runtime.model(request.model)).transformer.pooling
+    # A model that drops dimensions after normalising matches neither true nor false.
+    own = None if pooling.dimensions and not request.dimensions else pooling.normalize
     return Columns(
         pl.DataFrame(found.vectors, names, orient="row").hstack(flags),
         found.answered,

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from headwater.engine.loading import load_error
 from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError
 from headwater.schemas.base import ModelReply
 from headwater_models.classifier.inference.head import pool_windows
+from headwater_models.errors import InputError
 from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Overflow
 from headwater_models.transformer.pooling import Pooler
@@ -41,26 +43,29 @@ async def embed(
     served = await runtime.model(model)
     transformer = served.transformer
     pooling = transformer.pooling
-    size = len(texts) * (dimensions or transformer.network.geometry.width) * number_bytes
-    runtime.settings.enforce("max_reply_bytes", size, param=param)
-    if pooling.lowercase:
-        texts = [text.lower() for text in texts]
+    try:
+        pooling.check_supported()
+    except InputError as error:
+        raise load_error(served.version, error) from error
+    width = pooling.output_width(transformer.network.geometry.width)
+    kept = dimensions or min(pooling.dimensions or width, width)
+    notices = [_shortened(kept, width)] if dimensions and kept != width else []
+    runtime.settings.enforce("max_reply_bytes", len(texts) * kept * number_bytes, param=param)
     encoded = await runtime.tokenize(
-        transformer.tokenizer, texts, overflow, limit=pooling.max_length, param=param
+        transformer.sentence_tokenizer, texts, overflow, param=param, offsets=False
     )
     windows = [window for text in encoded for window in text.windows]
     # Normalise last, after windows are averaged and dimensions dropped.
     pooler = Pooler(transformer.network, replace(pooling, normalize=False))
     rows = torch.stack(await runtime.map(pooler, windows))
     lengths = [len(window) for window in windows]
-    vectors = pool_windows(rows, lengths, [len(text.windows) for text in encoded]).numpy()
+    whole = pool_windows(rows, lengths, [len(text.windows) for text in encoded]).numpy()
 
-    notices = []
-    if dimensions and dimensions != vectors.shape[1]:
-        notices.append(_shortened(dimensions, vectors.shape[1]))
-        vectors = np.ascontiguousarray(vectors[:, :dimensions])
+    vectors = np.ascontiguousarray(whole[:, :kept])
     if pooling.normalize if normalize is None else normalize:
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        # sentence-transformers applies a model's own `truncate_dim` after its Normalize module.
+        measured = vectors if dimensions or normalize else whole
+        vectors /= np.maximum(np.linalg.norm(measured, axis=1, keepdims=True), 1e-12)
     cut = [index for index, text in enumerate(encoded) if text.truncated or text.windowed]
     if cut:
         notices.append(_overflowed(cut, overflow))

@@ -37,6 +37,7 @@ DECODERS = {
     "gpt2-layer-scaled": ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, OTHER),
     "gpt2-unscaled": ("gpt2", {"scale_attn_weights": False}, OTHER),
     "llama-stretched": ("llama", {"rope_parameters": LINEAR_ROPE}, OTHER),
+    "llama-sliding": ("llama", {"sliding_window": 8}, OTHER),
     "bert-decoder": ("bert", {"is_decoder": True}, OTHER),
     "neox": ("gpt_neox", {}, OTHER),
     "opt": ("opt", {}, OTHER),
@@ -114,6 +115,16 @@ def test_class_probabilities_match_alone_and_in_a_mixed_batch(tmp_path, architec
     ).softmax(-1)
     assert_near(network.class_logits(segments).softmax(-1), expected, 1e-5)
     assert_near(network.class_logits(segments[:1]).softmax(-1), expected[:1], 1e-5)
+
+
+@pytest.mark.parametrize("name", ["bert", "llama"])
+def test_passes_that_pause_after_each_layer_can_be_interleaved(build, name):
+    network, oracle = build(name)
+    passes = [network.hidden_by_layer([Segment(ids)]) for ids in MIXED]
+    *paused, results = zip(*passes, strict=True)
+    assert paused == [(None,) * len(MIXED)] * network.geometry.layers
+    for ids, [states] in zip(MIXED, results, strict=True):
+        assert_near(states, oracle.base_model(torch.tensor([ids])).last_hidden_state[0], 1e-4)
 
 
 @pytest.mark.parametrize("name", ["bert", "bert-mish"])

@@ -24,6 +24,18 @@ def byte_pairs(tiny):
     return Tokenizer.load(tiny["tiny-gpt2"])
 
 
+@pytest.fixture(scope="module")
+def sided(tiny, tmp_path_factory):
+    """Ours and transformers', by `truncation_side`."""
+    pairs = {}
+    for side in ("left", "right"):
+        folder = tmp_path_factory.mktemp(side)
+        theirs = AutoTokenizer.from_pretrained(tiny["tiny-bert"], truncation_side=side)
+        theirs.save_pretrained(folder)
+        pairs[side] = Tokenizer.load(folder, context=64), theirs
+    return pairs
+
+
 def letters(count, first=0):
     return " ".join(chr(97 + (first + at) % 26) for at in range(count))
 
@@ -56,6 +68,17 @@ def test_truncating_keeps_what_transformers_keeps(words, oracle, first, second, 
     [window] = fitted.windows
     assert (window.ids, window.types) == (expected["input_ids"], expected["token_type_ids"])
     assert fitted.truncated == (len(oracle(text, pair)["input_ids"]) > limit)
+
+
+@given(st.integers(1, 40), st.integers(1, 12), st.integers(16, 40), st.booleans(), st.booleans())
+def test_other_truncation_rules_match_transformers(sided, first, second, limit, left, only_first):
+    ours, theirs = sided["left" if left else "right"]
+    text, pair = letters(first), letters(second, 7)
+    rule = "only_first" if only_first else "longest_first"
+    [found] = ours.variant(context=limit, only_first=only_first).encode_windows(
+        [(text, pair)], "truncate"
+    )
+    assert found.windows[0].ids == theirs(text, pair, truncation=rule, max_length=limit).input_ids
 
 
 @given(st.integers(1, 200), st.integers(3, 64))

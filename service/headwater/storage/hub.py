@@ -1,9 +1,10 @@
 """Pretrained models: the built-ins, `--model` flags, and their files."""
 
+import glob
 import hashlib
-import json
 import os
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from headwater.schemas.models import HUB_ID
 from headwater.storage.artifacts import file_hash
 from headwater.storage.model_version import ModelVersion
 from headwater_models.card import read_card
+from headwater_models.errors import InputError
 from headwater_models.transformer import kinds
+from headwater_models.transformer.files import weight_names
 
 # Pinned to commits, so that a built-in's results never change.
 _PINNED = {
@@ -38,42 +41,54 @@ _PINNED = {
 BUILT_INS = {name: ModelVersion(name, 1, kind, *at) for (name, kind), at in _PINNED.items()}
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "[0-9]_*/model.safetensors"]
-WEIGHTS = ["model.safetensors", "model-*.safetensors"]
 OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
+_COMMIT = r"[0-9a-f]{40}"
+_ENCODER_SUFFIX = "#encoder"
 
 # The share of each running download that has arrived, by hub id.
 downloads: dict[str, float] = {}
 
 
 def parse_model_flag(flag: str) -> ModelVersion:
-    """`NAME=FOLDER`, `NAME=HUB_ID` or `NAME=HUB_ID@REVISION`."""
-    name, _, source = flag.partition("=")
+    """`NAME=FOLDER`, `NAME=HUB_ID` or `NAME=HUB_ID@REVISION`, optionally ending in `#encoder`."""
+    name, _, source = flag.removesuffix(_ENCODER_SUFFIX).partition("=")
     if not re.fullmatch(NAME, name) or not source:
         raise InvalidError(
             f"--model {flag!r} must be NAME=HUB_ID, NAME=HUB_ID@REVISION or NAME=FOLDER, with a "
             "name of letters, digits, '.', '-' and '_'."
         )
+    record = {"encoder_only": True} if flag.endswith(_ENCODER_SUFFIX) else {}
     folder = Path(source).expanduser()
     source, _, revision = source.partition("@")
     if folder.is_dir() or not re.fullmatch(HUB_ID, source):
-        return ModelVersion(name, 1, None, str(folder.resolve()))
-    return ModelVersion(name, 1, None, source, revision or None)
+        return ModelVersion(name, 1, None, str(folder.resolve()), record=record)
+    return ModelVersion(name, 1, None, source, revision or None, record=record)
+
+
+def format_model_flag(model: ModelVersion) -> str:
+    """The inverse of `parse_model_flag`."""
+    pinned = model.revision and not Path(model.source).is_absolute()
+    revision = f"@{model.revision}" if pinned else ""
+    suffix = _ENCODER_SUFFIX if model.record.get("encoder_only") else ""
+    return f"{model.name}={model.source}{revision}{suffix}"
 
 
 def fetch(source: str, revision: str | None, *, offline: bool) -> Path:
-    """The model's folder. The network is used only for a model that is not here yet."""
+    """The model's folder. The hub is asked only where a branch points, and for missing files."""
     if Path(source).is_absolute():
         return _checked_folder(Path(source), revision)
-    if folder := downloaded(source, revision):
-        return folder
-    if offline:
-        raise _not_downloaded(source, "it is not on this machine, and the server runs offline")
-
     try:
-        folder = _download(source, revision)
+        pinned = re.fullmatch(_COMMIT, revision or "")
+        folder = _cached(source, revision) if pinned else None
+        folder = folder or _download(source, revision, offline=offline)
+    except InputError as error:
+        raise ModelUnavailableError(error.message, code=error.code, param="model") from error
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the OS's
-        reason = next(iter(str(error).strip().splitlines()), "")[:160]
-        raise _not_downloaded(source, f"{type(error).__name__}: {reason}") from error
+        raise _download_error(source, error, offline=offline) from error
+    if not _is_listed(source, folder.name) and (
+        not _has_weights(folder) or _may_lack_modules(source, folder)
+    ):
+        raise _not_downloaded(source, "the cache may hold only part of it, and the hub is offline")
     if not _has_weights(folder):
         raise ModelUnavailableError(
             f"{source} has no config.json with weights in safetensors, the only format that "
@@ -81,15 +96,6 @@ def fetch(source: str, revision: str | None, *, offline: bool) -> Path:
             param="model",
         )
     return folder
-
-
-def downloaded(source: str, revision: str | None) -> Path | None:
-    """A hub model's folder in the local cache, if all of it is there."""
-    from huggingface_hub import try_to_load_from_cache
-
-    config = try_to_load_from_cache(source, "config.json", revision=revision)
-    folder = Path(config).parent if isinstance(config, str) else None
-    return folder if folder and _has_weights(folder) else None
 
 
 def revision_of(source: str, folder: Path) -> str:
@@ -108,7 +114,28 @@ def kind_of(folder: Path) -> str:
     return kinds.kind_of(folder)
 
 
-def _download(source: str, revision: str | None) -> Path:
+def kind_of_flag(model: ModelVersion, folder: Path) -> str:
+    """A `--model` flag's kind. The flag must ask for the encoder if a head would be dropped."""
+    if not model.record.get("encoder_only") and (head := kinds.unsupported_head(folder)):
+        raise ModelUnavailableError(
+            f"Model {model.name!r} is a {head}, which Headwater cannot run. To serve its encoder "
+            f"alone, for embeddings and attention, end its --model flag with {_ENCODER_SUFFIX}.",
+            code="unsupported_model",
+            param="model",
+        )
+    return kind_of(folder)
+
+
+def _cached(source: str, commit: str | None) -> Path | None:
+    """The commit's folder, if the cache has the commit's list of files and all that are needed."""
+    if _is_listed(source, commit):
+        with suppress(FileNotFoundError):  # the hub's errors for a missing or partial snapshot
+            return _download(source, commit, offline=True)
+    return None
+
+
+def _download(source: str, revision: str | None, *, offline: bool) -> Path:
+    """Fetch the files that the cache lacks. Uses the cache alone if the hub cannot be reached."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
@@ -121,21 +148,48 @@ def _download(source: str, revision: str | None) -> Path:
             if self.total and self.total > 2**20:  # a bar of bytes, not of files
                 downloads[source] = min(max(downloads.get(source, 0), self.arrived / self.total), 1)
 
-    get = partial(snapshot_download, source, ignore_patterns=OTHER_RUNTIMES)
-    downloads[source] = 0
+    get = partial(snapshot_download, source, local_files_only=offline)
+    if not offline:
+        downloads[source] = 0
     try:
-        commit = Path(str(get(revision=revision, allow_patterns=SMALL_FILES))).name
-        # Weights last, so that their presence marks a complete download.
-        return Path(str(get(revision=commit, allow_patterns=WEIGHTS, tqdm_class=Progress)))
+        small = get(revision=revision, allow_patterns=SMALL_FILES, ignore_patterns=OTHER_RUNTIMES)
+        folder = Path(str(small))
+        # The index, which names the shards, is among the small files.
+        weights = [glob.escape(name) for name in weight_names(folder)]
+        get(revision=folder.name, allow_patterns=weights, tqdm_class=Progress)
+        return folder
     finally:
-        downloads.pop(source, None)
+        if not offline:
+            downloads.pop(source, None)
+
+
+def _is_listed(source: str, commit: str | None) -> bool:
+    """Whether the cache has the commit's list of files, by which the hub's library checks it."""
+    from huggingface_hub import get_cached_repo_tree
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
+
+    try:
+        return bool(get_cached_repo_tree(source, revision=commit))
+    except CachedRepoTreeNotFoundError:
+        return False
+
+
+def _may_lack_modules(source: str, folder: Path) -> bool:
+    """Whether this could be a sentence-transformers model without the files that say how to pool.
+
+    transformers caches only the files that it reads, and no list by which to check the rest.
+    """
+    from huggingface_hub import try_to_load_from_cache
+
+    bare_encoder = kinds.kind_of(folder) == "encoder" and not kinds.unsupported_head(folder)
+    if not (bare_encoder or source.startswith("sentence-transformers/")):
+        return False
+    name = "sentence_bert_config.json" if (folder / "modules.json").exists() else "modules.json"
+    return try_to_load_from_cache(source, name, revision=folder.name) is None
 
 
 def _has_weights(folder: Path) -> bool:
-    index = folder / "model.safetensors.index.json"
-    shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else []
-    weights = set(shards) or {"model.safetensors"}
-    return all(os.access(folder / name, os.R_OK) for name in ["config.json", *weights])
+    return all(os.access(folder / name, os.R_OK) for name in ["config.json", *weight_names(folder)])
 
 
 def _checked_folder(folder: Path, revision: str | None) -> Path:
@@ -153,6 +207,24 @@ def _checked_folder(folder: Path, revision: str | None) -> Path:
             param="model",
         )
     return folder
+
+
+def _download_error(source: str, error: Exception, *, offline: bool) -> ModelUnavailableError:
+    if offline:
+        return _not_downloaded(
+            source, "not all of it is on this machine, and the server is offline"
+        )
+    responses = (getattr(one, "response", None) for one in (error, error.__cause__))
+    if any(response is not None and response.status_code in (401, 403) for response in responses):
+        return ModelUnavailableError(
+            f"The Hugging Face hub refused access to {source}: it is gated, private or misspelled. "
+            "Accept its terms on the hub, and set HF_TOKEN, for the server and its workers, to a "
+            "token of that account.",
+            code="model_download_failed",
+            param="model",
+        )
+    reason = next(iter(str(error).strip().splitlines()), "")[:160]
+    return _not_downloaded(source, f"{type(error).__name__}: {reason}")
 
 
 def _not_downloaded(source: str, reason: str) -> ModelUnavailableError:

@@ -46,9 +46,13 @@ async def attention(
     _check_size(selection, len(units), model, runtime.settings.max_reply_bytes, binary=binary)
 
     inspection = Inspection(selection, units, names)
-    trace = partial(model.network.trace, tokens.segment(), max(selection.layers) + 1)
-    for layer, traced in enumerate(await runtime.call(trace, len(tokens))):
-        await runtime.call(partial(inspection.read, layer, traced), len(tokens))
+    # Many short calls, so that other requests get the model thread in between.
+    depth = max(selection.layers) + 1
+    traces = model.network.trace(tokens.segment(), depth)
+    for layer in range(depth):
+        trace = await runtime.call(traces.__next__, len(tokens))
+        if "rollout" in selection.parts or layer in selection.layers:
+            await runtime.call(partial(inspection.read, layer, trace), len(tokens))
 
     notices = []
     if encoded.truncated:
@@ -112,7 +116,9 @@ def _tokenize(served: ServedModel, request: AttentionRequest) -> WindowedText:
             param="text",
         )
     limit = context if request.overflow == "error" else min(context, MAX_TOKENS)
-    return apply_overflow(tokens, limit, request.overflow, param="text")
+    return apply_overflow(
+        tokens, limit, request.overflow, param="text", truncation=served.tokenizer.truncation
+    )
 
 
 def _check_size(

@@ -42,11 +42,20 @@ async def neighbors(runtime: Runtime, request: NeighborsRequest) -> NeighborsRep
     tokenizer = served.transformer.tokenizer
     encoded = await asyncio.to_thread(tokenizer.encode_all, texts, special=False)
     words = [tokens.ids for tokens in encoded]
+    # GPT-2's unknown token is its end token, which appears only when it is typed on purpose.
+    unknown = {tokenizer.unknown_id} - {tokenizer.eos_id}
     for index, ids in enumerate(words):
         if not 0 < len(ids) <= _MAX_PIECES:
             raise InvalidError(
                 f"inputs[{index}] has {len(ids):,} tokens. Send a word or a phrase of 1 to "
                 f"{_MAX_PIECES}; /v1/embeddings is for longer text.",
+                param="inputs",
+            )
+        if set(ids) <= unknown and texts[index].strip() != tokenizer.piece(ids[0]):
+            raise InvalidError(
+                f"inputs[{index}] is not in this model's vocabulary, so it has no neighbours. "
+                "Remove it, or choose a model that knows its characters, such as `multilingual`.",
+                code="unknown_token",
                 param="inputs",
             )
     search = _Search(served.transformer, request.top_k)
@@ -56,8 +65,6 @@ async def neighbors(runtime: Runtime, request: NeighborsRequest) -> NeighborsRep
     if count := sum(len(ids) > 1 for ids in words):
         message = f"{count:,} of the inputs have several tokens, whose vectors were averaged."
         notices.append(Notice("several_tokens", message))
-    # GPT-2's unknown token is its end token, which appears only when it is typed on purpose.
-    unknown = {tokenizer.unknown_id} - {tokenizer.eos_id}
     if count := sum(not unknown.isdisjoint(ids) for ids in words):
         message = (
             f"{count:,} of the inputs hold characters that this model reads as its unknown token."

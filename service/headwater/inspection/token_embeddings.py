@@ -8,13 +8,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
 from headwater.inspection import token_positions
 from headwater.schemas.text import Pair, read_inputs
 from headwater.schemas.token_embeddings import TokenEmbeddingsRequest
+from headwater_models.batching import batches
 from headwater_models.inspection.states import Cover, StateReader, cover
+from headwater_models.transformer.tokens import Tokens
+
+_ONE_CALL_TOKENS = 256
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ async def token_embeddings(
     runtime.settings.enforce("max_reply_bytes", size, param="inputs")
 
     windows = [window for text in covers for window in text.windows]
-    states = iter(await runtime.map(StateReader(network, layer), windows))
+    states = iter(await _read_states(runtime, StateReader(network, layer), windows))
 
     def gather() -> TokenEmbeddings:
         results, vectors = [], []
@@ -70,6 +75,25 @@ async def token_embeddings(
         return TokenEmbeddings(outline, np.concatenate(vectors))
 
     return await asyncio.to_thread(gather)
+
+
+async def _read_states(
+    runtime: Runtime, reader: StateReader, windows: list[Tokens]
+) -> list[Tensor]:
+    """Long inputs run one layer per call, so that other requests get the model thread between."""
+    lengths = [len(window) for window in windows]
+    if isinstance(reader.layer, str) or sum(lengths) <= _ONE_CALL_TOKENS:
+        return await runtime.map(reader, windows)
+    states: dict[int, Tensor] = {}
+    for batch in batches(lengths, runtime.settings.batch_tokens):
+        steps = reader.network.hidden_by_layer(
+            [windows[at].segment() for at in batch], reader.layer
+        )
+        found = None
+        while found is None:
+            found = await runtime.call(steps.__next__, sum(lengths[at] for at in batch))
+        states.update(zip(batch, found, strict=True))
+    return [states[at] for at in range(len(windows))]
 
 
 def _cover(

@@ -16,19 +16,22 @@ from headwater_models.transformer.tokens import Tokens
 JSON_NUMBER_BYTES = 16
 
 
-def encode(served: ServedModel, texts: Sequence[Pair], *, bos: bool) -> list[Tokens]:
+def encode(served: ServedModel, texts: Sequence[Pair], *, bos: bool | None) -> list[Tokens]:
     """Tokenize as the model's other routes do, without truncating."""
     model = served.transformer
     if model.kind != "causal_lm":
         return model.tokenizer.encode_all(texts)
     plain = model.tokenizer.encode_all(texts, special=False)
-    if not bos:
+    if bos is False:
         return plain
     start = Decoder.of(model, served.loaded.card).special_tokens.start
     if start is None:
         raise InvalidError("This model has no start token. Send `bos: false`.", param="bos")
     return [
-        Tokens([start, *one.ids], None, [(0, 0), *one.offsets], [None, *one.parts]) for one in plain
+        one
+        if bos is None and one.ids[:1] == [start]
+        else Tokens([start, *one.ids], None, [(0, 0), *one.offsets], [None, *one.parts])
+        for one in plain
     ]
 
 

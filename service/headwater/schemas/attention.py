@@ -23,8 +23,8 @@ class AttentionRequest(Request):
     model: ModelRef = "bert"
     text: str
     text_pair: str | None = None
-    bos: bool = True
-    """Put one start token before the text of a causal model."""
+    bos: bool | None = None
+    """Put a start token before a causal model's text. By default, unless it begins with one."""
     layers: Indices | None = None
     """Counted from 0, or from the end if negative. All of them by default."""
     heads: Indices | None = None

@@ -19,8 +19,8 @@ class TokenEmbeddingsRequest(Request):
     layer's. `word_table` and `position_table` give the static vectors."""
     level: Level = "token"
     """A word is a run of non-whitespace, and its vector is the mean of its tokens'."""
-    bos: bool = True
-    """Put one start token before the text of a causal model."""
+    bos: bool | None = None
+    """Put a start token before a causal model's text. By default, unless it begins with one."""
     special_tokens: bool = False
     """Also return the tokens added around the text, such as `[CLS]`."""
     overflow: Overflow = "error"

@@ -46,6 +46,18 @@ def test_a_decoder_reads_one_start_token_unless_told_not_to(attend, tiny):
     assert refusal(attend("tiny-gpt2", "", bos=False))["code"] == "empty_text"
 
 
+@pytest.mark.parametrize(("bos", "count"), [(None, 1), (False, 1), (True, 2)])
+def test_a_text_that_begins_with_the_start_token_gets_no_second(attend, client, tiny, bos, count):
+    text = "<|endoftext|>" + TEXT
+    ids, output = inside(tiny["tiny-gpt2"], "<|endoftext|>" * count + TEXT)
+    reply = ok(attend("tiny-gpt2", text, bos=bos))
+    assert [token["id"] for token in reply["tokens"]] == ids
+    request = {"model": "tiny-gpt2", "inputs": text, "bos": bos, "special_tokens": True}
+    [result] = ok(client.post("/v1/token-embeddings", json=request))["results"]
+    vectors = [unit["vector"] for unit in result["units"]]
+    assert_allclose(vectors, output.last_hidden_state[0], atol=1e-4)
+
+
 def test_chosen_layers_and_heads_with_their_mean_and_the_rollout(attend, tiny):
     include = ["attention", "mean", "rollout"]
     reply = ok(attend("tiny-bert", layers=[-1, 0], heads=[3, 1], include=include))

@@ -34,6 +34,21 @@ def test_each_layer_is_that_of_transformers(embed, tiny, model, layer):
         assert_allclose(vectors(result), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("model", ["tiny-bert", "tiny-modernbert"])
+def test_a_long_request_run_layer_by_layer_keeps_its_order(embed, tiny, model):
+    texts = ["cat " * (count * 7 % 60 + 1) for count in range(50)]
+    results = ok(embed(model, texts, special_tokens=True))["results"]
+    for text, result in list(zip(texts, results, strict=True))[::7]:
+        expected = inside(tiny[model], text)[1].last_hidden_state[0]
+        assert_allclose(vectors(result), expected, atol=1e-4)
+
+
+def test_a_word_outside_the_vocabulary_has_no_neighbours(client):
+    request = {"model": "tiny-bert", "inputs": ["cat", "😀"]}
+    assert refusal(client.post("/v1/neighbors", json=request))["code"] == "unknown_token"
+    ok(client.post("/v1/neighbors", json=request | {"inputs": "[UNK]"}))
+
+
 def test_a_word_is_the_mean_of_its_tokens(embed, tiny):
     result = ok(embed("tiny-bert", level="word"))["results"][1]
     assert [unit["text"] for unit in result["units"]] == TEXTS[1].split()

@@ -1,13 +1,15 @@
 """Hugging Face's inference tasks, in terms of our own operations."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from headwater.classifiers.classify import class_outputs, describe
+from headwater.embeddings.embed import Embedded, embed
 from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError
@@ -15,10 +17,18 @@ from headwater.language_models.fill_mask import fill_mask
 from headwater.language_models.rank import rank
 from headwater.schemas.base import ModelReply
 from headwater.schemas.fill_mask import FillMaskRequest, Mask
-from headwater.schemas.huggingface import ClassificationTask, FillMaskTask, ZeroShotTask
+from headwater.schemas.huggingface import (
+    ClassificationTask,
+    FeatureExtractionTask,
+    FillMaskTask,
+    ZeroShotParameters,
+    ZeroShotTask,
+)
 from headwater.schemas.rank import RankRequest
 from headwater.schemas.text import read_inputs
+from headwater_models.errors import InputError
 from headwater_models.notices import Notice
+from headwater_models.transformer.kinds import Overflow
 
 _LABEL_BYTES = 50  # {"label":"","score":0.12345678901234567},
 _FUNCTIONS = {"single_label": "softmax", "multi_label": "sigmoid", "numeric": "none"}
@@ -39,17 +49,20 @@ async def text_classification(runtime: Runtime, model: str, task: Classification
     size = len(texts) * sum(length + _LABEL_BYTES for length in shown)
     runtime.settings.enforce("max_reply_bytes", size, param="parameters.top_k")
 
-    outputs = await class_outputs(
-        runtime, served, texts, "truncate" if parameters.truncation else None
+    truncate = (
+        bool(parameters.max_length) if parameters.truncation is None else parameters.truncation
     )
+    if truncate and parameters.max_length:
+        served = _with_truncation(served, limit=parameters.max_length)
+    with too_long_advice("Shorten it, or set parameters.truncation to true."):
+        outputs = await class_outputs(runtime, served, texts, "truncate" if truncate else None)
     scores = outputs.logits.double()
-    match parameters.function_to_apply or _FUNCTIONS[description.task]:
+    match parameters.function_to_apply or _default_function(served):
         case "softmax":
             scores = scores.softmax(-1)
         case "sigmoid":
             scores = scores.sigmoid()
-    flags = {"truncated": any(outputs.truncated), "windowed": max(outputs.windows) > 1}
-    notices = [Notice(code, f"Some inputs were {code}.") for code, found in flags.items() if found]
+    notices = _notices(truncated=any(outputs.truncated), windowed=max(outputs.windows) > 1)
     return TaskReply(
         [_ranked(labels, row, parameters.top_k) for row in scores],
         ModelReply(**served.reply_fields(notices)),
@@ -61,7 +74,8 @@ async def mask_filling(runtime: Runtime, model: str, task: FillMaskTask) -> Task
     top_k, targets = task.parameters.top_k, task.parameters.targets
     fields = {"inputs": task.inputs, "top_k": 0 if targets else top_k, "targets": targets}
     request = FillMaskRequest.model_validate({"model": model, **fields})
-    reply = await fill_mask(runtime, request)
+    with too_long_advice("Shorten it, or use POST /v1/fill-mask, which has `overflow`."):
+        reply = await fill_mask(runtime, request)
 
     def fillings(mask: Mask) -> list[dict[str, Any]]:
         return [
@@ -78,6 +92,21 @@ async def mask_filling(runtime: Runtime, model: str, task: FillMaskTask) -> Task
     return TaskReply(_unwrapped(texts), reply)
 
 
+async def feature_extraction(
+    runtime: Runtime, model: str, task: FeatureExtractionTask, number_bytes: int
+) -> Embedded:
+    with too_long_advice("Shorten it, or set truncate to true."):
+        return await embed(
+            runtime,
+            model,
+            [text for text, _ in read_inputs(task.inputs, runtime.settings)],
+            overflow="truncate" if task.truncate else "error",
+            normalize=task.normalize,
+            dimensions=task.dimensions,
+            number_bytes=number_bytes,
+        )
+
+
 async def zero_shot_classification(runtime: Runtime, model: str, task: ZeroShotTask) -> TaskReply:
     """Score a hypothesis for each label, with an entailment model or a language model."""
     texts = [text for text, _ in read_inputs(task.inputs, runtime.settings)]
@@ -92,20 +121,72 @@ async def zero_shot_classification(runtime: Runtime, model: str, task: ZeroShotT
         )
     hypotheses = [before + label + after for label in labels]
     served = await runtime.model(model, "zero_shot")
-    independent = task.parameters.multi_label
     scorer = _entailment if served.version.kind == "classifier" else _likelihood
-    body = [
-        _ranked(labels, await scorer(runtime, served, text, hypotheses, independent))
-        for text in texts
-    ]
+    body, notices = [], []
+    for index, text in enumerate(texts):
+        name = f"inputs[{index}]" if len(texts) > 1 else "inputs"
+        advice = "Shorten it, or set parameters.truncation to true."
+        if task.parameters.truncation:
+            advice = "Shorten the labels or the template, which are never truncated."
+        with too_long_advice(advice, param=name):
+            scores, own = await scorer(runtime, served, text, hypotheses, task.parameters)
+        body.append(_ranked(labels, scores))
+        notices += own
     return TaskReply(
-        body[0] if isinstance(task.inputs, str) else body, ModelReply(**served.reply_fields())
+        body[0] if isinstance(task.inputs, str) else body,
+        ModelReply(**served.reply_fields(dict.fromkeys(notices))),
     )
 
 
+@contextmanager
+def too_long_advice(advice: str, *, param: str | None = None) -> Iterator[None]:
+    """Replace the advice to set `overflow`, which these routes lack, in a too-long error.
+
+    `param` names the text at fault if the operation knows it by another name.
+    """
+    try:
+        yield
+    except InputError as error:
+        if error.code != "context_length_exceeded":
+            raise
+        cause = error.message.partition(". ")[0]
+        if param:
+            cause = f"{param}, with a hypothesis, {cause.partition(' ')[2]}"
+        raise InvalidError(
+            f"{cause}. {advice}", code=error.code, param=param or error.param
+        ) from None
+
+
+def _default_function(served: ServedModel) -> str:
+    """As in transformers' pipeline, one output gets a sigmoid unless it is a regression."""
+    task = describe(served.loaded).task
+    if task == "numeric" and not served.loaded.custom:
+        return "none" if served.transformer.config.problem_type == "regression" else "sigmoid"
+    return _FUNCTIONS[task]
+
+
+def _with_truncation(
+    served: ServedModel, *, limit: int | None = None, only_first: bool = False
+) -> ServedModel:
+    if (model := served.loaded.transformer) is None:
+        return served  # a baseline reads a text of any length
+    context = min(limit or model.tokenizer.context, model.tokenizer.context)
+    tokenizer = model.tokenizer.variant(context=context, only_first=only_first)
+    loaded = replace(served.loaded, transformer=replace(model, tokenizer=tokenizer))
+    return replace(served, loaded=loaded)
+
+
+def _notices(**flags: bool) -> list[Notice]:
+    return [Notice(code, f"Some inputs were {code}.") for code, found in flags.items() if found]
+
+
 async def _entailment(
-    runtime: Runtime, served: ServedModel, text: str, hypotheses: list[str], independent: bool
-) -> Tensor:
+    runtime: Runtime,
+    served: ServedModel,
+    text: str,
+    hypotheses: list[str],
+    options: ZeroShotParameters,
+) -> tuple[Tensor, list[Notice]]:
     """Yin, Hay and Roth 2019."""
     classes = [label.lower() for label in describe(served.loaded).labels]
     entails = next((at for at, name in enumerate(classes) if name.startswith("entail")), None)
@@ -117,19 +198,29 @@ async def _entailment(
             param="model",
         )
     pairs = [(text, hypothesis) for hypothesis in hypotheses]
-    logits = (await class_outputs(runtime, served, pairs)).logits.double()
-    if not independent and len(hypotheses) > 1:
-        return logits[:, entails].softmax(0)
+    if options.truncation:
+        served = _with_truncation(served, only_first=True)
+    outputs = await class_outputs(
+        runtime, served, pairs, "truncate" if options.truncation else None
+    )
+    logits = outputs.logits.double()
+    notices = _notices(truncated=any(outputs.truncated), windowed=max(outputs.windows) > 1)
+    if not options.multi_label and len(hypotheses) > 1:
+        return logits[:, entails].softmax(0), notices
     named = (at for at, name in enumerate(classes) if name.startswith("contradict"))
     contradicts = next(named, -1 if entails == 0 else 0)
-    return (logits[:, entails] - logits[:, contradicts]).sigmoid()
+    return (logits[:, entails] - logits[:, contradicts]).sigmoid(), notices
 
 
 async def _likelihood(
-    runtime: Runtime, served: ServedModel, text: str, hypotheses: list[str], independent: bool
-) -> Tensor:
+    runtime: Runtime,
+    served: ServedModel,
+    text: str,
+    hypotheses: list[str],
+    options: ZeroShotParameters,
+) -> tuple[Tensor, list[Notice]]:
     """How much the text raises each hypothesis's probability, so common words get no advantage."""
-    if independent or len(hypotheses) == 1:
+    if options.multi_label or len(hypotheses) == 1:
         raise InvalidError(
             "A language model can only compare labels. Give two or more without `multi_label`, or "
             "use a model trained for natural language inference.",
@@ -138,17 +229,23 @@ async def _likelihood(
         )
     candidates = [f" {hypothesis}" for hypothesis in hypotheses]
 
-    async def logprobs(context: str | None) -> Tensor:
-        request = RankRequest(model=served.version.key, context=context, candidates=candidates)
-        found = [result.logprob for result in (await rank(runtime, request)).results]
+    overflow: Overflow = "truncate" if options.truncation else "error"
+
+    async def logprobs(context: str | None) -> tuple[Tensor, bool]:
+        request = RankRequest(
+            model=served.version.key, context=context, candidates=candidates, overflow=overflow
+        )
+        reply = await rank(runtime, request)
+        found = [result.logprob for result in reply.results]
         if None in found:
             raise InvalidError(
                 "This model gives a hypothesis zero probability. Reword the labels.",
                 param="parameters.candidate_labels",
             )
-        return torch.tensor(found, dtype=torch.float64)
+        return torch.tensor(found, dtype=torch.float64), reply.truncated
 
-    return (await logprobs(text) - await logprobs(None)).softmax(0)
+    (after_text, truncated), (alone, _) = await logprobs(text), await logprobs(None)
+    return (after_text - alone).softmax(0), _notices(truncated=truncated)
 
 
 def _ranked(labels: Sequence[str], scores: Tensor, top_k: int | None = None) -> list[Any]:

@@ -115,6 +115,33 @@ def test_mistakes_are_explained(client, path, parameters, status, said):
     assert said in refusal(client.post(f"/hf/{path}", json=body), status)["message"]
 
 
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("text-classification/tiny-sentiment", "parameters.truncation"),
+        ("zero-shot-classification/tiny-gpt2", "parameters.truncation"),
+        ("feature-extraction/tiny-encoder", "set truncate"),
+        ("fill-mask/tiny-bert", "/v1/fill-mask"),
+    ],
+)
+def test_a_text_that_is_too_long_gets_advice_that_works(client, path, advice):
+    body = {"inputs": "[MASK]" + " cat" * 90, "parameters": {"candidate_labels": ["a", "b"]}}
+    error = refusal(client.post(f"/hf/{path}", json=body))
+    assert advice in error["message"] and "set overflow" not in error["message"]
+    assert error["param"].startswith("inputs")
+    if not path.startswith("fill-mask"):
+        body["parameters"]["truncation"] = True
+        assert client.post(f"/hf/{path}", json=body).headers["x-headwater-notices"] == "truncated"
+
+
+def test_max_length_truncates_as_in_the_pipeline(client, pipeline):
+    parameters = {"truncation": True, "max_length": 4}
+    body = {"inputs": TEXT, "parameters": parameters}
+    [found] = ok(client.post("/hf/text-classification/tiny-sentiment", json=body))
+    expected = pipeline("text-classification", "tiny-sentiment")(TEXT, top_k=None, **parameters)
+    assert_allclose([one["score"] for one in found], [one["score"] for one in expected], atol=1e-5)
+
+
 def test_the_users_hub_token_is_never_logged(hub, server):
     hub("text-classification/tiny-sentiment").text_classification(TEXT)
     assert "hf_private_token" not in server.log

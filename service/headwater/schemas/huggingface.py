@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from headwater.schemas.base import Reply, Request, examples
 from headwater.schemas.text import Inputs, Texts
@@ -18,7 +18,13 @@ class ClassificationParameters(_Lenient):
     top_k: int | None = Field(None, ge=1, le=1_000_000)
     """All labels by default."""
     function_to_apply: Literal["sigmoid", "softmax", "none"] | None = None
-    truncation: bool = False
+    """By default, what transformers' pipeline applies to this model."""
+    truncation: bool | None = None
+    """Truncate a text that is too long for the model, in place of refusing it."""
+    max_length: int | None = Field(None, ge=1)
+    """Truncate to this many tokens, unless `truncation` is false."""
+    add_special_tokens: Literal[True] = True
+    """`false` would change the scores, so it is refused and not ignored."""
 
 
 class ClassificationTask(_Lenient):
@@ -51,6 +57,15 @@ class FeatureExtractionTask(_Lenient):
     truncation_direction: Literal["right", "Right"] | None = None
     encoding_format: Literal["float"] | None = None
     prompt_name: None = None
+    prompt: None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_parameters(cls, body: object) -> object:
+        """Some clients nest the options under `parameters`, as for the other tasks."""
+        if isinstance(body, dict) and isinstance(nested := body.get("parameters"), dict):
+            return {"truncate": nested.get("truncation")} | nested | body
+        return body
 
 
 class ZeroShotParameters(_Lenient):
@@ -58,6 +73,8 @@ class ZeroShotParameters(_Lenient):
     multi_label: bool = False
     hypothesis_template: str = Field("This example is {}.", max_length=1000)
     """`{}` stands for the label."""
+    truncation: bool = False
+    """Truncate a text that is too long for the model. The hypothesis is always kept whole."""
 
 
 class ZeroShotTask(_Lenient):

@@ -9,7 +9,6 @@ from headwater import huggingface as tasks
 from headwater.api.arrays import json_reply, model_headers, numbers
 from headwater.api.dependencies import RuntimeDep
 from headwater.api.routing import resource
-from headwater.embeddings.embed import embed
 from headwater.errors import NotFoundError
 from headwater.inspection.token_positions import JSON_NUMBER_BYTES
 from headwater.schemas.huggingface import (
@@ -20,7 +19,6 @@ from headwater.schemas.huggingface import (
     ScoredLabel,
     ZeroShotTask,
 )
-from headwater.schemas.text import read_inputs
 
 router = resource("Hugging Face", access="inference")
 
@@ -66,15 +64,7 @@ async def feature_extraction(
     model: Model, task: FeatureExtractionTask, runtime: RuntimeDep
 ) -> Response:
     """One pooled vector for a text, or a matrix for a list of texts."""
-    found = await embed(
-        runtime,
-        model,
-        [text for text, _ in read_inputs(task.inputs, runtime.settings)],
-        overflow="truncate" if task.truncate else "error",
-        normalize=task.normalize,
-        dimensions=task.dimensions,
-        number_bytes=JSON_NUMBER_BYTES,
-    )
+    found = await tasks.feature_extraction(runtime, model, task, JSON_NUMBER_BYTES)
     vectors = found.vectors[0] if isinstance(task.inputs, str) else found.vectors
     return json_reply(await asyncio.to_thread(numbers, vectors), model_headers(found.answered))
 

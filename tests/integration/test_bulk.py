@@ -162,6 +162,23 @@ def test_regions_in_the_files_order_with_the_space_correction(client):
     assert frame["lm_length_lag2"].to_list() == [None, None, None, None, 7]
 
 
+def test_texts_with_missing_words_are_scored_only_if_allowed(client):
+    dataset = upload(client, as_csv("zone,text", [(1, "the"), (2, "cat"), (4, "on")]))
+    options = {"model": "tiny-gpt2", "order_by": "zone"}
+    error = refusal(client.post("/v1/bulk/score", json={"dataset": dataset, **options}))
+    assert (error["code"], error["param"]) == ("gaps_in_order", "allow_gaps")
+    result = run(client, "score", dataset, allow_gaps=True, **options)
+    assert [notice["code"] for notice in result["notices"]] == ["gaps_in_order"]
+
+
+def test_a_failed_job_names_a_passage_by_its_row_and_quotes_no_cell(client):
+    rows = [("a", "cat"), ("a", "sat"), *[("b", "secret")] * 70, ("c", "dog")]
+    dataset = upload(client, as_csv("item,text", rows))
+    request = {"dataset": dataset, "model": "tiny-gpt2", "group_by": "item", "overflow": "error"}
+    message = finish(client, client.post("/v1/bulk/score", json=request))["error"]["message"]
+    assert message.startswith("The text that begins in row 3 ") and "secret" not in message
+
+
 def test_a_story_longer_than_the_context_is_scored_to_its_end(client):
     words = " ".join(SENTENCES * 4).split()
     dataset = upload(client, as_csv("zone,text", enumerate(words)))

@@ -152,9 +152,14 @@ class _ByRegion:
 
     def batches(self) -> Iterator[Batch]:
         done, total = 0, sum(self._sizes)
+        # A failed job's message is stored, so it names a row and quotes no cell.
+        counts = self._regions.list.len().cast(pl.Int64)
+        rows = self._slots.cast(pl.Int64).to_frame("slot").with_row_index("row", offset=1)
+        starts = rows.filter(pl.col("slot").is_in((counts.cum_sum() - counts).implode()))
+        first_rows = starts.unique("slot", keep="first").sort("slot")["row"].to_list()
         for start, stop in _batch_bounds(self._sizes):
             passages = self._regions[start:stop].to_list()
-            locations = [f"the text that begins {quoted([' '.join(one[:8])])}" for one in passages]
+            locations = [f"the text that begins in row {row:,}" for row in first_rows[start:stop]]
             done += sum(self._sizes[start:stop])
             yield Batch(self._operation, passages, locations, done / total)
 

@@ -9,6 +9,8 @@ from headwater.errors import InvalidError
 from headwater.tables.table import Table, quoted, trimmed
 from headwater_models.notices import Notice
 
+_GAPS = "gaps_in_order"
+
 
 @dataclass(frozen=True)
 class Passages:
@@ -52,7 +54,7 @@ def read_passages(
     return Passages(
         regions=distinct["text"],
         slots=rows.join(slots, on=place, how="left", maintain_order="left")["slot"],
-        notices=_gaps(regions, order_by) if order_by else [],
+        notices=_gaps(rows, order_by) if order_by else [],
     )
 
 
@@ -92,17 +94,23 @@ def _disagreement(rows: pl.DataFrame) -> InvalidError:
     )
 
 
-def _gaps(regions: pl.DataFrame, order_by: str) -> list[Notice]:
+def _gaps(rows: pl.DataFrame, order_by: str) -> list[Notice]:
     """Reading data often arrive with outliers removed, and then words are missing from the text."""
-    steps = regions.select("passage", step=pl.col("order").diff().over("passage"))
+    positions = rows.select("passage", "order").unique().sort("passage", "order")
+    steps = positions.select("passage", step=pl.col("order").diff().over("passage"))
     broken = steps.filter(pl.col("step") > 1)["passage"].n_unique()
     if not broken or not (steps["step"] == 1).any():
         return []
-    return [
-        Notice(
-            "gaps_in_order",
-            f"{quoted([order_by])} skips numbers in {broken:,} of the texts. If rows were removed, "
-            "the words after them were scored without that context, and their lags are of earlier "
-            "words. Score the complete texts, and filter afterwards.",
-        )
-    ]
+    return [Notice(_GAPS, f"{quoted([order_by])} skips numbers in {broken:,} of the texts.")]
+
+
+def refuse_gaps(notices: Sequence[Notice]) -> None:
+    for notice in notices:
+        if notice.code == _GAPS:
+            raise InvalidError(
+                f"{notice.message} If rows were removed, the words after them would be scored "
+                "without that context: score the complete texts, and filter afterwards. If no word "
+                "is missing, set `allow_gaps` to true.",
+                code=_GAPS,
+                param="allow_gaps",
+            )

@@ -2,9 +2,12 @@
 
 import asyncio
 
+from starlette.concurrency import run_in_threadpool
+
 from headwater.bulk.plan import plan_for
+from headwater.bulk.regions import refuse_gaps
 from headwater.engine.runtime import Runtime
-from headwater.schemas.bulk import BulkRequest, BulkSpec, Operation
+from headwater.schemas.bulk import BulkRequest, BulkScoreRequest, BulkSpec, Operation
 from headwater.tables.sources import open_dataset
 
 
@@ -12,8 +15,10 @@ async def prepare(runtime: Runtime, operation: Operation, request: BulkRequest) 
     """The job's spec, after a trial run. The model's version is pinned."""
     storage, settings = runtime.storage, runtime.settings
     request = request.model_copy(update={"model": storage.catalog.resolve(request.model).key})
-    table = await asyncio.to_thread(open_dataset, storage.datasets, request.dataset)
+    table = await run_in_threadpool(open_dataset, storage.datasets, request.dataset)
     plan = await asyncio.to_thread(plan_for, table, request, settings)
+    if isinstance(request, BulkScoreRequest) and not request.allow_gaps:
+        refuse_gaps(plan.notices)
     trial = await plan.trial.run(runtime)
     settings.enforce("max_columns", len(table.columns) + trial.frame.width, param="dataset")
     return BulkSpec(operation=operation, request=request.model_dump(mode="json"))

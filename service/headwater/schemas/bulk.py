@@ -49,6 +49,8 @@ class BulkScoreRequest(ScoreOptions, BulkSource):
     """With this or `order_by`, a row is one word or region, and each group makes one text."""
     order_by: ColumnName | None = None
     """A column of numbers that orders a group's rows. By default they keep the file's order."""
+    allow_gaps: bool = False
+    """Accept an `order_by` that skips numbers. By default it is refused: words may be missing."""
     separator: Literal[" ", ""] = " "
     """What stands between a group's words or regions."""
     lags: int = Field(2, ge=0, le=16)

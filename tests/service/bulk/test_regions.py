@@ -44,7 +44,9 @@ def test_two_conditions_of_an_item_are_not_mixed_into_one_text():
         passages_of([("x", 1, 1, "It"), ("x", 1, 2, "is"), ("y", 1, 2, "are")])
 
 
-def test_words_that_were_filtered_out_get_a_notice():
+def test_a_missing_row_is_a_gap_and_an_empty_region_is_not():
     [notice] = passages_of([("x", 1, order, "word") for order in (1, 2, 4)]).notices
     assert notice.code == "gaps_in_order"
     assert passages_of([("x", 1, order, "word") for order in (10, 20, 30)]).notices == []
+    regions = ["said", "to", None, "go"]
+    assert passages_of([("x", 1, *region) for region in enumerate(regions)]).notices == []

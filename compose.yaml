@@ -18,6 +18,7 @@ x-storage: &storage
   AWS_ENDPOINT_URL: http://seaweedfs:8333
   AWS_ACCESS_KEY_ID: headwater
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?set it in .env}
+  HF_TOKEN: ${HF_TOKEN:-}
 
 services:
   api:

@@ -12,7 +12,34 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from headwater.errors import InvalidError, TooLargeError
 
 MIB = 2**20
+PORT = 8000
 CGROUP = Path("/sys/fs/cgroup")
+PUBLISHERS = (
+    "albert",
+    "allenai",
+    "answerdotai",
+    "BAAI",
+    "cross-encoder",
+    "distilbert",
+    "EleutherAI",
+    "facebook",
+    "FacebookAI",
+    "google",
+    "google-bert",
+    "google-t5",
+    "HuggingFaceTB",
+    "ibm-granite",
+    "intfloat",
+    "meta-llama",
+    "microsoft",
+    "mistralai",
+    "mixedbread-ai",
+    "openai-community",
+    "Qwen",
+    "sentence-transformers",
+    "Snowflake",
+    "thenlper",
+)
 
 Precision = Literal["auto", "fp32", "bf16", "int8"]
 Limit = Literal[
@@ -36,6 +63,12 @@ def _split_at(separator: str) -> BeforeValidator:
         return [part.strip() for part in re.split(separator, value) if part.strip()]
 
     return BeforeValidator(split)
+
+
+def _ignore_service_link(value: object) -> object:
+    """Kubernetes sets HEADWATER_PORT=tcp://... in every pod beside a Service named `headwater`."""
+    is_link = isinstance(value, str) and value.startswith(("tcp://", "udp://", "sctp://"))
+    return PORT if is_link else value
 
 
 CommaList = Annotated[list[str], NoDecode, _split_at(",")]
@@ -62,29 +95,25 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: Annotated[int, BeforeValidator(_ignore_service_link)] = Field(PORT, ge=0, le=65535)
     no_worker: bool = False
     root_path: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     drain_seconds: PositiveInt = 30
+    read_timeout_seconds: PositiveFloat = 30
 
     data_dir: Path = Path("headwater-data")
     database_url: SecretStr | None = None
     store_url: str | None = None
+    storage_timeout_seconds: float = Field(5, ge=1, le=3600)
+    cache_mb: PositiveInt = 16_384
 
     api_key: SecretStr | None = None
     inference_key: SecretStr | None = None
     allow_unauthenticated: bool = False
     allowed_hosts: CommaList = []
     cors_origins: CommaList = []
-    import_allow: CommaList = [
-        "distilbert/*",
-        "FacebookAI/*",
-        "google-bert/*",
-        "HuggingFaceTB/*",
-        "openai-community/*",
-        "sentence-transformers/*",
-    ]
+    import_allow: CommaList = [f"{publisher}/*" for publisher in PUBLISHERS]
 
     model: ModelList = []
     offline: bool = False
@@ -97,9 +126,11 @@ class Settings(BaseSettings):
     checkpoint_seconds: PositiveFloat = 60
     worker_expiry_seconds: PositiveFloat = 30
     max_attempts: PositiveInt = 5
+    job_retention_days: PositiveFloat | None = None
     worker_nice: int = Field(10, ge=0, le=19)
 
     max_body_bytes: PositiveInt = 16 * MIB
+    max_buffered_bytes: PositiveInt = 256 * MIB
     max_upload_bytes: PositiveInt = 4096 * MIB
     max_unpacked_bytes: PositiveInt = 8192 * MIB
     max_corpus_bytes: PositiveInt = 256 * MIB

@@ -36,3 +36,11 @@ def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
     listed = set(re.findall(r"^\| `HEADWATER_(\w+)`", manual, re.MULTILINE))
     assert listed == {name.upper() for name in Settings.model_fields}
+
+
+def test_the_variables_of_a_kubernetes_service_named_headwater_are_ignored(monkeypatch):
+    monkeypatch.setenv("HEADWATER_PORT", "tcp://10.96.0.7:80")
+    monkeypatch.setenv("HEADWATER_PORT_80_TCP", "tcp://10.96.0.7:80")
+    monkeypatch.setenv("HEADWATER_SERVICE_HOST", "10.96.0.7")
+    monkeypatch.setenv("HEADWATER_SERVICE_PORT", "80")
+    assert (Settings().host, Settings().port) == ("127.0.0.1", 8000)

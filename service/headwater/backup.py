@@ -20,6 +20,9 @@ from headwater.schemas.jobs import UNFINISHED
 from headwater.settings import Settings
 from headwater.storage import schema
 from headwater.storage.artifacts import DamagedError, file_hash
+from headwater.storage.job_inputs import without_rows
+from headwater.storage.permissions import private_folder
+from headwater.storage.read_locks import read_scope
 from headwater.storage.store import Storage
 
 FORMAT = 1
@@ -33,31 +36,66 @@ def write_backup(settings: Settings, file: Path) -> str:
         raise InvalidError(f"There is no database in {settings.data_dir}. Check --data-dir.")
     if file.exists():
         raise ConflictError(f"{file} exists. Choose another name, or remove it first.")
-    with closing(Storage(settings)) as storage, tempfile.TemporaryDirectory(dir=file.parent) as tmp:
-        with storage.database.write() as connection:  # the lock makes the rows consistent
-            rows = {
-                t.name: [r._asdict() for r in connection.execute(t.select())] for t in _tables()
-            }
-        files: dict[str, Path] = {}
-        for row, column in _artifact_cells(rows):
-            try:
-                folder = storage.artifacts.open(row[column])
-            except DamagedError as error:
-                what = row.get("id") or f"{row.get('name')}@{row.get('version')}"
-                raise ConflictError(
-                    f"{what} is damaged or was deleted just now: {error}. Delete it if it is "
-                    "still listed, and back up again."
-                ) from error
-            for path in filter(Path.is_file, folder.rglob("*")):
-                files[f"artifacts/{row[column]}/{path.relative_to(folder).as_posix()}"] = path
-        hashes = {name: file_hash(path) for name, path in files.items()}
+    with (
+        closing(Storage(settings)) as storage,
+        tempfile.TemporaryDirectory(dir=private_folder(storage.artifacts.staging)) as staging,
+        tempfile.TemporaryDirectory(dir=file.parent) as tmp,
+    ):
+        rows, hashes = _snapshot(storage, Path(staging))
         index = {"format": FORMAT, "schema": storage.schema_version, "rows": rows, "files": hashes}
         Path(tmp, INDEX).write_text(json.dumps(index))
-        with tarfile.open(Path(tmp, "part"), "w", dereference=True) as archive:
-            for name, path in {INDEX: Path(tmp, INDEX), **files}.items():
-                archive.add(path, name)
-        Path(tmp, "part").replace(file)
+        (part := Path(tmp, "part")).touch(0o600)
+        with tarfile.open(part, "w", dereference=True) as archive:
+            archive.add(Path(tmp, INDEX), INDEX)
+            for name in hashes:
+                archive.add(Path(staging, name), name)
+        part.replace(file)
     return _summary(rows)
+
+
+def _snapshot(storage: Storage, staging: Path) -> tuple[Rows, dict[str, str]]:
+    """The rows at one moment, and the hash of each of their files, which are put in `staging`.
+
+    If something is deleted before its files are staged, the rows are read again.
+    """
+    staged: dict[str, dict[str, str]] = {}
+    failed: dict[str, DamagedError] = {}
+    while True:
+        with storage.database.write() as connection:  # the lock makes the rows consistent
+            rows = {table.name: _read_table(connection, table) for table in _tables()}
+        owners = {row[column]: row for row, column in _artifact_cells(rows)}
+        for key in owners.keys() & failed.keys():
+            row = owners[key]
+            what = row.get("id") or f"{row.get('name')}@{row.get('version')}"
+            raise ConflictError(f"{what} is damaged: {failed[key]}. Delete it, and back up again.")
+        for key in owners.keys() - staged.keys():
+            try:
+                staged[key] = _stage(storage, key, staging)
+            except DamagedError as error:
+                failed[key] = error
+        if owners.keys() <= staged.keys():
+            return rows, {name: hash for key in owners for name, hash in staged[key].items()}
+
+
+def _read_table(connection: sa.Connection, table: sa.Table) -> list[dict[str, Any]]:
+    columns = [column for column in table.c if column.info.get("backup", True)]
+    return [row._asdict() for row in connection.execute(sa.select(*columns))]
+
+
+def _stage(storage: Storage, key: str, staging: Path) -> dict[str, str]:
+    """Hard-link an artifact's files, so that they outlive its deletion. Return their hashes."""
+    hashes = {}
+    with read_scope():
+        folder = storage.artifacts.open(key)
+        for path in filter(Path.is_file, folder.rglob("*")):
+            name = f"artifacts/{key}/{path.relative_to(folder).as_posix()}"
+            hashes[name] = file_hash(path)
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                (staging / name).hardlink_to(path)
+            except OSError:  # a file system without hard links
+                shutil.copyfile(path, staging / name)
+    return hashes
 
 
 def restore_backup(settings: Settings, file: Path) -> str:
@@ -68,12 +106,15 @@ def restore_backup(settings: Settings, file: Path) -> str:
             _check_empty(connection)
         try:
             with tarfile.open(file) as archive:
-                rows = _restore_files(archive, storage, settings.data_dir)
+                rows = _restore_files(archive, storage)
         except (tarfile.TarError, KeyError, ValueError, EOFError) as error:
             raise InvalidError(f"{file} is not a complete Headwater backup.") from error
         unfinished = [job for job in rows["jobs"] if job["status"] in UNFINISHED]
-        for job in unfinished:
-            job.update(status="queued", progress=None)
+        for job in rows["jobs"]:
+            if job["status"] in UNFINISHED:
+                job.update(status="queued", progress=None)
+            else:  # 0.1.1 kept inline rows
+                job.update(spec=without_rows(job["spec"]))
         with storage.registry.changing() as connection:
             _check_empty(connection)
             for table in _tables():
@@ -84,7 +125,7 @@ def restore_backup(settings: Settings, file: Path) -> str:
     return _summary(rows)
 
 
-def _restore_files(archive: tarfile.TarFile, storage: Storage, scratch: Path) -> Rows:
+def _restore_files(archive: tarfile.TarFile, storage: Storage) -> Rows:
     """Store each artifact under a new key, and return the rows that name the new keys."""
     index = json.load(_member(archive, INDEX))
     if index["format"] > FORMAT or int(index["schema"]) > int(storage.schema_version):
@@ -92,7 +133,7 @@ def _restore_files(archive: tarfile.TarFile, storage: Storage, scratch: Path) ->
     rows: Rows = {table.name: index["rows"].get(table.name, []) for table in _tables()}
     for row, column in _artifact_cells(rows):
         prefix = f"artifacts/{row[column]}/"
-        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        with tempfile.TemporaryDirectory(dir=storage.scratch) as folder:
             files: dict[str, Path] = {}
             for name in (name for name in index["files"] if name.startswith(prefix)):
                 copy = Path(folder, str(len(files)))  # never use an archive's name as a path

@@ -1,9 +1,10 @@
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
 
+from headwater.errors import UnavailableError
 from headwater.jobs.queue import JobQueue
 from headwater.settings import Settings
 from headwater.storage.store import Storage
@@ -19,11 +20,7 @@ class Rig:
         self._stack = stack
         self.folder = folder
         self.env = env
-        self.settings = Settings(
-            data_dir=folder / "data",
-            database_url=env.get("HEADWATER_DATABASE_URL"),
-            store_url=env.get("HEADWATER_STORE_URL"),
-        )
+        self.settings = Settings(data_dir=folder / "data")
         self.storage = stack.enter_context(closing(Storage(self.settings)))
         self.queue = JobQueue(self.settings, self.storage)
 
@@ -46,14 +43,18 @@ class Rig:
         mark = self.folder / f"marks-{name}" / point
         return len(mark.read_text().split()) if mark.exists() else 0
 
-    def reached(self, point, times=1):
-        until(lambda: self.visits(point) >= times)
+    def reached(self, point, times=1, name="count"):
+        until(lambda: self.visits(point, name) >= times)
 
-    def go(self):
-        (self.folder / "marks-count" / "go").touch()
+    def go(self, name="count"):
+        (self.folder / f"marks-{name}" / "go").touch()
 
     def finish(self, id):
-        return until(lambda: (job := self.queue.get(id)).finished and job)
+        def ended():
+            with suppress(UnavailableError):  # just after an outage
+                return (job := self.queue.get(id)).finished and job
+
+        return until(ended)
 
     def published(self, name="count"):
         """What each stored version counted, read through its hashes."""
@@ -63,9 +64,14 @@ class Rig:
 
 
 @pytest.fixture
-def make_rig(tmp_path):
+def make_rig(tmp_path, monkeypatch):
+    def make(env, folder=tmp_path):
+        for name, value in env.items():
+            monkeypatch.setenv(name, str(value))
+        return Rig(stack, folder, env)
+
     with ExitStack() as stack:
-        yield lambda env, folder=tmp_path: Rig(stack, folder, env)
+        yield make
 
 
 @pytest.fixture

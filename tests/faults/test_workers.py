@@ -143,7 +143,7 @@ def test_a_job_survives_a_locked_sqlite_file(make_rig):
     rig.reached("step5")
     with rig.storage.database.write():
         rig.go()
-        worker.wait_for("No heartbeat")
+        worker.wait_for("beat failed")
     assert (rig.finish(job).status, rig.published()) == ("succeeded", WHOLE)
 
 
@@ -166,3 +166,12 @@ def test_a_full_disk_fails_the_job_and_harms_nothing(small_disk, make_rig, datab
     assert rig.finish(rig.submit(ballast=ballast)).error.code == "disk_full"
     assert rig.published() == WHOLE
     assert rig.finish(rig.submit()).result["version"] == 2  # the space was given back
+
+
+def test_a_worker_deletes_jobs_past_their_retention_but_not_their_models(make_rig):
+    rig = make_rig({})
+    rig.submit(), rig.submit("waiting", wait="step5")
+    rig.worker(job_retention_days=1e-6)
+    rig.reached("step5", name="waiting")
+    until(lambda: rig.queue.counts() == {"running": 1})
+    assert rig.published() == WHOLE

@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from headwater_models.errors import TrainingError
 
@@ -43,11 +44,11 @@ def run(job):
     (job.scratch / "ballast").write_bytes(bytes(spec.get("ballast", 0)))
 
     put = job.storage.artifacts.put
-    job.storage.artifacts.put = lambda files: (put(files), reach("uploaded"))[0]
 
-    def judge():
+    def decide():
         return {}, not (spec.get("only_first") and job.storage.catalog.stored_live(spec["name"]))
 
-    version = job.publish_judged(spec["name"], "regression", job.scratch, judge, stage="last")
+    with patch.object(job.storage.artifacts, "put", lambda f: (put(f), reach("uploaded"))[0]):
+        version = job.publish_judged(spec["name"], "regression", job.scratch, decide, stage="last")
     reach("published")
     return {"model": version.name, "version": version.version}

@@ -7,9 +7,10 @@ import socket
 import subprocess
 import tempfile
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 from obstore.exceptions import BaseError
@@ -28,6 +29,23 @@ def free_ports(count):
         for each in sockets:
             each.bind(("127.0.0.1", 0))
         return [each.getsockname()[1] for each in sockets]
+
+
+@contextmanager
+def frozen(process):
+    """SIGSTOP a `Process` and all that it started, for the length of the block."""
+    parent = psutil.Process(process.pid)
+    parent.suspend()
+    family = [*parent.children(recursive=True), parent]
+    try:
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.suspend()
+        yield
+    finally:
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.resume()
 
 
 class Postgres:
@@ -59,10 +77,19 @@ class Postgres:
         self._process.process.send_signal(signal.SIGQUIT)  # immediate shutdown, as in a crash
         self._process.process.wait()
 
+    def kill(self):
+        self._process.kill()
+
+    def frozen(self):
+        return frozen(self._process)
+
+    def execute(self, statement):
+        with psycopg.connect(f"{self._url}/postgres", autocommit=True) as connection:
+            connection.execute(statement)
+
     def new_database(self, name=None):
         name = name or f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(f"{self._url}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name}")
         return {"HEADWATER_DATABASE_URL": f"{self._url}/{name}"}
 
     def __enter__(self):
@@ -84,12 +111,19 @@ class Seaweed(Process):
         local |= dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), "127.0.0.1")
         local |= {f"{part}.localSocket": folder / f"{part}.sock" for part in ("filer", "s3")}
         flags = [f"-{name}={value}" for name, value in local.items()]  # the last of a flag wins
-        super().__init__([program("weed"), *arguments, *flags], self.keys, cwd=folder)
+        self._command, self._folder = [program("weed"), *arguments, *flags], folder
+        self.start()
+
+    def start(self):
+        super().__init__(self._command, self.keys, cwd=self._folder)
         try:
             until(lambda: all(self._writes() for _ in range(3)), 90, pause=0.5)
         except BaseException:
             self.kill()
             raise
+
+    def frozen(self):
+        return frozen(self)
 
     def new_store(self):
         url = f"s3://headwater/{uuid.uuid4().hex}"

@@ -48,7 +48,11 @@ def serve(
     allowed_hosts: Annotated[str | None, Option(help="Host names, comma-separated.")] = None,
     cors_origins: Annotated[str | None, Option(help="Web origins, comma-separated.")] = None,
     allow_unauthenticated: Annotated[
-        bool, Option("--allow-unauthenticated", help="Listen beyond loopback with no API key.")
+        bool,
+        Option(
+            "--allow-unauthenticated",
+            help="With no key, listen beyond loopback and answer requests that a proxy forwards.",
+        ),
     ] = False,
 ) -> None:
     """Run the API and a worker. Every flag is also a HEADWATER_* variable."""
@@ -92,7 +96,7 @@ def pull(
     ] = None,
 ) -> None:
     """Download models now, for a server that will run with --offline."""
-    with _configured() as settings:
+    with _configured(private=False) as settings:  # its downloads may be for another user
         from headwater.storage import hub
 
         for name in models or hub.BUILT_INS:
@@ -125,7 +129,7 @@ def restore(
 
 
 @contextmanager
-def _configured(**flags: object) -> Iterator["Settings"]:
+def _configured(*, private: bool = True, **flags: object) -> Iterator["Settings"]:
     """Settings from the flags and the environment; expected errors print one line and exit."""
     from pydantic import ValidationError
 
@@ -142,6 +146,8 @@ def _configured(**flags: object) -> Iterator["Settings"]:
             typer.echo(f"HEADWATER_{str(found['loc'][0]).upper()}: {found['msg']}", err=True)
         raise typer.Exit(2) from None
     configure_logs(settings.log_level)
+    if private:
+        os.umask(0o077)  # new files are for their owner alone
     # Libraries read these once, when they are imported.
     for pool in ("OMP", "OPENBLAS", "MKL", "RAYON"):
         os.environ.setdefault(f"{pool}_NUM_THREADS", str(settings.threads))

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.jobs import UNFINISHED, Progress
 from headwater.storage.database import Database
+from headwater.storage.job_inputs import without_rows
 from headwater.storage.schema import checkpoints, jobs
 
 
@@ -55,6 +56,10 @@ class Attempt:
         if not connection.execute(change.values(attempts=self.number, **values)).rowcount:
             raise AttemptOver
 
+    def check(self) -> None:
+        """Raise if the job was cancelled or reassigned."""
+        self._change()
+
     def report(self, progress: Progress) -> None:
         self._change(progress=progress.model_dump())
 
@@ -62,12 +67,10 @@ class Attempt:
         self._change(sealed=True)
 
     def succeed(self, result: dict[str, Any], progress: Progress) -> None:
-        self._change(
-            status="succeeded", result=result, progress=progress.model_dump(), finished=time.time()
-        )
+        self._end(status="succeeded", result=result, progress=progress.model_dump())
 
     def fail(self, error: ErrorDetail) -> None:
-        self._change(status="failed", error=error.model_dump(), finished=time.time())
+        self._end(status="failed", error=error.model_dump())
 
     def release(self) -> None:
         """Return the job to the queue. This does not count as a crash."""
@@ -89,6 +92,12 @@ class Attempt:
             insert = checkpoints.insert().values(job_id=self.job_id, name=name, artifact=artifact)
             connection.execute(insert.values(fraction=max(fraction, furthest)))
         return replaced
+
+    def _end(self, **values: Any) -> None:
+        spec = without_rows(self.spec)
+        self._change(spec=spec, finished=time.time(), **values)
+        if spec is not self.spec:
+            self.database.erase_deleted()
 
     def _change(self, **values: Any) -> None:
         with self.database.connect() as connection:

@@ -14,44 +14,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from headwater.errors import UnavailableError
 from headwater.jobs.attempt import Attempt, AttemptOver
+from headwater.jobs.outages import WorkerStopping, retry_during_outage
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
 from headwater.storage.artifacts import DamagedError
 from headwater.storage.model_version import ModelVersion
-from headwater.storage.registry import LiveChangedError, Origin
+from headwater.storage.registry import Origin
+from headwater.storage.registry import Verdict as Verdict
 from headwater.storage.store import Storage
 
 if TYPE_CHECKING:
     from headwater.engine.kind import Kinds
 
 REPORT_SECONDS = 0.5
-OUTAGE_SECONDS = 900
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-Verdict = tuple[dict[str, Any], bool]
-"""A version's record, and whether it goes live."""
-
-
-class WorkerStopping(BaseException):
-    """The worker was told to stop. The job goes back to the queue."""
-
-
-def retry_during_outage(
-    call: Callable[[], T], stopping: threading.Event, seconds: float = OUTAGE_SECONDS
-) -> T:
-    """Retry once a second, for up to `seconds`, while storage is unreachable."""
-    deadline = math.inf
-    while True:
-        try:
-            return call()
-        except UnavailableError as error:
-            if deadline == math.inf:
-                log.warning("Waiting for storage", extra={"code": error.code})
-            deadline = min(deadline, time.monotonic() + seconds)
-            if time.monotonic() > deadline:
-                raise
-            if stopping.wait(1):
-                raise WorkerStopping from error
 
 
 class JobContext:
@@ -124,8 +101,7 @@ class JobContext:
             except AttemptOver:
                 self.storage.artifacts.discard(artifact)
                 raise
-            for key in replaced:
-                self.storage.artifacts.discard(key)
+            self.storage.artifacts.discard(*replaced)
         self._saved = time.monotonic()
         if self._stopping.is_set():
             raise WorkerStopping
@@ -136,7 +112,7 @@ class JobContext:
             return self.storage.artifacts.open(artifact) if artifact else None
 
         try:
-            return retry_during_outage(latest, self._stopping)
+            return self._retry(latest)
         except DamagedError:
             log.warning("A checkpoint is damaged; its work starts over", extra={"job": self.id})
             return None
@@ -159,33 +135,24 @@ class JobContext:
         name: str,
         kind: str,
         folder: Path,
-        judge: Callable[[], Verdict],
+        decide: Callable[[], Verdict],
         *,
         stage: str,
         final: bool = True,
     ) -> ModelVersion:
-        """Store a version, once for each `stage`. `judge` weighs it against the live version, and
-        is asked again if another job or a person has changed that meanwhile."""
-
-        def judge_and_publish() -> ModelVersion:
-            live = self.storage.catalog.stored_live(name)
-            record, promote = judge()
-            fence = partial(self._attempt.fence, sealed=final)
-            origin = Origin(self.id, stage, fence, live.version if live else None)
-            return self.storage.registry.publish(
-                name, kind, folder, record, promote=promote, origin=origin
-            )
-
-        while True:
-            with suppress(LiveChangedError):
-                return retry_during_outage(judge_and_publish, self._stopping)
+        """Store a version, once for each `stage`. `decide` compares it with the live version, and
+        is called again if the live version changes before this one is stored."""
+        origin = Origin(self.id, stage, partial(self._attempt.fence, sealed=final))
+        publish = self.storage.registry.publish_judged
+        return self._retry(lambda: publish(name, kind, folder, decide, origin))
 
     def published(self, stage: str) -> ModelVersion | None:
         """What this job's `stage` published, perhaps in an earlier attempt."""
-        return retry_during_outage(
-            lambda: self.storage.registry.published(self.id, stage), self._stopping
-        )
+        return self._retry(lambda: self.storage.registry.published(self.id, stage))
 
     def seal(self) -> None:
         """Call before storing a result other than a model. After it, cancelling has no effect."""
-        retry_during_outage(self._attempt.seal, self._stopping)
+        self._retry(self._attempt.seal)
+
+    def _retry(self, call: Callable[[], T]) -> T:
+        return retry_during_outage(call, self._attempt, self.storage, self._stopping)

@@ -10,12 +10,14 @@ import uuid
 from typing import Any
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 
 from headwater.errors import ConflictError, NotFoundError, OverloadedError
-from headwater.schemas.jobs import UNFINISHED, Job, Status
+from headwater.schemas.jobs import UNFINISHED, Job
 from headwater.settings import Settings
-from headwater.storage.schema import jobs
+from headwater.storage.datasets import dataset_not_found
+from headwater.storage.job_inputs import JobInputs, without_rows
+from headwater.storage.schema import datasets, jobs, versions
 from headwater.storage.store import Storage
 
 # These names are stored with queued jobs. The version is fixed because DBOS's default, a hash of
@@ -35,7 +37,7 @@ class JobQueue:
         self._max_jobs = settings.max_jobs
         self._storage = storage
         self._database = storage.database
-        with storage.setup_lock:
+        with storage.setup_lock, self._database.startup_errors():
             DBOS.migrate(self._database.url.render_as_string(hide_password=False))
         self._dbos = DBOSClient(
             system_database_engine=self._database.engine,
@@ -62,6 +64,7 @@ class JobQueue:
                     "later, cancel some, or raise HEADWATER_MAX_JOBS.",
                     code="max_jobs",
                 )
+            self._check_inputs(connection, JobInputs.of(spec))
             job = Job(
                 id=f"job_{uuid.uuid4().hex[:20]}",
                 kind=kind,
@@ -83,8 +86,44 @@ class JobQueue:
             self.enqueue(connection, job.id)
         return job
 
+    def _check_inputs(self, connection: sa.Connection, inputs: JobInputs) -> None:
+        """Refuse a job whose data set or model was deleted after the request was checked."""
+        for field, id in inputs.datasets.items():
+            if not connection.scalar(sa.select(datasets.c.id).filter_by(id=id)):
+                raise dataset_not_found(id, field)
+        for field, reference in inputs.models.items():
+            name, _, number = reference.partition("@")
+            if number and not self._storage.catalog.is_pretrained(name):
+                stored = connection.scalars(sa.select(versions.c.version).filter_by(name=name))
+                if number not in map(str, stored.all()):
+                    raise NotFoundError(
+                        f"There is no model {reference!r}.", code="model_not_found", param=field
+                    )
+
     def enqueue(self, connection: sa.Connection, id: str) -> None:
         self._dbos.enqueue_in_transaction(connection, {**ENQUEUE, "workflow_id": id}, id)
+
+    def requeue(self, id: str) -> None:
+        self.delete_workflows([id])
+        with self._database.write() as connection:
+            self.enqueue(connection, id)
+
+    def workflows(
+        self, statuses: list[str], *, id: str | None = None, limit: int | None = None
+    ) -> list[WorkflowStatus]:
+        with self._database.outage_errors():
+            return self._dbos.list_workflows(
+                workflow_ids=[id] if id else None,
+                status=statuses,
+                name=WORKFLOW,
+                limit=limit,
+                load_input=False,
+                load_output=False,
+            )
+
+    def delete_workflows(self, ids: list[str]) -> None:
+        with self._database.outage_errors():
+            self._dbos.delete_workflows(ids)
 
     def get(self, id: str) -> Job:
         if id.isprintable():
@@ -98,19 +137,35 @@ class JobQueue:
 
     def cancel(self, id: str) -> Job:
         """A job that has ended, or has published its work, stays as it is."""
-        cancellable = jobs.c.id == self.get(id).id, jobs.c.status.in_(UNFINISHED), ~jobs.c.sealed
-        change = jobs.update().where(*cancellable)
-        self._database.change(change.values(status="cancelled", finished=time.time()))
+        self.get(id)
+        cancellable = jobs.c.id == id, jobs.c.status.in_(UNFINISHED), ~jobs.c.sealed
+        for (spec,) in self._database.rows(sa.select(jobs.c.spec).where(*cancellable)):
+            change = jobs.update().where(*cancellable).values(spec=without_rows(spec))
+            self._database.change(change.values(status="cancelled", finished=time.time()))
+            self._database.erase_deleted()
         return self.get(id)
+
+    def delete(self, id: str) -> None:
+        """Delete the record of a job that has ended. What it made stays."""
+        if self.get(id).status in UNFINISHED:
+            raise ConflictError(
+                f"Job {id} has not ended. Wait for it, or cancel it first.", code="job_unfinished"
+            )
+        self._database.change(jobs.delete().filter_by(id=id))
+        self._database.erase_deleted()
+
+    def delete_ended_before(self, cutoff: float) -> None:
+        if self._database.change(jobs.delete().where(jobs.c.finished < cutoff)):
+            self._database.erase_deleted()
+
+    def unfinished(self) -> list[str]:
+        """Ids, oldest first."""
+        query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED)).order_by(jobs.c.created)
+        return [row.id for row in self._database.rows(query)]
 
     def counts(self) -> dict[str, int]:
         query = sa.select(jobs.c.status, sa.func.count().label("jobs")).group_by(jobs.c.status)
         return {row.status: row.jobs for row in self._database.rows(query)}
-
-    def recent(self, status: Status | None, limit: int) -> list[Job]:
-        query = sa.select(*PUBLIC_COLUMNS).order_by(jobs.c.created.desc()).limit(limit)
-        rows = self._database.rows(query.where(jobs.c.status == status) if status else query)
-        return [Job.model_validate(row) for row in rows]
 
 
 def _replayed(earlier: sa.Row[Any], fingerprint: str) -> Job:

@@ -14,10 +14,14 @@ class Health(Reply):
 
 
 class Readiness(Reply):
-    model_config = examples({"status": "ready", "database": True, "failed_models": {}})
+    model_config = examples(
+        {"status": "ready", "database": True, "store": True, "failed_models": {}}
+    )
 
     status: Literal["ready", "degraded"]
     database: bool
-    """Whether the database answers."""
+    """Whether the database accepts reads and writes."""
+    store: bool
+    """Whether the file store answers."""
     failed_models: dict[str, str] | None
     """Why each model that failed to load did so. Null unless the caller may use models."""

@@ -36,6 +36,13 @@ class Job(Reply):
     finished: float | None = None
 
 
+class ListedJob(Job):
+    omitted: list[str] = []
+    """The large fields that are left out of `result`. `GET /v1/jobs/{id}` has them."""
+
+
 class JobList(Reply):
     object: Literal["list"] = "list"
-    data: list[Job]
+    data: list[ListedJob]
+    next_cursor: str | None = None
+    """Send it as `cursor` for the next page. Null on the last page."""

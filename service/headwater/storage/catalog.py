@@ -3,13 +3,21 @@
 import difflib
 import logging
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from headwater.errors import ConflictError, HeadwaterError, ModelUnavailableError, NotFoundError
+from headwater.errors import (
+    ConflictError,
+    HeadwaterError,
+    ModelUnavailableError,
+    NotFoundError,
+    UnavailableError,
+)
 from headwater.settings import Settings
 from headwater.storage import hub, schema
 from headwater.storage.artifacts import Artifacts, DamagedError
@@ -25,6 +33,35 @@ class _Snapshot:
     generation: int = -1
     versions: dict[str, dict[int, ModelVersion]] = field(default_factory=dict)
     live: dict[str, ModelVersion] = field(default_factory=dict)
+
+    def updated(self, generation: int, connection: sa.Connection) -> "_Snapshot":
+        """A copy with the changed names read again, and of those only the changed records."""
+        models, versions = schema.models, schema.versions
+        changed = sa.union(
+            *(
+                sa.select(t.c.name).where(t.c.generation > self.generation)
+                for t in (models, versions)
+            )
+        )
+        record = sa.case((versions.c.generation > self.generation, versions.c.record))
+        query = (
+            sa.select(models.c.name, models.c.live_version, record.label("record"))
+            .add_columns(*versions.c["version", "kind", "artifact", "created"])
+            .outerjoin_from(models, versions, models.c.name == versions.c.name)
+            .where(models.c.name.in_(changed))
+            .order_by(models.c.name, versions.c.version)
+        )
+        snapshot = _Snapshot(generation, dict(self.versions), dict(self.live))
+        for name, group in groupby(connection.execute(query), lambda row: row.name):
+            rows, known = list(group), snapshot.versions.pop(name, {})
+            snapshot.live.pop(name, None)
+            if (live := rows[0].live_version) is not None:
+                snapshot.versions[name] = {
+                    row.version: known[row.version] if row.record is None else stored_version(row)
+                    for row in rows
+                }
+                snapshot.live[name] = snapshot.versions[name][live]
+        return snapshot
 
 
 def stored_version(row: sa.Row[Any]) -> ModelVersion:
@@ -50,33 +87,22 @@ class Catalog:
             log.warning("A --model flag hides a stored model", extra={"model": name})
 
     def refresh(self) -> None:
-        """Reload the stored versions if the registry has changed."""
+        """Read what has changed in the registry since the last refresh."""
         with self._refreshing, self._database.connect() as connection:
             generation = connection.scalars(sa.select(schema.installation.c.generation)).one()
-            if generation == self._stored.generation:
-                return
-            stored = _Snapshot(generation)
-            query = sa.select(schema.versions, schema.models.c.live_version).join(
-                schema.models, schema.models.c.name == schema.versions.c.name
-            )
-            for row in connection.execute(query.order_by(schema.versions.c.version)):
-                version = stored_version(row)
-                stored.versions.setdefault(row.name, {})[row.version] = version
-                if row.version == row.live_version:
-                    stored.live[row.name] = version
-            self._stored = stored
+            if generation != self._stored.generation:
+                # The number goes down only if the database was rolled back to an earlier state.
+                known = self._stored if generation > self._stored.generation else _Snapshot()
+                self._stored = known.updated(generation, connection)
 
     def poll(self, stop: threading.Event) -> None:
         """Refresh periodically until `stop` is set, and track whether the database answers."""
         while not stop.wait(POLL_SECONDS):
-            was_connected = self.connected
             try:
                 self.refresh()
                 self.connected = True
             except (HeadwaterError, sa.exc.SQLAlchemyError):
                 self.connected = False
-            if self.connected != was_connected:
-                log.warning("The database is %s", "reachable" if self.connected else "unreachable")
 
     def resolve(self, reference: str, *, param: str = "model") -> ModelVersion:
         """Look up `name` (the live version) or `name@3`. Never blocks."""
@@ -100,6 +126,14 @@ class Catalog:
         """The name's live version as the database has it now. Blocks."""
         self.refresh()
         return self._stored.live.get(name)
+
+    def current(self, version: ModelVersion) -> ModelVersion | None:
+        """The stored version of this name and number as it is now. None if it was deleted."""
+        return self._stored.versions.get(version.name, {}).get(version.version)
+
+    def is_pretrained(self, name: str) -> bool:
+        """Whether the name is a built-in's or a `--model` flag's."""
+        return name in self._pretrained
 
     def versions(self, name: str) -> list[ModelVersion]:
         """Oldest first."""
@@ -129,6 +163,14 @@ class Catalog:
         try:
             return self._artifacts.open(version.artifact)
         except DamagedError as error:
+            with suppress(UnavailableError):
+                self.refresh()
+            if (current := self.current(version)) is None:
+                raise NotFoundError(
+                    f"Model {version.key} has been deleted.", code="model_not_found", param="model"
+                ) from None
+            if current.artifact != version.artifact:  # its files were replaced meanwhile
+                return self.folder(current)
             raise ModelUnavailableError(
                 f"Model {version.key} is damaged: {error}. Make another version live, train it "
                 "again, or restore a backup.",

@@ -1,6 +1,5 @@
 """Stored data sets: one Parquet file each, and a row that describes it."""
 
-import json
 import time
 import uuid
 from dataclasses import asdict, dataclass
@@ -10,10 +9,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from headwater.errors import ConflictError, NotFoundError
-from headwater.schemas.jobs import UNFINISHED
 from headwater.storage.artifacts import Artifacts, DamagedError, file_hash
 from headwater.storage.database import Database
-from headwater.storage.schema import datasets, jobs
+from headwater.storage.job_inputs import unfinished_jobs
+from headwater.storage.schema import datasets
 
 TABLE = "table.parquet"
 
@@ -61,18 +60,14 @@ class Datasets:
         if id.isprintable():
             for row in self._database.rows(datasets.select().where(datasets.c.id == id)):
                 return StoredDataset(**row._asdict())
-        raise NotFoundError(
-            f"There is no data set {id[:64]!r}. POST /v1/datasets stores one and returns its id; "
-            "GET /v1/datasets lists them.",
-            code="dataset_not_found",
-            param="dataset",
-        )
+        raise dataset_not_found(id)
 
     def path(self, id: str) -> Path:
-        """The Parquet file, on this machine."""
+        """The Parquet file, on this machine. It stays until the caller's request or job ends."""
         try:
             return self._artifacts.open(self.get(id).artifact) / TABLE
         except DamagedError as error:
+            self.get(id)  # a 404 if it was deleted just now
             raise ConflictError(
                 f"Data set {id} is damaged: {error}. Upload it again, or restore a backup.",
                 code="dataset_damaged",
@@ -82,17 +77,29 @@ class Datasets:
     def delete(self, id: str) -> None:
         dataset = self.get(id)
         with self._database.write() as connection:
-            waiting = sa.select(jobs.c.id, jobs.c.spec).where(jobs.c.status.in_(UNFINISHED))
-            for job in connection.execute(waiting).all():
-                if json.dumps(id) in json.dumps(job.spec):
-                    raise ConflictError(
-                        f"Job {job.id} needs data set {id}. Wait for the job, or cancel it.",
-                        code="dataset_in_use",
-                    )
+            self.check_unused(connection, id)
             connection.execute(datasets.delete().where(datasets.c.id == id))
         self._artifacts.discard(dataset.artifact)
+        self._database.erase_deleted()
+
+    def check_unused(self, connection: sa.Connection, id: str) -> None:
+        for job_id, inputs in unfinished_jobs(connection):
+            if id in inputs.datasets.values():
+                raise ConflictError(
+                    f"Job {job_id} needs data set {id}. Wait for the job, or cancel it.",
+                    code="dataset_in_use",
+                )
 
     def list(self) -> list[StoredDataset]:
         """Newest first."""
         rows = self._database.rows(datasets.select().order_by(datasets.c.created.desc()))
         return [StoredDataset(**row._asdict()) for row in rows]
+
+
+def dataset_not_found(id: str, param: str = "dataset") -> NotFoundError:
+    return NotFoundError(
+        f"There is no data set {id[:64]!r}. POST /v1/datasets stores one and returns its id; "
+        "GET /v1/datasets lists them.",
+        code="dataset_not_found",
+        param=param,
+    )

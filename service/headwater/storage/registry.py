@@ -1,9 +1,11 @@
 """Changes to stored models: publish, promote and delete, each in one transaction."""
 
+import operator
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,14 @@ from headwater.errors import ConflictError, NotFoundError, UnavailableError
 from headwater.storage.artifacts import Artifacts
 from headwater.storage.catalog import Catalog, kind_conflict, stored_version
 from headwater.storage.database import Database
+from headwater.storage.job_inputs import unfinished_jobs
 from headwater.storage.model_version import STORED, ModelVersion
 from headwater.storage.schema import installation, models, policies, versions
 from headwater.version import __version__
 from headwater_models.card import read_card
+
+Verdict = tuple[dict[str, Any], bool]
+"""A version's record, and whether it goes live."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +33,9 @@ class Origin:
     stage: str
     fence: Callable[[sa.Connection], None]
     """Runs in the transaction, and raises if this attempt may no longer publish."""
-    live: int | None
-    """The version that was live when the job decided whether to promote its own."""
 
 
-class LiveChangedError(Exception):
+class _LiveChangedError(Exception):
     """The decision to promote was made against a version that is no longer the live one."""
 
 
@@ -42,16 +46,43 @@ class Registry:
         self._catalog = catalog
 
     def publish(
+        self, name: str, kind: str, folder: Path, record: dict[str, Any], *, promote: bool
+    ) -> ModelVersion:
+        """Store a folder as the name's next version. A name's first version always goes live."""
+        return self._store(name, kind, folder, (record, promote), None, lambda live: True)
+
+    def publish_judged(
         self,
         name: str,
         kind: str,
         folder: Path,
-        record: dict[str, Any],
-        *,
-        promote: bool,
+        decide: Callable[[], Verdict],
         origin: Origin | None = None,
     ) -> ModelVersion:
-        """Store a folder as the name's next version. A name's first version always goes live."""
+        """Like `publish`, but `decide` compares the folder with the live version first. It is
+        called again if the live version changes before the new one is stored."""
+        while True:
+            live = self._catalog.stored_live(name)
+            try:
+                verdict = decide()
+            except NotFoundError:
+                if self._catalog.stored_live(name) == live:
+                    raise
+                continue  # it was deleted during the comparison
+            unchanged = partial(operator.eq, live.version if live else None)
+            with suppress(_LiveChangedError):
+                return self._store(name, kind, folder, verdict, origin, unchanged)
+
+    def _store(
+        self,
+        name: str,
+        kind: str,
+        folder: Path,
+        verdict: Verdict,
+        origin: Origin | None,
+        is_expected: Callable[[int | None], bool],
+    ) -> ModelVersion:
+        record, promote = verdict
         self._catalog.check_trainable(name, None)
         row = {
             "name": name,
@@ -67,9 +98,9 @@ class Registry:
                 if origin:
                     origin.fence(connection)
                     published = _by_stage(connection, origin.job_id, origin.stage)
-                    if not published and _live_version(connection, name) != origin.live:
-                        raise LiveChangedError
                     row |= {"job_id": origin.job_id, "stage": origin.stage}
+                if not published and not is_expected(_live_version(connection, name)):
+                    raise _LiveChangedError
                 published = published or _insert(connection, row, promote)
         except UnavailableError:
             raise  # the commit may have succeeded, so keep the files; if not, a sweep removes them
@@ -104,11 +135,13 @@ class Registry:
                     f"model with DELETE /v1/models/{name}?force=true.",
                     code="version_is_live",
                 )
-            _check_no_dependents(connection, [f"{name}@{number}" for number in numbers])
+            keys = [f"{name}@{number}" for number in numbers]
+            _check_no_dependents(connection, keys)
+            _check_no_jobs(connection, {name, *keys})
             artifacts = _delete_rows(connection, name, None if whole else version)
-            _set_live(connection, name, None if whole else live)
-        for artifact in artifacts:
-            self._artifacts.discard(artifact)
+            _set_live(connection, name, None if whole else live)  # also marks the name as changed
+        self._artifacts.discard(*artifacts)
+        self._database.erase_deleted()
         return numbers
 
     def _check_stored(self, name: str) -> None:
@@ -199,5 +232,14 @@ def _check_no_dependents(connection: sa.Connection, keys: list[str]) -> None:
         if f"{row.name}@{row.version}" not in keys:
             raise ConflictError(
                 f"{row.name}@{row.version} uses the weights of {row.needs}. Delete it first.",
+                code="version_in_use",
+            )
+
+
+def _check_no_jobs(connection: sa.Connection, references: set[str]) -> None:
+    for job_id, inputs in unfinished_jobs(connection):
+        if needed := references.intersection(inputs.models.values()):
+            raise ConflictError(
+                f"Job {job_id} needs model {min(needed)}. Wait for the job, or cancel it.",
                 code="version_in_use",
             )

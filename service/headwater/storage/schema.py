@@ -46,6 +46,22 @@ datasets = sa.Table(
     info={"policy": Policy(backup=True, files=("artifact",))},
 )
 
+
+def _generation(*, index: bool = False) -> sa.Column[int]:
+    """The generation in which the row last changed, so that a replica rereads only such rows."""
+    coming = sa.select(installation.c.generation + 1).scalar_subquery()
+    return sa.Column(
+        "generation",
+        sa.BigInteger,
+        nullable=False,
+        index=index,
+        default=coming,
+        onupdate=coming,
+        server_default="0",
+        info={"backup": False},
+    )
+
+
 # The row is kept when its model is deleted, so that a version number is never reused.
 models = sa.Table(
     "models",
@@ -53,6 +69,7 @@ models = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("live_version", sa.Integer),
     sa.Column("last_version", sa.Integer, nullable=False),
+    _generation(),
     info={"policy": Policy(backup=True)},
 )
 
@@ -68,6 +85,7 @@ versions = sa.Table(
     sa.Column("needs", sa.Text),  # `name@version` of the stored model whose weights this one uses
     sa.Column("job_id", sa.Text),
     sa.Column("stage", sa.Text),
+    _generation(index=True),
     sa.UniqueConstraint("job_id", "stage", name="versions_once_per_stage"),
     info={"policy": Policy(backup=True, files=("artifact",), model="name", version="version")},
 )
@@ -89,7 +107,7 @@ jobs = sa.Table(
     sa.Column("attempts", sa.Integer, nullable=False),  # only the latest attempt may write
     sa.Column("crashes", sa.Integer, nullable=False),
     sa.Column("sealed", sa.Boolean, nullable=False),  # true once it is too late to cancel
-    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("created", sa.Double, nullable=False, index=True),
     sa.Column("started", sa.Double),
     sa.Column("finished", sa.Double),
     sa.UniqueConstraint("idempotency_key", name="jobs_once_per_key"),

@@ -1,12 +1,15 @@
 """Tracks which workers are alive, since DBOS does not detect one that never restarts."""
 
+import math
 import shutil
+import time
 import uuid
 from contextlib import suppress
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
+from headwater.errors import HeadwaterError
 from headwater.settings import Settings
 from headwater.storage.database import Database
 from headwater.storage.schema import workers
@@ -28,24 +31,45 @@ class Liveness:
         self._lock.acquire()
         self.scratch = self._folder / self.id
         self.scratch.mkdir()
+        self._last_beat = -math.inf
+        self._beating_since = math.inf
 
     def beat(self) -> None:
         now = self._database.clock
         update = workers.update().where(workers.c.id == self.id).values(seen=now)
-        if not self._database.change(update):
-            self._database.change(workers.insert().values(id=self.id, seen=now))
+        try:
+            if not self._database.change(update):
+                self._database.change(workers.insert().values(id=self.id, seen=now))
+        except HeadwaterError:
+            self._last_beat = -math.inf
+            raise
+        if not self._beating():
+            self._beating_since = time.monotonic()
+        self._last_beat = time.monotonic()
 
     def alive(self) -> set[str]:
+        """The workers that are not known to be dead.
+
+        An outage stops every heartbeat. So none counts as expired until this worker's own has
+        been getting through for a whole expiry period, in which the others could reconnect.
+        """
         for scratch in self._folder.iterdir():
             if scratch.is_dir() and scratch != self.scratch:
                 with suppress(Timeout), FileLock(scratch.with_suffix(".lock"), blocking=False):
                     self.deregister(scratch.name)
-        recent = workers.c.seen > self._database.clock - self._expiry
-        rows = self._database.rows(sa.select(workers.c.id).where(recent))
-        return {self.id, *(row.id for row in rows)}
+        rows = self._database.rows(sa.select(workers, self._database.clock.label("now")))
+        expired = {row.id for row in rows if row.seen < row.now - self._expiry}
+        if not self._beating() or time.monotonic() - self._beating_since < self._expiry:
+            expired = set()
+        elif expired:
+            cutoff = rows[0].now - self._expiry
+            self._database.change(workers.delete().where(workers.c.seen < cutoff))
+        return {self.id} | {row.id for row in rows} - expired
 
     def deregister(self, id: str) -> None:
-        expired = workers.c.seen < self._database.clock - self._expiry
-        self._database.change(workers.delete().where((workers.c.id == id) | expired))
+        self._database.change(workers.delete().filter_by(id=id))
         shutil.rmtree(self._folder / id, ignore_errors=True)
         (self._folder / f"{id}.lock").unlink(missing_ok=True)
+
+    def _beating(self) -> bool:
+        return time.monotonic() - self._last_beat < self._expiry / 2

@@ -1,7 +1,6 @@
-"""The worker's main loop: launch DBOS, send heartbeats, recover dead workers' jobs, shut down."""
+"""The worker's main loop: launch DBOS, start the heartbeat and maintenance, and shut down."""
 
 import logging
-import math
 import os
 import signal
 import sys
@@ -14,46 +13,40 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 
 from headwater.errors import HeadwaterError
 from headwater.jobs.attempt import AttemptOver
-from headwater.jobs.queue import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW
+from headwater.jobs.queue import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, JobQueue
 from headwater.settings import Settings
-from headwater.storage.store import Storage
+from headwater.storage.store import Storage, repeat
 from headwater.worker.liveness import Liveness
+from headwater.worker.maintenance import Maintenance
 from headwater.worker.runner import Runner
 
-SWEEP_SECONDS = 3600
 log = logging.getLogger(__name__)
 
 
 def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoReturn:
     os.nice(settings.worker_nice)  # the API has priority when both share the cores
     storage = Storage(settings)
+    queue = JobQueue(settings, storage)
     liveness = Liveness(settings, storage.database)
     runner = Runner(settings, storage, liveness.scratch)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: runner.stopping.set())
+    maintenance = Maintenance(settings, storage, queue, liveness, runner)
     if until_stdin_closes:
         threading.Thread(target=_stop_with_parent, args=[runner.stopping], daemon=True).start()
 
     liveness.beat()  # before claiming a job, or another worker would treat it as orphaned
+    interval, stopped = min(0.5, settings.worker_expiry_seconds / 5), threading.Event()
+    repeat(liveness.beat, interval, stopped)
     with storage.setup_lock:
         _launch(storage, liveness.id, runner)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: runner.stopping.set())
     log.info("Worker started", extra={"worker": liveness.id, "pid": os.getpid()})
+    maintenance.start(interval)
 
-    swept = -math.inf
-    while not runner.stopping.is_set():
-        try:
-            liveness.beat()
-            _recover_orphans(liveness)
-            if time.monotonic() - swept > SWEEP_SECONDS:
-                swept = time.monotonic()
-                threading.Thread(target=_sweep, args=[storage], daemon=True).start()
-        except HeadwaterError as error:
-            log.debug("No heartbeat", extra={"code": error.code})
-        except Exception:
-            log.exception("Could not look for orphaned jobs")
-        time.sleep(min(0.5, settings.worker_expiry_seconds / 5))
-
+    while not runner.stopping.is_set():  # this thread calls no server, so a hang cannot hold it
+        time.sleep(0.1)
     runner.busy.acquire(timeout=settings.drain_seconds)  # time to checkpoint
+    stopped.set()
     with suppress(HeadwaterError, AttemptOver):
         if runner.attempt:
             runner.attempt.release()
@@ -64,12 +57,14 @@ def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoRet
 
 
 def _launch(storage: Storage, executor_id: str, runner: Runner) -> None:
+    postgres = storage.database.postgres
     DBOS(
         config={
             "name": APPLICATION,
             "application_version": APPLICATION_VERSION,
             "executor_id": executor_id,
             "system_database_url": storage.database.url.render_as_string(hide_password=False),
+            "system_database_engine": postgres.new_engine() if postgres else None,
             "serializer": DBOSPortableJSONSerializer(),
             "sys_db_pool_size": 5,
             "log_level": "ERROR",
@@ -89,19 +84,6 @@ def _launch(storage: Storage, executor_id: str, runner: Runner) -> None:
     DBOS.launch()
     # One at a time, since a job that kills the process would kill any other job in it.
     DBOS.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=0.1)
-
-
-def _recover_orphans(liveness: Liveness) -> None:
-    pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
-    owners = {workflow.executor_id for workflow in pending if workflow.executor_id}
-    if dead := owners - liveness.alive():
-        log.warning("Recovering the jobs of dead workers", extra={"workers": sorted(dead)})
-        DBOS.recover_workflows(sorted(dead))
-
-
-def _sweep(storage: Storage) -> None:
-    with suppress(HeadwaterError):
-        storage.sweep()
 
 
 def _stop_with_parent(stopping: threading.Event) -> None:

@@ -3,28 +3,28 @@
 import gc
 import importlib
 import logging
-import math
 import tempfile
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from headwater.errors import DiskFullError, HeadwaterError, ServerError, UnavailableError
+from headwater.errors import HeadwaterError, ServerError
 from headwater.failures import detail, explain
 from headwater.jobs.attempt import Attempt, AttemptOver, delete_ended_checkpoints, has_ended
-from headwater.jobs.context import JobContext, WorkerStopping, retry_during_outage
+from headwater.jobs.context import JobContext
+from headwater.jobs.outages import WorkerStopping, retry_during_outage, retry_forever
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
+from headwater.storage.read_locks import read_scope
 from headwater.storage.store import Storage
 from headwater.worker.job_kinds import JOB_MODULES, model_kinds
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 class Runner:
@@ -43,19 +43,18 @@ class Runner:
         with self.busy:
             if self.stopping.is_set():
                 raise WorkerStopping
-            self.attempt = self._retry_forever(lambda: Attempt.begin(database, job_id))
+            self.attempt = retry_forever(lambda: Attempt.begin(database, job_id), self.stopping)
             try:
                 if self.attempt:
                     self._run_attempt(self.attempt)
             except AttemptOver:
-                if not self._retry_forever(lambda: has_ended(database, job_id)):
+                if not retry_forever(lambda: has_ended(database, job_id), self.stopping):
                     raise
             finally:
                 gc.collect()
             self.attempt = None
-            with suppress(HeadwaterError):  # retried after the next job
-                for artifact in delete_ended_checkpoints(database):
-                    self._storage.artifacts.discard(artifact)
+            with suppress(HeadwaterError):  # the worker's maintenance retries it
+                self._storage.artifacts.discard(*delete_ended_checkpoints(database))
 
     def _run_attempt(self, attempt: Attempt) -> None:
         extra = {"job": attempt.job_id, "kind": attempt.kind, "attempt": attempt.number}
@@ -67,13 +66,15 @@ class Runner:
                     "memory. Try a smaller base, batch_size or max_length, or give it more memory.",
                     code="worker_crashed",
                 )
-            result, progress = retry_during_outage(lambda: self._work(attempt), self.stopping)
+            result, progress = retry_during_outage(
+                lambda: self._work(attempt), attempt, self._storage, self.stopping
+            )
         except Exception as error:
             failure = detail(explain(error, attempt.job_id))
-            self._retry_forever(lambda: attempt.fail(failure))
+            retry_forever(lambda: attempt.fail(failure), self.stopping)
             log.warning("Job failed", extra=extra | {"code": failure.code})
         else:
-            self._retry_forever(lambda: attempt.succeed(result, progress))
+            retry_forever(lambda: attempt.succeed(result, progress), self.stopping)
             log.info("Job succeeded", extra=extra)
 
     def _work(self, attempt: Attempt) -> tuple[dict[str, Any], Progress]:
@@ -81,7 +82,8 @@ class Runner:
         flags = [*self._settings.model, *attempt.served]
         settings = self._settings.model_copy(update={"model": flags})
         with (
-            closing(Storage(settings)) as storage,
+            self._storage.with_flags(settings) as storage,
+            read_scope(),
             tempfile.TemporaryDirectory(dir=self._scratch) as scratch,
         ):
             job = JobContext(attempt, settings, storage, Path(scratch), self.stopping, model_kinds)
@@ -89,17 +91,6 @@ class Runner:
             task = importlib.import_module(JOB_MODULES[attempt.kind])
             # A new thread for each job, since leftover OpenMP threads would slow the next one.
             with ThreadPoolExecutor(1, "job") as thread:
-                result = thread.submit(task.run, job).result()
+                result = thread.submit(copy_context().run, task.run, job).result()
         done = job.progress.model_copy(update={"fraction": 1.0, "eta_seconds": 0.0})
         return to_jsonable_python(result, inf_nan_mode="null"), done
-
-    def _retry_forever(self, call: Callable[[], T]) -> T:
-        """Retry a write to the job's row through any outage or full disk."""
-
-        def attempt() -> T:
-            try:
-                return call()
-            except DiskFullError as error:
-                raise UnavailableError(error.message, code=error.code) from error
-
-        return retry_during_outage(attempt, self.stopping, math.inf)

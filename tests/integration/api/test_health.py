@@ -5,7 +5,12 @@ from tests.support.calls import ok
 
 def test_a_started_server_is_alive_and_ready(client):
     assert ok(client.get("/healthz"))["status"] == "alive"
-    assert ok(client.get("/readyz")) == {"status": "ready", "database": True, "failed_models": {}}
+    assert ok(client.get("/readyz")) == {
+        "status": "ready",
+        "database": True,
+        "store": True,
+        "failed_models": {},
+    }
 
 
 def samples(client):

@@ -108,3 +108,27 @@ def test_a_sweep_removes_an_upload_only_once_it_is_abandoned(storage):
     os.utime(folder / "upload", (0, 0))
     storage.sweep()
     assert not folder.exists()
+
+
+def test_a_replica_rereads_only_what_changed(settings, storage, publish):
+    publish(), publish(), publish("other")
+    with closing(Storage(settings)) as replica:
+
+        def versions():
+            replica.catalog.refresh()
+            return {v.key: v for name in ("m", "other") for v in replica.catalog.versions(name)}
+
+        before = versions()
+        publish()
+        with storage.registry.changing() as connection:
+            change = schema.versions.update().filter_by(name="m", version=2)
+            connection.execute(change.values(record={"edited": True}))
+        after = versions()
+        assert [key for key in after if after[key] is not before.get(key)] == ["m@2", "m@3"]
+        assert after["m@2"].record == {"edited": True}
+
+        storage.registry.promote("m", 2)
+        storage.registry.delete("m", 1, force=False)
+        storage.registry.delete("other", None, force=True)
+        assert list(versions()) == ["m@2", "m@3"]
+        assert replica.catalog.to_preload() == [after["m@2"]]

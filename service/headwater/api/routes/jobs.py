@@ -1,11 +1,12 @@
-"""Watching and cancelling jobs."""
+"""List, read, cancel and delete jobs."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Path, Query
 
-from headwater.api.dependencies import JobsDep
+from headwater.api.dependencies import JobsDep, StorageDep
 from headwater.api.routing import resource
+from headwater.jobs.listing import CURSOR, page_of_jobs
 from headwater.schemas.jobs import Job, JobList, Status
 
 router = resource("Jobs", access="admin")
@@ -14,12 +15,19 @@ JobId = Annotated[str, Path(examples=["job_5d41402abc4b2a76b971"])]
 
 @router.get("/v1/jobs", summary="List jobs")
 def list_jobs(
-    jobs: JobsDep,
+    storage: StorageDep,
     status: Status | None = None,
     limit: Annotated[int, Query(ge=1, le=1000, examples=[20])] = 100,
+    cursor: Annotated[
+        str | None, Query(pattern=CURSOR, description="The `next_cursor` of the previous page.")
+    ] = None,
+    results: Annotated[
+        Literal["summary", "full"],
+        Query(description="`summary` leaves out a result's fields of over 2 KB, except `metrics`."),
+    ] = "summary",
 ) -> JobList:
-    """Newest first."""
-    return JobList(data=jobs.recent(status, limit))
+    """Newest first, a page at a time."""
+    return page_of_jobs(storage.database, status, limit, cursor, full=results == "full")
 
 
 @router.get("/v1/jobs/{id}", summary="Read a job")
@@ -33,3 +41,9 @@ def cancel_job(id: JobId, jobs: JobsDep) -> Job:
     """A cancelled job publishes nothing more. One that has ended, or has published its final
     version, stays as it is: the reply's `status` says which happened."""
     return jobs.cancel(id)
+
+
+@router.delete("/v1/jobs/{id}", summary="Delete a job", status_code=204)
+def delete_job(id: JobId, jobs: JobsDep) -> None:
+    """Deletes the record and result of a job that has ended. Its model or data set stays."""
+    jobs.delete(id)

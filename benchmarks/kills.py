@@ -1,112 +1,136 @@
-"""kill -9 at random moments, while real jobs train: is any job lost, or published in part?
+"""Random kills and freezes of the API, the workers, PostgreSQL and S3: is anything lost?
 
-Every job has one recipe, so every version must have the weights of the first, unbroken run.
-It follows HEADWATER_DATABASE_URL, which must then name an empty database.
+A client keeps uploading data sets, storing fits and submitting jobs, and retries as a program
+would. Each round waits until all of that is getting through, then strikes two to four of the
+parts at overlapping random moments. At the end a replica with an empty cache must have all that
+was acknowledged, and every job must have exactly one result, equal to an undisturbed run's.
 """
 
 import argparse
-import hashlib
-import io
-import os
 import random
 import tempfile
 import time
-import zipfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
 
 from benchmarks.harness import table
-from tests.support.calls import finish, ok, upload
-from tests.support.journey import REVIEWS, classify, submit, train
-from tests.support.server import Server, until
+from benchmarks.kills_workload import Workload
+from tests.support.server import HEADWATER, Process, Server, until
+from tests.support.services import Postgres, Seaweed, free_ports, frozen
 from tests.support.tiny_models import tiny_models
 
+# The share of each part's faults that are kills. SeaweedFS takes 20 s to accept writes after one.
+PARTS = {"API": 0.5, "worker": 0.5, "database": 0.5, "store": 0.2}
+# Short, so that freezes of up to FREEZE_SECONDS fall on both sides of each timeout.
+SETTINGS = {
+    "HEADWATER_STORAGE_TIMEOUT_SECONDS": 1,
+    "HEADWATER_WORKER_EXPIRY_SECONDS": 2,
+    "HEADWATER_CHECKPOINT_SECONDS": 0.2,
+    "HEADWATER_WORKER_NICE": 0,
+    "HEADWATER_THREADS": 1,
+}
+FREEZE_SECONDS = 4
 
-def weights(client, model):
-    archive = zipfile.ZipFile(io.BytesIO(client.get(f"/v1/models/{model}/download").content))
-    names = sorted(name for name in archive.namelist() if name.endswith(".safetensors"))
-    return hashlib.sha256(b"".join(map(archive.read, names))).hexdigest()
+
+class Cluster:
+    """One API and two workers, each with a data folder of its own, on PostgreSQL and SeaweedFS."""
+
+    def __init__(self, stack, folder):
+        self._stack, self._folder = stack, folder
+        (folder / "s3").mkdir()
+        self.database = stack.enter_context(Postgres())
+        self.store = stack.enter_context(Seaweed(folder / "s3"))
+        self._env = self.database.new_database() | self.store.new_store() | SETTINGS
+        self._env["HEADWATER_MODEL"] = f"tiny-encoder={tiny_models()['tiny-encoder']}"
+        [self.port] = free_ports(1)
+        self.processes = {name: self._start(name) for name in ("api", "worker1", "worker2")}
+
+    def new_replica(self):
+        return Server("--no-worker", data_dir=self._folder / "replica", env=self._env)
+
+    def restart_exited(self):
+        """As a supervisor would. A process also exits if it starts while the database is down."""
+        for name, process in self.processes.items():
+            if process.process.poll() is not None:
+                self.processes[name] = self._start(name)
+
+    def strike(self, part, action, delay, duration):
+        time.sleep(delay)
+        if part in ("database", "store"):
+            server = getattr(self, part)
+            if action == "freeze":
+                with server.frozen():
+                    time.sleep(duration)
+            else:
+                server.kill()
+                time.sleep(0.2)  # for its child processes to release their shared memory
+                server.start()
+            return
+        process = self.processes["api"] if part == "API" else self._busy_worker()
+        if action == "freeze":
+            with frozen(process):
+                time.sleep(duration)
+        else:
+            process.kill()
+
+    def _busy_worker(self):
+        """A running worker, preferring the one that started a job last."""
+
+        def last_start(process):
+            return max((ln for ln in process.log.splitlines() if "Job started" in ln), default="")
+
+        workers = [process for name, process in self.processes.items() if name != "api"]
+        return max((w for w in workers if w.process.poll() is None), key=last_start)
+
+    def _start(self, name):
+        serve = ["serve", "--no-worker", "--port", self.port]
+        command = [*HEADWATER, *(serve if name == "api" else ["worker"])]
+        process = Process([*command, "--data-dir", self._folder / name], self._env)
+        return self._stack.enter_context(process)
+
+
+def run_faults(cluster, workload, faults, chance):
+    """Returns how often each part was struck by each action."""
+    struck = Counter()
+    with ThreadPoolExecutor(len(PARTS)) as pool:
+        while (left := faults - struck.total()) > 0:
+            since = time.monotonic()
+            until(lambda t=since: cluster.restart_exited() or workload.working_since(t), 300)
+            parts = chance.sample(list(PARTS), min(left, chance.randint(2, 4)))
+            plan = [(part, "kill" if chance.random() < PARTS[part] else "freeze") for part in parts]
+            timings = [(chance.uniform(0, 1), chance.uniform(0.1, FREEZE_SECONDS)) for _ in plan]
+            for strike in [
+                pool.submit(cluster.strike, *p, *t) for p, t in zip(plan, timings, strict=True)
+            ]:
+                strike.result()
+            struck.update(plan)
+            print(f"{struck.total()} faults, {len(workload.jobs)} jobs", end="\r", flush=True)
+    return struck
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=50)
-    kills, chance = parser.parse_args().kills, random.Random(0)
-    env = {
-        "HEADWATER_CHECKPOINT_SECONDS": 0.05,
-        "HEADWATER_DATABASE_URL": os.environ.get("HEADWATER_DATABASE_URL", ""),
-    }
-    flag = f"--model=tiny-encoder={tiny_models()['tiny-encoder']}"
-    with tempfile.TemporaryDirectory() as data:
-        server, jobs, whole = Server(flag, data_dir=data, env=env), [], 0
-        try:
-            client = server.client()
-            recipe = {
-                "method": "finetune",
-                "epochs": 15,
-                "early_stopping": False,
-                "promote": "always",
-            }
-            recipe["dataset"] = upload(client, REVIEWS)
-            train(client, "unbroken", **recipe)
-            train(client, "unbroken", **recipe)
-
-            def one_job():
-                """The shortest so far, so that a kill seldom finds the worker idle."""
-                done = ok(client.get("/v1/jobs?status=succeeded&limit=1000"))["data"]
-                return min(job["finished"] - job["started"] for job in done)
-
-            def steps():
-                listed = ok(client.get("/v1/jobs?limit=1000"))["data"]
-                return {(job["id"], (job["progress"] or {}).get("step")) for job in listed}
-
-            for _ in range(kills):
-                waiting = len(ok(client.get("/v1/jobs?status=queued"))["data"])
-                jobs += [submit(client, "killed", **recipe) for _ in range(3 - waiting)]
-                if chance.random() < 0.9:  # otherwise, while the worker starts
-                    seen = steps()
-                    until(lambda seen=seen: any(step for _, step in steps() - seen))
-                time.sleep(chance.uniform(0, 1.2 * one_job()))
-                if chance.random() < 0.8:
-                    server.worker().kill()
-                else:
-                    server.kill()
-                    server, whole = Server(flag, data_dir=data, env=env), whole + 1
-                    client = server.client()
-
-            ended = [finish(client, job) for job in jobs]
-            versions = [v["version"] for v in ok(client.get("/v1/models/killed"))["versions"]]
-            expected = weights(client, "unbroken"), classify(client, "unbroken")["results"]
-            same = sum(
-                (weights(client, f"killed@{v}"), classify(client, f"killed@{v}")["results"])
-                == expected
-                for v in versions
-            )
-        finally:
-            server.kill()
-    published = sorted(job["result"]["version"] for job in ended if job["status"] == "succeeded")
-    table(
-        [
-            "Kills",
-            "Of the whole service",
-            "Jobs",
-            "Restarts",
-            "Succeeded",
-            "Versions",
-            "Equal to an unbroken run",
-        ],
-        [
-            [
-                kills,
-                whole,
-                len(jobs),
-                sum(job["attempts"] - 1 for job in ended),
-                len(published),
-                len(versions),
-                same,
-            ]
-        ],
-        "Kills at random moments",
-    )
-    assert published == versions and len(jobs) == same == len(versions)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    options, began = parser.parse_args(), time.monotonic()
+    with ExitStack() as stack:
+        cluster = Cluster(stack, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        workload = Workload(f"http://127.0.0.1:{cluster.port}")
+        with workload.running():
+            struck = run_faults(cluster, workload, options.faults, random.Random(options.seed))
+            since = time.monotonic()
+            until(lambda: cluster.restart_exited() or workload.working_since(since), 300)
+        with cluster.new_replica() as replica, replica.client() as client:
+            checked, restarts = workload.verify(client)
+    rows = [[part, struck[part, "kill"], struck[part, "freeze"]] for part in PARTS]
+    table(["Part", "Kills", "Freezes"], rows, "Kills and freezes at random moments")
+    print()
+    table(["Acknowledged", "Count", "Intact"], [[k, len(v), sum(v)] for k, v in checked.items()])
+    print(f"\nJobs restarted {restarts} times. Replies: {dict(workload.replies)}.")
+    print(f"It took {time.monotonic() - began:.0f} s.")
+    assert all(map(all, checked.values()))
 
 
 if __name__ == "__main__":

@@ -151,10 +151,7 @@ class Catalog:
 
     def flags(self) -> list[str]:
         """The `--model` flags, with absolute paths so that another process can use them."""
-        return [
-            f"{model.name}={model.source}" + (f"@{model.revision}" if model.revision else "")
-            for model in self._flagged.values()
-        ]
+        return [hub.format_model_flag(self._pretrained[name]) for name in self._flagged]
 
     def folder(self, version: ModelVersion) -> Path:
         """The version's files on this machine, downloaded and verified. Blocks."""
@@ -195,7 +192,7 @@ class Catalog:
             return version
         folder = self.folder(version)
         revision = hub.revision_of(version.source, folder)
-        described = replace(version, kind=hub.kind_of(folder), revision=revision)
+        described = replace(version, kind=hub.kind_of_flag(version, folder), revision=revision)
         self._pretrained = self._pretrained | {version.name: described}
         return described
 

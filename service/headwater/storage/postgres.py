@@ -32,7 +32,7 @@ class Postgres:
         self._timeout = timeout
         self._probe_connection: _Connection | None = None
         self.monitor = Monitor("database", self._probe, PROBE_SECONDS)
-        self._arguments = url.get_dialect()().create_connect_args(url)[1]
+        self._arguments = dict(url.get_dialect()().create_connect_args(url)[1])
 
     def new_engine(self) -> sa.Engine:
         engine = sa.create_engine(self._url, pool_pre_ping=True, pool_timeout=2 * self._timeout)
@@ -62,7 +62,8 @@ class Postgres:
 
     def _connect(self, arguments: dict[str, Any], silence: float) -> "_Connection":
         timeouts = {"connect_timeout": math.ceil(self._timeout), "tcp_user_timeout": 10_000}
-        connection = _Connection.connect(**(timeouts | arguments))
+        arguments = timeouts | arguments
+        connection = _Connection.connect(**arguments)
         connection.timeout = silence
         return connection
 

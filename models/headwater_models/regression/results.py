@@ -33,7 +33,7 @@ class Test(Tested):
 
 
 class TermTest(Test):
-    """A Wald test that all of a term's coefficients are zero."""
+    """A Type II Wald test: the term given all others, but the interactions that contain it."""
 
     term: str
 

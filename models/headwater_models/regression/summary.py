@@ -14,6 +14,7 @@ from headwater_models.regression.statistics.covariance import Covariance
 from headwater_models.regression.statistics.diagnostics import diagnose, summarize_residuals
 from headwater_models.regression.statistics.inference import Inference
 from headwater_models.regression.statistics.separation import separating_terms
+from headwater_models.regression.statistics.term_tests import term_tests
 from headwater_models.regression.validation.tuning import Choices
 
 PATH_CELLS = 100_000
@@ -47,7 +48,7 @@ def summarize(
         clusters={c: len(fit.sample.category(c).present()) for c in options.clusters} or None,
         confidence=options.confidence,
         model_test=model_test,
-        term_tests=inference.term_tests(),
+        term_tests=term_tests(inference),
         residuals=None if fit.diverged else summarize_residuals(fit),
         diagnostics=diagnose(fit) if options.diagnostics else None,
         solver=options.solver,

@@ -30,21 +30,32 @@ class Covariance:
         units = rows / np.where(norms > 0, norms, 1)[:, None]
         return np.asarray(norms * np.sqrt(np.einsum("ij,ij->i", units @ self.middle, units)))
 
-    def wald(self, values: Floats, rows: Floats) -> Test | None:
-        """Test that all `values` are zero. None where their covariance is singular."""
+    def wald(self, values: Floats, rows: Floats, given: int = 0) -> Test | None:
+        """Test that `values` are zero, assuming that the first `given` of them are.
+
+        None where their covariance is singular.
+        """
         norms = row_norms(rows)
-        if not 0 < len(values) <= rows.shape[1] or not (norms > 0).all():
+        if not given < len(values) <= rows.shape[1] or not (norms > 0).all():
             return None
         basis, triangle = np.linalg.qr((rows / norms[:, None]).T)
         if np.abs(np.diag(triangle)).min() < 1e-12:
             return None
-        z = np.linalg.solve(triangle.T, values / norms)
+        z = np.linalg.solve(triangle.T, values / norms)  # classically uncorrelated
+        tested = z[given:]
         if self.middle is not None:
-            sizes, axes = np.linalg.eigh(basis.T @ self.middle @ basis)
-            if sizes[0] <= 1e-12 * np.abs(self.middle).max():
+            robust, tiny = basis.T @ self.middle @ basis, 1e-12 * np.abs(self.middle).max()
+            variance = robust[given:, given:]
+            # With too few clusters to estimate `robust`, keep the classical contrasts.
+            if given and np.linalg.eigvalsh(robust)[0] > tiny:
+                slopes = np.linalg.solve(robust[:given, :given], robust[:given, given:])
+                tested = tested - z[:given] @ slopes
+                variance = variance - robust[given:, :given] @ slopes
+            sizes, axes = np.linalg.eigh(variance)
+            if sizes[0] <= tiny:
                 return None
-            z = z @ axes / np.sqrt(sizes)
-        return self.test(float(z @ z), len(z))
+            tested = tested @ axes / np.sqrt(sizes)
+        return self.test(float(tested @ tested), len(tested))
 
     def test(self, squares: float, count: int) -> Test:
         """Test a sum of `count` squared standardised estimates."""

@@ -1,14 +1,13 @@
-"""The table of coefficients, and Wald tests of whole terms."""
+"""The table of coefficients, and Wald tests of sets of columns."""
 
 from typing import Any
 
 import numpy as np
 
 from headwater_models.regression.design.matrix import row_norms
-from headwater_models.regression.design.terms import label
 from headwater_models.regression.numerics.blocks import Floats, Indices
 from headwater_models.regression.numerics.double_double import DoubleDouble
-from headwater_models.regression.results import Coefficient, TermTest, Test
+from headwater_models.regression.results import Coefficient, Test
 from headwater_models.regression.solvers.estimation import Estimate
 from headwater_models.regression.statistics import tails
 from headwater_models.regression.statistics.covariance import Covariance
@@ -39,7 +38,8 @@ class Inference:
                 # A robust variance that is zero within rounding is meaningless.
                 classical = row_norms(self.root) * np.sqrt(np.abs(covariance.middle).max())
                 self.errors[self.errors < 1e-7 * classical] = np.nan
-        self.owners = np.tile(design.encoding.owners(), self.outputs)
+        self.working = fit.working_coefficients().T.ravel()
+        self.owners = design.encoding.owners()
 
     def coefficients(self, confidence: float) -> list[Coefficient]:
         fit, df = self.fit, self.covariance.df if self.covariance else None
@@ -75,26 +75,34 @@ class Inference:
             for index, column in enumerate(fit.design.declared.columns)
         ]
 
-    def term_tests(self) -> list[TermTest]:
-        terms = enumerate(self.fit.outcome.specification.terms)
-        tests = [(term, self.wald(np.flatnonzero(self.owners == index))) for index, term in terms]
-        return [TermTest(term=label(term), **dict(test)) for term, test in tests if test]
-
     def overall(self) -> Test | None:
         return self.wald(np.flatnonzero(self.owners >= 0))
 
-    def wald(self, chosen: Indices) -> Test | None:
-        if self.covariance is None or not len(chosen) or np.isnan(self.errors[chosen]).any():
+    def wald(
+        self, columns: Indices, given: int = 0, contrasts: Floats | None = None
+    ) -> Test | None:
+        """Test these columns' coefficients for every output, or `contrasts` of them.
+
+        The first `given` columns or contrasts are not tested, but assumed to be zero.
+        """
+        chosen = (columns[:, None] + len(self.owners) * np.arange(self.outputs)).ravel()
+        undefined = np.isnan((self.values if given else self.errors)[chosen]).any()
+        if self.covariance is None or undefined or not len(chosen):
             return None
-        if len(chosen) == 1 and self.errors[chosen[0]] > 0:
+        if len(chosen) == 1 and not given and contrasts is None and self.errors[chosen[0]] > 0:
             square = float(np.square(self.values[chosen[0]] / self.errors[chosen[0]]))
             return self.covariance.test(square, 1)
-        columns = np.unique(chosen % len(self.fit.design.gram))
-        if np.delete(self.fit.design.expansion.high[columns], columns, axis=1).any():
-            return self.covariance.wald(self.values[chosen], self.root[chosen])
-        # No other term contains this one, so the better-conditioned centred columns will do.
-        values = self.fit.working_coefficients().T.ravel()
-        return self.covariance.wald(values[chosen], self.covariance.root[chosen])
+        values, rows = self.values[chosen], self.root[chosen]
+        if self.centering_is_harmless(columns):  # the centred columns are better conditioned
+            values, rows = self.working[chosen], self.covariance.root[chosen]
+        if contrasts is not None:
+            each_output = np.kron(contrasts, np.eye(self.outputs))
+            values, rows = each_output @ values, each_output @ rows
+        return self.covariance.wald(values, rows, given * self.outputs)
+
+    def centering_is_harmless(self, columns: Indices) -> bool:
+        """Whether setting these coefficients to zero gives the same model, centred or not."""
+        return not np.delete(self.fit.design.expansion.high[columns], columns, axis=1).any()
 
 
 def standardized(fit: Estimate, values: Floats) -> Floats:

@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
+from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
@@ -42,7 +43,7 @@ def test_a_fit_with_every_kind_of_term_matches_statsmodels(rows, weights):
     figures = [ours.r_squared, ours.adjusted_r_squared, ours.log_likelihood, ours.aic - 2]
     assert figures == approx([theirs.rsquared, theirs.rsquared_adj, theirs.llf, theirs.aic])
     assert ours.model_test.statistic == approx(theirs.fvalue)
-    tests = theirs.wald_test_terms(scalar=True).table.statistic.values[1:]
+    tests = anova_lm(theirs, typ=2).F.values[:-1]
     assert [test.statistic for test in ours.term_tests] == approx(tests)
     assert ours.residuals.durbin_watson == approx(durbin_watson(theirs.wresid))
     assert ours.residuals.jarque_bera.statistic == approx(jarque_bera(theirs.wresid)[0])

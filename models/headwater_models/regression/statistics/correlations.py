@@ -1,6 +1,5 @@
-"""Correlation and covariance matrices, each pair on the rows that have both columns."""
+"""Correlation matrices with their intervals and adjusted p-values."""
 
-import itertools
 import math
 from collections.abc import Mapping
 
@@ -8,34 +7,17 @@ import numpy as np
 
 from headwater_models.notices import Notice
 from headwater_models.regression.design.terms import listing
-from headwater_models.regression.numerics.blocks import Floats, blocks, heartbeat
+from headwater_models.regression.numerics.blocks import Floats, heartbeat
 from headwater_models.regression.options import Adjustment, CorrelationOptions
 from headwater_models.regression.results import Correlations, Matrix
 from headwater_models.regression.statistics import tails
-
-RESOLUTION = 2.0**-104  # of 1 - r², from doubles
+from headwater_models.regression.statistics.pairwise import pairwise
 
 
 def correlate(columns: Mapping[str, Floats], options: CorrelationOptions) -> Correlations:
     """NaN marks a missing value."""
-    names, values = list(columns), list(columns.values())
-    size, ranked = len(names), options.method == "spearman"
-    figures = np.full((3, size, size), np.nan)  # r, 1 - r², covariance
-    n = np.zeros((size, size), np.intp)
-    # Columns that lack the same rows are done together, in one product.
-    patterns: dict[bytes, list[int]] = {}
-    for index, column in enumerate(values):
-        patterns.setdefault(np.packbits(np.isnan(column)).tobytes(), []).append(index)
-    for left, right in itertools.combinations_with_replacement(patterns.values(), 2):
-        rows = ~(np.isnan(values[left[0]]) | np.isnan(values[right[0]]))
-        both = left if left is right else left + right
-        n[np.ix_(left, right)] = n[np.ix_(right, left)] = rows.sum()
-        if rows.sum() > 1:
-            parts = [values[index] if rows.all() else values[index][rows] for index in both]
-            block = _correlate_complete(parts, ranked)[:, : len(left), -len(right) :]
-            figures[np.ix_(range(3), left, right)] = block
-            figures[np.ix_(range(3), right, left)] = block.transpose(0, 2, 1)
-    r, unexplained, covariance = figures
+    names, size, ranked = list(columns), len(columns), options.method == "spearman"
+    (r, unexplained, covariance), n = pairwise(list(columns.values()), ranked)
 
     pairs = np.nonzero(np.triu(~np.isnan(r) & (n > 2), 1))
     log_p, log_adjusted = np.full((2, size, size), np.nan)
@@ -78,50 +60,6 @@ def adjust(log_p: Floats, method: Adjustment) -> Floats:
     else:
         ordered = ordered + math.log(count)
     return np.asarray(np.minimum(ordered, 0)[np.argsort(order)])
-
-
-def _correlate_complete(columns: list[Floats], ranked: bool) -> Floats:
-    """r, 1 - r² and the covariance of complete columns: (3, columns, columns)."""
-    units, deviations = _unit_columns(columns)
-    r = _products(units)
-    covariance = np.nan_to_num(r) * deviations * deviations[:, None]
-    if ranked:
-        from scipy.stats import rankdata
-
-        del units
-        units, _ = _unit_columns([rankdata(column) for column in columns])
-        r = _products(units)
-    unexplained = (1 - r) * (1 + r)
-    for i, j in zip(*np.nonzero(np.triu(unexplained < 1e-6, 1)), strict=True):
-        heartbeat()
-        gap = float(np.square(units[:, i] - np.sign(r[i, j]) * units[:, j]).sum())  # 2 (1 - |r|)
-        r[i, j] = r[j, i] = np.sign(r[i, j]) * (1 - gap / 2)
-        unexplained[i, j] = unexplained[j, i] = max(gap * (1 - gap / 4), RESOLUTION)
-    return np.stack([r, unexplained, covariance])
-
-
-def _unit_columns(columns: list[Floats]) -> tuple[Floats, Floats]:
-    """Columns centred and of length 1 (NaN if constant), and their standard deviations."""
-    units = np.empty((len(columns[0]), len(columns)), order="F")
-    deviations = np.empty(len(columns))
-    for index, (unit, column) in enumerate(zip(units.T, columns, strict=True)):
-        heartbeat()
-        exponent = math.frexp(max(column.max(), -column.min()))[1]
-        np.ldexp(column, -exponent, out=unit)
-        unit -= unit[0]
-        unit -= unit.mean()
-        length = np.linalg.norm(unit)
-        unit /= length
-        deviations[index] = np.ldexp(length / math.sqrt(len(unit) - 1), exponent)
-    return units, deviations
-
-
-def _products(units: Floats) -> Floats:
-    r = np.zeros((units.shape[1],) * 2)
-    for rows in blocks(*units.shape):
-        r += units[rows].T @ units[rows]
-    np.fill_diagonal(r, np.round(np.diag(r)))
-    return np.clip(r, -1, 1)
 
 
 def _with_nulls(matrix: Floats) -> Matrix:

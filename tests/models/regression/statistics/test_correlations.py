@@ -18,10 +18,12 @@ def correlations(data, **options):
         return correlate(columns, CorrelationOptions(**options))
 
 
-@pytest.fixture
-def gappy():
+@pytest.fixture(params=[False, True], ids=["few patterns", "many patterns"])
+def gappy(request):
     data = mixed_table(40)[["x", "y", "z", "count", "w"]].astype(float)
     data.loc[:4, "x"] = data.loc[:4, "count"] = data.loc[3:9, "z"] = np.nan
+    if request.param:
+        data.loc[20, "x"] = data.loc[21, "y"] = np.nan
     return data
 
 
@@ -47,6 +49,38 @@ def test_adjustments_match_statsmodels(gappy, adjust, peer):
     ours, pairs = correlations(gappy, adjust=adjust), np.tril_indices(5, -1)
     theirs = multipletests(np.array(ours.p_value, float)[pairs], method=peer)[1]
     assert np.array(ours.p_adjusted, float)[pairs] == approx(theirs, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("method", ["pearson", "spearman"])
+@pytest.mark.parametrize("seed", range(3))
+def test_many_patterns_of_missing_cells_give_what_each_pair_gives_alone(method, seed):
+    generator = np.random.default_rng(seed)
+    a, b, c = generator.normal(size=(3, 30))
+    first = np.arange(30) == 0
+    data = {
+        "plain": a,
+        "ties": np.rint(b),
+        "far": 1e15 + np.rint(8 * c),
+        "tiny": 1e-200 * (a + b),
+        "nearly": a + 1e-7 * c,
+        "perfect": -3 * a,
+        "outlier": np.where(first, 1e100, b),
+        "once": 1.0 * first,
+        "constant": np.full(30, 0.1),
+        "sparse": np.where(np.arange(30) < 3, c, np.nan),
+        "empty": np.full(30, np.nan),
+    }
+    data = {name: np.where(generator.random(30) < 0.15, np.nan, v) for name, v in data.items()}
+    data["plain"][0], data["outlier"][0], data["once"][0] = np.nan, 1e100, 1
+    ours = correlations(data, method=method)
+    for (i, left), (j, right) in itertools.combinations_with_replacement(enumerate(data), 2):
+        alone = correlations({"left": data[left], "right": data[right]}, method=method)
+        assert ours.n[i][j] == ours.n[j][i] == alone.n[0][1]
+        for field in ("r", "covariance") + ("log10_p",) * (i != j):
+            value, wanted = getattr(ours, field)[i][j], getattr(alone, field)[0][1]
+            assert value == getattr(ours, field)[j][i]
+            margin = 0 if field == "covariance" else 1e-14
+            assert value == (wanted and approx(wanted, rel=1e-9, abs=margin)), (left, right, field)
 
 
 def test_no_scale_or_offset_changes_r():

@@ -10,12 +10,19 @@ factor  := name | function "(" factor ["," argument] ")"
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn, cast, get_args
 
 from headwater_models.errors import InputError
-from headwater_models.regression.design.terms import Factor, Specification, Term, distinct, listing
+from headwater_models.regression.design.terms import (
+    TRIALS_ADVICE,
+    Factor,
+    Specification,
+    Term,
+    distinct,
+    listing,
+)
 from headwater_models.regression.options import MAX_DEGREE, Transform
 
 MAX_DEPTH = 16
@@ -37,9 +44,20 @@ FUNCTIONS = (*CATEGORIES, "poly", "I", "scale", "text", *get_args(Transform))
 UNSUPPORTED = {
     "|": "Random effects, as in (1|subject), are not supported. Use factor(subject) for fixed "
     "effects, or `cluster` for clustered standard errors",
-    "/": "Nesting and division with `/` are not supported. For a/b write a + a:b",
+    "/": "Nesting and division with `/` are not supported. To nest b in a, write a + a:b. For a "
+    "ratio, add it to the table as a column. Put a name that contains `/` in `backticks`",
     "%in%": "Nesting with `%in%` is not supported. Write a:b",
 }
+ARITHMETIC = (
+    "A formula takes no arithmetic, but for whole powers as in I(x^2). Add the computed values to "
+    "the table as a column, or put a name that contains symbols in `backticks`"
+)
+EQUIVALENTS = {
+    "*": "For a product write a:b",
+    "+": "For log(x + 1) write log1p(x)",
+    "0.5": "For a square root write sqrt(x)",
+}
+OPERATORS = (*"+-*/^:<>=!&|%(", "%in%")
 
 
 class FormulaError(InputError):
@@ -54,13 +72,20 @@ class Token:
     position: int
 
 
-def parse(formula: str, columns: Sequence[str] = ()) -> Specification:
-    """The model that a formula names. `.` means all `columns` but the response."""
-    return _Parser(formula, columns).formula()
+def parse(
+    formula: str, columns: Sequence[str] = (), check_column: Callable[[str], object] = str
+) -> Specification:
+    """The model that a formula names. `.` means all `columns` but the response.
+
+    `check_column` is called for each column that `-` removes, so that a typo there can be refused.
+    """
+    return _Parser(formula, columns, check_column).formula()
 
 
 class _Parser:
-    def __init__(self, formula: str, columns: Sequence[str]) -> None:
+    def __init__(
+        self, formula: str, columns: Sequence[str], check_column: Callable[[str], object]
+    ) -> None:
         self.tokens: list[Token] = []
         for match in TOKEN.finditer(formula):
             kind, text = str(match.lastgroup), match.group()
@@ -68,22 +93,24 @@ class _Parser:
                 text = re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.DOTALL)
             elif text in ("`", '"', "'"):  # stop now, or each further quote rescans the rest
                 raise FormulaError(f"The {text} at character {match.end()} is never closed.")
-            elif text in UNSUPPORTED:
-                raise FormulaError(f"{UNSUPPORTED[text]}.")
             if kind != "space":
                 self.tokens.append(Token(kind, "^" if match.group() == "**" else text, match.end()))
         self.tokens = [Token("end", "", len(formula)), *reversed(self.tokens)]  # a stack
-        self.columns = columns
+        self.columns, self.check_column = columns, check_column
+        self.in_response = True
         self.intercept = True
         self.exposure: str | None = None
         self.work = 0
 
     def formula(self) -> Specification:
         response = self.factor(0)
+        if self.at_operator() and any(self.is_sign(token, "~") for token in self.tokens):
+            self.refuse_arithmetic()
         if response.powers != (1,) or response.standardize or response.role == "text":
             raise FormulaError("The response is a column, or its log or square root.")
         self.columns = [name for name in self.columns if name != response.column]
         self.expect("~")
+        self.in_response = False
         terms = self.sum(0)
         if self.tokens[-1].kind != "end":
             self.fail("+ or the end")
@@ -98,6 +125,8 @@ class _Parser:
                     terms.setdefault(frozenset(term), term)
                 else:
                     terms.pop(frozenset(term), None)
+                    for factor in term:
+                        self.check_column(factor.column)
             self.charge_work(0, len(terms))
             if self.accept("+"):
                 adding = not self.accept("-")
@@ -113,7 +142,7 @@ class _Parser:
             return []
         if depth == 0 and adding and self.at_call() and token.text == "offset":
             del self.tokens[-2:]
-            factor = self.factor(1)
+            factor = self.argument(depth)
             if factor != Factor(factor.column, "number", "log") or self.exposure:
                 raise FormulaError("The only offset is one offset(log(exposure)).")
             self.exposure = factor.column
@@ -157,16 +186,40 @@ class _Parser:
         if not self.at_call():
             return Factor(self.tokens.pop().text)
         function = self.tokens.pop().text
+        if function == "cbind" and self.in_response:
+            raise FormulaError(f"cbind() is not supported. {TRIALS_ADVICE}")
         if function not in FUNCTIONS:
             raise FormulaError(
                 f"The function {listing([function])}() is not supported. "
                 f"Formulas know {', '.join(FUNCTIONS)} and offset."
             )
         self.expect("(")
-        factor = self.apply(function, self.factor(self.deeper(depth)))
+        factor = self.apply(function, self.argument(depth))
+        if self.at_operator():
+            self.refuse_arithmetic()
         if not self.accept(")"):
-            self.fail(f"`)`: {function}() takes no arithmetic and no further argument")
+            self.fail(f"`)`: {function}() takes no further argument")
         return factor
+
+    def argument(self, depth: int) -> Factor:
+        """A function's first argument, which may not be an expression."""
+        if self.tokens[-1].kind == "number" or self.at_operator():
+            self.refuse_arithmetic()
+        factor = self.factor(self.deeper(depth))
+        if self.at_operator() and not self.is_sign(self.tokens[-1], "^"):
+            self.refuse_arithmetic()
+        return factor
+
+    def at_operator(self) -> bool:
+        return self.tokens[-1].kind == "sign" and self.tokens[-1].text in OPERATORS
+
+    def refuse_arithmetic(self) -> NoReturn:
+        token = self.tokens[-1]
+        found = f"The formula has {token.text[:40]!r} at character {token.position}"
+        hints = [EQUIVALENTS[token.text]] if token.text in EQUIVALENTS else []
+        if self.in_response and token.text == "/":
+            hints = [TRIALS_ADVICE.removesuffix(".")]
+        raise FormulaError(". ".join([found, ARITHMETIC, *hints]) + ".")
 
     def apply(self, function: str, inner: Factor) -> Factor:
         if function in ("poly", "I", "scale"):
@@ -183,7 +236,11 @@ class _Parser:
         if function == "scale":
             return replace(number, standardize=True)
         if function == "I":
-            return replace(number, powers=(self.degree(),)) if self.accept("^") else number
+            if not self.accept("^"):
+                return number
+            if not self.tokens[-1].text.isdigit():
+                self.refuse_arithmetic()
+            return replace(number, powers=(self.degree(),))
         if function != "poly":
             return replace(number, transform=cast(Transform, function))
         self.expect(",")
@@ -257,6 +314,10 @@ class _Parser:
 
     def fail(self, wanted: str) -> NoReturn:
         token = self.tokens[-1]
+        # In (1 + x|subject) the parser stops at the 1, before the sign that explains it.
+        sign = "|" if any(self.is_sign(ahead, "|") for ahead in self.tokens) else token.text
+        if sign in UNSUPPORTED:
+            raise FormulaError(f"{UNSUPPORTED[sign]}.")
         found = "ends" if token.kind == "end" else f"has {token.text[:40]!r}"
         raise FormulaError(
             f"The formula {found} at character {token.position}, where it needs {wanted}."

@@ -8,7 +8,7 @@ import numpy as np
 from headwater_models.errors import InputError
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.term_columns import put_first
-from headwater_models.regression.design.terms import Specification, listing
+from headwater_models.regression.design.terms import TRIALS_ADVICE, Specification, listing
 from headwater_models.regression.design.variables import Variable, learn_variable
 from headwater_models.regression.families import Family, families_that
 from headwater_models.regression.numerics.blocks import Floats, Mask
@@ -106,12 +106,14 @@ def _classes(specification: Specification, sample: Sample) -> tuple[str, ...]:
             code="single_class",
             param="response",
         )
+    _check_not_proportions(specification, classes)
     if len(classes) > (most := specification.family_type.max_classes):
         larger = families_that(lambda family: family.max_classes > most, "or")
         limit = f"{most}: use `family: {larger}`" if larger else f"{most}: merge some"
+        trials = f" {TRIALS_ADVICE}" if larger and _numbers(classes) else ""
         raise InputError(
             f"{column} has {len(classes):,} classes ({listing(classes, 5)}), and a "
-            f"{specification.family} fit takes {limit}, or keep fewer with `where`.",
+            f"{specification.family} fit takes {limit}, or keep fewer with `where`.{trials}",
             code="too_many_classes",
             param="response",
         )
@@ -120,6 +122,32 @@ def _classes(specification: Specification, sample: Sample) -> tuple[str, ...]:
     if specification.event is not None:
         classes = put_first(specification.event, classes, column, "event")[::-1]
     return classes
+
+
+def _check_not_proportions(specification: Specification, classes: tuple[str, ...]) -> None:
+    """R reads a binomial response between 0 and 1 as a share of `weights` trials."""
+    values, two = _numbers(classes), len(classes) == 2
+    if specification.family_type.option != "event" or not values or values == {0, 1}:
+        return
+    if two and (specification.event is not None or specification.weights is None):
+        return
+    if min(values) >= 0 and max(values) <= 1:
+        raise InputError(
+            f"{specification.response.column} holds proportions, and a {specification.family} "
+            f"response is the outcome of one trial. {TRIALS_ADVICE}"
+            + " If its two values are classes, set `event` to one of them."
+            * two,
+            code="proportion_response",
+            param="response",
+        )
+
+
+def _numbers(classes: tuple[str, ...]) -> set[float]:
+    """Empty unless every class is a number."""
+    try:
+        return set(map(float, classes))
+    except ValueError:
+        return set()
 
 
 def _refuse(sample: Sample, bad: Mask, column: str, need: str, param: str) -> None:

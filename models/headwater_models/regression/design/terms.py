@@ -10,6 +10,11 @@ from headwater_models.regression.options import FamilyName, Interaction, Level, 
 
 Role = Literal["auto", "number", "category", "text"]
 
+TRIALS_ADVICE = (
+    "For successes out of trials, give each row twice, with `family: binomial`: once with the "
+    "response 1 and its successes in the `weights` column, and once with 0 and its failures."
+)
+
 
 @dataclass(frozen=True)
 class Factor:

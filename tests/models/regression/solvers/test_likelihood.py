@@ -11,6 +11,7 @@ from pytest import approx
 from scipy import stats
 from scipy.optimize import linprog
 
+from headwater_models.errors import InputError
 from headwater_models.regression import families
 from headwater_models.regression.options import FamilyName
 from headwater_models.regression.prediction import predict
@@ -225,6 +226,19 @@ def test_firths_poisson_fit_adds_a_half_to_each_groups_count():
     data = {"g": list("aaabb"), "y": [2, 3, 4, 0, 0]}
     ours = fit(data, "y ~ 0 + g", family="poisson", penalty={"type": "firth"})
     assert column(ours, "rate_ratio") == approx([9.5 / 3, 0.5 / 2], rel=1e-10)
+
+
+@pytest.mark.parametrize("dead", [[1, 4, 9, 13, 18], [4, 4, 4, 12, 12]])
+def test_proportions_are_refused_with_advice_that_gives_their_fit(dead):
+    data = pd.DataFrame({"dose": range(5), "n": 20, "p": np.divide(dead, 20)})
+    with pytest.raises(InputError, match=r"proportions.*each row twice") as caught:
+        fit(data, "p ~ dose", family="binomial", weights="n")
+    assert "multinomial" not in caught.value.message
+    twice = pd.concat([data.assign(p=1, n=dead), data.assign(p=0, n=data.n - dead)])
+    ours = fit(twice, "p ~ dose", family="binomial", weights="n")
+    theirs = smf.glm("p ~ dose", data, family=sm.families.Binomial(), var_weights=data.n).fit()
+    assert column(ours) == approx(theirs.params.values)
+    assert column(ours, "std_error") == approx(theirs.bse.values, rel=1e-5)
 
 
 def test_every_family_that_a_request_can_name_has_a_class():

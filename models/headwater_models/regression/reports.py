@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from headwater_models.regression.options import ReportFormat
-from headwater_models.regression.results import Coefficient, Fit, Tested
+from headwater_models.regression.results import Coefficient, Fit, Scores, Tested
+from headwater_models.regression.statistics.table_notes import table_notes
 
 LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -27,6 +28,7 @@ LATEX = {
 STARS = "* p < 0.05, ** p < 0.01, *** p < 0.001."
 
 Rows = list[list[str]]
+Notes = Callable[[Fit], list[str]]
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,18 @@ class _Table:
 
 
 def report(fits: Mapping[str, Fit], style: ReportFormat, digits: int = 4) -> str:
-    """One fit in full, or several side by side under their names."""
+    """One fit in full, or several side by side. Only plain text quotes the fits' notices."""
     first, *others = fits.values()
-    table = _several(fits, digits) if others else _single(first, digits)
+    notes = _notices if style == "text" else table_notes
+    table = _several(fits, digits, notes) if others else _single(first, digits, notes)
     return {"text": _text, "markdown": _markdown, "latex": _latex}[style](table)
 
 
-def _single(fit: Fit, digits: int) -> _Table:
+def _notices(fit: Fit) -> list[str]:
+    return [notice.message for notice in fit.notices]
+
+
+def _single(fit: Fit, digits: int, notes_of: Notes) -> _Table:
     level = f"{100 * fit.confidence:g}%"
     columns: dict[str, Callable[[Coefficient], str]] = {
         "Term": lambda c: c.title,
@@ -68,11 +75,11 @@ def _single(fit: Fit, digits: int) -> _Table:
         list(cells),
         [list(row) for row in zip(*cells.values(), strict=True)],
         [],
-        [f"{figures}.", *(notice.message for notice in fit.notices)],
+        [f"{figures}.", *notes_of(fit)],
     )
 
 
-def _several(fits: Mapping[str, Fit], digits: int) -> _Table:
+def _several(fits: Mapping[str, Fit], digits: int, notes_of: Notes) -> _Table:
     by_term = [{row.title: row for row in fit.coefficients} for fit in fits.values()]
     body = []
     for term in dict.fromkeys(term for rows in by_term for term in rows):
@@ -90,16 +97,20 @@ def _several(fits: Mapping[str, Fit], digits: int) -> _Table:
     notes = [f"Standard errors in brackets. {STARS}"]
     if len({fit.n for fit in fits.values()}) > 1:
         notes.append("The fits use different rows, so their likelihoods cannot be compared.")
-    notes += [f"{name}: {notice.message}" for name, fit in fits.items() for notice in fit.notices]
+    notes += [f"{name}: {note}" for name, fit in fits.items() for note in notes_of(fit)]
     return _Table("", ["Term", *fits], body, footer, notes)
 
 
 def _figures(fit: Fit, digits: int) -> dict[str, str]:
+    held_out = fit.validation.held_out if fit.validation else Scores(n=0)
     numbers = {
         "R²" if fit.r_squared_kind != "uncentered" else "Uncentered R²": fit.r_squared,
         "Adjusted R²": fit.adjusted_r_squared,
         "Pseudo R²": fit.pseudo_r_squared,
         "Residual SD": fit.residual_sd,
+        "Held-out R²": held_out.r_squared,
+        "Held-out log loss": held_out.log_loss,
+        "Held-out accuracy": held_out.accuracy,
         "λ": fit.penalty.lambda_ if fit.penalty else None,
     }
     likelihoods = {"Log-likelihood": fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic}

@@ -5,6 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from headwater_models.regression.reports import report
+from headwater_models.regression.results import Dropped
 from tests.support.regressions import fit, mixed_table
 
 LEVELS = ["0", r"\input{x}$&%_#^~", "<b>a|b</b>", "[x](y) *z* `c`", "two\nlines"]
@@ -45,3 +46,21 @@ def test_names_stay_text_in_latex(awkward):
     rows = [line for line in text.splitlines() if line.endswith(r"\\")]
     assert len(rows) == 6 and {len(re.findall(r"(?<!\\)&", row)) for row in rows} == {6}
     assert r"\input" not in text and not re.search(r"(?<!\\)[$%_#^~]", text)
+
+
+@pytest.mark.parametrize("style", ["latex", "markdown"])
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("y ~ x + twin", {}, "Terms marked n/a are constant or collinear"),
+        ("y ~ 0 + x", {"cluster": "g"}, "few clusters"),
+        ("y ~ x + z", {"selection": {}}, "forward selection"),
+        ("h ~ x", {"family": "binomial", "penalty": {}}, "Ridge estimates"),
+    ],
+)
+def test_a_table_for_a_paper_has_notes_that_name_no_field(style, formula, options, words):
+    result = fit(mixed_table(40).assign(twin=lambda d: 2 * d.x), formula, **options)
+    dropped = [Dropped(reason="missing", column="x", count=3, rows=[1, 2, 3])]
+    text = report({"": result.model_copy(update={"dropped": dropped})}, style)
+    assert "3 of 43 observations were excluded: 3 with a missing value of x." in text
+    assert words in text and "`" not in text and "textasciigrave" not in text

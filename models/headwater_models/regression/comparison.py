@@ -19,6 +19,7 @@ from headwater_models.regression.solvers.solution import Solution
 from headwater_models.regression.statistics import tails
 from headwater_models.regression.statistics.fit_notices import held_out_notices
 from headwater_models.regression.statistics.inference import standardized
+from headwater_models.regression.validation.copies import copy_notices
 from headwater_models.regression.validation.folds import make_folds
 from headwater_models.regression.validation.held_out import hold_out
 from headwater_models.regression.validation.scores import curve_point, score
@@ -134,7 +135,7 @@ def _sweep_degrees(
         unscored = max(unscored, held.unscored)
         unconverged += held.unconverged
         collinear += [str(degree)] * held.aliased
-    notices = list(held_out_notices(unscored, unconverged))
+    notices = [*held_out_notices(unscored, unconverged), *copy_notices(sample, plan)]
     if collinear:
         message = f"At degree {listing(collinear)}, some terms were collinear and were left out."
         notices.append(Notice("collinear", message))
@@ -159,7 +160,7 @@ def _sweep_lambdas(
     outcome = learn_outcome(specification, sample)
     standardize = (options.penalty or Penalty()).standardize
     strengths = sorted(set(strengths or default_strengths(outcome, sample, standardize)))[::-1]
-    folds = list(make_folds(outcome, sample, plan, options.seed))
+    folds = make_folds(outcome, sample, plan, options.seed)
     points, best = ridge_curve(outcome, sample, strengths, standardize, folds)
     terms, path = shrinkage_path(outcome, sample, strengths, standardize)
     return SweepResult(
@@ -170,6 +171,7 @@ def _sweep_lambdas(
         best=best,
         terms=terms,
         path=path[::-1].tolist(),
+        notices=copy_notices(sample, plan),
     )
 
 

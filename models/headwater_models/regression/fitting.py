@@ -15,6 +15,7 @@ from headwater_models.regression.solvers.estimation import Estimate, estimate
 from headwater_models.regression.statistics.covariance import covariance_of
 from headwater_models.regression.statistics.fit_notices import fit_notices, held_out_notices
 from headwater_models.regression.summary import summarize
+from headwater_models.regression.validation.copies import copy_notices
 from headwater_models.regression.validation.held_out import hold_out, summarize_held_out
 from headwater_models.regression.validation.tuning import choose
 
@@ -35,16 +36,19 @@ def regress(
     """The coefficients always come from all rows. Validation scores the whole procedure."""
     options = resolve_options(specification, options)
     outcome, plan = learn_outcome(specification, sample), options.validation
+    if options.selection and not plan and len(sample) > 2:
+        plan = Validation(folds=min(Validation().folds, len(sample)))
     choices, validated, notices = None, None, []
     if plan:
         held = hold_out(outcome, sample, options, plan, lambda done: progress(0.8 * done))
         choices = held.dev_choices
         validated = summarize_held_out(outcome, sample, held, plan, options.seed)
         notices = list(held_out_notices(validated.unscored, held.unconverged))
+        notices += copy_notices(sample, plan)
     choices = choices or choose(outcome, sample, options)
     fit = estimate(choices.outcome, sample, options, choices.ridge)
     progress(0.9)
-    covariance = covariance_of(fit, options)
+    covariance = None if options.hides_inference else covariance_of(fit, options)
     result = summarize(fit, covariance, options, choices)
     extras = {"validation": validated, "notices": fit_notices(fit, result) + notices}
     return Regression(result.model_copy(update=extras), Model.of(fit, covariance), fit)
@@ -72,6 +76,12 @@ def resolve_options(specification: Specification, options: FitOptions) -> FitOpt
             (ridge or kind == "firth") and (robust or bool(options.clusters)),
             "standard_errors",
             "Robust and clustered errors are for unpenalised fits. Leave out one or the other.",
+        ),
+        (
+            options.hides_inference and (robust or bool(options.clusters)),
+            "selection.p_values",
+            "Standard errors are too small after `selection`, robust and clustered ones too. To "
+            "get them all the same, set `selection.p_values` to true.",
         ),
         (
             robust and bool(options.clusters),

@@ -128,6 +128,8 @@ class Selection(Options):
     criterion: Literal["rss", "aic", "bic", "cv"] = "aic"
     steps: Annotated[int, Field(ge=1, le=4096)] | None = None
     """The most terms to add. `rss` adds exactly this many."""
+    p_values: bool = False
+    """Add standard errors, intervals and p-values. They ignore the selection, so are too small."""
 
 
 class Validation(Options):
@@ -139,6 +141,8 @@ class Validation(Options):
     """Keep the shares of the response's classes, or of a named column's levels, in each fold."""
     group: Name | None = None
     """Rows that share this column's value are held out together."""
+    group_copies: bool = True
+    """Rows whose text predictors are copies or near copies are held out together."""
     dev: Annotated[float, Field(ge=0, le=0.45)] = 0.2
     """For `split`: the share of rows on which λ and the terms are chosen."""
     test: Annotated[float, Field(ge=0.01, le=0.5)] = 0.2
@@ -159,6 +163,10 @@ class FitOptions(Options):
     diagnostics: bool = False
     """Add leverage, Cook's distances and a test of constant variance."""
     seed: Seed = 0
+
+    @property
+    def hides_inference(self) -> bool:
+        return self.selection is not None and not self.selection.p_values
 
     @property
     def clusters(self) -> list[str]:

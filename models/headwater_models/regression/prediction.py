@@ -15,15 +15,16 @@ from headwater_models.regression.statistics.tails import critical
 
 
 def predict(
-    model: Model, sample: Sample, confidence: float
+    model: Model, sample: Sample, confidence: float, *, name_levels: bool = False
 ) -> tuple[list[Prediction], list[Notice]]:
+    """Without `name_levels`, no message has a value from the fitted data but the classes."""
     encoded = model.layout.encode(sample)
     fields = predicted(model, sample, encoded.matrix, confidence)
     probs, failed = fields.pop("probs", None), ~np.isfinite(fields["value"])
     if probs is not None:  # infinite log-odds give a value of 1, but no probabilities
         failed |= np.isnan(probs).any(axis=1)
     reasons: dict[int, str] = {}
-    for rows, reason in _unscorable(model, sample, encoded, failed):
+    for rows, reason in _unscorable(model, sample, encoded, failed, name_levels):
         for row in rows.tolist():
             reasons.setdefault(row, f"Row {row + 1}: {reason}.")
     classes, columns = model.outcome.classes, {k: v.tolist() for k, v in fields.items()}
@@ -68,17 +69,17 @@ def predicted(model: Model, sample: Sample, matrix: Floats, confidence: float) -
 
 
 def _unscorable(
-    model: Model, sample: Sample, encoded: Encoded, failed: Mask
+    model: Model, sample: Sample, encoded: Encoded, failed: Mask, name_levels: bool
 ) -> Iterator[tuple[Indices, str]]:
     """Rows that get no prediction, with the most specific reasons first."""
     declared, where = model.layout.declared, np.flatnonzero
     for column, unseen in encoded.unseen.items():
         category = sample.category(column)
         yield where(category.codes < 0), f"{column} is missing"
-        known = listing(declared.levels[column], 30)
+        known = f". Known levels: {listing(declared.levels[column], 30)}" if name_levels else ""
         for row in where(unseen & (category.codes >= 0)):
             level = listing([category.levels[category.codes[row]]])
-            reason = f"{column} has the level {level}, unseen in the fit. Known levels: {known}"
+            reason = f"{column} has the level {level}, unseen in the fit{known}"
             yield np.array([row]), reason
     for variable in declared.variables:
         if not variable.component:
@@ -90,7 +91,24 @@ def _unscorable(
         yield where(~(sample.number(exposure) > 0)), f"{exposure} is missing or not positive"
     unseen_combination = "its combination of levels and values never occurred in the fit"
     yield where(encoded.unseen_combination), unseen_combination
+    if encoded.inconsistent.any() and not _shrinks_constants(model):
+        reason = (
+            f"{_aliased_columns(model)} was constant or collinear in the fit and is not in this "
+            "row, so its effect is unknown. Fit again without it, or on rows in which it varies"
+        )
+        yield where(encoded.inconsistent), reason
     yield where(failed), "the prediction is too large for a double"
+
+
+def _shrinks_constants(model: Model) -> bool:
+    """Ridge, which has no covariance, drops only constant columns. Their ridge estimate is 0."""
+    aliased = model.layout.aliased.values()
+    return model.covariance is None and not any(combination[1:].any() for combination in aliased)
+
+
+def _aliased_columns(model: Model) -> str:
+    columns = (model.layout.declared.columns[index] for index in model.layout.aliased)
+    return listing(list(dict.fromkeys(c.source or c.name for c in columns if not c.indicators)))
 
 
 def _notices(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> Iterator[Notice]:
@@ -109,11 +127,9 @@ def _notices(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> It
             f"Some rows lie outside the fitted range of {listing(list(dict.fromkeys(outside)))}.",
         )
     if (encoded.inconsistent & scored).any():
-        names = [model.layout.declared.columns[index].name for index in model.layout.aliased]
         yield Notice(
             "not_estimable",
-            f"In the fit {listing(names)} was constant or collinear, and in some of these rows it "
-            "is not. Their predictions give it no effect, which the data could not confirm.",
+            f"{_aliased_columns(model)} was constant in the fit, so its coefficient is taken as 0.",
         )
     if specification.response.transform:
         yield Notice("transformed_response", f"The values are of {specification.response.name}.")

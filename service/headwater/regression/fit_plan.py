@@ -1,7 +1,9 @@
 """A request resolved against its table: the models that it names, and the columns they need."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from headwater.errors import InvalidError
 from headwater.regression.sample_reader import LoadedSample, Needs, read_sample
@@ -21,7 +23,13 @@ from headwater_models.regression.design.terms import (
     term_of,
 )
 from headwater_models.regression.families import FAMILIES, families_that
-from headwater_models.regression.options import OutcomeOptions, Response, TermOptions, Validation
+from headwater_models.regression.options import (
+    FitOptions,
+    OutcomeOptions,
+    Response,
+    TermOptions,
+    Validation,
+)
 
 EMBEDDING_WIDTH = 384  # a guess, for reserving memory before any text is embedded
 
@@ -57,12 +65,29 @@ class FitPlan:
             check_memory(8 * len(sample) * (width + 6 * (outputs - 1)), settings)
 
 
+def check_working_memory(
+    plan: FitPlan, sample: Sample, options: FitOptions, settings: Settings
+) -> None:
+    """Refuse options whose working arrays are past the memory budget."""
+    specification = plan.specifications[0]
+    if options.selection and options.selection.criterion == "cv":  # two QR factors for each fold
+        folds = (options.validation or Validation()).folds
+        check_memory(16 * folds * count_columns(specification, sample) ** 2, settings)
+    if options.clusters and specification.family_type.per_class:  # a sum for each cluster
+        size = (
+            count_columns(specification, sample)
+            * learn_outcome(specification, sample).family.outputs
+        )
+        clusters = math.prod(len(sample.category(name).levels) for name in options.clusters)
+        check_memory(8 * size * min(clusters, len(sample)), settings)
+
+
 def check_memory(size: int, settings: Settings) -> None:
     if size > settings.memory_budget_mb * MIB:
         raise InvalidError(
             f"Past the limit on memory: this needs a matrix of {size // MIB:,} MB where "
-            f"memory_budget_mb is {settings.memory_budget_mb:,}. Use fewer rows or terms, or raise "
-            "HEADWATER_MEMORY_BUDGET_MB on the server.",
+            f"memory_budget_mb is {settings.memory_budget_mb:,}. Use fewer rows, terms or folds, "
+            "or raise HEADWATER_MEMORY_BUDGET_MB on the server.",
             code="memory_budget_mb",
         )
 
@@ -155,7 +180,7 @@ def _check_family_options(family: str, **given: str | None) -> None:
 def _parse_terms(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specification:
     if terms.formula and terms.response is None and terms.predictors is None:
         others = [name for name in table.names if name not in (options.weights, options.exposure)]
-        parsed = parse(terms.formula, others)
+        parsed = parse(terms.formula, others, partial(table.column, param="formula"))
         return replace(parsed, intercept=parsed.intercept and terms.intercept)
     if terms.formula or terms.response is None or terms.predictors is None:
         raise InvalidError(

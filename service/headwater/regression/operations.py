@@ -10,10 +10,16 @@ from starlette.concurrency import run_in_threadpool
 from headwater.errors import InvalidError
 from headwater.regression import saved_fits
 from headwater.regression.context import Context
-from headwater.regression.fit_plan import FitPlan, formula_notices, make_fit_plan, specify
+from headwater.regression.fit_plan import (
+    FitPlan,
+    check_working_memory,
+    formula_notices,
+    make_fit_plan,
+    specify,
+)
 from headwater.regression.predictions import encoder_of, read_rows
 from headwater.regression.sample_reader import LoadedSample
-from headwater.regression.text_columns import embed_texts
+from headwater.regression.text_columns import embed_texts, mark_copies
 from headwater.schemas.predict import PredictReply, PredictRequest
 from headwater.schemas.regressions import (
     ComparisonRequest,
@@ -45,6 +51,7 @@ async def fit(
     async with _load(context, plan, request.encoder) as (loaded, encoder):
 
         def run() -> tuple[Regression, RegressionReply]:
+            check_working_memory(plan, loaded.sample, request, context.settings)
             regression = regress(plan.specifications[0], loaded.sample, request, progress)
             noted = replace(loaded, notices=loaded.notices + formula_notices(request))
             result = _add_read_notes(regression.result, noted)
@@ -59,7 +66,13 @@ async def fit(
         image = await draw(regression) if draw else None
     if request.name:
         reply = await run_in_threadpool(
-            saved_fits.store, publish, request, reply, regression.model, plan.table.sha256
+            saved_fits.store,
+            context.storage.catalog,
+            publish,
+            request,
+            reply,
+            regression.model,
+            plan.table.sha256,
         )
     return image or reply
 
@@ -86,8 +99,9 @@ async def sweep(context: Context, request: SweepRequest) -> SweepResult:
 
 
 async def predict(
-    context: Context, cache: saved_fits.RegressionCache, request: PredictRequest
+    context: Context, cache: saved_fits.RegressionCache, request: PredictRequest, *, admin: bool
 ) -> PredictReply:
+    """Only an `admin` is told the levels that the fit saw, which are cells of its data set."""
     settings, catalog = context.settings, context.storage.catalog
     settings.enforce("max_inputs", len(request.rows), param="rows")
     version = saved_fits.resolve(catalog, request.model)
@@ -97,9 +111,9 @@ async def predict(
         return model, read_rows(model, request.rows, settings), encoder_of(model, catalog)
 
     model, loaded, encoder = await context.pool.run(read)
-    loaded, _ = await embed_texts(context.runtime, encoder, loaded)
+    loaded, _ = await embed_texts(context, encoder, loaded)
     results, notices = await context.pool.run(
-        lambda: prediction.predict(model, loaded.sample, request.confidence)
+        lambda: prediction.predict(model, loaded.sample, request.confidence, name_levels=admin)
     )
     return PredictReply(
         model=version.name,
@@ -117,9 +131,13 @@ async def _load(
     """Read the plan's rows and embed their texts. Their memory is reserved until the block ends."""
     with context.pool.reserve(designs * plan.bytes):
         loaded = await context.pool.run(plan.read)
-        loaded, used = await embed_texts(context.runtime, encoder, loaded)
-        await context.pool.run(lambda: plan.check_size(loaded.sample, context.settings))
-        yield loaded, used
+        loaded, used = await embed_texts(context, encoder, loaded)
+
+        def prepare() -> LoadedSample:
+            plan.check_size(loaded.sample, context.settings)
+            return mark_copies(loaded)
+
+        yield await context.pool.run(prepare), used
 
 
 def _add_read_notes(result: Result, loaded: LoadedSample) -> Result:

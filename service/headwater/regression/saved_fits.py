@@ -9,7 +9,9 @@ from typing import Any
 
 from headwater.errors import InvalidError
 from headwater.regression.kind import REGRESSION
+from headwater.regression.promotion import NewFit
 from headwater.schemas.regressions import (
+    RegressionPromotion,
     RegressionReply,
     RegressionRequest,
     ReportReply,
@@ -18,6 +20,9 @@ from headwater.schemas.regressions import (
 from headwater.settings import MIB
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
+from headwater.storage.registry import Verdict
+from headwater.versions.promotion import decide
+from headwater_models.notices import Notice
 from headwater_models.regression import model as models
 from headwater_models.regression.model import Model
 from headwater_models.regression.reports import report
@@ -25,10 +30,12 @@ from headwater_models.regression.reports import report
 SUMMARY = "fit.json"
 CACHE_BYTES = 128 * MIB
 
-Publish = Callable[..., ModelVersion]  # `Registry.publish`, or a job's
+# Takes a name, a kind, a folder, and a function that gives the record and whether it goes live.
+Publish = Callable[[str, str, Path, Callable[[], Verdict]], ModelVersion]
 
 
 def store(
+    catalog: Catalog,
     publish: Publish,
     request: RegressionRequest,
     reply: RegressionReply,
@@ -51,12 +58,26 @@ def store(
         "dataset": request.dataset,
         "dataset_sha256": sha256,
     }
+    name, new = str(request.name), NewFit(model, reply.converged)
+
+    def decide_promotion() -> Verdict:
+        promotion = decide(REGRESSION, new, catalog, name, request.promote)
+        return record | {"promotion": promotion}, promotion["promoted"]
+
     with TemporaryDirectory() as scratch:
         models.save(model, folder := Path(scratch))
         (folder / SUMMARY).write_text(reply.model_dump_json(exclude={"report"}), encoding="utf-8")
-        promote = request.promote == "always"
-        version = publish(request.name, REGRESSION.name, folder, record, promote=promote)
-    return reply.model_copy(update={"model": version.name, "version": version.version})
+        return _with_version(reply, publish(name, REGRESSION.name, folder, decide_promotion))
+
+
+def _with_version(reply: RegressionReply, version: ModelVersion) -> RegressionReply:
+    fields: dict[str, Any] = {"model": version.name, "version": version.version}
+    if "promotion" in version.record:  # release 0.1.1 recorded none
+        fields["promotion"] = promotion = RegressionPromotion(**version.record["promotion"])
+        if promotion.policy == "if_better" and not promotion.promoted:
+            message = f"{version.key} was stored, but did not go live. {promotion.reason}"
+            fields["notices"] = [*reply.notices, Notice("not_promoted", message)]
+    return reply.model_copy(update=fields)
 
 
 def metrics(reply: RegressionReply) -> dict[str, Any]:
@@ -82,7 +103,7 @@ def resolve(catalog: Catalog, reference: str, param: str = "model") -> ModelVers
 
 def read_fit(catalog: Catalog, version: ModelVersion) -> RegressionReply:
     reply = RegressionReply.model_validate_json((catalog.folder(version) / SUMMARY).read_bytes())
-    return reply.model_copy(update={"model": version.name, "version": version.version})
+    return _with_version(reply, version)
 
 
 def tabulate(catalog: Catalog, request: ReportRequest) -> ReportReply:

@@ -20,6 +20,7 @@ from headwater_models.regression.options import (
 from headwater_models.regression.results import Fit
 
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge", "in", "not_in", "missing", "not_missing"]
+Policy = Literal["if_better", "always", "never"]
 Plot = Literal["fit", "boundary", "coefficients", "shrinkage", "residuals", "loss", "error", "roc"]
 
 _ROWS = [{"y": y, "x": x} for x, y in enumerate([1.1, 1.9, 3.2, 3.9, 5.1, 6.3, 6.8, 8.1])]
@@ -55,15 +56,26 @@ class RegressionRequest(FitOptions, OutcomeOptions, TermOptions, FilteredSource)
     """The model that embeds text predictors."""
     name: ModelName | None = None
     """Store the fit as a new version of this model, for `POST /v1/predict`."""
-    promote: Literal["always", "never"] = "always"
-    """Whether the new version goes live. A name's first version always does."""
+    promote: Policy = "if_better"
+    """With `if_better` the new version goes live unless it did not converge, models something
+    else, or lacks a class or level of the live one. A name's first version always goes live."""
     report: ReportFormat | None = None
     """Add the fit as a table in this format."""
+
+
+class RegressionPromotion(Reply):
+    policy: Policy
+    promoted: bool
+    reason: str
+    against: int | None = None
+    """The version that was live."""
 
 
 class RegressionReply(Fit):
     model: str | None = None
     version: int | None = None
+    promotion: RegressionPromotion | None = None
+    """Whether a stored fit went live, and why."""
     precision: str = "fp64"
     encoder: str | None = None
     """The model and version that embedded the text predictors."""

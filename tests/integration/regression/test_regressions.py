@@ -77,6 +77,7 @@ def test_every_dropped_row_is_reported(post):
         ({"response": "y", "predictors": ["xx"]}, "unknown_column", "Did you mean `x`"),
         ({"response": "y"}, "missing_field", "`predictors`"),
         ({"formula": "y ~ x", "lambda": 1}, "unknown_field", "lambda"),
+        ({"formula": "y ~ . - xx"}, "unknown_column", "Did you mean `x`"),
         ({"formula": "y ~ y + x"}, "response_as_predictor", "`y` is the response"),
         ({"formula": "g ~ x"}, "not_numeric", "multinomial"),
         ({"formula": "y ~ log(g)"}, "not_numeric", "`g`"),
@@ -121,6 +122,61 @@ def test_a_name_gets_versions_that_can_be_read_reported_and_rolled_back(client, 
     assert ok(client.get("/v1/models/trend"))["kind"] == "regression"
     assert refusal(post(formula="y ~ x", name="gpt2"), 409)["code"] == "name_taken"
     assert refusal(post("predict", model="gpt2", rows=[{"x": 1}]))["code"] == "wrong_model_kind"
+
+
+BINOMIAL = {"formula": "h ~ x + g", "family": "binomial"}
+
+
+@pytest.mark.parametrize("headers", [None, {"Prefer": "respond-async"}], ids=["route", "job"])
+def test_a_fit_that_did_not_converge_stays_back_unless_told_otherwise(
+    client, post, predict, headers
+):
+    name = "slow-job" if headers else "slow"
+
+    def refit(**body):
+        response = post(headers=headers, formula="y ~ x + z", name=name, **body)
+        return finish(client, response)["result"] if headers else ok(response)
+
+    ok(post(formula="y ~ x + z", name=name))
+    short = {"solver": "gd", "descent": {"steps": 2}}
+    second = refit(**short)
+    assert (second["version"], second["promotion"]["promoted"]) == (2, False)
+    assert "did not converge" in second["promotion"]["reason"] in notices(second)["not_promoted"]
+    assert predict(name, {"x": 0, "z": 0})["version"] == 1
+    assert refit(**short, promote="always")["promotion"]["promoted"]
+    assert predict(name, {"x": 0, "z": 0})["version"] == 3
+    assert refit(rows=mixed_table(60, seed=1).to_dict("records"))["promotion"]["against"] == 3
+    assert predict(name, {"x": 0, "z": 0})["version"] == 4
+
+
+@pytest.mark.parametrize(
+    ("live", "change", "words"),
+    [
+        ({"formula": "y ~ x"}, BINOMIAL, "its response is h where the live version's is y"),
+        ({"formula": "w ~ x"}, {"formula": "log(w) ~ x"}, "its response is log(w)"),
+        ({"formula": "count ~ x"}, {"family": "poisson"}, "its family is poisson"),
+        ({"formula": "count ~ x", "family": "poisson"}, {"exposure": "w"}, "its exposure is w"),
+        (BINOMIAL, {"event": "off"}, "its event is off"),
+        (
+            BINOMIAL,
+            {"where": [{"column": "g", "op": "ne", "value": "c"}]},
+            "1 of the live version's levels of g",
+        ),
+        (
+            {"formula": "kind ~ x", "family": "multinomial"},
+            {"where": [{"column": "kind", "op": "lt", "value": 2}]},
+            "classes 2",
+        ),
+        ({"formula": "kind ~ x", "family": "multinomial"}, {"reference": 2}, None),
+        (BINOMIAL, {"formula": 'h ~ z + factor(g, ref="b")', "penalty": {"lambda": 1}}, None),
+    ],
+)
+def test_a_fit_that_answers_another_question_stays_back(client, post, live, change, words):
+    ok(post(name="question", promote="always", **live))
+    fit = ok(post(name="question", **live | change))
+    assert fit["promotion"]["promoted"] == (words is None)
+    assert (words or "converged") in fit["promotion"]["reason"]
+    assert ok(client.get("/v1/regressions/question"))["version"] == fit["version"] - bool(words)
 
 
 def test_a_fit_without_estimates_is_not_stored(client, post):
@@ -222,6 +278,8 @@ def test_a_text_predicts_through_its_embedding(client, post, predict):
     data = data.assign(y=data.y + 9 * data.event)
     body = {"rows": data.to_dict("records"), "formula": "y ~ text(note) + z"}
     body |= {"encoder": "tiny-encoder", "name": "notes"}
+    assert refusal(post(**body))["param"] == "validation.group_copies"  # two distinct texts
+    body |= {"validation": {"group_copies": False}}
     fit = ok(post(**body))
     assert fit["validation"]["held_out"]["r"] > 0.9 and fit["encoder"] == "tiny-encoder@1"
     texts = {"model": "tiny-encoder", "input": list(data.note)}
@@ -233,6 +291,25 @@ def test_a_text_predicts_through_its_embedding(client, post, predict):
     assert [result["value"] for result in results] == approx(values, abs=1e-2)
     job = finish(client, post(headers={"Prefer": "respond-async"}, **body))
     assert job["result"]["r_squared"] == approx(fit["r_squared"], rel=1e-3)
+
+
+def test_copies_of_texts_with_a_random_response_do_not_score(post):
+    generator = np.random.default_rng(0)
+    words = ["a", "good", "bad", "film", "the", "movie", "was", "very", "and", "not"]
+    texts = {" ".join(generator.choice(words, 3)) for _ in range(20)}
+    rows = [{"text": text, "y": generator.normal()} for text in sorted(texts)]
+    rows += [row | {"text": row["text"].upper()} for row in rows] * 3
+    body = {"rows": rows, "formula": "y ~ text(text)", "encoder": "tiny-encoder"}
+    fit, leaky = ok(post(**body)), ok(post(**body, validation={"group_copies": False}))
+    assert (
+        fit["validation"]["held_out"]["r_squared"]
+        < 0.1
+        < 0.8
+        < leaky["validation"]["held_out"]["r"]
+    )
+    assert f"{3 * len(texts)} rows" in notices(fit)["copies_grouped"]
+    sweep = ok(post("regressions/sweep", **body, sweep={"lambdas": [0.01]}))
+    assert sweep["points"][0]["held_out_loss"] > 0.9 * np.var([row["y"] for row in rows])
 
 
 @pytest.mark.parametrize(

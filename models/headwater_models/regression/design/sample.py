@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from headwater_models.regression.numerics.blocks import Floats, Indices
+from headwater_models.regression.numerics.blocks import Floats, Indices, heartbeat
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Sample:
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     categories: Mapping[str, Categories] = field(default_factory=dict)
     vectors: Mapping[str, Floats] = field(default_factory=dict)  # (table rows, width)
+    copies: Indices | None = None  # (table rows,): equal for rows whose texts are near copies
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -58,6 +59,7 @@ def find_level(wanted: str, levels: tuple[str, ...]) -> str | None:
         return wanted
     if set(levels) <= {"false", "true"}:
         return wanted.lower() if wanted.lower() in levels else None
+    heartbeat()
     try:
         # Long numerals are identifiers, which doubles could confuse.
         matches = [

@@ -130,10 +130,15 @@ def _testing(fit: Estimate, result: Fit) -> Iterator[Notice]:
             "Tests and intervals are Wald's at Firth's estimate. Under separation they are rough.",
         )
     if result.selection:
+        inference = (
+            "these p-values are too small and these intervals too narrow"
+            if result.test
+            else "p-values would be too small, and are given only with `selection.p_values`"
+        )
         yield Notice(
             "after_selection",
-            "The terms were selected on these same rows, so p-values are too small, intervals too "
-            "narrow and the fit too good. Judge the model by `validation`.",
+            f"The terms were selected on these same rows, so {inference}. `validation` scores the "
+            "whole selection on held-out rows.",
         )
     if result.penalty and result.penalty.curve and result.df_model != 0:
         values = [point.value for point in result.penalty.curve]

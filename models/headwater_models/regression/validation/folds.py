@@ -1,81 +1,125 @@
 """Seeded ways to hold rows out."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from headwater_models.errors import InputError
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
-from headwater_models.regression.numerics.blocks import Indices
+from headwater_models.regression.numerics.blocks import Indices, heartbeat
 from headwater_models.regression.options import Validation
+from headwater_models.regression.validation.copies import row_groups
 
 MOST_REFITS = 2000
+SKLEARN_SECONDS = 2  # scikit-learn's splitters cannot be interrupted
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Ascending positions in a sample."""
+    """One part of a sample held out, and perhaps another for tuning. Positions are ascending."""
 
-    train: Indices
-    held_out: Indices
-    dev: Indices | None = None
+    parts: Indices  # each row's part. Folds share this array, so that many take no more memory
+    held_out_part: int
+    dev_part: int = -1
+
+    @property
+    def train(self) -> Indices:
+        return np.flatnonzero((self.parts != self.held_out_part) & (self.parts != self.dev_part))
+
+    @property
+    def held_out(self) -> Indices:
+        return np.flatnonzero(self.parts == self.held_out_part)
+
+    @property
+    def dev(self) -> Indices:
+        return np.flatnonzero(self.parts == self.dev_part)
 
 
-def make_folds(outcome: Outcome, sample: Sample, plan: Validation, seed: int) -> Iterator[Fold]:
-    groups = sample.category(plan.group).dense_codes() if plan.group else np.arange(len(sample))
+def make_folds(outcome: Outcome, sample: Sample, plan: Validation, seed: int) -> list[Fold]:
+    groups = row_groups(sample, plan)
     units = int(groups.max()) + 1
+    needed = {"kfold": plan.folds, "leave_one_out": 2, "split": 2 + (plan.dev > 0)}[plan.method]
+    if units < needed:
+        raise _too_few(sample, plan, units, needed)
     if plan.method == "split":
-        yield _split(groups, _strata(outcome, sample, plan), plan, seed)
-        return
-    if plan.method == "leave_one_out":
-        if not 2 <= units <= MOST_REFITS:
-            raise _refusal(
-                f"Leaving one out means {units:,} refits here, and takes from 2 to "
-                f"{MOST_REFITS:,}. Use `kfold`."
-            )
-        assigned = groups
-    elif plan.folds > units:
+        return [_split(groups, _strata(outcome, sample, plan), plan, seed)]
+    if plan.method == "kfold":
+        groups = _k_folds(groups, _strata(outcome, sample, plan), plan, seed)
+    elif units > MOST_REFITS:
         raise _refusal(
-            f"{plan.folds} folds need as many {'groups' if plan.group else 'rows'}, and there are "
-            f"{units}. Lower `validation.folds`."
+            f"Leaving one out means {units:,} refits here, and the limit is {MOST_REFITS:,}. "
+            "Use `kfold`."
         )
-    else:
-        assigned = _k_folds(groups, _strata(outcome, sample, plan), plan, seed)
-    for index in np.unique(assigned):
-        yield Fold(np.flatnonzero(assigned != index), np.flatnonzero(assigned == index))
+    return [Fold(groups, part) for part in np.unique(groups).tolist()]
 
 
 def inner_folds(outcome: Outcome, sample: Sample, plan: Validation | None, seed: int) -> list[Fold]:
     """The folds that choose λ or terms within `sample`."""
     plan = plan or Validation()
-    units = int(sample.category(plan.group).dense_codes().max()) + 1 if plan.group else len(sample)
+    units = int(row_groups(sample, plan).max()) + 1
     if units < 2:
         raise _refusal(
-            "Too few rows or groups are left to cross-validate on. Give λ, or more rows."
+            "Too few rows, groups or distinct texts are left to cross-validate on. Set "
+            "`penalty.lambda`, or give more rows."
         )
     folds = min(plan.folds, units) if plan.method == "kfold" else min(5, units)
     inner = plan.model_copy(update={"method": "kfold", "folds": folds})
-    return list(make_folds(outcome, sample, inner, seed))
+    return make_folds(outcome, sample, inner, seed)
+
+
+def _too_few(sample: Sample, plan: Validation, units: int, needed: int) -> InputError:
+    need = f"{needed} folds need as many" if plan.method == "kfold" else f"This needs {needed}"
+    advice = "Lower `validation.folds`" if plan.method == "kfold" and units > 1 else "Give more"
+    if units == row_groups(replace(sample, copies=None), plan).max() + 1:
+        return _refusal(
+            f"{need} {'groups' if plan.group else 'rows'}, and there are {units}. {advice}."
+        )
+    linked = f", and so are rows of one {plan.group}" if plan.group else ""
+    return InputError(
+        f"Rows with copies of a text are held out together{linked}. {need} such groups, and there "
+        f"are {units}. If the column is a category, use factor() in place of text(). To score new "
+        "rows of the same texts, set `validation.group_copies` to false.",
+        code="invalid_validation",
+        param="validation.group_copies",
+    )
 
 
 def _k_folds(groups: Indices, strata: Indices | None, plan: Validation, seed: int) -> Indices:
+    """Each row's fold. Up to a size, these are scikit-learn's folds for the same seed."""
     from sklearn import model_selection
 
+    rows, units = len(groups), int(groups.max()) + 1
+    grouped = bool(plan.group) or units < rows
     if strata is not None and np.bincount(strata).max() < plan.folds:
         strata = None
-    stratified, grouped = "Stratified" * (strata is not None), "Group" * bool(plan.group)
-    kind = getattr(model_selection, f"{stratified}{grouped}KFold")
-    assigned = np.empty(len(groups), np.intp)
-    splits = kind(plan.folds, shuffle=True, random_state=seed).split
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rare classes
-        for index, (_, rows) in enumerate(splits(groups, strata, groups if plan.group else None)):
-            assigned[rows] = index
+    if strata is not None:
+        levels = int(strata.max()) + 1
+        seconds = (rows + 5000) * levels * 1e-9
+        if grouped:  # a Python loop over groups and folds, then one over rows and folds
+            seconds = plan.folds * (units * (4e-5 + 3e-9 * plan.folds * levels) + rows * 1e-7)
+        if seconds > SKLEARN_SECONDS:
+            return _deal(groups, strata, plan.folds, seed)
+    kind = f"{'Stratified' * (strata is not None)}{'Group' * grouped}KFold"
+    splitter = getattr(model_selection, kind)(plan.folds, shuffle=True, random_state=seed)
+    assigned = np.empty(rows, np.intp)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about rare classes
+        for index, (_, part) in enumerate(
+            splitter.split(groups, strata, groups if grouped else None)
+        ):
+            heartbeat()
+            assigned[part] = index
     if len(np.unique(assigned)) < 2:
         raise _refusal("All groups fell in one fold. Set `validation.stratify` to false.")
     return assigned
+
+
+def _deal(groups: Indices, strata: Indices, folds: int, seed: int) -> Indices:
+    """Stratified folds in O(n log n): deal out each stratum's shuffled groups, largest first."""
+    _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(first)), -sizes, strata[first]))
+    return np.asarray(np.argsort(order)[groups] % folds)
 
 
 def _split(groups: Indices, strata: Indices | None, plan: Validation, seed: int) -> Fold:
@@ -92,12 +136,7 @@ def _split(groups: Indices, strata: Indices | None, plan: Validation, seed: int)
     dev = test + max(round(plan.dev * len(first)), plan.dev > 0)
     if dev >= len(first):
         raise _refusal("This split leaves no rows to train on. Lower `dev` and `test`.")
-    middle = np.flatnonzero((position >= test) & (position < dev))
-    return Fold(
-        np.flatnonzero(position >= dev),
-        np.flatnonzero(position < test),
-        middle if len(middle) else None,
-    )
+    return Fold(np.digitize(position, [test, dev]), held_out_part=0, dev_part=1)
 
 
 def _strata(outcome: Outcome, sample: Sample, plan: Validation) -> Indices | None:

@@ -48,18 +48,17 @@ def hold_out(
         return _leave_one_out_by_leverage(outcome, sample)
     held = HeldOut(np.full((len(sample), outcome.family.outputs), np.nan), np.ones(len(sample)))
     for fold in make_folds(outcome, sample, plan, options.seed):
-        train, test = sample.take(fold.train), sample.take(fold.held_out)
-        if fold.dev is None:
-            choices = choose(outcome, train, options)
-        else:
-            seen = np.union1d(fold.train, fold.dev)
-            inner = Fold(np.searchsorted(seen, fold.train), np.searchsorted(seen, fold.dev))
+        train, test, dev = (sample.take(rows) for rows in (fold.train, fold.held_out, fold.dev))
+        if len(dev):
+            seen = np.flatnonzero(fold.parts != fold.held_out_part)
+            inner = Fold(fold.parts[seen], fold.dev_part)
             held.dev_choices = choices = choose(outcome, sample.take(seen), options, [inner])
+        else:
+            choices = choose(outcome, train, options)
         fit = estimate(choices.outcome, train, options, choices.ridge, final=False)
         held.eta[fold.held_out] = _predict(fit, test)
         held.variances[fold.held_out] = variance = fit.deviance / len(train)
-        if fold.dev is not None:
-            dev = sample.take(fold.dev)
+        if len(dev):
             held.dev = score(outcome, dev, _predict(fit, dev), np.full(len(dev), variance))
         held.rows += len(test)
         held.unconverged += not fit.solution.converged

@@ -7,7 +7,7 @@ import numpy as np
 
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
-from headwater_models.regression.numerics.blocks import Floats, Mask
+from headwater_models.regression.numerics.blocks import Floats, Mask, heartbeat
 from headwater_models.regression.results import CurvePoint, Roc, Scores
 from headwater_models.roc import thinned_roc
 
@@ -103,6 +103,7 @@ def _roc_curves(outcome: Outcome, y: Floats, probs: Floats, weights: Floats) -> 
     one_curve = len(columns) == 2 and not outcome.family.per_class
     curves = []
     for name, actual, predicted, counts in columns[1:] if one_curve else [*columns, micro]:
+        heartbeat()
         if actual.any() and not actual.all() and not np.isnan(predicted).any():
             false, true, auc = thinned_roc(actual, predicted, ROC_POINTS, counts)
             rates = {"false_positive_rate": false.tolist(), "true_positive_rate": true.tolist()}

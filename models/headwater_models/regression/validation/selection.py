@@ -1,7 +1,8 @@
 """Forward stepwise selection of whole terms."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from headwater_models.regression.design.matrix import noise_of
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Specification, label
-from headwater_models.regression.numerics.blocks import Floats, blocks, heartbeat
+from headwater_models.regression.numerics.blocks import Floats, Indices, blocks, heartbeat
 from headwater_models.regression.numerics.factorization import dependent_columns, householder
 from headwater_models.regression.options import Selection
 from headwater_models.regression.results import SelectionPath, Step
@@ -20,42 +21,44 @@ from headwater_models.regression.validation.folds import Fold
 from headwater_models.regression.validation.scores import Loss
 
 
-@dataclass(frozen=True)
 class _SubsetFitter:
-    """Rows and their QR factor, for quick fits on any subset of the columns."""
+    """Some rows and their QR factor, for quick fits on any subset of the columns."""
 
-    objective: Objective
-    root: Floats
-
-    @staticmethod
-    def of(objective: Objective) -> "_SubsetFitter":
-        weights = objective.row_weights
-        parts = (
-            np.column_stack([objective.matrix[rows], objective.y[rows]])
-            * np.sqrt(weights[rows, None])
-            for rows in blocks(*objective.matrix.shape)
+    def __init__(self, whole: Objective, rows: Callable[[], Indices | slice]) -> None:
+        part, self.whole, self.rows = whole.take(rows()), whole, rows
+        roots = np.sqrt(part.row_weights)[:, None]
+        chunks = (
+            np.column_stack([part.matrix[block], part.y[block]]) * roots[block]
+            for block in blocks(*part.matrix.shape)
         )
-        root = householder(parts, objective.matrix.shape[1] + 1)
-        if objective.family.linear:  # R has the sums of squares of all the rows
-            objective = Objective(root[:, :-1], root[:, -1], objective.family, False)
-        return _SubsetFitter(objective, root[:, :-1])
+        self.root = householder(chunks, part.matrix.shape[1] + 1)  # y is the last column
+
+    def objective(self, columns: list[int]) -> Objective:
+        if self.whole.family.linear:  # R has the sums of squares of all the rows
+            return Objective(self.root[:, columns], self.root[:, -1], self.whole.family, False)
+        return replace(self.whole, matrix=self.whole.matrix[:, columns]).take(self.rows())
 
     def fit(self, columns: list[int], noise: Floats) -> tuple[list[int], Floats]:
         """The independent ones among the columns, and their parameters."""
         heartbeat()
-        dependent = dependent_columns(
-            householder([self.root[:, columns]], len(columns)), noise[columns]
-        )
+        root = householder([self.root[:, columns]], len(columns))
+        dependent = dependent_columns(root, noise[columns])
         kept = [column for index, column in enumerate(columns) if index not in dependent]
-        part = replace(self.objective, matrix=self.objective.matrix[:, kept])
+        part = self.objective(kept)
         if not part.family.linear:
             return kept, newton(part, rough=True).theta
         root = householder([np.column_stack([part.matrix, part.y])], len(kept) + 1)
         return kept, np.asarray(np.linalg.solve(root[:-1, :-1], root[:-1, -1]))
 
     def deviance(self, columns: list[int], theta: Floats) -> float:
-        part = replace(self.objective, matrix=self.objective.matrix[:, columns])
+        part = self.objective(columns)
         return part.deviance(part.eta(theta))
+
+
+def _fitters(objective: Objective, fold: Fold) -> tuple[_SubsetFitter, _SubsetFitter]:
+    """Rows are looked up for each fit, so that many folds do not hold many copies of them."""
+    train = _SubsetFitter(objective, lambda: fold.train)
+    return train, _SubsetFitter(objective, lambda: fold.held_out)
 
 
 def select(
@@ -66,12 +69,9 @@ def select(
     encoding = learn_encoding(specification, sample)
     y, weights, offset = outcome.y(sample), outcome.weights(sample), outcome.offset(sample)
     objective = Objective(encoding.matrix(sample), y, outcome.family, True, weights, offset)
-    whole, noise = _SubsetFitter.of(objective), noise_of(encoding)
-    pairs = [
-        (_SubsetFitter.of(objective.take(f.train)), _SubsetFitter.of(objective.take(f.held_out)))
-        for f in folds
-    ]
-    held_out_weight = sum(objective.take(fold.held_out).total_weight for fold in folds)
+    whole, noise = _SubsetFitter(objective, lambda: slice(None)), noise_of(encoding)
+    pairs = [_fitters(objective, fold) for fold in folds]
+    held_out_weight = sum(objective.row_weights[fold.held_out].sum() for fold in folds)
     floor = 1e-26 * whole.deviance(*whole.fit([0], noise))  # a smaller deviance is rounding error
 
     def evaluate(terms: list[int]) -> tuple[float, Step]:

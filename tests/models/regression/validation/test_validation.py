@@ -83,6 +83,27 @@ def test_selection_among_noise_looks_good_only_on_its_own_rows():
     assert len({tuple(fold.selected) for fold in ours.validation.folds}) > 1
 
 
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_selection_has_a_held_out_score_and_p_values_only_on_request(family):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(40, 9))).add_prefix("v")
+    noise["v0"] = noise.v0 if family == "gaussian" else (noise.v0 > 0).astype(int)
+    selection = {"criterion": "rss", "steps": 3}
+    ours = fit(noise, "v0 ~ .", family=family, selection=selection)
+    for field in ("p_value", "log10_p", "statistic", "std_error", "ci_low", "ratio_ci_low"):
+        assert np.isnan(column(ours, field)).all()
+    assert (ours.model_test, ours.term_tests, ours.validation.held_out.n) == (None, [], 40)
+    asked = fit(
+        noise, "v0 ~ .", family=family, selection=selection | {"p_values": True}, validation={}
+    )
+    assert asked.validation == ours.validation and column(asked) == approx(column(ours))
+    model = smf.ols if family == "gaussian" else smf.logit
+    theirs = model("v0 ~ " + " + ".join(sorted(ours.selection.selected)), noise).fit(disp=False)
+    assert column(asked, "p_value") == approx(theirs.pvalues.values)
+    with pytest.raises(InputError) as caught:
+        fit(noise, "v0 ~ .", family=family, selection=selection, standard_errors="HC1")
+    assert caught.value.param == "selection.p_values"
+
+
 @pytest.mark.parametrize("criterion", ["aic", "bic", "cv"])
 @pytest.mark.parametrize(("family", "response"), [("gaussian", "y"), ("poisson", "count")])
 def test_each_step_of_a_selection_is_a_fit_of_its_terms(criterion, family, response):
@@ -134,7 +155,7 @@ def test_a_held_out_level_that_training_lacks_is_not_scored():
 def folds_of(data, formula, family="gaussian", **plan):
     fitted = regression(data, formula, family=family, validation=plan)
     estimate = fitted.estimate
-    return fitted.result, list(make_folds(estimate.outcome, estimate.sample, Validation(**plan), 0))
+    return fitted.result, make_folds(estimate.outcome, estimate.sample, Validation(**plan), 0)
 
 
 @pytest.mark.parametrize("method", ["kfold", "split", "leave_one_out"])

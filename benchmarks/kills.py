@@ -11,7 +11,7 @@ import random
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -101,9 +101,12 @@ def run_faults(cluster, workload, faults, chance):
             parts = chance.sample(list(PARTS), min(left, chance.randint(2, 4)))
             plan = [(part, "kill" if chance.random() < PARTS[part] else "freeze") for part in parts]
             timings = [(chance.uniform(0, 1), chance.uniform(0.1, FREEZE_SECONDS)) for _ in plan]
-            for strike in [
+            strikes = [
                 pool.submit(cluster.strike, *p, *t) for p, t in zip(plan, timings, strict=True)
-            ]:
+            ]
+            while wait(strikes, timeout=0.1).not_done:
+                cluster.restart_exited()
+            for strike in strikes:
                 strike.result()
             struck.update(plan)
             print(f"{struck.total()} faults, {len(workload.jobs)} jobs", end="\r", flush=True)

@@ -21,7 +21,6 @@ from headwater.settings import Settings
 from headwater.storage import schema
 from headwater.storage.artifacts import DamagedError, file_hash
 from headwater.storage.job_inputs import without_rows
-from headwater.storage.permissions import private_folder
 from headwater.storage.read_locks import read_scope
 from headwater.storage.store import Storage
 
@@ -38,7 +37,7 @@ def write_backup(settings: Settings, file: Path) -> str:
         raise ConflictError(f"{file} exists. Choose another name, or remove it first.")
     with (
         closing(Storage(settings)) as storage,
-        tempfile.TemporaryDirectory(dir=private_folder(storage.artifacts.staging)) as staging,
+        storage.artifacts.staging_folder() as staging,
         tempfile.TemporaryDirectory(dir=file.parent) as tmp,
     ):
         rows, hashes = _snapshot(storage, Path(staging))

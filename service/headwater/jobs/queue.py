@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 
 from headwater.errors import ConflictError, NotFoundError, OverloadedError
+from headwater.jobs.attempt import delete_ended_checkpoints
 from headwater.schemas.jobs import UNFINISHED, Job
 from headwater.settings import Settings
 from headwater.storage.datasets import dataset_not_found
@@ -142,6 +143,7 @@ class JobQueue:
         for (spec,) in self._database.rows(sa.select(jobs.c.spec).where(*cancellable)):
             change = jobs.update().where(*cancellable).values(spec=without_rows(spec))
             self._database.change(change.values(status="cancelled", finished=time.time()))
+            self._storage.artifacts.discard(*delete_ended_checkpoints(self._database))
             self._database.erase_deleted()
         return self.get(id)
 

@@ -54,8 +54,10 @@ class Artifacts:
             self._root = private_folder(Path(url.removeprefix("file://")).resolve())
             self._store = LocalStore(self._root)
         restrict(self._root / installation, recursive=True)
-        self.staging = self._root / "staging"
-        """For temporary folders on the artifacts' file system, which can hard-link their files."""
+        if self.bucket:  # copies from a database that this data folder served earlier
+            for folder in self._root.glob(f"{'[0-9a-f]' * 12}/{'[0-9a-f]' * 32}"):
+                if folder.parent.name != installation:
+                    remove_unless_read(folder)
 
     @property
     def available(self) -> bool:
@@ -110,6 +112,13 @@ class Artifacts:
     def finish_discards(self) -> None:
         for marker in self._discarded.glob("*"):
             self._remove(unquote(marker.name), 0)
+
+    def staging_folder(self) -> tempfile.TemporaryDirectory[str]:
+        """A temporary folder on the artifacts' file system, which can hard-link their files."""
+        return tempfile.TemporaryDirectory(dir=self._root, prefix=f"{self._prefix}-staging-")
+
+    def staging_folders(self) -> Iterator[Path]:
+        return self._root.glob(f"{self._prefix}-staging-*")
 
     def cached(self) -> set[str]:
         """The keys of the copies that this machine has of artifacts in S3."""

@@ -1,8 +1,9 @@
 """One SQL database, SQLite or PostgreSQL, with the same guarantees on both."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,18 +77,27 @@ class Database:
         with self.connect() as connection:
             return connection.execute(statement).rowcount
 
-    def erase_deleted(self) -> None:
+    def erase_deleted(self, wait_seconds: float = 2) -> None:
         """Empty SQLite's log, which still holds deleted rows. Call it after the commit.
 
-        If a reader prevents that, `erase_pending` stays true for the cleanup thread to retry.
+        If a long reader prevents that, `erase_pending` stays true for the cleanup thread to retry.
         """
-        if self.is_sqlite:
-            self.erase_pending = False
-            busy = True
-            with suppress(UnavailableError, DiskFullError):
-                busy = self.rows(sa.text("PRAGMA wal_checkpoint(TRUNCATE)"))[0][0]
-            if busy:
-                self.erase_pending = True
+        if not self.is_sqlite:
+            return
+        self.erase_pending = False
+        deadline = time.monotonic() + wait_seconds
+        # A short timeout, because a checkpoint blocks all writers while it waits for a reader.
+        with (
+            suppress(sqlite3.OperationalError),
+            closing(sqlite3.connect(str(self.url.database), timeout=0.02)) as connection,
+        ):
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:  # busy
+                if time.monotonic() >= deadline:
+                    break
+                time.sleep(0.05)
+            else:
+                return
+        self.erase_pending = True
 
     @property
     def clock(self) -> sa.ColumnElement[float]:

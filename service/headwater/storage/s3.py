@@ -106,10 +106,10 @@ class Bucket:
             try:
                 self._probe_store.get(self._probe_path)  # billed at a tenth of a listing
             except (BaseError, OSError) as error:
-                if _error_code(error) == "AccessDenied":  # some policies hide missing keys
-                    self._probe_store.list_with_delimiter(self._probe_path)
-                elif _error_code(error) != "NoSuchKey":
+                if _timed_out(error):
                     raise
+                if _error_code(error) != "NoSuchKey":  # some servers and policies hide that code
+                    self._probe_store.list_with_delimiter(self._probe_path)
         except (BaseError, OSError) as error:
             return Problem(cause_of(error), _timed_out(error))
         return None

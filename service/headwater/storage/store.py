@@ -92,7 +92,7 @@ class Storage:
 
     def _finish_deletions(self) -> None:
         if self.database.erase_pending:
-            self.database.erase_deleted()
+            self.database.erase_deleted(wait_seconds=0)
         self.artifacts.finish_discards()
 
     def _drop_deleted_copies(self) -> None:
@@ -102,7 +102,7 @@ class Storage:
                 self.artifacts.drop_cached(key)
 
     def _sweep_scratch(self, older_than: float = ORPHAN_SECONDS) -> None:
-        folders: list[Path] = [*self.scratch.glob("*/"), *self.artifacts.staging.glob("*/")]
+        folders: list[Path] = [*self.scratch.glob("*/"), *self.artifacts.staging_folders()]
         for folder in folders:
             with suppress(FileNotFoundError):  # its request has just ended
                 written = max(path.stat().st_mtime for path in [folder, *folder.iterdir()])
@@ -110,7 +110,7 @@ class Storage:
                     shutil.rmtree(folder, ignore_errors=True)
 
 
-def repeat(task: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+def repeat(task: Callable[[], None], seconds: float, stop: threading.Event) -> threading.Thread:
     """Run a task now and then periodically, in a thread of its own, whatever it raises."""
 
     def run(stop: threading.Event) -> None:
@@ -123,8 +123,10 @@ def repeat(task: Callable[[], None], seconds: float, stop: threading.Event) -> N
                 log.exception("%s failed", task.__name__)
             stop.wait(seconds)
 
-    _start(run, stop)
+    return _start(run, stop)
 
 
-def _start(loop: Callable[[threading.Event], None], stop: threading.Event) -> None:
-    threading.Thread(target=loop, args=[stop], daemon=True).start()
+def _start(loop: Callable[[threading.Event], None], stop: threading.Event) -> threading.Thread:
+    thread = threading.Thread(target=loop, args=[stop], daemon=True)
+    thread.start()
+    return thread

@@ -35,7 +35,7 @@ def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoRet
 
     liveness.beat()  # before claiming a job, or another worker would treat it as orphaned
     interval, stopped = min(0.5, settings.worker_expiry_seconds / 5), threading.Event()
-    repeat(liveness.beat, interval, stopped)
+    heartbeat = repeat(liveness.beat, interval, stopped)
     with storage.setup_lock:
         _launch(storage, liveness.id, runner)
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -47,6 +47,7 @@ def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoRet
         time.sleep(0.1)
     runner.busy.acquire(timeout=settings.drain_seconds)  # time to checkpoint
     stopped.set()
+    heartbeat.join(1)  # or a last beat could register this worker again
     with suppress(HeadwaterError, AttemptOver):
         if runner.attempt:
             runner.attempt.release()

@@ -50,11 +50,10 @@ class Runner:
             except AttemptOver:
                 if not retry_forever(lambda: has_ended(database, job_id), self.stopping):
                     raise
-            finally:
-                gc.collect()
             self.attempt = None
             with suppress(HeadwaterError):  # the worker's maintenance retries it
                 self._storage.artifacts.discard(*delete_ended_checkpoints(database))
+            gc.collect()
 
     def _run_attempt(self, attempt: Attempt) -> None:
         extra = {"job": attempt.job_id, "kind": attempt.kind, "attempt": attempt.number}

@@ -157,6 +157,20 @@ def test_a_deleted_data_set_leaves_no_trace_in_the_data_folder(settings, storage
     assert marked_files(settings.data_dir) == []
 
 
+def test_a_long_reader_of_sqlite_delays_the_erasure_but_no_write(tmp_path):
+    with closing(Storage(Settings(data_dir=tmp_path))) as storage:
+        database = storage.database
+        database.change(schema.workers.insert().values(id=MARK, seen=0))
+        with database.connect() as reader:
+            reader.exec_driver_sql("BEGIN")
+            reader.execute(schema.workers.select()).all()
+            database.change(schema.workers.delete())
+            database.erase_deleted(wait_seconds=0)
+            assert marked_files(tmp_path)
+            assert database.change(schema.workers.insert().values(id="other", seen=0)) == 1
+        until(lambda: not marked_files(tmp_path))
+
+
 def test_an_upgrade_erases_old_inline_rows_and_free_pages_and_restricts_access(tmp_path):
     with tarfile.open(Path(__file__).parents[2] / "releases/0.1.1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

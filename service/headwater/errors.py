@@ -38,6 +38,11 @@ class MethodNotAllowedError(NotFoundError):
     code = "method_not_allowed"
 
 
+class RequestTimeoutError(HeadwaterError):
+    status = 408
+    code = "request_timeout"
+
+
 class ConflictError(HeadwaterError):
     status = 409
     type = "conflict_error"

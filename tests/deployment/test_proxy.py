@@ -1,21 +1,23 @@
-"""Behind nginx under a path prefix, offline after `headwater pull`."""
+"""Behind nginx: under a path prefix, offline after `headwater pull`, and without a key."""
 
 import getpass
 import grp
 import os
 import re
 import subprocess
+from contextlib import contextmanager
 from urllib.parse import urljoin
 
 import httpx
 import pytest
 
-from tests.support.calls import ok, refusal
-from tests.support.journey import ROOT, fit, predict
+from tests.support.calls import ok, refusal, upload
+from tests.support.journey import HOUSES, ROOT, fit, predict
 from tests.support.server import HEADWATER, Process, environment, until
 from tests.support.services import free_ports, program
 
-pytestmark = [pytest.mark.services, pytest.mark.pretrained]
+pytestmark = pytest.mark.services
+MANUAL = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)[1]
 
 
 def listening(url):
@@ -25,29 +27,57 @@ def listening(url):
         return False
 
 
+@contextmanager
+def proxy(nginx, location, server, folder):
+    """Run nginx with a `location /headwater/` block, and yield its URL."""
+    [port] = free_ports(1)
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (folder / "nginx.conf").write_text(
+        f"user {getpass.getuser()} {grp.getgrgid(os.getgid()).gr_name};"
+        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off;"
+        + "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+        + f"server {{ listen 127.0.0.1:{port}; {location.replace(':8000', f':{server.port}')} }} }}"
+    )
+    url = f"http://127.0.0.1:{port}/headwater/"
+    with Process([nginx, "-e", "stderr", "-c", folder / "nginx.conf"]):
+        until(lambda: listening(f"{url}healthz"))
+        yield url
+
+
+@pytest.mark.parametrize(
+    "directives",
+    [
+        None,
+        "proxy_http_version 1.0; proxy_set_header Connection close;",  # older versions' default
+        "proxy_http_version 1.1; proxy_set_header X-Forwarded-For $remote_addr;",
+        "proxy_http_version 1.1; proxy_set_header X-Real-IP $remote_addr;",
+    ],
+)
+def test_a_keyless_server_does_not_answer_through_a_proxy(server, client, directives, tmp_path):
+    path = f"v1/datasets/{upload(client, HOUSES)}"
+    location = f"location /headwater/ {{ proxy_pass http://127.0.0.1:8000/; {directives} }}"
+    with proxy(program("nginx"), location if directives else MANUAL, server, tmp_path) as url:
+        for reply in (httpx.get(f"{url}{path}/download"), httpx.delete(url + path)):
+            assert refusal(reply, 403)["code"] == "proxy_needs_key"
+    assert client.delete(path).status_code == 204
+
+
+@pytest.mark.pretrained
 def test_the_manuals_proxy_serves_an_offline_server_under_a_prefix(start_server, tmp_path):
     nginx = program("nginx")
     cache = {"HF_HUB_CACHE": tmp_path / "hub"}
     subprocess.run([*HEADWATER, "pull", "minilm"], env=environment(**cache), check=True)
     flags = ["--root-path=/headwater", "--allowed-hosts=ml.example", "--offline", "--no-worker"]
-    server = start_server(*flags, env=cache)
-
-    [port] = free_ports(1)
-    location = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)[1]
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (tmp_path / "nginx.conf").write_text(
-        f"user {getpass.getuser()} {grp.getgrgid(os.getgid()).gr_name};"
-        f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} http {{ access_log off;"
-        + "".join(f"{kind}_temp_path {tmp_path}/{kind};" for kind in kinds)
-        + f"server {{ listen 127.0.0.1:{port}; {location.replace(':8000', f':{server.port}')} }} }}"
-    )
-    url = f"http://127.0.0.1:{port}/headwater/"
-    headers = {"host": "ml.example", "origin": "https://ml.example"}
+    server = start_server(*flags, env=cache | {"HEADWATER_API_KEY": "sesame"})
+    headers = {
+        "host": "ml.example",
+        "origin": "https://ml.example",
+        "authorization": "Bearer sesame",
+    }
     with (
-        Process([nginx, "-e", "stderr", "-c", tmp_path / "nginx.conf"]),
+        proxy(nginx, MANUAL, server, tmp_path) as url,
         httpx.Client(base_url=url, headers=headers, timeout=120) as client,
     ):
-        until(lambda: listening(f"{url}healthz"))
         fit(client, "houses")
         assert predict(client, "houses")["results"][0]["value"] > 0
         assert (

@@ -1,17 +1,25 @@
-"""API keys, and the Host and Origin checks that protect a server without a key."""
+"""API keys, and the proxy, Host and Origin checks that protect a server without a key."""
 
 import hmac
 import ipaddress
+import re
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 
 from headwater.errors import ForbiddenError, InvalidError, UnauthorizedError
 from headwater.settings import Settings
 
 Access = Literal["public", "inference", "admin"]
 Role = Literal["inference", "admin"]
+
+# Forwarded, X-Forwarded-*, Via, X-Real-IP, True-Client-IP, CF-Connecting-IP, X-Envoy-* and so on.
+FORWARDING_HEADER = re.compile(
+    r"forwarded|^via$|^cdn-loop$|(real|client|connecting|originating|remote)-?(ip|addr)"
+    r"|^(x-envoy|x-original|tailscale)-"
+)
 
 
 def check_exposure(settings: Settings) -> None:
@@ -25,11 +33,21 @@ def check_exposure(settings: Settings) -> None:
         )
 
 
-def authorize(settings: Settings, headers: Headers, needed: Access) -> Role | None:
+def authorize(settings: Settings, request: Request, needed: Access) -> Role | None:
     """Return the caller's role, or raise if it does not grant the access that the route needs."""
-    role = _role(settings, headers)
+    headers = request.headers
+    local_only = not (_has_key(settings) or settings.allow_unauthenticated)
+    proxy_sign = _proxy_sign(settings, request) if local_only else None
+    role = None if proxy_sign else _role(settings, headers)
     if needed == "public":
         return role
+    if proxy_sign:
+        raise ForbiddenError(
+            f"This server has no key, and the request came through a proxy ({proxy_sign}). Set "
+            "HEADWATER_API_KEY on the server, or pass --allow-unauthenticated if the proxy "
+            "authenticates its users.",
+            code="proxy_needs_key",
+        )
     if settings.allowed_hosts or not _has_key(settings):
         _check_host(settings, headers)
     if not _has_key(settings):
@@ -61,11 +79,25 @@ def _role(settings: Settings, headers: Headers) -> Role | None:
     return "admin" if admin else "inference" if inference else None
 
 
+def _proxy_sign(settings: Settings, request: Request) -> str | None:
+    """What shows that a request to a server on loopback was forwarded, if anything does."""
+    headers = request.headers
+    if name := next(filter(FORWARDING_HEADER.search, headers.keys()), None):
+        return f"it has the header {name[:40]!r}"
+    host = _hostname(headers.get("host", "localhost"))
+    address = _address(host)
+    if address and not (address.is_loopback or address.is_unspecified or _allowed(settings, host)):
+        return f"its Host is {host[:80]}"
+    # Older nginx adds no header, but sends this. A direct HTTP/1.0 client need not say `close`.
+    if request.scope["http_version"] == "1.0" and headers.get("connection") == "close":
+        return "it is HTTP/1.0 with `Connection: close`, as a proxy sends"
+    return None
+
+
 def _check_host(settings: Settings, headers: Headers) -> None:
     """Prevent DNS rebinding, which needs a host name: an IP address is always accepted."""
     name = _hostname(headers.get("host", "localhost"))
-    allowed = any(fnmatchcase(name, pattern.lower()) for pattern in settings.allowed_hosts)
-    if not (name == "localhost" or _address(name) or allowed):
+    if not (name == "localhost" or _address(name) or _allowed(settings, name)):
         raise ForbiddenError(
             f"This server does not answer to the name {name[:80]!r}. If it should, add the name to "
             "--allowed-hosts.",
@@ -90,6 +122,10 @@ def _check_origin(settings: Settings, headers: Headers) -> None:
         "--cors-origins.",
         code="origin_not_allowed",
     )
+
+
+def _allowed(settings: Settings, name: str) -> bool:
+    return any(fnmatchcase(name, pattern.lower()) for pattern in settings.allowed_hosts)
 
 
 def _hostname(authority: str) -> str:

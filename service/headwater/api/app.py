@@ -13,6 +13,7 @@ from headwater.api import error_codes
 from headwater.api.errors import on_http_error
 from headwater.api.metrics import register_metrics
 from headwater.api.middleware import RequestMiddleware
+from headwater.api.receiving import BufferBudget
 from headwater.api.routes import (
     attention,
     bulk,
@@ -106,6 +107,7 @@ def create_app(settings: Settings, storage: Storage) -> FastAPI:
     app.state.settings = settings
     app.state.storage = storage
     app.state.jobs = jobs
+    app.state.buffers = BufferBudget(settings.max_buffered_bytes)
     app.state.metrics = registry
     app.add_middleware(RequestMiddleware, registry=registry)
     if settings.cors_origins:

@@ -1,11 +1,11 @@
 """FastAPI dependencies. Each is `async`, because FastAPI runs any other in a thread."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 
 from headwater.engine.runtime import Runtime
 from headwater.jobs.queue import JobQueue
@@ -47,8 +47,8 @@ async def _submit(
     ] = None,
 ) -> Submit:
     async def submit(kind: str, spec: BaseModel) -> Job:
-        sent = [request.path_params, await request.json()] if idempotency_key else None
-        return await asyncio.to_thread(
+        sent = [request.path_params, request.state.json] if idempotency_key else None
+        return await run_in_threadpool(
             lambda: jobs.submit(kind, spec.model_dump(mode="json"), idempotency_key or None, sent)
         )
 

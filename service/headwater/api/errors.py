@@ -1,10 +1,7 @@
-"""Turns exceptions and validation errors into HTTP error replies."""
+"""Turns exceptions into HTTP error replies."""
 
-import difflib
-from collections.abc import Collection
 from typing import Any
 
-from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -16,6 +13,7 @@ from headwater.schemas.base import ErrorReply
 
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     409: {"x-should-retry": "false"},  # OpenAI's client would otherwise retry
     429: {"Retry-After": "1"},
     503: {"Retry-After": "2"},
@@ -28,7 +26,7 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
     if status not in (405, 500)  # these describe no operation's normal behaviour
 }
 DOCUMENTED[400] = {  # uvicorn's own reply, before any route is chosen
-    "description": "Not valid HTTP, or a URL of over 64 KiB.",
+    "description": "Not valid HTTP, a URL of over 64 KiB, or headers of over 128 KiB.",
     "content": {"text/plain": {"schema": {"type": "string"}}},
 }
 
@@ -50,52 +48,3 @@ async def on_http_error(request: Request, error: Exception) -> Response:
     response = error_response(failure)
     response.headers.update(error.headers or {})
     return response
-
-
-def invalid_request(error: RequestValidationError, fields: Collection[str]) -> InvalidError:
-    """Describe pydantic's errors without quoting the input. `fields` are the body's field names."""
-    details = [(_path(found, error.body), found) for found in error.errors()[:100]]
-    # A union reports an error for each branch. The deepest is from the branch the caller meant.
-    details.sort(key=lambda pair: (-len(pair[0]), pair[1]["type"].endswith("_type")))
-    sentences: dict[str, str] = {}
-    seen: set[tuple[str | int, ...]] = set()
-    for path, found in details:
-        param = "".join(f"[{p}]" if isinstance(p, int) else f".{p[:64]}" for p in path).lstrip(".")
-        if tuple(path) not in seen:
-            sentences[param] = _sentence(param, found, fields if len(path) == 1 else ())
-        seen.update(tuple(path[:depth]) for depth in range(len(path) + 1))
-    codes = {"extra_forbidden": "unknown_field", "missing": "missing_field"}
-    return InvalidError(
-        " ".join(list(sentences.values())[:3]),
-        code=codes.get(details[0][1]["type"], "invalid_field"),
-        param=next(iter(sentences)) or None,
-    )
-
-
-def _path(found: dict[str, Any], body: Any) -> list[str | int]:
-    """An error's location in the request, without the names of union branches."""
-    origin, *steps = found["loc"]
-    if origin != "body":
-        return list(steps[:1])
-    path = []
-    for index, step in enumerate(steps, 1):
-        in_list = isinstance(body, list) and isinstance(step, int) and step < len(body)
-        if in_list or (isinstance(body, dict) and step in body):
-            path.append(step)
-            body = body[step]
-        elif found["type"] == "missing" and index == len(steps):
-            path.append(step)
-    return path
-
-
-def _sentence(param: str, found: dict[str, Any], fields: Collection[str]) -> str:
-    subject = f"`{param}`" if param else "The request's JSON body"
-    if found["type"] == "missing":
-        return f"{subject} is required."
-    if found["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(param, list(fields), n=1)
-        return f"Unknown field {subject}. " + (
-            f"Did you mean `{close[0]}`?" if close else "Remove it; /docs lists the fields."
-        )
-    message = str(found["msg"]).removeprefix("Value error, ")[:400].rstrip(".") + "."
-    return message if found["type"] == "value_error" and not param else f"{subject}: {message}"

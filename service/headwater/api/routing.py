@@ -1,20 +1,24 @@
-"""The route class: checks the key, reads the body, and cancels when the client disconnects."""
+"""The route class: checks the key and query, reads the body, and watches for a disconnect."""
 
-import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, params
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from headwater.api.access import Access, authorize
-from headwater.api.bodies import read_json
-from headwater.api.errors import DOCUMENTED, invalid_request
+from headwater.api.bodies import BodySchema, read_json
+from headwater.api.errors import DOCUMENTED
+from headwater.api.receiving import cancel_on_disconnect
+from headwater.api.validation import invalid_request, unknown_query_option
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+BATCH_FIELDS = ("inputs", "input", "prompt", "candidates", "context", "spans")
 CLIENT_DISCONNECTED = 499  # nginx's status for this; only the log and the metrics see this reply
 
 
@@ -37,38 +41,46 @@ def resource(tag: str, *, access: Access) -> APIRouter:
 
 
 def _wrap_handler(route: APIRoute, endpoint: Handler, access: Access) -> Handler:
-    body = route.body_field.field_info.annotation if route.body_field else None
+    model: Any = route.body_field.field_info.annotation if route.body_field else None
+    schema = body_schema(model, access) if model else None
+    fields = model.model_fields if model else {}
+    options = _query_options(route, model, access)
 
     async def handle(request: Request) -> Response:
         settings = request.app.state.settings
-        request.state.role = authorize(settings, request.headers, access)
+        request.state.role = authorize(settings, request, access)
+        if options is not None and request.scope["query_string"]:
+            for name in request.query_params:  # OpenAI's Azure client adds `api-version` to all
+                if name not in options and not (name == "api-version" and access == "inference"):
+                    raise unknown_query_option(name, options, fields)
         try:
-            if body is None:
+            if schema is None:
                 return await endpoint(request)
-            return await _cancel_on_disconnect(await read_json(request, settings), endpoint)
+            request = await read_json(request, schema, settings)
+            async with cancel_on_disconnect(request):  # which removes its work from the queue
+                return await endpoint(request)
         except RequestValidationError as error:
-            raise invalid_request(error, getattr(body, "model_fields", ())) from None
+            raise invalid_request(error.errors(), error.body, fields) from None
         except ClientDisconnect:
             return Response(status_code=CLIENT_DISCONNECTED)
 
     return handle
 
 
-async def _cancel_on_disconnect(request: Request, endpoint: Handler) -> Response:
-    """Cancel the endpoint if its client disconnects, which removes its work from the queue."""
+def body_schema(model: type[BaseModel], access: Access) -> BodySchema:
+    """`rows` are inputs to a prediction, but a fit may have any number."""
+    return BodySchema(model, (*BATCH_FIELDS, "rows") if access == "inference" else BATCH_FIELDS)
 
-    async def watch() -> None:
-        await request.receive()  # the body is read, so the next message is the disconnect
-        scope.reschedule(0)
 
-    try:
-        async with asyncio.timeout(None) as scope:
-            watcher = asyncio.create_task(watch())
-            try:
-                return await endpoint(request)
-            finally:
-                watcher.cancel()
-    except TimeoutError:
-        if scope.expired():
-            raise ClientDisconnect from None
-        raise
+def _query_options(
+    route: APIRoute, model: type[BaseModel] | None, access: Access
+) -> list[str] | None:
+    """The route's query options, or None if it ignores unknown ones.
+
+    Pages and probes do, and so do the OpenAI and Hugging Face routes, which ignore unknown fields.
+    """
+    if access == "public" or (model and model.model_config.get("extra") != "forbid"):
+        return None
+    parameters = get_flat_params(route.dependant)
+    not_query = (params.Path, params.Header, params.Cookie)
+    return [one.alias for one in parameters if not isinstance(one.field_info, not_query)]

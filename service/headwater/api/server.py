@@ -5,6 +5,7 @@ import socket
 import uvicorn
 
 from headwater.api.app import create_app
+from headwater.api.protocol import HttpProtocol
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 
@@ -16,6 +17,7 @@ def run_server(settings: Settings, storage: Storage, listener: socket.socket) ->
         log_config=None,
         access_log=False,
         server_header=False,
+        http=HttpProtocol,
         ws="none",
         timeout_keep_alive=75,  # longer than a proxy's or client's, so they close first
         timeout_graceful_shutdown=settings.drain_seconds,

@@ -1,7 +1,6 @@
 """Streams an uploaded file to disk, from the request body or from a multipart field."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,8 +9,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
+from headwater.api.receiving import stream_body
 from headwater.errors import InvalidError
-from headwater.settings import MIB, Settings
+from headwater.settings import Settings
 
 FILE_BODY = {
     "requestBody": {
@@ -33,33 +33,18 @@ FILE_BODY = {
 
 async def receive_file(request: Request, path: Path, settings: Settings) -> str | None:
     """Returns the file's name, if the client gave one. The name is never used as a path."""
-    if (length := request.headers.get("content-length", "")).isdecimal():
-        settings.enforce("max_upload_bytes", int(length))
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     boundary = parameters.get(b"boundary") if media_type.lower() == b"multipart/form-data" else None
     with path.open("wb") as file:
         try:
             form = _Form(boundary, file) if boundary else None
-            async for piece in _pieces(request, settings):
-                await asyncio.to_thread(form.parser.write if form else file.write, piece)
+            async for chunk in stream_body(request, settings, "max_upload_bytes"):
+                await asyncio.to_thread(form.parser.write if form else file.write, chunk)
         except FormParserError as error:
             raise _multipart_error(f"cannot be parsed ({str(error)[:100]})") from None
     if form and not (form.has_file and form.ended):
         raise _multipart_error("was cut short" if form.has_file else "has no file")
     return form.file_name if form else None
-
-
-async def _pieces(request: Request, settings: Settings) -> AsyncIterator[bytes]:
-    """The body in pieces of 4 MiB, so that few writes are handed to a thread."""
-    buffer, received = bytearray(), 0
-    async for chunk in request.stream():
-        received += len(chunk)
-        settings.enforce("max_upload_bytes", received)
-        buffer += chunk
-        if len(buffer) >= 4 * MIB:
-            yield bytes(buffer)
-            buffer.clear()
-    yield bytes(buffer)
 
 
 def _multipart_error(problem: str) -> InvalidError:

@@ -62,7 +62,7 @@ def test_the_inference_key_may_only_use_models(keyed):
 
 
 def test_the_inference_key_sees_no_path_and_no_filter_value(tiny, tmp_path):
-    folder = str(tiny["tiny-encoder"])
+    folder = str(tiny["tiny-encoder"].resolve())
     flags = [f"--model=tiny-encoder={folder}"]
     where = [{"column": "district", "op": "ne", "value": "Quiet Secret"}]
     with Server(*flags, data_dir=tmp_path, env=KEYS) as server, server.client() as client:
@@ -107,6 +107,32 @@ def test_another_sites_page_cannot_call_a_keyless_server(client, headers, code):
 def test_the_servers_own_page_can_call_a_keyless_server(client, server):
     assert ok(client.get("/v1/models", headers={"origin": server.url}))["data"]
     assert ok(client.get("/v1/models", headers={"host": "[::1]:8000"}))["data"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"X-Forwarded-For": "203.0.113.7"},
+        {"X-Forwarded-For": "127.0.0.1"},
+        {"X-Forwarded-Proto": "https"},
+        {"X-Forwarded-Host": "ml.example"},
+        {"Forwarded": "for=203.0.113.7"},
+        {"X-Real-IP": "203.0.113.7"},
+        {"Via": "1.1 proxy"},
+        {"CF-Connecting-IP": "203.0.113.7"},
+        {"True-Client-IP": "203.0.113.7"},
+        {"X-Envoy-External-Address": "203.0.113.7"},
+        {"Host": "203.0.113.7:8000"},
+    ],
+    ids=str,
+)
+def test_a_keyless_server_refuses_forwarded_requests(client, keyed, headers):
+    error = refusal(client.get("/v1/datasets", headers=headers), 403)
+    assert error["code"] == "proxy_needs_key"
+    assert "--allow-unauthenticated" in error["message"]
+    assert ok(client.get("/readyz", headers=headers))["failed_models"] is None
+    with keyed.client() as admin:
+        ok(admin.get("/v1/datasets", headers=headers))
 
 
 def test_it_will_not_listen_beyond_loopback_without_a_key(tmp_path):

@@ -57,6 +57,61 @@ def test_a_body_without_a_length_has_the_same_limit(client):
     assert refusal(client.post("/v1/classify", content=chunks), 413)["code"] == "max_body_bytes"
 
 
+@pytest.mark.parametrize(
+    ("path", "field", "code", "param"),
+    [
+        ("/v1/classify", "inputs", "max_inputs", "inputs"),
+        ("/v1/rank", "candidates", "max_inputs", "candidates"),
+        ("/v1/predict", "rows", "max_inputs", "rows"),
+        ("/v1/regressions", "rows", "invalid_field", "rows[0]"),
+        ("/v1/classify", "unknown", "unknown_field", "unknown"),
+    ],
+)
+def test_a_million_wrong_items_get_one_short_error(client, path, field, code, param):
+    error = refusal(client.post(path, content=json.dumps({field: [7] * 10**6})))
+    assert (error["code"], error["param"]) == (code, param)
+    assert len(error["message"]) < 400
+
+
+def test_a_large_request_is_recognised_by_its_idempotency_key(client):
+    rows = [{"x": x, "y": x % 7} for x in range(30_000)]
+    headers = {"Prefer": "respond-async", "Idempotency-Key": "large-body"}
+    body = {"rows": rows, "formula": "y ~ x"}
+    first, again = (client.post("/v1/regressions", json=body, headers=headers) for _ in range(2))
+    assert ok(first, 202)["id"] == ok(again, 202)["id"]
+    other = client.post("/v1/regressions", json=body | {"rows": rows[:-1]}, headers=headers)
+    assert refusal(other, 409)["code"] == "idempotency_key_reused"
+
+
+def test_every_route_refuses_an_unknown_query_option_but_those_of_other_clients(client):
+    ignoring = set()
+    for path, methods in ok(client.get("/openapi.json"))["paths"].items():
+        for method in methods:
+            reply = client.request(method, path.replace("{", "").replace("}", "") + "?colour=red")
+            if reply.status_code != 422 or refusal(reply)["param"] != "colour":
+                ignoring.add(path)
+    other_clients = {"/v1/completions", "/v1/embeddings"}
+    assert {p for p in ignoring if p[:4] != "/hf/"} == {"/healthz", "/readyz", *other_clients}
+    assert len(ignoring) == 8
+    assert ok(client.get("/v1/models?api-version=2024-10-21"))["data"]
+
+
+@pytest.mark.parametrize(
+    ("route", "advice"),
+    [
+        ("GET /v1/models/any/download?format=tar", "`format`. This route takes none."),
+        ("GET /v1/datasets/any/rows?limt=5", "Did you mean `limit`?"),
+        ("GET /v1/datasets/any/rows?id=5", "This route takes `offset`, `limit`."),
+        ("POST /v1/datasets?encodng=latin-1", "Did you mean `encoding`?"),
+        ("POST /v1/classify?top_k=1", "Send it in the JSON body."),
+    ],
+)
+def test_an_unknown_query_option_gets_advice(client, route, advice):
+    error = refusal(client.request(*route.split()))
+    assert error["code"] == "unknown_field"
+    assert advice in error["message"]
+
+
 def test_json_is_read_whatever_its_content_type(client):
     headers = {"content-type": "application/x-www-form-urlencoded", "authorization": "Bearer x"}
     assert ok(client.post("/v1/classify", content=json.dumps(GOOD), headers=headers))["results"]

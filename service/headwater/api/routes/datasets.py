@@ -3,7 +3,6 @@
 import asyncio
 import shutil
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Annotated, BinaryIO, Literal
@@ -11,10 +10,13 @@ from typing import Annotated, BinaryIO, Literal
 from fastapi import Path as InPath
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
 
 from headwater.api.dependencies import SettingsDep, StorageDep
 from headwater.api.pictures import PICTURES, Picture, preferred_image
+from headwater.api.receiving import cancel_on_disconnect
 from headwater.api.routing import resource
+from headwater.api.upload_parsing import Upload
 from headwater.api.uploads import FILE_BODY, receive_file
 from headwater.datasets.pictures import prepare
 from headwater.schemas.datasets import (
@@ -27,15 +29,12 @@ from headwater.schemas.datasets import (
 )
 from headwater.settings import MIB
 from headwater.tables import export, summary
-from headwater.tables.reader import read_table
-from headwater.tables.sources import describe, open_dataset, store_table
+from headwater.tables.sources import describe, open_dataset
 
 router = resource("Data sets", access="admin")
 
 Id = Annotated[str, InPath(examples=["ds_0123456789abcdef0123"])]
 DOWNLOADS = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
-# Each parse holds a few hundred megabytes at most, so this bounds the memory of them all.
-_PARSERS = ThreadPoolExecutor(4, thread_name_prefix="uploads")
 
 
 @router.post("/v1/datasets", summary="Upload a data set", status_code=201, openapi_extra=FILE_BODY)
@@ -48,18 +47,14 @@ async def upload_dataset(
     """Send CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain text, as the body or as the multipart
     field `file`. The format is told from the content. `notices` says what was assumed, and which
     option changes it."""
-    folder = Path(mkdtemp(dir=storage.scratch))
-
-    def store(name: str | None) -> Dataset:
-        named = options.model_copy(update={"name": name})
-        table = read_table(folder / "upload", named, settings, folder)
-        return store_table(storage.datasets, table, folder, name=name)
-
+    path = Path(mkdtemp(dir=storage.scratch), "upload")
     try:
-        file_name = await receive_file(request, folder / "upload", settings)
-        return await asyncio.wrap_future(_PARSERS.submit(store, options.name or file_name))
+        file_name = await receive_file(request, path, settings)
+        options = options.model_copy(update={"name": options.name or file_name})
+        async with cancel_on_disconnect(request):
+            return await Upload(path, options, settings, storage).store()
     finally:
-        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
 
 
 @router.get("/v1/datasets", summary="List data sets")
@@ -104,9 +99,10 @@ async def plot_dataset(
 ) -> Response:
     """A histogram with its density, or a box, violin, bar, line or scatter plot, as SVG or PNG.
     For example, `?plot=box&column=price&by=district`."""
-    plot = await asyncio.to_thread(lambda: prepare(open_dataset(storage.datasets, id), options))
+    plot = await run_in_threadpool(lambda: prepare(open_dataset(storage.datasets, id), options))
     format = options.format or preferred_image(request.headers.get("accept", "")) or "svg"
-    return await Picture(format).draw(plot)
+    async with cancel_on_disconnect(request):
+        return await Picture(format).draw(plot)
 
 
 @router.get(
@@ -120,7 +116,11 @@ def download_dataset(
     storage: StorageDep,
     format: Literal["csv", "parquet"] = "csv",
     spreadsheet: Annotated[
-        bool, Query(description="In CSV, put `'` before text that a spreadsheet would evaluate.")
+        bool,
+        Query(
+            description="In CSV, add a byte-order mark, and put `'` before text that a spreadsheet "
+            "would evaluate."
+        ),
     ] = True,
 ) -> Response:
     """As UTF-8 CSV with commas and decimal points, or as Parquet."""

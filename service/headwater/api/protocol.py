@@ -1,0 +1,87 @@
+"""Adds to uvicorn's HTTP protocol a deadline and a size limit for headers. uvicorn has neither."""
+
+import asyncio
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from headwater.api.receiving import MIN_PROGRESS_BYTES, BufferBudget
+
+MAX_HEADER_BYTES = 2**17  # the URL included
+
+
+class HttpProtocol(HttpToolsProtocol):
+    """Times the two phases in which no route is reading: before a request's headers are complete,
+    and while the rest of a refused request's body is discarded. `stream_body` times the rest."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        app: Any = self.config.app
+        self._timeout: float = app.state.settings.read_timeout_seconds
+        self._budget: BufferBudget = app.state.buffers
+        self._timer: asyncio.TimerHandle | None = None
+        self._header_bytes = self._discarded_bytes = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_timer()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timer()
+        self._reset_header_bytes()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._header_bytes += len(data)  # reset if `data` ends the headers, or holds body
+        super().data_received(data)
+        if self.transport.is_closing():
+            return
+        if self._header_bytes > MAX_HEADER_BYTES:
+            self.send_400_response("The URL and headers are over 128 KiB.")
+        elif self._header_bytes and not self._budget.reserve(self, self._header_bytes):
+            self.transport.close()
+        elif self._no_route_running() and not (self._timer or self.timeout_keep_alive_task):
+            self._start_timer()
+
+    def on_headers_complete(self) -> None:
+        self._stop_timer()
+        self._reset_header_bytes()
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._reset_header_bytes()
+        if self._no_route_running():  # many clients read the reply only after sending everything
+            self._discarded_bytes += len(body)
+            if self._discarded_bytes >= MIN_PROGRESS_BYTES:
+                self._start_timer()
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._reset_header_bytes()
+        if self._no_route_running():  # the connection is idle now
+            self._stop_timer()
+            self.timeout_keep_alive_task = self.loop.call_later(
+                self.timeout_keep_alive, self.timeout_keep_alive_handler
+            )
+        super().on_message_complete()
+
+    def on_message_begin(self) -> None:
+        self._unset_keepalive_if_required()  # it may follow a discarded body in the same packet
+        super().on_message_begin()
+
+    def _no_route_running(self) -> bool:
+        return self.cycle is None or self.cycle.response_complete
+
+    def _reset_header_bytes(self) -> None:
+        self._header_bytes = 0
+        self._budget.release(self)
+
+    def _start_timer(self) -> None:
+        self._stop_timer()
+        self._discarded_bytes = 0
+        self._timer = self.loop.call_later(self._timeout, self.transport.close)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None

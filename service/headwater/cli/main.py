@@ -16,20 +16,14 @@ app = typer.Typer(
 )
 for command in (service.serve, service.worker, service.pull, service.backup, service.restore):
     app.command(rich_help_panel="Run the service")(command)
-for name, call in remote.COMMANDS.items():
-    app.command(name, rich_help_panel="Call a running server")(call)
+for call in (remote.train, remote.classify, remote.fit, remote.next_, remote.jobs, remote.models):
+    app.command(call.__name__.rstrip("_"), rich_help_panel="Call a running server")(call)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the release.")] = False,
+) -> None:
+    if version:
         typer.echo(__version__)
         raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the release.")
-    ] = False,
-) -> None:
-    pass

@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -124,7 +124,7 @@ def fit(
         typer.echo("\n".join(map(escape, str(reply.report).split("\n"))))
 
 
-def next_token(
+def next_(
     prompt: Annotated[str, Argument(show_default="the start of a document")] = "",
     model: str = "gpt2",
     top_k: int = 10,
@@ -196,16 +196,6 @@ def models(
             for v in model.versions
         ),
     )
-
-
-COMMANDS: dict[str, Callable[..., None]] = {
-    "train": train,
-    "classify": classify,
-    "fit": fit,
-    "next": next_token,
-    "jobs": jobs,
-    "models": models,
-}
 
 
 @contextmanager

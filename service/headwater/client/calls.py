@@ -84,9 +84,8 @@ class Client(Resources):
         return self._submit(f"v1/bulk/{operation}", {"dataset": dataset} | fields, wait)
 
     def classify(self, model: str, inputs: Inputs, **fields: Any) -> results.Classifications:
-        return self._texts(
-            results.Classifications, "v1/classify", inputs, {"model": model} | fields
-        )
+        body = {"model": model} | fields
+        return self._texts(results.Classifications, "v1/classify", inputs, body)
 
     def next_token(self, prompt: str = "", **fields: Any) -> results.NextToken:
         body = {"prompt": prompt} | fields

@@ -1,7 +1,6 @@
 """The console and the API reference: static files, all served from this origin."""
 
 import hashlib
-from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -55,15 +54,9 @@ def console_asset(name: str, request: Request) -> Response:
 
 def _reply(request: Request, path: Path, media_type: str, policy: str) -> Response:
     """`no-cache` makes browsers revalidate, so they never mix the modules of two releases."""
-    content, tag = _read(path, path.stat().st_mtime_ns)
+    content = path.read_bytes()
+    tag = f'"{hashlib.sha256(content).hexdigest()[:20]}"'
     headers = {"Cache-Control": "no-cache", "ETag": tag, "Content-Security-Policy": policy}
     if tag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     return Response(content, media_type=media_type, headers=headers)
-
-
-@cache
-def _read(path: Path, modified: int) -> tuple[bytes, str]:
-    """`modified` is part of the cache key, so that an edited file is read again."""
-    content = path.read_bytes()
-    return content, f'"{hashlib.sha256(content).hexdigest()[:20]}"'

@@ -35,13 +35,15 @@ class _StateCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         stats = self.runtime.stats()
-        connected = self.runtime.storage.catalog.connected
+        storage = self.runtime.storage
+        connected = storage.catalog.connected and storage.database.available
         for name, meaning, value in [
             ("queue_length", "Requests waiting for the model thread.", stats.queued),
             ("models_loaded", "Models in memory.", stats.models),
             ("models_failed", "Live models that failed to load.", len(self.runtime.failures)),
             ("model_memory_bytes", "Memory that loaded models hold.", stats.model_bytes),
             ("database_up", "1 while the database answers.", connected),
+            ("store_up", "1 while the file store answers.", storage.artifacts.available),
         ]:
             yield Gauge(f"headwater_{name}", meaning, value)
         for name, meaning, total in [

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from headwater.api.errors import error_response
 from headwater.failures import explain
 from headwater.logs import request_id
+from headwater.storage.read_locks import read_scope
 
 BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 POLLED_ROUTES = ("/healthz", "/readyz", "/metrics", "/v1/jobs/{id}")  # logged at debug level
@@ -52,7 +53,8 @@ class RequestMiddleware:
             await send(message)
 
         try:
-            await self._app(scope, receive, send_with_headers)
+            with read_scope():  # files that the request opens stay until its reply ends
+                await self._app(scope, receive, send_with_headers)
         except Exception as error:
             if status:
                 raise  # the reply has begun; uvicorn closes the connection to signal the error

@@ -11,7 +11,7 @@ import statsmodels.formula.api as smf
 
 import headwater
 from headwater import APIError, Client, JobFailedError, UnreachableError
-from tests.support.calls import ok
+from tests.support.calls import finish, ok
 from tests.support.journey import HOUSES, REVIEWS
 from tests.support.services import free_ports
 
@@ -99,6 +99,17 @@ def test_parts_shrink_to_the_servers_limit_and_stay_on_one_version():
     reply = Client(transport=httpx.MockTransport(small_server)).classify("m", list("abcde"))
     assert [one.label for one in reply.results] == list("abcde")
     assert asked == ["m", "m@4", "m@4"]
+
+
+def test_listing_jobs_follows_the_pages(api, client, monkeypatch):
+    body = {"rows": [{"x": x, "y": x % 3} for x in range(9)], "formula": "y ~ x"}
+    for _ in range(3):
+        finish(
+            client, client.post("/v1/regressions", json=body, headers={"Prefer": "respond-async"})
+        )
+    expected = [job["id"] for job in ok(client.get("/v1/jobs?limit=3"))["data"]]
+    monkeypatch.setattr("headwater.client.resources.JOBS_PER_PAGE", 2)
+    assert [job.id for job in api.jobs(limit=3)] == expected
 
 
 def test_429_is_retried_after_the_time_asked_and_then_raised(monkeypatch):

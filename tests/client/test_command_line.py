@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from headwater.cli.main import app
+from headwater.version import __version__
 from tests.support.calls import ok
 from tests.support.journey import HOUSES, REVIEWS
 from tests.support.services import free_ports
@@ -36,6 +37,10 @@ def test_help_loads_nothing_heavy():
     )
 
 
+def test_version_needs_no_command():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"{__version__}\n"
+
+
 def test_train_then_classify_list_and_roll_back(headwater):
     train = ["train", "cli-reviews", REVIEWS, "--base=tiny-encoder", "--method=head"]
     assert "cli-reviews@1" in headwater(*train).stdout
@@ -49,6 +54,9 @@ def test_train_then_classify_list_and_roll_back(headwater):
         json.loads(headwater("models", "cli-reviews", "--promote=1", "--json").stdout)["version"]
         == 1
     )
+    assert len(json.loads(headwater("jobs", "--limit=1", "--full", "--json").stdout)) == 1
+    headwater("jobs", job["id"], "--delete")
+    assert job["id"] not in headwater("jobs").stdout
     assert "live" in headwater("models", "cli-reviews").stdout
     assert "cli-reviews" in headwater("models").stdout
     piped = json.loads(headwater("classify", "cli-reviews", "--json", input="good\r\nbad\n").stdout)

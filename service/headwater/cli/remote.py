@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -151,20 +151,25 @@ def jobs(
     id: Annotated[str | None, Argument(help="One job.", show_default="the latest jobs")] = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the job.")] = False,
     cancel: Annotated[bool, Option("--cancel", help="Cancel the job.")] = False,
+    delete: Annotated[bool, Option("--delete", help="Delete the record of an ended job.")] = False,
+    limit: Annotated[int, Option(help="How many jobs to list.")] = 100,
+    full: Annotated[bool, Option("--full", help="With --json, list whole results.")] = False,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """List jobs; or show, wait for or cancel one."""
-    if id is None and (wait or cancel):
-        raise typer.BadParameter("--wait and --cancel need a job's id.")
+    """List jobs; or show, wait for, cancel or delete one."""
+    if id is None and (wait or cancel or delete):
+        raise typer.BadParameter("--wait, --cancel and --delete need a job's id.")
     with _client(url) as client:
-        if id is not None:
-            job = client.cancel(id) if cancel else client.job(id)
-            _print_job(_wait_for(client, job) if wait else job, as_json)
-        elif as_json:
-            print_json(client.jobs())
-        else:
-            _print_jobs(client.jobs())
+        if id is None:
+            found = client.jobs(limit=limit, results="full" if full else "summary")
+            (print_json if as_json else _print_jobs)(found)
+            return
+        job = client.cancel(id) if cancel else client.job(id)
+        job = _wait_for(client, job) if wait else job
+        if delete:
+            client.delete_job(job)
+        _print_job(job, as_json)
 
 
 def models(
@@ -296,7 +301,7 @@ def _print_job(job: "Job", as_json: bool) -> None:
     print_notices(Notice(**notice) for notice in result.get("notices", []))
 
 
-def _print_jobs(found: list["Job"]) -> None:
+def _print_jobs(found: Sequence["Job"]) -> None:
     rows = []
     for job in found:
         done = job.progress and f"{job.progress.fraction:.0%}"

@@ -20,7 +20,7 @@ from headwater.client.errors import JobFailedError, UnreachableError
 from headwater.client.progress import Bar
 from headwater.client.results import ClassifierReport, ModelReport
 from headwater.schemas.datasets import Dataset, DatasetDetail, DatasetList
-from headwater.schemas.jobs import UNFINISHED, Job, JobList, Status
+from headwater.schemas.jobs import UNFINISHED, Job, JobList, ListedJob, Status
 from headwater.schemas.models import DeletedVersions, Model, ModelDetail, ModelList
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ File = str | PathLike[str]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 RESTART_SECONDS = 120
+JOBS_PER_PAGE = 1000
 
 
 class Resources:
@@ -104,9 +105,20 @@ class Resources:
         self._connection.send("DELETE", path_of("datasets", dataset))
         self._uploaded.clear()
 
-    def jobs(self, status: Status | None = None, limit: int | None = None) -> list[Job]:
-        page = self._connection.get("v1/jobs", status=status, limit=limit)
-        return JobList.model_validate(page).data
+    def jobs(
+        self, status: Status | None = None, limit: int | None = None, *, results: str = "summary"
+    ) -> list[ListedJob]:
+        """The latest `limit` jobs, 100 by default. `results="full"` keeps large result fields."""
+        wanted = 100 if limit is None else limit
+        found: list[ListedJob] = []
+        query = {"status": status, "results": results}
+        while True:
+            size = min(wanted - len(found), JOBS_PER_PAGE)
+            page = JobList.model_validate(self._connection.get("v1/jobs", limit=size, **query))
+            found += page.data
+            if page.next_cursor is None or len(found) >= wanted:
+                return found
+            query["cursor"] = page.next_cursor
 
     def job(self, job: Job | str) -> Job:
         return Job.model_validate(self._connection.get(path_of("jobs", job)))
@@ -114,6 +126,10 @@ class Resources:
     def cancel(self, job: Job | str) -> Job:
         reply = self._connection.send("POST", path_of("jobs", job) + "/cancel")
         return Job.model_validate_json(reply.content)
+
+    def delete_job(self, job: Job | str) -> None:
+        """Delete the record of a job that has ended. Its model or data set stays."""
+        self._connection.send("DELETE", path_of("jobs", job))
 
     def wait(self, job: Job | str, timeout: float | None = None) -> Job:
         """Wait until the job succeeds, even across a restart of the server, and return it.

@@ -122,6 +122,9 @@ def fit(
         print_json(reply)
     else:
         typer.echo("\n".join(map(escape, str(reply.report).split("\n"))))
+        if reply.promotion:
+            stored = f"Stored as {reply.model}@{reply.version}. {reply.promotion.reason}"
+            typer.echo(escape(stored), err=True)
 
 
 def next_(

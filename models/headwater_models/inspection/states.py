@@ -56,8 +56,6 @@ def cover(tokens: Tokens, limit: int, overflow: Overflow, *, causal: bool, param
     """Where windows overlap, a token is taken from the one that gives it the most context."""
     numbered = replace(tokens, offsets=[(at, at) for at in range(len(tokens))])
     windowed = apply_overflow(numbered, limit, overflow, param=param)
-    if len(tokens) <= limit:
-        return Cover(tokens, [tokens], list(range(len(tokens))), truncated=False)
     windows = [[at for at, _ in window.offsets] for window in windowed.windows]
     best: dict[int, tuple[int, int]] = {}  # position -> (context, row)
     row = 0

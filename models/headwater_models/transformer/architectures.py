@@ -156,6 +156,7 @@ def architecture_of(config: Any) -> Architecture | None:
     if getattr(config, "is_causal", causal) != causal or (not causal and is_set("is_decoder")):
         return None
 
+    rope = getattr(config, "rope_parameters", {})
     match config.model_type:
         case "bert":
             return Architecture(_BERT, activation, config.layer_norm_eps)
@@ -167,20 +168,16 @@ def architecture_of(config: Any) -> Architecture | None:
             return Architecture(_DISTILBERT, activation, 1e-12)
         case "gpt2" if config.scale_attn_weights and not config.scale_attn_by_inverse_layer_idx:
             return Architecture(_GPT2, activation, config.layer_norm_epsilon, causal=True)
-        case "llama" if _is_default_rope(config.rope_parameters):
+        case "llama" if (rope["rope_type"], rope.get("partial_rotary_factor", 1)) == ("default", 1):
             return Architecture(
                 _LLAMA,
                 activation,
                 config.rms_norm_eps,
                 causal=True,
                 rms_norm=True,
-                rope_theta=config.rope_parameters["rope_theta"],
+                rope_theta=rope["rope_theta"],
                 key_heads=config.num_key_value_heads,
                 attention_bias=config.attention_bias,
                 mlp_bias=config.mlp_bias,
             )
     return None
-
-
-def _is_default_rope(rope: dict[str, Any]) -> bool:
-    return bool(rope["rope_type"] == "default" and rope.get("partial_rotary_factor", 1) == 1)

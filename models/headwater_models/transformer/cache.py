@@ -17,11 +17,7 @@ class KeyValueCache:
         self._shared = shared  # each (layers, 2, key_heads, tokens, head_dim)
         self._own: Tensor | None = None
         self._used = 0
-        self._inherited = sum(piece.shape[3] for piece in shared)
-
-    @property
-    def length(self) -> int:
-        return self._inherited + self._used
+        self.length = sum(piece.shape[3] for piece in shared)
 
     @property
     def nbytes(self) -> int:
@@ -54,7 +50,7 @@ class KeyValueCache:
             spare = max(_GROWTH, self.length // 4)
             extra = keys.new_empty(layers, 2, heads, count + spare, head_dim)
             self._own = torch.cat([*self._shared, self._own[:, :, :, : self._used], extra], dim=3)
-            self._shared, self._inherited, self._used = (), 0, self.length
+            self._shared, self._used = (), self.length
         own = self._own[layer, :, :, : self._used + count]
         own[:1, :, self._used :] = keys
         own[1:, :, self._used :] = values
@@ -65,3 +61,4 @@ class KeyValueCache:
     def commit(self, count: int) -> None:
         """Keep the staged tokens. A failed pass skips this, so it can be retried."""
         self._used += count
+        self.length += count

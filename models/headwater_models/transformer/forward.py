@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from headwater_models.transformer.architectures import Architecture
@@ -24,7 +25,7 @@ from headwater_models.transformer.attention import (
 )
 from headwater_models.transformer.cache import KeyValueCache
 from headwater_models.transformer.geometry import first_position, geometry_of
-from headwater_models.transformer.linear import pad_rows, padded_rows
+from headwater_models.transformer.linear import padded_rows
 from headwater_models.transformer.network import LayerTrace, Segment, check_fits, missing_head
 from headwater_models.transformer.weights import Block, Weights
 
@@ -76,7 +77,7 @@ class PackedNetwork:
             raise missing_head("predicting tokens")
         if not len(hidden):
             return hidden.new_empty(0, self.geometry.vocabulary)
-        x = pad_rows(hidden.to(self._device))
+        x = F.pad(hidden.to(self._device), (0, 0, 0, padded_rows(len(hidden)) - len(hidden)))
         for layer in self._weights.vocabulary_head:
             x = layer(x)
         return x[: len(hidden)].cpu()

@@ -24,15 +24,8 @@ ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
     "tanh": torch.tanh,
 }
-# oneDNN's name and algorithm for each.
-_POST_OPS: dict[Activation, tuple[str, str]] = {
-    "none": ("none", ""),
-    "gelu": ("gelu", "none"),
-    "gelu_tanh": ("gelu", "tanh"),
-    "relu": ("relu", ""),
-    "silu": ("swish", ""),
-    "tanh": ("tanh", ""),
-}
+# oneDNN's name and algorithm for an activation, where they are not its own name and "".
+_POST_OPS = {"gelu": ("gelu", "none"), "gelu_tanh": ("gelu", "tanh"), "silu": ("swish", "")}
 
 
 class Linear(Protocol):
@@ -47,11 +40,6 @@ def padded_rows(rows: int) -> int:
     """Round up to one of 16 sizes per power of two, as oneDNN compiles a kernel per shape."""
     step = 1 << max(rows.bit_length() - 5, 0)
     return -(-rows // step) * step
-
-
-def pad_rows(x: Tensor) -> Tensor:
-    extra = padded_rows(len(x)) - len(x)
-    return F.pad(x, (0, 0, 0, extra)) if extra else x
 
 
 class PlainLinear:
@@ -76,7 +64,7 @@ class PackedLinear:
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
         self._bias = bias
         self._dtype = weight.dtype
-        self._post_op, self._algorithm = _POST_OPS[activation]
+        self._post_op, self._algorithm = _POST_OPS.get(activation, (activation, ""))
         self._unary = torch.ops.mkldnn._linear_pointwise.default
         self._binary = torch.ops.mkldnn._linear_pointwise.binary
         self.nbytes = weight.nbytes
@@ -98,7 +86,7 @@ class IntegerProduct:
     ) -> None:
         packed = torch.ops.onednn.qlinear_prepack(weight.contiguous(), None)
         symmetric = torch.zeros(len(scale), dtype=torch.long)
-        post_op, algorithm = _POST_OPS[activation]
+        post_op, algorithm = _POST_OPS.get(activation, (activation, ""))
         self._operator = torch.ops.onednn.qlinear_pointwise.default
         self._arguments = (1.0, zero, packed, scale, symmetric, bias, 1.0, 0, torch.float32)
         self._post_op: tuple[str, list[float], str] = (post_op, [], algorithm)

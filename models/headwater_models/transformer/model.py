@@ -25,7 +25,7 @@ from headwater_models.transformer.sample_texts import CALIBRATION
 from headwater_models.transformer.sentence_modules import read_pooling
 from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Tokens
-from headwater_models.transformer.weights import Affine, WeightReader, make_float
+from headwater_models.transformer.weights import HALF_DTYPES, Affine, WeightReader, make_float
 
 # Approximate memory for each vocabulary entry in the tokenizer.
 _BYTES_PER_TOKEN = 600
@@ -99,9 +99,10 @@ def load_transformer(
         network = TransformersNetwork(folder, config, kind, torch.device(device))
     else:
         checkpoint = Checkpoint(folder, architecture.names.prefix)
+        dtype = HALF_DTYPES.get(precision, torch.float32)
 
         def build(kind: Kind, make: Callable[[Affine], Linear]) -> PackedNetwork:
-            reader = WeightReader(checkpoint, architecture, precision, torch.device(device), make)
+            reader = WeightReader(checkpoint, architecture, dtype, torch.device(device), make)
             return PackedNetwork(config, architecture, reader.read(config, kind), precision)
 
         if precision == "int8":

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.network import Network
 from headwater_models.transformer.tokens import Tokens
 from headwater_models.transformer.weights import Layer
@@ -39,13 +38,6 @@ class Pooling:
         for layer in self.layers:
             x = layer(x)
         return x.shape[1]
-
-    def check_supported(self) -> None:
-        if self.unsupported:
-            raise unsupported(
-                f"This sentence-transformers model uses {self.unsupported}. Headwater does not "
-                "support that, so it cannot give the model's sentence embeddings."
-            )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -27,12 +26,10 @@ _MAX_TOKENS = 3072
 _MIN_ROWS = 8
 _BATCH = 16
 _POSITION_STRIDE = 5
-_MEASURES: dict[Task | Literal["tokens", "vectors"], Measure] = {
+_MEASURES: dict[Task, Measure] = {
     "single_label": "total_variation",
     "multi_label": "largest_probability",
     "numeric": "standard_deviations",
-    "tokens": "total_variation",
-    "vectors": "cosine_distance",
 }
 
 
@@ -57,8 +54,9 @@ class Probe:
 
     def compare(self, model: Transformer, exact: Tensor) -> PrecisionProbe:
         """`exact` is the `outputs` of the same model in fp32."""
-        other: Literal["tokens", "vectors"] = "vectors" if model.kind == "encoder" else "tokens"
-        measure = _MEASURES[self.task or (model.task if model.kind == "classifier" else other)]
+        measure: Measure = "cosine_distance" if model.kind == "encoder" else "total_variation"
+        if self.task or model.kind == "classifier":
+            measure = _MEASURES[self.task or model.task]
         # NaN and infinity count as a huge distance.
         distances = _distances(measure, self.outputs(model), exact).nan_to_num(1e9, 1e9)
         mean, tolerance = float(distances.mean()), TOLERANCES[measure]

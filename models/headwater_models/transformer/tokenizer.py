@@ -4,6 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -25,33 +26,24 @@ _CHUNK_CHARACTERS = 100_000
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
+@dataclass(eq=False)
 class Tokenizer:
-    """Takes ownership of `backend`. Truncation and windowing are done here, on the ids."""
+    """Takes ownership of the backend. Truncation and windowing are done here, on the ids."""
 
-    def __init__(
-        self,
-        backend: tokenizers.Tokenizer,
-        *,
-        context: int,
-        bos_id: int | None = None,
-        eos_id: int | None = None,
-        mask_id: int | None = None,
-        unknown_id: int | None = None,
-        typed: bool = False,
-        keep_end: bool = False,
-    ) -> None:
-        backend.no_truncation()
-        backend.no_padding()
-        self._backend = backend
-        self._typed = typed
-        self._added = backend.get_added_tokens_decoder()
-        self.context = context
-        self.truncation = Truncation(keep_end)
-        self.bos_id = bos_id
-        self.eos_id = eos_id
-        self.mask_id = mask_id
-        self.unknown_id = unknown_id
-        self.size: int = backend.get_vocab_size()
+    _backend: tokenizers.Tokenizer
+    context: int
+    bos_id: int | None = None
+    eos_id: int | None = None
+    mask_id: int | None = None
+    unknown_id: int | None = None
+    typed: bool = False
+    truncation: Truncation = field(default_factory=Truncation)
+
+    def __post_init__(self) -> None:
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._added = self._backend.get_added_tokens_decoder()
+        self.size: int = self._backend.get_vocab_size()
         self.special_ids = frozenset(id_ for id_, token in self._added.items() if token.special)
 
     @classmethod
@@ -90,7 +82,7 @@ class Tokenizer:
             mask_id=loaded.mask_token_id,
             unknown_id=loaded.unk_token_id,
             typed="token_type_ids" in loaded.model_input_names,
-            keep_end=loaded.truncation_side == "left",
+            truncation=Truncation(keep_end=loaded.truncation_side == "left"),
         )
 
     def variant(
@@ -180,9 +172,7 @@ class Tokenizer:
         for chunk in _chunks(texts):
             for one in encode(chunk, add_special_tokens=special):
                 spans = one.offsets if offsets else [(0, 0)] * len(one)
-                yield Tokens(
-                    one.ids, one.type_ids if self._typed else None, spans, one.sequence_ids
-                )
+                yield Tokens(one.ids, one.type_ids if self.typed else None, spans, one.sequence_ids)
 
     @cached_property
     def _decoders(self) -> frozenset[str]:

@@ -14,12 +14,8 @@ from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.kinds import Kind
 from headwater_models.transformer.linear import Activation, Linear, PlainLinear, make_linear
 
-DTYPES = {
-    "fp32": torch.float32,
-    "bf16": torch.bfloat16,
-    "fp16": torch.float16,
-    "int8": torch.float32,
-}
+# int8 layers take and return fp32, so they are not listed.
+HALF_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 Layer = Callable[[Tensor], Tensor]
 
@@ -80,25 +76,20 @@ class Weights:
     nbytes: int
 
 
+@dataclass
 class WeightReader:
     """Tables, final norm and heads stay in fp32 at any precision, as does a decoder's residual
     stream: rounding those would distort a language model's probabilities."""
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        architecture: Architecture,
-        precision: str,
-        device: torch.device,
-        make: Callable[[Affine], Linear] = make_float,
-    ) -> None:
-        self._checkpoint = checkpoint
-        self._architecture = architecture
-        self._names = architecture.names
-        self._device = device
-        self._make = make
-        self._dtype = DTYPES[precision]
-        self._stream = torch.float32 if architecture.causal else self._dtype
+    _checkpoint: Checkpoint
+    _architecture: Architecture
+    _dtype: torch.dtype
+    _device: torch.device
+    _make: Callable[[Affine], Linear]
+
+    def __post_init__(self) -> None:
+        self._names = self._architecture.names
+        self._stream = torch.float32 if self._architecture.causal else self._dtype
         self._nbytes = 0
 
     def read(self, config: Any, kind: Kind) -> Weights:

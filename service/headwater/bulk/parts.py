@@ -12,6 +12,7 @@ from headwater_models.supervision import Supervisor
 
 NOTICES = "notices.json"
 _BATCHES_AT_ONCE = 32
+_CHECKPOINT = "batches-1-{}"  # 1 is the format version: change it if batching changes
 
 
 class Parts:
@@ -25,7 +26,7 @@ class Parts:
         self._supervisor = supervisor
         self._files: list[Path] = []
         self.notices: dict[str, Notice] = {}
-        while saved := supervisor.load(self._checkpoint(len(self))):
+        while saved := supervisor.load(_CHECKPOINT.format(len(self))):
             self._files += sorted(saved.glob("*.parquet"))
             notices = (Notice(**fields) for fields in orjson.loads((saved / NOTICES).read_bytes()))
             self.notices = {notice.code: notice for notice in notices}
@@ -53,9 +54,5 @@ class Parts:
             (folder / NOTICES).write_bytes(orjson.dumps(list(self.notices.values())))
 
         if len(self) > self._saved and self._supervisor.checkpoint_due():
-            self._supervisor.save(self._checkpoint(self._saved), write)
+            self._supervisor.save(_CHECKPOINT.format(self._saved), write)
             self._saved = len(self)
-
-    @staticmethod
-    def _checkpoint(first: int) -> str:
-        return f"batches-1-{first}"  # 1 is the format version: change it if batching changes

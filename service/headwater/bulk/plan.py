@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import polars as pl
 
@@ -58,27 +58,9 @@ class Batch:
             raise InvalidError(message, code=error.code, param="text_column") from None
 
 
-class Plan(Protocol):
-    """Creating one reads the data set, which blocks."""
-
-    trial: Batch
-    """A one-input batch, which finds most errors early and shows the new columns."""
-    notices: list[Notice]
-
-    def batches(self) -> Iterator[Batch]: ...
-
-    def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        """The batches' results, as consecutive pieces with a row for each row of the data set."""
-        ...
-
-
-def plan_for(table: Table, request: BulkRequest, settings: Settings) -> Plan:
-    if isinstance(request, BulkScoreRequest) and request.by_region:
-        return _ByRegion(table, request, settings)
-    return _ByRow(table, request, settings)
-
-
 class _ByRow:
+    """Each row is one input."""
+
     def __init__(self, table: Table, request: BulkRequest, settings: Settings) -> None:
         text = table.column(request.text_column, "text_column").text
         second = pl.lit(None, pl.String)
@@ -138,6 +120,8 @@ class _ByRow:
 
 
 class _ByRegion:
+    """The rows of a group are joined into one input."""
+
     def __init__(self, table: Table, request: BulkScoreRequest, settings: Settings) -> None:
         passages = read_passages(table, request.text_column, request.groups, request.order_by)
         self._operation = partial(operations.scored_by_region, request)
@@ -167,6 +151,18 @@ class _ByRegion:
         regions = pl.concat(results)  # a few numbers for each distinct region
         for start in range(0, len(self._slots), _ROWS_AT_ONCE):
             yield regions.select(pl.all().gather(self._slots[start : start + _ROWS_AT_ONCE]))
+
+
+# `trial` is a one-input batch, which finds most errors early and shows the new columns. `arrange`
+# turns the batches' results into consecutive pieces with a row for each row of the data set.
+Plan = _ByRow | _ByRegion
+
+
+def plan_for(table: Table, request: BulkRequest, settings: Settings) -> Plan:
+    """Reads the data set, which blocks."""
+    if isinstance(request, BulkScoreRequest) and request.by_region:
+        return _ByRegion(table, request, settings)
+    return _ByRow(table, request, settings)
 
 
 def _batch_bounds(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:

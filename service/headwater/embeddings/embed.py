@@ -12,8 +12,8 @@ from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError
 from headwater.schemas.base import ModelReply
 from headwater_models.classifier.inference.head import pool_windows
-from headwater_models.errors import InputError
 from headwater_models.notices import Notice
+from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.kinds import Overflow
 from headwater_models.transformer.pooling import Pooler
 
@@ -43,10 +43,12 @@ async def embed(
     served = await runtime.model(model)
     transformer = served.transformer
     pooling = transformer.pooling
-    try:
-        pooling.check_supported()
-    except InputError as error:
-        raise load_error(served.version, error) from error
+    if pooling.unsupported:
+        cause = unsupported(
+            f"This sentence-transformers model uses {pooling.unsupported}. Headwater does not "
+            "support that, so it cannot give the model's sentence embeddings."
+        )
+        raise load_error(served.version, cause)
     width = pooling.output_width(transformer.network.geometry.width)
     kept = dimensions or min(pooling.dimensions or width, width)
     notices = [_shortened(kept, width)] if dimensions and kept != width else []
@@ -66,9 +68,11 @@ async def embed(
         # sentence-transformers applies a model's own `truncate_dim` after its Normalize module.
         measured = vectors if dimensions or normalize else whole
         vectors /= np.maximum(np.linalg.norm(measured, axis=1, keepdims=True), 1e-12)
-    cut = [index for index, text in enumerate(encoded) if text.truncated or text.windowed]
-    if cut:
-        notices.append(_overflowed(cut, overflow))
+    if cut := [index for index, text in enumerate(encoded) if text.truncated or text.windowed]:
+        code = "windowed" if overflow == "window" else "truncated"
+        more = f" and {len(cut) - 10:,} more" if len(cut) > 10 else ""
+        message = f"Inputs {cut[:10]}{more} did not fit the model and were {code}."
+        notices.append(Notice(code, message))
     return Embedded(vectors, sum(lengths), cut, ModelReply(**served.reply_fields(notices)))
 
 
@@ -84,9 +88,3 @@ def _shortened(dimensions: int, width: int) -> Notice:
         f"The first {dimensions:,} of {width:,} dimensions were kept. Only a model trained for "
         "this (a Matryoshka model) puts the most useful ones first.",
     )
-
-
-def _overflowed(cut: list[int], overflow: Overflow) -> Notice:
-    code = "windowed" if overflow == "window" else "truncated"
-    more = f" and {len(cut) - 10:,} more" if len(cut) > 10 else ""
-    return Notice(code, f"Inputs {cut[:10]}{more} did not fit the model and were {code}.")

@@ -16,6 +16,7 @@ from headwater.schemas.text import TextPair, read_inputs
 from headwater_models.inspection.attention import Inspection
 from headwater_models.inspection.selection import TOKEN_PARTS, Selection
 from headwater_models.notices import Notice
+from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.model import Transformer
 from headwater_models.transformer.tokens import WindowedText, apply_overflow
 
@@ -88,11 +89,7 @@ def _select(request: AttentionRequest, model: Transformer) -> Selection:
 
     geometry = model.network.geometry
     if not geometry.heads:
-        raise InvalidError(
-            "This architecture has no attention. Choose another model.",
-            code="unsupported_model",
-            param="model",
-        )
+        raise unsupported("This architecture has no attention. Choose another model.")
     if request.level == "word" and (unmergeable := set(request.include) & set(TOKEN_PARTS)):
         raise InvalidError(
             f'`{min(unmergeable)}` belong to tokens, not to words. Use level "token".',

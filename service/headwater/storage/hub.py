@@ -77,9 +77,12 @@ def fetch(source: str, revision: str | None, *, offline: bool) -> Path:
     """The model's folder. The hub is asked only where a branch points, and for missing files."""
     if Path(source).is_absolute():
         return _checked_folder(Path(source), revision)
+    folder = None
     try:
-        pinned = re.fullmatch(_COMMIT, revision or "")
-        folder = _cached(source, revision) if pinned else None
+        # A complete cached commit needs no request. A partial one raises FileNotFoundError.
+        if re.fullmatch(_COMMIT, revision or "") and _is_listed(source, revision):
+            with suppress(FileNotFoundError):
+                folder = _download(source, revision, offline=True)
         folder = folder or _download(source, revision, offline=offline)
     except InputError as error:
         raise ModelUnavailableError(error.message, code=error.code, param="model") from error
@@ -124,14 +127,6 @@ def kind_of_flag(model: ModelVersion, folder: Path) -> str:
             param="model",
         )
     return kind_of(folder)
-
-
-def _cached(source: str, commit: str | None) -> Path | None:
-    """The commit's folder, if the cache has the commit's list of files and all that are needed."""
-    if _is_listed(source, commit):
-        with suppress(FileNotFoundError):  # the hub's errors for a missing or partial snapshot
-            return _download(source, commit, offline=True)
-    return None
 
 
 def _download(source: str, revision: str | None, *, offline: bool) -> Path:

@@ -9,6 +9,7 @@ import pytest
 
 from headwater.bulk import job
 from headwater.jobs.context import WorkerStopping
+from headwater.kinds import KINDS
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 from headwater.tables.sources import open_dataset, store_frame
@@ -28,6 +29,9 @@ class Attempt:
 
     def report(self, fraction):
         assert 0 <= fraction <= 1
+
+    def kinds(self):
+        return KINDS
 
     def seal(self):
         pass

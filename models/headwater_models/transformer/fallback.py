@@ -33,6 +33,14 @@ _ENCODER_CLASSES = {
 }
 
 
+def model_class(config: Any, kind: Kind) -> Any:
+    """transformers' class for this kind. A T5 checkpoint may hold its encoder alone."""
+    import transformers
+
+    encoder_only = _ENCODER_CLASSES.get(config.model_type) if kind == "encoder" else None
+    return getattr(transformers, encoder_only or _AUTO_CLASSES[kind])
+
+
 @dataclass(eq=False)
 class ReplayCache:
     """The tokens read so far, and transformers' cache of them, which is recomputed if missing."""
@@ -66,10 +74,7 @@ class TransformersNetwork:
 
         weight_files(folder)
         transformers.logging.disable_progress_bar()
-        name = _AUTO_CLASSES[kind]
-        if kind == "encoder":  # the T5 family's checkpoints may hold the encoder alone
-            name = _ENCODER_CLASSES.get(config.model_type, name)
-        model, report = getattr(transformers, name).from_pretrained(
+        model, report = model_class(config, kind).from_pretrained(
             folder,
             dtype=torch.float32,
             use_safetensors=True,

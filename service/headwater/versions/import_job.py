@@ -33,14 +33,8 @@ def run(job: JobContext) -> dict[str, Any]:
     record: dict[str, Any] = {"source": request.source, "revision": folder.name}
     if request.encoder_only and kind == "encoder":
         record["encoder_only"] = True
-    version = job.publish(
-        request.name,
-        kind,
-        folder,
-        record,
-        stage="import",
-        promote=request.promote == "always",
-    )
+    verdict = record, request.promote == "always"
+    version = job.publish_judged(request.name, kind, folder, lambda: verdict, stage="import")
     return {"model": version.name, "version": version.version, "revision": version.revision}
 
 

@@ -95,6 +95,7 @@ class JobContext:
     def save(self, name: str, write: Callable[[Path], None]) -> None:
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder, suppress(UnavailableError):
             write(Path(folder))
+            self._attempt.check()  # or a database outage would orphan one upload after another
             artifact = self.storage.artifacts.put(Path(folder))
             try:
                 replaced = self._attempt.replace_checkpoint(name, artifact, self.progress.fraction)

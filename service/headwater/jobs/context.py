@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from headwater.errors import UnavailableError
 from headwater.jobs.attempt import Attempt, AttemptOver
@@ -118,19 +118,6 @@ class JobContext:
             log.warning("A checkpoint is damaged; its work starts over", extra={"job": self.id})
             return None
 
-    def publish(
-        self,
-        name: str,
-        kind: str,
-        folder: Path,
-        record: dict[str, Any],
-        *,
-        stage: str,
-        promote: bool,
-    ) -> ModelVersion:
-        """Store the job's last version, once. After that, cancelling has no effect."""
-        return self.publish_judged(name, kind, folder, lambda: (record, promote), stage=stage)
-
     def publish_judged(
         self,
         name: str,
@@ -142,7 +129,8 @@ class JobContext:
         final: bool = True,
     ) -> ModelVersion:
         """Store a version, once for each `stage`. `decide` compares it with the live version, and
-        is called again if the live version changes before this one is stored."""
+        is called again if the live version changes before this one is stored. Once the `final`
+        stage is stored, cancelling has no effect."""
         origin = Origin(self.id, stage, partial(self._attempt.fence, sealed=final))
         publish = self.storage.registry.publish_judged
         return self._retry(lambda: publish(name, kind, folder, decide, origin))

@@ -9,7 +9,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -172,8 +172,16 @@ class Artifacts:
                 excess -= sizes[folder]
 
     def _call(self, operation: Callable[[], T]) -> T:
-        with _store_errors():
+        try:
             return self.bucket.call(operation) if self.bucket else operation()
+        except (BaseError, OSError) as error:
+            if "No space left" in str(error):
+                raise DiskFullError from error
+            raise UnavailableError(
+                f"The file store cannot be used ({cause_of(error)}). Loaded models keep "
+                "answering; try this again later.",
+                code="store_unavailable",
+            ) from error
 
 
 def _modified(folder: Path) -> float:
@@ -196,17 +204,3 @@ def _fsync_tree(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-@contextmanager
-def _store_errors() -> Iterator[None]:
-    try:
-        yield
-    except (BaseError, OSError) as error:
-        if "No space left" in str(error):
-            raise DiskFullError from error
-        raise UnavailableError(
-            f"The file store cannot be used ({cause_of(error)}). Loaded models keep answering; "
-            "try this again later.",
-            code="store_unavailable",
-        ) from error

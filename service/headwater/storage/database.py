@@ -145,9 +145,6 @@ class Database:
                 code="database_unavailable",
             ) from error
 
-    def close(self) -> None:
-        self.engine.dispose()
-
     def _vacuum_once(self) -> None:
         """Drop the free pages of a file that was written without `secure_delete`."""
         with suppress(UnavailableError, DiskFullError), self.connect() as connection:

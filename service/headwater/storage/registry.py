@@ -1,11 +1,9 @@
 """Changes to stored models: publish, promote and delete, each in one transaction."""
 
-import operator
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +33,6 @@ class Origin:
     """Runs in the transaction, and raises if this attempt may no longer publish."""
 
 
-class _LiveChangedError(Exception):
-    """The decision to promote was made against a version that is no longer the live one."""
-
-
 class Registry:
     def __init__(self, database: Database, artifacts: Artifacts, catalog: Catalog) -> None:
         self._database = database
@@ -49,7 +43,7 @@ class Registry:
         self, name: str, kind: str, folder: Path, record: dict[str, Any], *, promote: bool
     ) -> ModelVersion:
         """Store a folder as the name's next version. A name's first version always goes live."""
-        return self._store(name, kind, folder, (record, promote), None, lambda live: True)
+        return self.publish_judged(name, kind, folder, lambda: (record, promote))
 
     def publish_judged(
         self,
@@ -61,37 +55,30 @@ class Registry:
     ) -> ModelVersion:
         """Like `publish`, but `decide` compares the folder with the live version first. It is
         called again if the live version changes before the new one is stored."""
+        self._catalog.check_trainable(name, None)
         while True:
             live = self._catalog.stored_live(name)
             try:
-                verdict = decide()
+                record, promote = decide()
             except NotFoundError:
                 if self._catalog.stored_live(name) == live:
                     raise
                 continue  # it was deleted during the comparison
-            unchanged = partial(operator.eq, live.version if live else None)
-            with suppress(_LiveChangedError):
-                return self._store(name, kind, folder, verdict, origin, unchanged)
+            row = {
+                "name": name,
+                "kind": kind,
+                "record": record | {"headwater_version": __version__},
+                "needs": _base_key(folder),
+                "artifact": self._artifacts.put(folder),
+                "created": time.time(),
+            }
+            if published := self._commit(row, promote, live.version if live else None, origin):
+                return published
 
-    def _store(
-        self,
-        name: str,
-        kind: str,
-        folder: Path,
-        verdict: Verdict,
-        origin: Origin | None,
-        is_expected: Callable[[int | None], bool],
-    ) -> ModelVersion:
-        record, promote = verdict
-        self._catalog.check_trainable(name, None)
-        row = {
-            "name": name,
-            "kind": kind,
-            "record": record | {"headwater_version": __version__},
-            "needs": _base_key(folder),
-            "artifact": (artifact := self._artifacts.put(folder)),
-            "created": time.time(),
-        }
+    def _commit(
+        self, row: dict[str, Any], promote: bool, live: int | None, origin: Origin | None
+    ) -> ModelVersion | None:
+        """None if `live` is no longer the live version. Discards the row's files if unused."""
         try:
             with self.changing() as connection:
                 published = None
@@ -99,16 +86,15 @@ class Registry:
                     origin.fence(connection)
                     published = _by_stage(connection, origin.job_id, origin.stage)
                     row |= {"job_id": origin.job_id, "stage": origin.stage}
-                if not published and not is_expected(_live_version(connection, name)):
-                    raise _LiveChangedError
-                published = published or _insert(connection, row, promote)
+                if not published and _live_version(connection, row["name"]) == live:
+                    published = _insert(connection, row, promote)
         except UnavailableError:
             raise  # the commit may have succeeded, so keep the files; if not, a sweep removes them
         except BaseException:
-            self._artifacts.discard(artifact)
+            self._artifacts.discard(row["artifact"])
             raise
-        if published.artifact != artifact:
-            self._artifacts.discard(artifact)
+        if not published or published.artifact != row["artifact"]:
+            self._artifacts.discard(row["artifact"])
         return published
 
     def published(self, job_id: str, stage: str) -> ModelVersion | None:

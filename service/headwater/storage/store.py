@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import sqlalchemy as sa
 from filelock import FileLock
@@ -84,7 +83,7 @@ class Storage:
 
     def close(self) -> None:
         self._closed.set()
-        self.database.close()
+        self.database.engine.dispose()
 
     def _artifacts_in_use(self) -> set[str]:
         columns = [table.c[name] for table, policy in schema.policies() for name in policy.files]
@@ -102,8 +101,7 @@ class Storage:
                 self.artifacts.drop_cached(key)
 
     def _sweep_scratch(self, older_than: float = ORPHAN_SECONDS) -> None:
-        folders: list[Path] = [*self.scratch.glob("*/"), *self.artifacts.staging_folders()]
-        for folder in folders:
+        for folder in [*self.scratch.glob("*/"), *self.artifacts.staging_folders()]:
             with suppress(FileNotFoundError):  # its request has just ended
                 written = max(path.stat().st_mtime for path in [folder, *folder.iterdir()])
                 if written < time.time() - older_than:

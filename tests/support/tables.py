@@ -6,11 +6,11 @@ import xlsxwriter
 
 
 def values(table):
-    return table.frame(table.names).to_dict(as_series=False)
+    return table.unchecked().frame(table.names).to_dict(as_series=False)
 
 
 def notices(table):
-    return {notice.code: notice.message for notice in table.notices(table.names)}
+    return {notice.code: notice.message for notice in table.upload_notices()}
 
 
 def workbook(**sheets):

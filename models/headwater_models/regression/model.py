@@ -30,6 +30,14 @@ class TextEncoder:
 
 
 @dataclass(frozen=True)
+class Notation:
+    """How a number column was written in the data that a model was fitted to."""
+
+    unit: str | None = None
+    decimal_comma: bool = False
+
+
+@dataclass(frozen=True)
 class Model:
     outcome: Outcome
     layout: Layout
@@ -37,6 +45,7 @@ class Model:
     covariance: Covariance | None
     dispersion: float | None  # a linear fit's error variance, in working units
     encoder: TextEncoder | None = None
+    notations: dict[str, Notation] | None = None  # None in a model stored by 0.1.x
 
     @staticmethod
     def of(fit: Estimate, covariance: Covariance | None) -> "Model":
@@ -60,6 +69,7 @@ class _Card:
     df: int | None
     dispersion: float | None
     encoder: TextEncoder | None
+    notations: dict[str, Notation] | None = None
 
 
 _CARD = TypeAdapter(_Card)
@@ -75,6 +85,7 @@ def save(model: Model, folder: Path) -> None:
         covariance.df if covariance else None,
         model.dispersion,
         model.encoder,
+        model.notations,
     )
     write_card(folder, "regression", **_CARD.dump_python(card, mode="json"))
     arrays = {
@@ -96,5 +107,11 @@ def load(folder: Path) -> Model:
     layout, root = Layout(card.declared, card.encoding, aliased), arrays.get("root")
     covariance = None if root is None else Covariance(root, arrays.get("middle"), card.df)
     return Model(
-        card.outcome, layout, arrays["coefficients"], covariance, card.dispersion, card.encoder
+        card.outcome,
+        layout,
+        arrays["coefficients"],
+        covariance,
+        card.dispersion,
+        card.encoder,
+        card.notations,
     )

@@ -1,18 +1,26 @@
 """Reads a table's texts and labels as classifier examples."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+import polars as pl
+
+from headwater.classifiers.label_cells import Labels, check_separator, parse_list, split_cells
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import LabeledColumns
 from headwater.settings import Settings
+from headwater.tables.column_types import similar_values
+from headwater.tables.spellings import merged_spellings, respell, similar_groups
 from headwater.tables.table import Table, quoted
 from headwater_models.classifier.data.examples import Examples, Truth
 from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Task
 
 PAIR_COLUMN = "text_pair"
+LIST_SEPARATOR = "|"  # between the items of a cell that was a list
 MAX_LABEL_CHARACTERS = 1000
+MAX_LIST_CHARACTERS = 10_000  # enough for a vector over the most labels allowed
 # Squares of larger targets overflow fp32.
 MAX_TARGET = 1e18
 _INDICATORS = {"1": True, "1.0": True, "true": True, "yes": True}
@@ -27,7 +35,8 @@ class RowReader:
     param: str = "dataset"
     """The field that named this data set."""
 
-    def read(self, task: Task) -> tuple[Examples, list[Notice]]:
+    def read(self, task: Task, known: Collection[str] = ()) -> tuple[Examples, list[Notice]]:
+        """A label that differs only in spelling from one of the `known` labels becomes that one."""
         columns = self.columns
         texts = self._texts(columns.text_column, "text_column")
         pairs: Sequence[str | None] = [None] * len(texts)
@@ -35,7 +44,7 @@ class RowReader:
         if columns.text_pair_column:
             pairs = self._texts(columns.text_pair_column, "text_pair_column")
             needed.append(("second text", "text_pair_column", pairs))
-        truths = self._truths(task)
+        truths = self._truths(task, known)
         needed.append(("number" if task == "numeric" else "label", "label_column", truths))
 
         bad: set[int] = set()
@@ -74,11 +83,23 @@ class RowReader:
         name = self.columns.label_column
         if not isinstance(name, str):
             return "multi_label"
-        cells = self.table.labels(name, "label_column").drop_nulls()
-        if self.table.column(name).type in ("text", "boolean"):
-            several = cells.str.contains(self.columns.label_separator, literal=True).any()
-            return "multi_label" if several else "single_label"
-        values = self.table.numbers(name).drop_nulls()
+        column = self.table.column(name, "label_column")
+        cells = self._label_cells(name, checked=False)
+        labels = cells.drop_nulls().unique().to_list()
+        lists = [items for label in labels if (items := parse_list(label)) is not None]
+        if (
+            any(len(items) != 1 for items in lists)
+            or (column.is_list and cells.has_nulls())
+            or any(cells.str.contains(s, literal=True).any() for s in self._separators(name))
+        ):
+            return "multi_label"
+        numeric = column.type in ("number", "integer")
+        if not lists and column.categories is None:
+            task = "`single_label` or `numeric`" if numeric else "`single_label`"
+            check_separator(labels, numeric, f"If not, set `task` to {task}.")
+        if not numeric:
+            return "single_label"
+        values = self.table.unchecked().numbers(name).drop_nulls()
         distinct = values.unique().sort()
         if (values != values.round()).any():
             return "numeric" if len(distinct) > 5 else "single_label"
@@ -94,7 +115,7 @@ class RowReader:
         self.settings.enforce("max_characters", longest, param=param)
         return [cell if cell and not cell.isspace() else None for cell in cells]
 
-    def _truths(self, task: Task) -> Sequence[Truth | None]:
+    def _truths(self, task: Task, known: Collection[str]) -> Sequence[Truth | None]:
         name = self.columns.label_column
         if not isinstance(name, str):
             return self._from_indicators(name, task)
@@ -103,14 +124,83 @@ class RowReader:
             huge = (numbers.abs() > MAX_TARGET).arg_true() + 1
             self._refuse(name, huge.to_list(), f"a number beyond {MAX_TARGET:g}", "Rescale it")
             return numbers.to_list()
-        cells = self.table.labels(name, "label_column")
-        long = (cells.str.len_chars() > MAX_LABEL_CHARACTERS).arg_true() + 1
+        cells = self._label_cells(name)
+        counts = dict(cells.drop_nulls().value_counts().iter_rows())
+        labels_of = self._split(name, counts, task, known)
+        too_long = [
+            cell
+            for cell, labels in labels_of.items()
+            if any(len(label) > MAX_LABEL_CHARACTERS for label in labels)
+        ]
+        self._refuse_long(name, cells.is_in(too_long))
+        spelling = self._spellings(name, labels_of, counts, known)
+        truths = {
+            cell: tuple(sorted({spelling.get(label, label) for label in labels}))
+            for cell, labels in labels_of.items()
+        }
+        return [truths.get(cell, () if task == "multi_label" else None) for cell in cells]
+
+    def _label_cells(self, name: str, checked: bool = True) -> pl.Series:
+        table = self.table if checked else self.table.unchecked()
+        cells = table.labels(name, "label_column").alias("cell")
+        self._refuse_long(name, cells.str.len_chars() > MAX_LIST_CHARACTERS)
+        return cells
+
+    def _refuse_long(self, name: str, is_long: pl.Series) -> None:
         problem = f"a label of over {MAX_LABEL_CHARACTERS:,} characters"
-        self._refuse(name, long.to_list(), problem, "Check that it is the column of labels")
+        rows = (is_long.arg_true() + 1).to_list()
+        self._refuse(name, rows, problem, "Check that it is the column of labels")
+
+    def _separators(self, name: str) -> list[str]:
+        column, separator = self.table.column(name), self.columns.label_separator
+        if column.decimal_comma and not column.spelled and separator == ",":
+            raise InvalidError(
+                f"Column {quoted([name])} was stored as numbers with a decimal comma. To split it "
+                "into labels, upload the file with `as_text` set to this column.",
+                code="ambiguous_labels",
+                param="as_text",
+            )
+        return [separator, LIST_SEPARATOR] if column.is_list else [separator]
+
+    def _split(
+        self, name: str, cells: Collection[str], task: Task, known: Collection[str]
+    ) -> dict[str, Labels]:
+        """Each distinct cell's labels."""
         if task == "single_label":
-            return [cell and (cell,) for cell in cells]
-        parts = ((cell or "").split(self.columns.label_separator) for cell in cells)
-        return [tuple(sorted({label.strip() for label in labels} - {""})) for labels in parts]
+            lists = {cell: parse_list(cell) for cell in set(cells) - set(known)}
+            wrapped = {cell: items for cell, items in lists.items() if items and len(items) == 1}
+            # Only a column of nothing but one-item lists is unwrapped: `[12]` may be a name.
+            wrapped = wrapped if len(wrapped) == len(lists) else {}
+            return {cell: wrapped.get(cell, (cell,)) for cell in cells}
+        labels_of = split_cells(cells, self._separators(name))
+        if all(labels == (cell,) for cell, labels in labels_of.items()):  # nothing was split
+            unknown = set(cells) - set(known)
+            fix = "If not, write each cell as a list."
+            check_separator({*unknown, *known} if unknown else (), False, fix)
+        return labels_of
+
+    def _spellings(
+        self,
+        name: str,
+        labels_of: Mapping[str, Labels],
+        cell_counts: Mapping[str, int],
+        known: Collection[str],
+    ) -> dict[str, str]:
+        """The labels that take another spelling. Raises if two labels may be one."""
+        choice = self.table.column(name).spellings
+        if choice == "keep":
+            return {}
+        counts: Counter[str] = Counter()
+        for cell, labels in labels_of.items():
+            counts.update(dict.fromkeys(labels, cell_counts[cell]))
+        merged = merged_spellings(counts) if choice == "merge" else {}
+        respelled = respell(counts, known)
+        spelling = {label: merged.get(label, label) for label in counts}
+        spelling = {label: respelled.get(new, new) for label, new in spelling.items()}
+        if groups := similar_groups(spelling.values()):
+            doubt = similar_values(name, groups)
+            raise InvalidError(doubt.message, code=doubt.code, param=doubt.option)
+        return spelling
 
     def _from_indicators(self, names: list[str], task: Task) -> list[Truth | None]:
         if task != "multi_label":
@@ -121,7 +211,7 @@ class RowReader:
         names = sorted(set(names))
         flags = []
         for name in names:
-            cells = self.table.labels(name, "label_column").str.to_lowercase().to_list()
+            cells = self._label_cells(name, checked=False).str.to_lowercase().to_list()
             bad = [row for row, cell in enumerate(cells, 1) if cell and cell not in _INDICATORS]
             self._refuse(name, bad, "something other than 1 or 0", "Fix the file")
             flags.append([_INDICATORS.get(cell) for cell in cells])

@@ -43,7 +43,7 @@ def _chosen_columns(request: CorrelationRequest, table: Table, settings: Setting
 def _correlate_columns(request: CorrelationRequest, table: Table, names: list[str]) -> Correlations:
     rows = RowFilter(table, request.where)
     notices = table.notices(names) + rows.notices()
-    columns = read_numbers(table, names)
+    columns = read_numbers(rows.table, names)
     for name in names if rows.dropped else []:
         columns[name] = columns[name][rows.kept]
     if request.columns is None and (texts := [name for name in table.names if name not in columns]):

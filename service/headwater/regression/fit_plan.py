@@ -198,7 +198,8 @@ def _parse_terms(table: Table, terms: TermOptions, options: OutcomeOptions) -> S
 def _resolve_role(table: Table, factor: Factor, param: str) -> Factor:
     column = table.column(factor.column, param)
     if factor.role == "auto":
-        return replace(factor, role="category" if column.type in ("text", "boolean") else "number")
+        categorical = table.is_categorical(factor.column, param)
+        return replace(factor, role="category" if categorical else "number")
     if factor.role == "number" and column.type == "text":
         table.numbers(factor.column, param)  # raises, unless the column is empty
     return factor
@@ -211,6 +212,7 @@ def _response(table: Table, response: Factor, family: str, param: str) -> Factor
     if FAMILIES[family].max_classes:
         return replace(response, role="category")
     if response.role == "category" or (column.type == "text" and column.missing < table.rows):
+        table.check(response.column, "type", param)
         raise InvalidError(
             f"The response {quoted([response.column])} holds categories, and a {family} fit needs "
             f"numbers. Set `family` to {families_that(lambda f: f.max_classes, 'or')}, or upload "

@@ -60,7 +60,8 @@ async def fit(
                 encoder=f"{encoder.name}@{encoder.version}" if encoder else None,
                 report=report({"": result}, request.report) if request.report else None,
             )
-            return replace(regression, model=replace(regression.model, encoder=encoder)), reply
+            model = replace(regression.model, encoder=encoder, notations=loaded.notations)
+            return replace(regression, model=model), reply
 
         regression, reply = await context.pool.run(run)
         image = await draw(regression) if draw else None

@@ -4,15 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from headwater.errors import InvalidError, ModelUnavailableError
-from headwater.regression.sample_reader import LoadedSample, encode_levels, read_numbers, read_texts
+from headwater.regression.sample_reader import LoadedSample, read_texts
+from headwater.schemas.datasets import ReadOptions
 from headwater.settings import Settings
 from headwater.storage.catalog import Catalog
+from headwater.tables.cell_kinds import Kind, classify
+from headwater.tables.levels import encode
 from headwater.tables.sources import inline_table
-from headwater.tables.table import Table, quoted
+from headwater.tables.table import Table, quoted, quoted_cells
 from headwater_models.regression.design.sample import Categories, Sample, find_level
-from headwater_models.regression.model import Model
+from headwater_models.regression.model import Model, Notation
+from headwater_models.regression.numerics.blocks import Floats
 
 
 def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Settings) -> LoadedSample:
@@ -37,11 +42,14 @@ def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Setting
     if not needed:
         return LoadedSample(Sample(positions), {}, [], [])
     kept = [{name: cell for name, cell in row.items() if name.strip() in needed} for row in rows]
-    table, levels = inline_table(kept, settings), model.layout.declared.levels
+    # As text, so that no row changes how another is read.
+    options = ReadOptions.model_construct(as_text=list(needed), totals="keep")
+    table, levels = inline_table(kept, settings, options), model.layout.declared.levels
+    numbers = {name: _numbers(table, name, _notation(model, name)) for name in roles["number"]}
     categories = {name: _categories(table, name, levels[name]) for name in roles["category"]}
-    sample = Sample(positions, read_numbers(table, roles["number"]), categories)
+    sample = Sample(positions, numbers, categories)
     texts = {name: read_texts(table, name) for name in roles["text"]}
-    return LoadedSample(sample, texts, [], table.notices(roles["number"]))
+    return LoadedSample(sample, texts, [], table.file_notices)
 
 
 def encoder_of(model: Model, catalog: Catalog) -> str:
@@ -66,4 +74,45 @@ def _categories(table: Table, name: str, known: tuple[str, ...]) -> Categories:
     cells, exact = read_texts(table, name), set(known)
     values = cells.drop_nulls().unique()
     levels = (value if value in exact else find_level(value, known) or value for value in values)
-    return encode_levels(cells, values, tuple(levels))
+    return Categories(encode(cells, values), tuple(levels))
+
+
+def _notation(model: Model, name: str) -> Notation:
+    notations = model.notations or {}
+    return notations.get(name) or notations.get(f"{name[:40]}…") or Notation()  # 0.1.x cut names
+
+
+def _numbers(table: Table, name: str, fitted: Notation) -> Floats:
+    """With NaN for a cell that is no number. Errors quote only the request's own cells."""
+    texts = read_texts(table, name)
+    plain = texts.cast(pl.Float64, strict=False)
+    if plain.is_finite().sum() == texts.count() and not fitted.decimal_comma:
+        return np.asarray(plain.to_numpy(), np.float64)
+    cells = classify(texts.to_frame("cell").with_row_index("row", 1).drop_nulls(), localized=False)
+    cells, kind = cells.sort("row"), pl.col("kind")
+
+    def refuse(found: pl.DataFrame, problem: str, code: str) -> None:
+        if found.height:
+            shown = quoted_cells(name, found.select("row", "cell").head(3).rows())
+            raise InvalidError(f"{shown} {problem}", code=code, param="rows")
+
+    refuse(
+        cells.filter(pl.col("unit") != (fitted.unit or "")),
+        "has a unit that this column did not have when the model was fitted. Convert it to the "
+        "unit of the fitted data, and send a plain number.",
+        "wrong_unit",
+    )
+    if fitted.decimal_comma or (cells["kind"] == Kind.COMMA.value).any():
+        # A plain `1.125` is how JSON writes a number, which never ends in a needless zero.
+        is_json = pl.col("plain") & ~pl.col("cell").str.ends_with("0")
+        ambiguous = kind.is_in([Kind.AMBIGUOUS_POINT.value, Kind.AMBIGUOUS_COMMA.value]) & ~is_json
+        problem = "could have a decimal mark or group thousands. Send it as a JSON number."
+        refuse(cells.filter(ambiguous), problem, "ambiguous_number")
+    is_boolean = kind == Kind.BOOLEAN.value
+    flag = pl.when(is_boolean).then(pl.col("cell").str.to_lowercase() == "true").cast(pl.Float64)
+    values = cells.select(pl.coalesce("point", "comma", flag)).to_series()
+    if not values.count():
+        refuse(cells.filter(kind == Kind.WORD.value), "is not a number.", "not_numeric")
+    numbers = np.full(table.rows, np.nan)
+    numbers[cells["row"].to_numpy() - 1] = values.to_numpy()
+    return numbers

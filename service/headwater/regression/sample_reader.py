@@ -1,19 +1,20 @@
 """Reads a table's columns into a regression sample, and reports the dropped rows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from headwater.errors import InvalidError
-from headwater.regression.filtering import matching_rows
+from headwater.regression.filtering import check_condition, matching_rows
 from headwater.schemas.regressions import Condition
 from headwater.tables.table import Table
 from headwater_models.notices import Notice
 from headwater_models.regression.design.sample import Categories, Sample
-from headwater_models.regression.design.terms import level_text, listing
+from headwater_models.regression.design.terms import listing
+from headwater_models.regression.model import Notation
 from headwater_models.regression.numerics.blocks import Floats, Mask, each, heartbeat
 from headwater_models.regression.results import Dropped
 
@@ -41,6 +42,7 @@ class LoadedSample:
     texts: dict[str, pl.Series]
     dropped: list[Dropped]
     notices: list[Notice]
+    notations: dict[str, Notation] = field(default_factory=dict)  # of the number columns
 
 
 class RowFilter:
@@ -49,8 +51,17 @@ class RowFilter:
     def __init__(self, table: Table, where: Sequence[Condition]) -> None:
         self.kept = np.ones(table.rows, bool)
         self.dropped: list[Dropped] = []
-        for condition in where:
-            self.drop(~matching_rows(table, condition), "where", condition.column)
+        matches = [(condition, matching_rows(table, condition)) for condition in where]
+        for condition, passing in matches:
+            self.drop(~passing, "where", condition.column)
+            # A doubtful cell matters only in a row that the other conditions keep.
+            relevant = np.ones(table.rows, bool)
+            for other, rows in matches:
+                if other.column != condition.column or other.op == "not_missing":
+                    relevant &= rows
+            check_condition(table.using(relevant), condition)
+        self.table = table.using(self.kept.copy())
+        """Read columns from this, which ignores doubts about the rows that `where` drops."""
 
     def drop(
         self, rows: Mask, reason: Literal["where", "missing", "zero_weight"], column: str
@@ -79,6 +90,7 @@ class RowFilter:
 def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> LoadedSample:
     """The rows that pass `where` and have every column needed."""
     row_filter = RowFilter(table, where)
+    table = row_filter.table
     numbers = read_numbers(table, needs.numbers)
     categories = {name: read_categories(table, name) for name in dict.fromkeys(needs.categories)}
     texts = {name: read_texts(table, name) for name in needs.texts}
@@ -93,7 +105,9 @@ def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> Loade
         row_filter.drop(numbers[needs.weights] == 0, "zero_weight", needs.weights)
     notices = table.notices([*needs.names, *(c.column for c in where)]) + row_filter.notices()
     sample = Sample(np.flatnonzero(row_filter.kept), numbers, categories)
-    return LoadedSample(sample, texts, row_filter.dropped, notices)
+    columns = map(table.column, numbers)
+    notations = {column.name: Notation(column.unit, column.decimal_comma) for column in columns}
+    return LoadedSample(sample, texts, row_filter.dropped, notices, notations)
 
 
 def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
@@ -116,22 +130,8 @@ def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
 
 
 def read_categories(table: Table, name: str) -> Categories:
-    """Numbers sort by value, and text by code point."""
     heartbeat()
-    # Polars treats a series name such as `*` or `^a$` as a pattern.
-    cells = table.frame([name], categorical=[name]).to_series().alias("cells")
-    values = cells.drop_nulls().unique().sort()
-    if table.column(name).stray:  # numbers among words: the numbers first
-        values = values.gather(values.cast(pl.Float64, strict=False).arg_sort(nulls_last=True))
-    return encode_levels(cells, values, tuple(level_text(value) or "" for value in values))
-
-
-def encode_levels(cells: pl.Series, values: pl.Series, levels: tuple[str, ...]) -> Categories:
-    """Each cell's position among the distinct `values`."""
-    if not len(values):
-        return Categories(np.full(len(cells), -1, np.intp), ())
-    codes = cells.replace_strict(values, pl.Series(np.arange(len(values))), default=-1)
-    return Categories(codes.to_numpy().astype(np.intp, copy=False), levels)
+    return Categories(*table.codes(name))
 
 
 def read_texts(table: Table, name: str) -> pl.Series:

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,6 +22,7 @@ from headwater.settings import MIB
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.registry import Verdict
+from headwater.tables.legacy import notations_in
 from headwater.versions.promotion import decide
 from headwater_models.notices import Notice
 from headwater_models.regression import model as models
@@ -128,6 +130,8 @@ class RegressionCache:
                 self._models.move_to_end(version.artifact)
                 return self._models[version.artifact]
         model = models.load(self._catalog.folder(version))
+        if model.notations is None:
+            model = replace(model, notations=notations_in(read_fit(self._catalog, version).notices))
         with self._lock:
             if self._models.setdefault(version.artifact, model) is model:
                 self._bytes += model.bytes

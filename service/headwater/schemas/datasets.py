@@ -10,6 +10,7 @@ from headwater_models.notices import Notice
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "text"]
 ColumnType = Literal["number", "integer", "boolean", "text"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
 Rows = Annotated[
     list[dict[str, JsonValue]],
@@ -42,12 +43,24 @@ class ReadOptions(Request):
     """Such as `windows-1252`, `latin-1`, `utf-16` or `shift_jis`."""
     separator: Literal["comma", "semicolon", "tab", "pipe", "space", "none"] | None = None
     """`none` is for a table of one column."""
-    quotes: bool = True
-    """False if `"` is an ordinary character, not a wrapper around a cell."""
+    quotes: bool | None = None
+    """False if `"` is an ordinary character; true if it wraps cells. By default, inferred."""
+    comments: bool | None = None
+    """Whether lines that start with `#` are comments. By default, inferred."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark. The other one groups thousands."""
     header_row: int | None = Field(None, ge=0, le=1000)
     """The row that holds the column names, counted from 1; 0 if there is none."""
+    skip_first: int | None = Field(None, ge=0, le=1000)
+    """Rows to leave out just below the column names, such as question texts or units."""
+    row_names: bool | None = None
+    """Whether each row starts with a name that has no header cell, as in R's `write.table`."""
+    pad_rows: bool = False
+    """Accept rows with too few cells, and take the cells at their end to be missing."""
+    orient: Literal["columns", "index", "records"] | None = None
+    """For one JSON object of objects: whether its keys are columns or rows, or it is one row."""
+    totals: Literal["keep", "drop"] | None = None
+    """What to do with rows that look like totals. By default, only a certain footer is dropped."""
     skip_last: int = Field(0, ge=0, le=1_000_000)
     """Rows to leave out at the end, such as totals or footnotes."""
     sheet: str | None = Field(None, max_length=255)
@@ -55,9 +68,14 @@ class ReadOptions(Request):
     missing: list[Annotated[str, Field(max_length=255)]] = Field([], max_length=100)
     """Cells that mean "missing" in every column, such as `NA` or `-999`. Repeat for several."""
     as_text: list[ColumnName] = Field([], max_length=4096)
-    """Columns to keep as text, whatever they look like."""
+    """Columns to keep as text, with every cell a value as it was typed."""
     as_number: list[ColumnName] = Field([], max_length=4096)
     """Columns to read as numbers. Their other cells become missing."""
+    merge_spellings: list[ColumnName] = Field([], max_length=4096)
+    """Columns in which values that differ only in case or spacing, such as `Yes` and `yes`, are
+    one value."""
+    date_order: DateOrder | None = None
+    """The order of day, month and year in dates such as `01/02/2024`, for `where`."""
 
 
 class Column(Reply):

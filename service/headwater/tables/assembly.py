@@ -1,36 +1,38 @@
 """Builds a typed table from a format reader's batches of cells, in bounded memory."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
+from tempfile import mkdtemp
 
 import polars as pl
 
 from headwater.errors import InvalidError
 from headwater.schemas.datasets import Format, ReadOptions
 from headwater.settings import MIB, Settings
-from headwater.tables.column_stats import ColumnStats
-from headwater.tables.column_types import Plan, plan_columns, stray_notice
+from headwater.tables.cell_kinds import Kind
+from headwater.tables.column_stats import MEASUREMENT_VALUES, TableStats
+from headwater.tables.column_types import Plan, plan_columns
+from headwater.tables.doubts import Doubt
 from headwater.tables.numerals import Mark
-from headwater.tables.table import (
-    MISSING_MARKS,
-    StoredColumn,
-    Table,
-    quoted,
-    trimmed,
-    unknown_column,
-)
+from headwater.tables.spellings import merged_spellings
+from headwater.tables.table import StoredColumn, Table, quoted, trimmed, unknown_column
+from headwater.tables.totals import find_summary_rows, total_doubt
 from headwater_models.notices import Notice
 
 HELD_BYTES = 96 * MIB  # in memory; later batches go to disk
+CONVERTED_BYTES = 16 * MIB  # a smaller table is converted once, and a larger one on each read
 MAX_NAME_LENGTH = 1000
-TOTAL_ROW = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|mean|average|合计|合計|итого):?$"
 
 
 def key(position: int) -> str:
     return f"c{position}"
+
+
+def _never_cancelled() -> None:
+    pass
 
 
 @dataclass
@@ -42,7 +44,15 @@ class Sheet:
     header: list[str] = field(default_factory=list)
     batches: Iterable[pl.DataFrame] = ()
     notices: list[Notice] = field(default_factory=list)
-    semicolons: bool = False
+    separator: str | None = None
+    doubts: dict[str | None, list[Doubt]] = field(default_factory=lambda: defaultdict(list))
+    """By column key, or under None for every column."""
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    """The columns that the file declares categorical, with their levels if these are ordered."""
+    lists: set[str] = field(default_factory=set)
+    """The columns whose cells were lists."""
+    check_cancelled: Callable[[], None] = _never_cancelled
+    """Raises once the upload's caller has left."""
     plain_floats: set[str] = field(default_factory=set)
     """Filled in after the first batch: columns that the reader may parse straight to floats."""
 
@@ -68,53 +78,118 @@ class Spool:
 
 
 def assemble(sheet: Sheet, options: ReadOptions, settings: Settings, folder: Path | None) -> Table:
-    """Infer column types. The table is lazy, and may read from files in `folder`."""
-    localized = sheet.format in ("csv", "tsv", "xlsx")
-    all_stats: dict[str, ColumnStats] = defaultdict(lambda: ColumnStats(localized))
-    spool = Spool(folder)
-    last = pl.DataFrame()
+    """Infer column types, and leave out a footer. The table may read from files in `folder`."""
+    stats, spool = TableStats(localized=sheet.format in ("csv", "tsv", "xlsx")), Spool(folder)
     for batch in _without_last(sheet.batches, options.skip_last):
         if batch.height:
-            last = pl.DataFrame(
-                [all_stats[c.name].add(c) for c in _apply_missing(batch, options.missing)]
-            )
-            if not spool.rows and localized:
-                sheet.plain_floats = _detect_measurements(last, all_stats, sheet, options)
-            spool.add(last)
+            batch = stats.add(_apply_missing(batch, options.missing))
+            if not spool.rows and stats.localized and batch.height > MEASUREMENT_VALUES:
+                sheet.plain_floats = _detect_measurements(batch, stats, sheet, options)
+            spool.add(batch)
             settings.enforce("max_unpacked_bytes", spool.size)
-    names, notices = _name_columns(sheet.header, all_stats)
+    names, notices = _name_columns(sheet.header, stats)
     if not spool.rows or not (names or folder is None):  # inline rows may all be `{}`
         found = f" below the header {quoted(names.values())}" if names else ""
         raise InvalidError(
             f"There are no rows of data{found}. A table needs column names and at least one row.",
             code="empty_table",
         )
-    for param, asked in (("as_text", options.as_text), ("as_number", options.as_number)):
-        for name in set(asked) - set(names.values()):
+    for param in ("as_text", "as_number", "merge_spellings"):
+        for name in set(getattr(options, param)) - set(names.values()):
             raise unknown_column(name, list(names.values()), param)
-    by_name = {name: all_stats[key] for key, name in names.items()}
-    plans = dict(zip(names, plan_columns(by_name, options, sheet.semicolons), strict=True))
-    if not plans:
+    if not names:
         return Table(pl.LazyFrame(), [], spool.rows, sheet.format, [])
+    sheet.notices += notices
+    table = _typed_table(sheet, names, spool, stats, options)
+    if options.totals == "keep":
+        return table
+
+    sheet.check_cancelled()
+    labelled = [column for column in table.columns if stats.columns[column.key].has_total_label]
+    summary = find_summary_rows(table, labelled)
+    if summary.doubtful and options.totals != "drop":
+        return replace(table, doubts=[*table.doubts, total_doubt(summary.doubtful)])
+    if not (rows := [*summary.doubtful, *summary.footer]):
+        return table
+    sheet.notices.append(_rows_left_out(rows))
+    return _typed_table(sheet, names, *_without_rows(spool, stats, rows), options)
+
+
+def _typed_table(
+    sheet: Sheet, names: dict[str, str], spool: Spool, stats: TableStats, options: ReadOptions
+) -> Table:
+    sheet.check_cancelled()
+    by_name = {name: stats.columns[key] for key, name in names.items()}
+    declared = [name for key, name in names.items() if key in sheet.categories]
+    plans = dict(zip(names, plan_columns(by_name, options, sheet.separator, declared), strict=True))
+    merged, kept = set(options.merge_spellings), set(options.as_text)
+    columns = []
+    for key, plan in plans.items():
+        sheet.check_cancelled()
+        name = names[key]
+        if name in merged and plan.type == "text":
+            plans[key] = plan = _with_merged_spellings(plan, key, spool)
+        column = StoredColumn(
+            name=name,
+            type=plan.type,
+            missing=spool.rows - plan.stats.cells().count + plan.missing,
+            stray=plan.stray,
+            key=key,
+            spelled=plan.spelled,
+            notices=list(plan.notices),
+            doubts=[*sheet.doubts.get(key, []), *plan.doubts],
+            unit=plan.stats.unit if plan.is_numeric else None,
+            decimal_comma=plan.mark == "comma",
+            categories=sheet.categories.get(key) if plan.type == "text" else None,
+            is_list=key in sheet.lists,
+            spellings="merge" if name in merged else "keep" if name in kept else None,
+            date_order=options.date_order,
+        )
+        columns.append(column)
     cells = pl.concat(_convert(part, plans) for part in spool.parts)
-    columns = [_describe(key, names[key], plan, cells, spool.rows) for key, plan in plans.items()]
-    notices += _decimal_comma(plans, options) + _total_row(last, plans)
-    return Table(cells, columns, spool.rows, sheet.format, sheet.notices + notices)
+    if spool.size < CONVERTED_BYTES:
+        cells = cells.collect().lazy()
+    notices = sheet.notices + _decimal_comma(plans, options)
+    return Table(
+        cells, columns, spool.rows, sheet.format, notices, None, sheet.doubts.get(None, [])
+    )
+
+
+def _with_merged_spellings(plan: Plan, key: str, spool: Spool) -> Plan:
+    parts = (part for part in spool.parts if key in part.collect_schema())
+    cells = pl.concat(part.select(cell=trimmed(pl.col(key).cast(pl.String))) for part in parts)
+    counts = dict(cells.drop_nulls().group_by("cell").len().collect().iter_rows())
+    values = {cell: n for cell, n in counts.items() if cell not in plan.replacements}
+    return replace(plan, replacements={**merged_spellings(values), **plan.replacements})
+
+
+def _without_rows(spool: Spool, stats: TableStats, rows: list[int]) -> tuple[Spool, TableStats]:
+    """The batches without these rows, and their statistics."""
+    folder = spool.folder and Path(mkdtemp(dir=spool.folder))
+    kept, kept_stats, offset = Spool(folder), TableStats(stats.localized), 0
+    for part in spool.parts:
+        batch = part.collect()
+        position, offset = pl.int_range(pl.len()) + offset, offset + batch.height
+        if (batch := batch.filter(~position.is_in(rows))).height:
+            kept.add(kept_stats.add(batch))
+            for key, column in kept_stats.columns.items():
+                column.measured = stats.columns[key].measured
+    return kept, kept_stats
 
 
 def _detect_measurements(
-    first: pl.DataFrame, all_stats: dict[str, ColumnStats], sheet: Sheet, options: ReadOptions
+    first: pl.DataFrame, table_stats: TableStats, sheet: Sheet, options: ReadOptions
 ) -> set[str]:
     """Flag the continuous columns. Returns those that can be parsed directly as floats."""
     plain = set()
     for name, cells in zip(sheet.header, first, strict=False):
-        stats = all_stats[cells.name]
+        stats = table_stats.columns[cells.name]
         marks: set[Mark] = {options.decimal} if options.decimal else {"point", "comma"}
-        if sheet.semicolons and not options.decimal and not stats.bare.only_point:
+        if sheet.separator == ";" and not options.decimal and not stats.cells(Kind.POINT).count:
             marks.discard("point")  # each `1.234` may turn out to mean 1234
         if name.strip() not in options.as_text:
             stats.detect_measurements(cells, marks)
-        if stats.measured == "point" and stats.all_plain and not stats.marks:
+        if stats.measured == "point" and stats.cells().plain and not stats.markers:
             plain.add(cells.name)
     return plain
 
@@ -157,9 +232,7 @@ def _apply_missing(batch: pl.DataFrame, missing: list[str]) -> pl.DataFrame:
     )
 
 
-def _name_columns(
-    header: list[str], all_stats: dict[str, ColumnStats]
-) -> tuple[dict[str, str], list[Notice]]:
+def _name_columns(header: list[str], stats: TableStats) -> tuple[dict[str, str], list[Notice]]:
     """Unique column names by key. A column with no name and no values is dropped."""
     header = [name.strip()[:MAX_NAME_LENGTH] for name in header]
     taken = set(header)
@@ -167,7 +240,7 @@ def _name_columns(
     seen: set[str] = set()
     given = []
     for position, name in enumerate(header):
-        if not name and not all_stats[key(position)].filled:
+        if not name and not stats.columns[key(position)].groups:
             continue
         if not name or name in seen:
             name = unused_name(name or f"column_{position + 1}", taken)
@@ -200,48 +273,17 @@ def _convert(part: pl.LazyFrame, plans: dict[str, Plan]) -> pl.LazyFrame:
     return part.select(columns)
 
 
-def _describe(key: str, name: str, plan: Plan, cells: pl.LazyFrame, rows: int) -> StoredColumn:
-    column = StoredColumn(
-        name=name,
-        type=plan.type,
-        missing=rows - plan.stats.filled + plan.missing,
-        stray=plan.stray,
-        key=key,
-        spelled=plan.spelled,
-        notices=list(plan.notices),
-    )
-    if not plan.stray:
-        return column
-    examples = (
-        cells.select(value=column.value, cell=trimmed(column.text))
-        .with_row_index("row", offset=1)
-        .filter(pl.col("value").is_null(), ~pl.col("cell").str.to_lowercase().is_in(MISSING_MARKS))
-        .select("row", "cell")
-        .head(3)
-        .collect()
-    )
-    stray = stray_notice(name, plan.stray, examples.rows())
-    return column.model_copy(update={"notices": [stray, *plan.notices]})
-
-
 def _decimal_comma(plans: dict[str, Plan], options: ReadOptions) -> list[Notice]:
-    if options.decimal or not any(plan.mark == "comma" for plan in plans.values()):
+    commas = (plan for plan in plans.values() if plan.mark == "comma")
+    if options.decimal or all(any(d.option == "decimal" for d in plan.doubts) for plan in commas):
         return []
-    message = (
-        "Numbers were read with a decimal comma, so that `1.234,5` is 1234.5. "
-        "`decimal=comma` confirms it, and `decimal=point` overrules it."
-    )
+    message = "Numbers were read with a decimal comma, so that `1.234,5` is 1234.5."
     return [Notice("decimal_comma", message)]
 
 
-def _total_row(last: pl.DataFrame, plans: dict[str, Plan]) -> list[Notice]:
-    cells = (cell for cell in last.row(-1) if cell is not None)
-    label = str(next(cells, "")).strip()
-    has_numbers = any(plan.type in ("number", "integer") for plan in plans.values())
-    if not (has_numbers and pl.Series([label]).str.contains(TOTAL_ROW).item()):
-        return []
+def _rows_left_out(rows: list[int]) -> Notice:
     message = (
-        f"The last row begins with {quoted([label])} and was read as data. "
-        "If it sums up the others, upload with `skip_last=1`."
+        f"Left out {len(rows):,} row{'s' * (len(rows) > 1)} of totals or notes, starting at row "
+        f"{rows[0] + 1:,}. `totals=keep` keeps them."
     )
-    return [Notice("total_row", message)]
+    return Notice("total_row", message)

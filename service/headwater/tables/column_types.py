@@ -1,20 +1,25 @@
-"""Infers each column's type from its statistics, with notices of what was assumed."""
+"""Infers each column's type from its statistics, with notices and doubts."""
 
-import unicodedata
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from headwater.schemas.datasets import ColumnType, ReadOptions
 from headwater.tables import numerals
-from headwater.tables.column_stats import ColumnStats
+from headwater.tables.cell_kinds import Kind
+from headwater.tables.column_stats import NUMBERS, CellGroup, ColumnStats, are_integers
+from headwater.tables.decimal_marks import FileStyle, choose_mark, file_style, is_currency
+from headwater.tables.doubts import Doubt
+from headwater.tables.missing_markers import marker_doubt, meaning_of
 from headwater.tables.numerals import Mark
-from headwater.tables.table import quoted
+from headwater.tables.spellings import similar_groups
+from headwater.tables.table import quoted, quoted_cells
 from headwater_models.notices import Notice
 
 STRAY_SHARE = 0.2  # a column with a larger share of non-numbers is text
-MIXED_SHARE = 0.1  # a text column with a larger share of numbers gets a notice
+MIXED_SHARE = 0.1  # a text column with a larger share of numbers may be meant as numbers
+FEW_LEVELS = 20  # a column with more holds categories only if its values repeat
 
 
 @dataclass(frozen=True)
@@ -24,188 +29,237 @@ class Plan:
     type: ColumnType
     stats: ColumnStats
     mark: Mark = "point"
-    stray: int = 0
     notices: tuple[Notice, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    replacements: Mapping[str, str | None] = field(default_factory=dict)
+    """For a text column: cells that become missing, or take another spelling."""
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type in ("number", "integer")
+
+    @property
+    def stray(self) -> int:
+        if not self.is_numeric:
+            return 0
+        return self.stats.non_numbers(self.mark).count + self.stats.cells(Kind.UNKNOWN).count
 
     @property
     def missing(self) -> int:
         """How many non-empty cells become missing."""
-        return 0 if self.type == "text" else self.stray + self.stats.marks.total()
+        markers = self.stats.markers
+        if self.type == "text":
+            return sum(markers[cell] for cell, value in self.replacements.items() if value is None)
+        return self.stray + markers.total()
 
     @property
     def spelled(self) -> bool:
         """Whether the cells' original text must be stored beside their values."""
         if self.type == "text":
-            return False
-        if self.stats.canonical_integers:
-            return bool(self.stats.marks)
+            return bool(self.replacements)
+        if self.is_numeric and self.stats.cells(*NUMBERS).canonical_integers:
+            return self.missing > 0
         return self.stray > 0 or not self.stats.arrived_typed
 
     def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        text = cells.cast(pl.String)
         if self.type == "text":
-            return cells.cast(pl.String)
+            if not self.replacements:
+                return text
+            return text.str.strip_chars().replace(dict(self.replacements))
         if self.type == "boolean":
-            word = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+            word = text.str.strip_chars().str.to_lowercase()
             return pl.when(word.is_in(["true", "false"])).then(word == "true")
-        if self.stats.canonical_integers:
+        if self.stats.cells(*NUMBERS).canonical_integers:
             return cells.cast(pl.Int64, strict=False)
         numbers = self._parse(cells) if dtype == pl.String else numerals.plain(cells)
         return numbers.cast(pl.Int64) if self.type == "integer" else numbers
 
     def _parse(self, cells: pl.Expr) -> pl.Expr:
-        cells = cells.str.strip_chars()
-        plain = numerals.plain(cells)
-        if self.mark == "comma" and self.stats.localized:
+        stats, cells = self.stats, cells.str.strip_chars()
+        found, plain = stats.cells(*NUMBERS), numerals.plain(cells)
+        if self.mark == "comma" and stats.localized:
             plain = pl.when(~cells.str.contains(".", literal=True)).then(plain)
-        elif self.stats.all_plain:
+        elif found.plain:
             return plain
-        tidied = cells if self.stats.all_tidy else numerals.tidy(cells)
-        if self.stats.unit:
+        tidied = cells if found.tidy else numerals.tidy(cells)
+        if stats.unit:
             tidied = numerals.without_unit(tidied)
         return pl.coalesce(plain, numerals.written(tidied, self.mark))
 
 
 def plan_columns(
-    all_stats: dict[str, ColumnStats], options: ReadOptions, semicolons: bool
+    columns: Mapping[str, ColumnStats],
+    options: ReadOptions,
+    separator: str | None,
+    categorical: Collection[str] = (),
 ) -> list[Plan]:
-    """Semicolon-separated files mostly come from locales with a decimal comma."""
-    shown = {
-        name: _evident_mark(stats, semicolons)
-        for name, stats in all_stats.items()
-        if name not in options.as_text and 2 * stats.counts.total > stats.filled
+    """`columns` are by name. The `categorical` ones are categories by the file's own schema."""
+    as_number = set(options.as_number)
+    as_text = set(options.as_text) | (set(categorical) - as_number)
+    inferred = {name: stats for name, stats in columns.items() if name not in as_text}
+    style = file_style(inferred.values(), separator)
+    plans = {
+        name: _plan(name, stats, style, options.decimal, name in as_number)
+        for name, stats in inferred.items()
     }
-    marks = {mark for mark in shown.values() if mark}
-    elsewhere = marks.pop() if len(marks) == 1 else None
-    plans = []
-    for name, stats in all_stats.items():
-        mark = options.decimal or _evident_mark(stats, semicolons)
-        doubt = None
-        if mark is None:
-            mark, doubt = _guess_mark(name, stats, elsewhere, semicolons)
-        plans.append(_plan(name, stats, mark, doubt, options))
-    return plans
-
-
-def _evident_mark(stats: ColumnStats, semicolons: bool) -> Mark | None:
-    """The decimal mark, if the column's own cells determine it."""
-    counts = stats.counts
-    if stats.measured:
-        return stats.measured if counts.only_point or stats.measured == "comma" else None
-    if counts.only_comma > counts.only_point + (0 if semicolons else counts.ambiguous_dotted):
-        return "comma"
-    return "point" if counts.only_point else None
-
-
-def _guess_mark(
-    name: str, stats: ColumnStats, elsewhere: Mark | None, semicolons: bool
-) -> tuple[Mark, Notice | None]:
-    counts = stats.counts
-    mark: Mark
-    if not counts.ambiguous:
-        return "point", None
-    if stats.measured or counts.ambiguous_dotted > counts.ambiguous_comma:
-        mark = "comma" if semicolons and elsewhere == "comma" else "point"
-        settled = elsewhere == "point" or (elsewhere is None and not semicolons)
-    else:
-        mark = elsewhere or ("comma" if semicolons else "point")
-        settled = elsewhere == "comma"
-    if settled:
-        return mark, None
-    example = counts.ambiguous_example
-    as_fraction = ("." in example) == (mark == "point")
-    return mark, Notice(
-        "ambiguous_number",
-        f"In column {quoted([name])}, the mark in {quoted([example])} was read as "
-        f"{'a decimal mark' if as_fraction else 'a thousands separator'}. If that is wrong, "
-        f"upload with `decimal={'comma' if mark == 'point' else 'point'}`; "
-        f"`decimal={mark}` confirms it.",
-    )
+    in_numbers = {m for plan in plans.values() if plan.type != "text" for m in plan.stats.markers}
+    merged = set(options.merge_spellings)
+    for name, plan in plans.items():
+        if plan.type == "text":
+            plans[name] = plan = _with_markers(name, plan, in_numbers)
+        if name not in merged and plan.type != "boolean":
+            plans[name] = replace(plan, doubts=plan.doubts + _similar_values(name, plan))
+    return [plans.get(name) or Plan("text", stats) for name, stats in columns.items()]
 
 
 def _plan(
-    name: str, stats: ColumnStats, mark: Mark, doubt: Notice | None, options: ReadOptions
+    name: str, stats: ColumnStats, style: FileStyle, decimal: Mark | None, as_number: bool
 ) -> Plan:
-    column = f"Column {quoted([name])}"
-    numbers = stats.numbers(mark)
-    values = stats.filled - stats.marks.total()
-    words = values - numbers
-    if name in options.as_text:
-        return Plan("text", stats)
-    if name not in options.as_number and not stats.measured:
-        if stats.booleans and stats.booleans == values:
-            return Plan("boolean", stats, notices=_read_as_missing(column, stats))
-        if numbers <= words or words > max(2, STRAY_SHARE * values):
-            return Plan("text", stats, notices=_kept_as_text(column, stats))
-        if stats.zero_padded and stats.is_whole(mark):
-            padded = Notice(
-                "leading_zeros",
-                f"{column} was kept as text, because {quoted([stats.zero_padded])} has a leading "
-                "zero. If these are quantities, upload with `as_number` set to this column.",
-            )
-            return Plan("text", stats, notices=(padded,))
-    notices = _read_as_missing(column, stats) + ((doubt,) if doubt else ())
+    mark, ambiguous = choose_mark(name, stats, style, decimal)
+    numbers, others = stats.numbers(mark), stats.non_numbers(mark)
+    if not (as_number or stats.measured):
+        booleans = stats.cells(Kind.BOOLEAN).count
+        if booleans and booleans + stats.markers.total() == stats.cells().count:
+            return Plan("boolean", stats, notices=_read_as_missing(name, stats.markers))
+        if others.count >= numbers.count or is_mostly_text(numbers.count, others.count):
+            return Plan("text", stats, doubts=_mixed_column(name, stats, others))
+        if numbers.zero_padded and not numbers.is_fractional(mark):
+            return Plan("text", stats, doubts=(leading_zeros(name),))
+    notices = _read_as_missing(name, stats.markers)
+    doubts: tuple[Doubt, ...] = (ambiguous,) if ambiguous else ()
+    dropped = stats.cells(Kind.UNKNOWN) + (others if as_number else CellGroup())
+    if dropped.count:
+        message = (
+            f"{count(dropped.count, 'cell')} without a number became missing: "
+            f"{quoted_cells(name, dropped.examples)}."
+        )
+        notices += (Notice("read_as_missing", message),)
     if stats.unit:
-        message = (
-            f"{column} was read as numbers, without the unit {quoted([stats.unit])}. "
-            "To keep it, upload with `as_text` set to this column."
-        )
+        message = f"Column {quoted([name])} was read as numbers in the unit {quoted([stats.unit])}."
         notices += (Notice("unit_removed", message),)
-    return Plan("integer" if stats.is_whole(mark) else "number", stats, mark, words, notices)
+    if not as_number:
+        doubts += _non_numbers(name, others) + _zero_words(name, stats) + _mixed_units(name, stats)
+    return Plan(
+        "integer" if are_integers(numbers, mark) else "number", stats, mark, notices, doubts
+    )
 
 
-def _read_as_missing(column: str, stats: ColumnStats) -> tuple[Notice, ...]:
-    if not stats.marks:
-        return ()
+def is_mostly_text(numbers: int, others: int) -> bool:
+    return others > max(2, STRAY_SHARE * (numbers + others))
+
+
+def _read_as_missing(name: str, markers: Mapping[str, int]) -> tuple[Notice, ...]:
     message = (
-        f"{column}: {quoted(stats.marks)} in {count(stats.marks.total(), 'row')} was read as "
-        "missing. If it is a category, upload with `as_text` set to this column."
+        f"Column {quoted([name])}: {quoted(markers)} in {count(sum(markers.values()), 'row')} was "
+        "read as missing. If it is a category, upload with `as_text` set to this column."
     )
-    return (Notice("read_as_missing", message),)
+    return (Notice("read_as_missing", message),) if markers else ()
 
 
-def _kept_as_text(column: str, stats: ColumnStats) -> tuple[Notice, ...]:
-    notices = []
-    numbers = stats.bare.total + stats.with_unit.total
-    values = stats.filled - stats.marks.total()
-    if numbers > MIXED_SHARE * values:
-        message = (
-            f"{column} was read as text, though {numbers:,} of its {values:,} values look like "
-            "numbers. Upload with `as_number` set to this column to make the others missing, "
-            "or with `as_text` to confirm."
-        )
-        notices.append(Notice("mixed_column", message))
-    if stats.marks:
-        message = (
-            f"{column}: {quoted(stats.marks)} in {count(stats.marks.total(), 'row')} was kept as "
-            f"a value. If it means missing, upload with `missing={next(iter(stats.marks))}`."
-        )
-        notices.append(Notice("kept_as_value", message))
-    if similar := _similar_values(stats.words or set()):
-        message = (
-            f"{column} holds {quoted(similar)}, which count as different values. "
-            "If they are one, spell them the same in the file."
-        )
-        notices.append(Notice("similar_values", message))
-    return tuple(notices)
-
-
-def _similar_values(words: set[str]) -> list[str]:
-    """Values that differ only in case, spacing, Unicode form or a full stop."""
-    spellings = defaultdict(list)
-    for word in sorted(word for word in words if len(word) <= 100):
-        folded = unicodedata.normalize("NFKC", word).casefold()
-        spellings[" ".join(folded.rstrip(".").split())].append(word)
-    return next((found for found in spellings.values() if len(found) > 1), [])
-
-
-def stray_notice(name: str, stray: int, examples: list[tuple[int, str]]) -> Notice:
-    shown = ", ".join(f"{quoted([cell])} in row {row:,}" for row, cell in examples)
-    return Notice(
-        "stray_values",
-        f"Column {quoted([name])} holds numbers, so {count(stray, 'other value')} became missing "
-        f"({shown}). Correct the file, list such values in `missing`, or upload with `as_text` "
-        "set to this column.",
+def _non_numbers(name: str, others: CellGroup) -> tuple[Doubt, ...]:
+    message = (
+        f"{count(others.count, 'cell')} among numbers cannot be read as one: "
+        f"{quoted_cells(name, others.examples)}. Leaving out those rows could bias a result. "
+        "Correct them, or upload with `as_number` set to this column to make them missing."
     )
+    if others.examples and others.examples[0][0] == 1:
+        message += " If row 1 holds units or descriptions, upload with `skip_first=1`."
+    doubt = Doubt("stray_values", message, "as_number", uses=("number",), non_numbers=True)
+    return (doubt,) if others.count else ()
+
+
+def _zero_words(name: str, stats: ColumnStats) -> tuple[Doubt, ...]:
+    """`None` is how Python prints a missing value, but `none` and `nil` may mean 0."""
+    words = tuple(m for m in stats.markers if m.lower() in ("none", "nil") and m != "None")
+    message = (
+        f"Column {quoted([name])} holds {quoted(words)} among numbers, which may mean zero. "
+        "Write 0, or upload with that word in `missing`."
+    )
+    return (Doubt("stray_values", message, "missing", ("number",), words),) if words else ()
+
+
+def _mixed_units(name: str, stats: ColumnStats) -> tuple[Doubt, ...]:
+    """Numbers without the unit may be on another scale: `0.03` among `2%`, `900` among `1.2 k`."""
+    bare, unit = stats.cells(*NUMBERS, has_unit=False), stats.unit
+    if not unit or not bare.largest or is_currency(unit):
+        return ()
+    marked = stats.cells(has_unit=True)
+    if unit != "%" and marked.smallest / 10 < bare.smallest and bare.largest < 10 * marked.largest:
+        return ()
+    return (mixed_units(name, unit, bare.examples),)
+
+
+def mixed_units(name: str, unit: str, examples: Collection[tuple[int, str]]) -> Doubt:
+    message = (
+        f"{quoted_cells(name, examples)} may be on another scale than the cells in "
+        f"{quoted([unit])}. Write the unit in every cell, or upload with `as_number` set to this "
+        "column if they are all in that unit."
+    )
+    return Doubt("mixed_units", message, "as_number", uses=("number",))
+
+
+def _mixed_column(name: str, stats: ColumnStats, others: CellGroup) -> tuple[Doubt, ...]:
+    numbers = stats.cells(*NUMBERS).count
+    if numbers < 2 or numbers <= MIXED_SHARE * (numbers + stats.cells(Kind.WORD).count):
+        return ()
+    return (mixed_column(name, f", such as {quoted_cells(None, others.examples)}"),)
+
+
+def mixed_column(name: str, examples: str = "") -> Doubt:
+    message = (
+        f"Column {quoted([name])} mixes numbers with other cells{examples}. Correct them, or "
+        "upload with `as_number` set to this column to make them missing. If the values are "
+        "categories, use `factor()` in the formula, or upload with `as_text`."
+    )
+    return Doubt("mixed_column", message, "as_number", uses=("type", "number"))
+
+
+def leading_zeros(name: str) -> Doubt:
+    message = (
+        f"Column {quoted([name])} has numbers with leading zeros, which may be codes or "
+        "quantities. For quantities, upload with `as_number` set to this column. For codes, use "
+        "`factor()` in the formula, or upload with `as_text`."
+    )
+    return Doubt("leading_zeros", message, "as_number", uses=("type", "number"))
+
+
+def _with_markers(name: str, plan: Plan, in_numbers: Collection[str]) -> Plan:
+    stats = plan.stats
+    if not stats.markers:
+        return plan
+    levels = (stats.levels or set()) - set(stats.markers)
+    meanings = {m: meaning_of(m, levels, in_numbers, not stats.localized) for m in stats.markers}
+    missing = {m: stats.markers[m] for m, meaning in meanings.items() if meaning == "missing"}
+    doubtful = [marker for marker, meaning in meanings.items() if meaning == "doubtful"]
+    return replace(
+        plan,
+        replacements=dict.fromkeys(missing),
+        notices=_read_as_missing(name, missing),
+        doubts=plan.doubts + ((marker_doubt(name, doubtful),) if doubtful else ()),
+    )
+
+
+def _similar_values(name: str, plan: Plan) -> tuple[Doubt, ...]:
+    stats = plan.stats
+    levels = (stats.levels or set()) - set(plan.replacements)
+    if plan.is_numeric:  # equal numbers are one level already
+        words = levels - set(stats.markers) if plan.stray else ()
+        levels = {word for word in words if not numerals.is_numeral(word)}
+    if len(levels) > max(FEW_LEVELS, 0.9 * stats.cells().count):
+        return ()
+    groups = similar_groups(levels)
+    return (similar_values(name, groups),) if groups else ()
+
+
+def similar_values(name: str, groups: list[list[str]]) -> Doubt:
+    message = (
+        f"Column {quoted([name])} holds {quoted(groups[0])}, which may be one value. Spell them "
+        "the same, or upload with `merge_spellings` set to this column to merge such values, or "
+        "with `as_text` to keep them apart."
+    )
+    cells = tuple(cell for group in groups for cell in group)
+    return Doubt("similar_values", message, "merge_spellings", uses=("category",), cells=cells)
 
 
 def count(n: int, noun: str) -> str:

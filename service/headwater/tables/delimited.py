@@ -39,7 +39,7 @@ class DelimitedParser:
         self.separator = separator
         self.options = options
         self.settings = settings
-        self.sheet = Sheet("tsv" if separator == "\t" else "csv", semicolons=separator == ";")
+        self.sheet = Sheet("tsv" if separator == "\t" else "csv", separator=separator)
         self.sheet.batches = self._batches()
         self.lines_read = 0
         self.short_lines: list[int] = []
@@ -50,7 +50,7 @@ class DelimitedParser:
             for text in (sample if separator not in first_line else first_line, sample)
         )
         self.closes_cell = re.compile(r'[^"\s' + separator + r']("")*" +$').search
-        self.quotes = options.quotes
+        self.quotes = options.quotes is not False
         if separator == "\t" and self.quotes and not _has_valid_quotes(sample, self.spaced):
             self.quotes = False
             message = (

@@ -98,7 +98,7 @@ def _read_text(file: TextIO, options: ReadOptions, settings: Settings, folder: P
     suffix = Path(options.name or "").suffix.lower()
     is_table = bool(format or options.header_row is not None or suffix in (".csv", ".tsv"))
     if format != "text":
-        separator = separator or find_separator(sample, options.quotes, is_table)
+        separator = separator or find_separator(sample, options.quotes is not False, is_table)
     if format == "text" or separator is None:
         return _read_lines(file, folder, assumed=format is None)
     sheet = DelimitedParser(file, separator, sample, options, settings).sheet

@@ -13,8 +13,9 @@ from pydantic import BaseModel
 from headwater.errors import InvalidError
 from headwater.schemas.datasets import ColumnType, Dataset, Format, ReadOptions, TableSource
 from headwater.settings import Settings
-from headwater.tables import numerals
+from headwater.tables import legacy, numerals
 from headwater.tables.assembly import Spool, assemble, key, unused_name
+from headwater.tables.doubts import Doubt
 from headwater.tables.records import read_records
 from headwater.tables.table import LINE_ENDS, StoredColumn, Table
 from headwater_models.notices import Notice
@@ -31,6 +32,12 @@ class Description(BaseModel):
     columns: list[StoredColumn]
     notices: list[Notice]
     provenance: dict[str, Any] | None = None
+    doubts: list[Doubt] | None = None
+    """None in a data set stored by 0.1.x."""
+
+    def table(self, cells: pl.LazyFrame, sha256: str) -> Table:
+        doubts = self.doubts or []
+        return Table(cells, self.columns, self.rows, self.format, self.notices, sha256, doubts)
 
 
 class Stored(Protocol):
@@ -65,16 +72,20 @@ def open_table(source: TableSource, store: Store, settings: Settings) -> Table:
 def open_dataset(store: Store, id: str) -> Table:
     stored = store.get(id)
     meta = Description.model_validate(stored.description)
-    cells = pl.scan_parquet(store.path(id), glob=False)
-    return Table(cells, meta.columns, meta.rows, meta.format, meta.notices, stored.sha256)
+    table = meta.table(pl.scan_parquet(store.path(id), glob=False), stored.sha256)
+    return legacy.with_doubts(table) if meta.doubts is None else table
 
 
-def inline_table(rows: Sequence[Mapping[str, Any]], settings: Settings) -> Table:
+def inline_table(
+    rows: Sequence[Mapping[str, Any]], settings: Settings, options: ReadOptions | None = None
+) -> Table:
     try:
-        table = assemble(read_records(rows, "json", settings), ReadOptions(), settings, None)
+        table = assemble(
+            read_records(rows, "json", settings), options or ReadOptions(), settings, None
+        )
     except InvalidError as error:
         raise InvalidError(error.message, code=error.code, param="rows") from None
-    return replace(table, cells=table.cells.collect().lazy())
+    return replace(table, cells=table.cells.collect().lazy(), inline=True)
 
 
 def describe(stored: Stored) -> Dataset:
@@ -82,7 +93,7 @@ def describe(stored: Stored) -> Dataset:
     return Dataset.model_validate(
         meta.model_dump()
         | {"id": stored.id, "name": stored.name, "created": stored.created, "sha256": stored.sha256}
-        | {"notices": meta.notices + [n for column in meta.columns for n in column.notices]}
+        | {"notices": meta.table(pl.LazyFrame(), stored.sha256).upload_notices()}
     )
 
 
@@ -110,6 +121,7 @@ def store_table(
         columns=table.columns,
         notices=table.file_notices,
         provenance=provenance,
+        doubts=table.doubts,
     )
     return describe(store.add(path, meta.model_dump(mode="json"), name=name, id=id))
 
@@ -151,7 +163,8 @@ def store_frame(
             columns.append(
                 StoredColumn(name=title, type=kind, missing=missing[0, key(at)], key=key(at))
             )
-        table = Table(cells, columns, spool.rows, "parquet", beside.file_notices if beside else [])
+        notices, doubts = (beside.file_notices, beside.doubts) if beside else ([], [])
+        table = Table(cells, columns, spool.rows, "parquet", notices, doubts=doubts)
         return store_table(store, table, Path(folder), name=name, id=id, provenance=provenance)
 
 

@@ -18,7 +18,7 @@ def summarize(table: Table) -> list[ColumnSummary]:
     summaries: list[ColumnSummary] = []
     for start in range(0, len(table.columns), step):
         columns = table.columns[start : start + step]
-        frame = table.frame(column.name for column in columns)
+        frame = table.unchecked().frame(column.name for column in columns)
         summaries += map(_summary, columns, frame.iter_columns())
     return summaries
 

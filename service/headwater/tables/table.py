@@ -1,14 +1,28 @@
 """A typed table, stored or inline, read a column at a time."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from headwater.errors import InvalidError
-from headwater.schemas.datasets import Column, Format
+from headwater.schemas.datasets import Column, DateOrder, Format
+from headwater.tables.doubts import Doubt, Use
+from headwater.tables.levels import (
+    EXACT_INTEGERS,
+    Codes,
+    alphabetical,
+    encode,
+    level_name,
+    numbers_first,
+)
+from headwater.tables.spellings import merged_spellings
 from headwater_models.notices import Notice
 
 LINE_ENDS = "line_ends"
@@ -22,6 +36,16 @@ class StoredColumn(Column):
     spelled: bool = False
     """Whether the cells are also stored as their original text, under `<key>_spelling`."""
     notices: list[Notice] = []
+    doubts: list[Doubt] = []
+    unit: str | None = None
+    decimal_comma: bool = False
+    categories: list[str] | None = None
+    """The levels in order, if the file declares the column categorical. Empty for no order."""
+    is_list: bool = False
+    """Whether the cells were lists, whose items are joined by `|`."""
+    spellings: Literal["merge", "keep"] | None = None
+    """What the upload's options say about values such as `Yes` and `yes`."""
+    date_order: DateOrder | None = None
 
     @property
     def value(self) -> pl.Expr:
@@ -30,6 +54,15 @@ class StoredColumn(Column):
     @property
     def text(self) -> pl.Expr:
         return pl.col(f"{self.key}_spelling" if self.spelled else self.key).cast(pl.String)
+
+    @property
+    def label(self) -> pl.Expr:
+        """The trimmed text, with null for missing."""
+        if self.type == "text":
+            return self.value
+        label = trimmed(self.text)
+        marks = [mark for mark in MISSING_MARKS if mark != "none"]  # a likely name for a class
+        return pl.when(label.str.to_lowercase().is_in(marks).not_()).then(label)
 
 
 def trimmed(cells: pl.Expr) -> pl.Expr:
@@ -42,6 +75,12 @@ def quoted(words: Iterable[str], limit: int = 5) -> str:
     shown = [f"`{word[:40]}…`" if len(word) > 40 else f"`{word}`" for word in words]
     rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + rest
+
+
+def quoted_cells(column: str | None, cells: Iterable[tuple[int, str]]) -> str:
+    """Cells with their rows, for a message."""
+    shown = ", ".join(f"{quoted([cell])} in row {row:,}" for row, cell in cells)
+    return shown if column is None else f"{shown} of column {quoted([column])}"
 
 
 def unknown_column(name: str, names: list[str], param: str | None) -> InvalidError:
@@ -57,7 +96,7 @@ def unknown_column(name: str, names: list[str], param: str | None) -> InvalidErr
 
 @dataclass(frozen=True)
 class Table:
-    """Methods that return cells block while they read."""
+    """Methods that return cells block while they read, and raise if a doubt affects them."""
 
     cells: pl.LazyFrame
     columns: list[StoredColumn]
@@ -65,6 +104,11 @@ class Table:
     format: Format
     file_notices: list[Notice]
     sha256: str | None = None
+    doubts: list[Doubt] = field(default_factory=list)
+    """Those that concern every column."""
+    inline: bool = False
+    checked: bool = True
+    used_rows: NDArray[np.bool_] | None = None
 
     @property
     def names(self) -> list[str]:
@@ -84,28 +128,87 @@ class Table:
                 code="unknown_column",
                 param=param,
             )
-        raise unknown_column(name, self.names, param)
+        error = unknown_column(name, self.names, param)
+        if any(notice.code == "no_header" for notice in self.file_notices):
+            advice = " If the file's first row holds the names, upload it with `header_row=1`."
+            raise InvalidError(error.message + advice, code=error.code, param=param)
+        raise error
+
+    def unchecked(self) -> "Table":
+        """The same table, whose methods ignore doubts. For showing cells, not for computing."""
+        return replace(self, checked=False)
+
+    def using(self, rows: NDArray[np.bool_]) -> "Table":
+        """The same table, for a caller that uses only these rows. Doubts about others lapse."""
+        return replace(self, used_rows=None if rows.all() else rows)
+
+    def check(self, name: str, use: Use, param: str | None = None) -> StoredColumn:
+        """The column, unless a doubt affects this use of it."""
+        column = self.column(name, param)
+        for doubt in [*column.doubts, *self.doubts] if self.checked else []:
+            if use in doubt.uses and self._applies(doubt, column):
+                inline = " Inline `rows` take no upload options: correct them, or upload them."
+                message = doubt.message + inline * self.inline
+                raise InvalidError(message, code=doubt.code, param=doubt.option or param)
+        return column
+
+    def is_categorical(self, name: str, param: str | None = None) -> bool:
+        """Whether the column holds categories, for a request that does not say."""
+        return self.check(name, "type", param).type in ("text", "boolean")
 
     def frame(
         self, names: Iterable[str], categorical: Collection[str] = (), param: str | None = None
     ) -> pl.DataFrame:
         """Typed values, with null for missing. A `categorical` column keeps its non-numbers."""
-        columns = [self.column(name, param) for name in dict.fromkeys(names)]
-        return self.cells.select(
-            (self._label(c) if c.stray and c.name in categorical else c.value).alias(c.name)
-            for c in columns
-        ).collect()
+        selected = []
+        for name in dict.fromkeys(names):
+            as_category = name in categorical or self.column(name, param).type == "text"
+            column = self.check(name, "category" if as_category else "number", param)
+            cells = column.label if as_category and column.stray else column.value
+            selected.append(cells.alias(name))
+        return self.cells.select(selected).collect()
 
     def texts(self, name: str, param: str | None = None) -> pl.Series:
         """Any column exactly as it was typed, with null for an empty cell."""
-        return self._series(self.column(name, param).text)
+        return self._series(self.check(name, "text", param).text)
 
     def labels(self, name: str, param: str | None = None) -> pl.Series:
-        """Any column as trimmed text, with null for missing."""
-        return self._series(self._label(self.column(name, param)))
+        """Any column as trimmed text, with null for missing. Equal whole numbers (`1`, `1.0`)
+        get one spelling, and so do equal booleans."""
+        column = self.check(name, "category", param)
+        labels = self._series(column.label)
+        if column.type == "text" or not column.spelled:
+            return labels
+        counts = dict(labels.drop_nulls().alias("label").value_counts().iter_rows())
+        equal = {k: n for k, n in counts.items() if _WHOLE_OR_BOOLEAN.fullmatch(k)}
+        return labels.replace(merged) if (merged := merged_spellings(equal)) else labels
+
+    def codes(self, name: str, param: str | None = None) -> tuple[Codes, tuple[str, ...]]:
+        """Each row's position among the column's levels, and the levels: in their declared order,
+        or numbers by value and texts without regard to case."""
+        column = self.check(name, "category", param)
+        cells = self._series(column.value)
+        values = cells.drop_nulls().unique()
+        if column.type == "text" and column.categories is None:
+            values = alphabetical(values)
+        elif column.stray or (cells.dtype.is_float() and (values.abs() >= EXACT_INTEGERS).any()):
+            cells = self._exact_levels(column, cells, param)
+            values = pl.Series(numbers_first(cells.drop_nulls().unique().to_list()))
+        elif column.type == "text":
+            declared = {level.strip(): at for at, level in enumerate(column.categories or [])}
+            levels = sorted(numbers_first(values.to_list()), key=lambda v: declared.get(v, np.inf))
+            values = pl.Series(levels, dtype=pl.String)
+        else:
+            return encode(cells, values.sort()), tuple(map(level_name, values.sort()))
+        return encode(cells, values), tuple(values)
+
+    def categories(self, name: str, param: str | None = None) -> tuple[pl.Series, tuple[str, ...]]:
+        """As `codes`, but with each row's level itself, and null for missing."""
+        codes, levels = self.codes(name, param)
+        return pl.Series([*levels, None], dtype=pl.String).gather(codes), levels
 
     def numbers(self, name: str, param: str | None = None) -> pl.Series:
-        column = self.column(name, param)
+        column = self.check(name, "number", param)
         if column.type == "text" and column.missing < self.rows:
             raise InvalidError(
                 f"Column {quoted([name])} holds text, and numbers are needed here. Choose another, "
@@ -117,7 +220,7 @@ class Table:
 
     def corpus(self, name: str | None = None) -> str:
         """A plain-text file's exact text, or else a column's cells, one a line."""
-        lines = self.column(name or "text", "text_column").text
+        lines = self.check(name or "text", "text", "text_column").text
         if self.format == "text":
             lines = lines.fill_null("") + pl.col(LINE_ENDS)
         else:
@@ -129,26 +232,68 @@ class Table:
         columns = [self.column(name) for name in dict.fromkeys(names)]
         return self.file_notices + [notice for column in columns for notice in column.notices]
 
+    def upload_notices(self) -> list[Notice]:
+        """Every notice, and then every doubt."""
+        doubts = [*self.doubts, *(doubt for column in self.columns for doubt in column.doubts)]
+        return self.notices(self.names) + [doubt.notice for doubt in doubts]
+
     def slice(self, offset: int, length: int) -> "Table":
         offset = min(offset, self.rows)
         length = min(length, self.rows - offset)
-        return replace(self, cells=self.cells.slice(offset, length), rows=length)
+        return replace(self, cells=self.cells.slice(offset, length), rows=length, used_rows=None)
 
     def _series(self, cells: pl.Expr) -> pl.Series:
         return self.cells.select(cells).collect().to_series()
 
-    @staticmethod
-    def _label(column: StoredColumn) -> pl.Expr:
-        label = trimmed(column.text)
-        if column.type == "text":
-            return label
-        marks = [mark for mark in MISSING_MARKS if mark != "none"]  # a likely name for a class
-        return pl.when(label.str.to_lowercase().is_in(marks).not_()).then(label)
+    def _applies(self, doubt: Doubt, column: StoredColumn) -> bool:
+        """Whether the rows in use include some that the doubt is about."""
+        used, text = self.used_rows, trimmed(column.text)
+        if doubt.non_numbers:
+            says_missing = text.str.to_lowercase().is_in(MISSING_MARKS + UNKNOWN_WORDS)
+            affected = column.value.is_null() & ~says_missing
+        elif doubt.cells and used is not None:
+            affected = text.is_in(doubt.cells)
+        elif doubt.rows and used is not None:
+            return bool(0 < used[np.array(doubt.rows) - 1].sum() < used.sum())
+        else:
+            return True
+        found = self._series(affected.fill_null(False)).to_numpy()
+        return bool((found if used is None else found[used]).any())
 
+    def _exact_levels(
+        self, column: StoredColumn, values: pl.Series, param: str | None
+    ) -> pl.Series:
+        """A number column's levels as text, with its non-numbers, and every digit of long ids."""
+        labels = self._series(column.label)
+        pairs = pl.DataFrame({"label": labels, "value": values}).drop_nulls("label")
+        names = {}
+        for label, value in pairs.unique(maintain_order=True).iter_rows():
+            inexact = isinstance(value, float) and abs(value) >= EXACT_INTEGERS
+            if inexact and self.checked and re.search(r"[.,][0-9]{4,}[1-9]0*[eE]", label):
+                raise InvalidError(
+                    f"Column {quoted([column.name])} holds {quoted([label])}, which looks like a "
+                    "long id that was rounded, so distinct ids may have merged. Write the ids as "
+                    "text, or upload with `as_text` set to this column if they are exact.",
+                    code="rounded_ids",
+                    param=param or "as_text",
+                )
+            is_id = inexact and label.lstrip("+-").isdigit()
+            names[label] = label if value is None or is_id else level_name(value)
+        return labels.replace(names)
+
+
+_WHOLE_OR_BOOLEAN = re.compile(r"[+-]?[0-9]+(\.0*)?|true|false", re.IGNORECASE)
 
 # What spreadsheets and statistics packages write for a missing number, in lower case.
 MISSING_MARKS = [
     *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", "nil", "missing", "\\n"),
     *("?", ".", "..", "-", "--", "–", "—"),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"),
+    *("#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_data"),
+]
+# What people write for a missing number. Unlike the markers, these are levels of a category.
+UNKNOWN_WORDS = [
+    *("unknown", "unk", "not known", "n/k", "don't know", "dk", "refused", "no answer", "no data"),
+    *("not available", "not applicable", "not recorded", "not measured", "not reported"),
+    *("not stated", "tbd", "pending", "undefined", "error", "k.a.", "unbekannt", "inconnu"),
 ]

@@ -32,8 +32,8 @@ def column(*cells, separator="\t"):
         (["1", "2", "1e999"], [1, 2, None], ["stray_values"]),
         (["1", "?", "NA", "#N/A", ""], [1, None, None, None, None], ["read_as_missing"]),
         (["1", "2", "a", "b"], ["1", "2", "a", "b"], ["mixed_column"]),
-        (["007", "7", "12"], ["007", "7", "12"], ["leading_zeros"]),
-        (["EU", "NA", "None"], ["EU", "NA", "None"], ["kept_as_value"]),
+        (["007", "8", "12"], ["007", "8", "12"], ["leading_zeros"]),
+        (["EU", "NA", "None"], ["EU", "NA", "None"], []),
         (["Yes", "yes", "no"], ["Yes", "yes", "no"], ["similar_values"]),
         (["TRUE", "false", ""], [True, False, None], []),
         (["2024-01-15", "2024-02-01"], ["2024-01-15", "2024-02-01"], []),
@@ -57,16 +57,16 @@ def test_numbers_are_correctly_rounded_with_either_mark(read, numbers):
 @pytest.mark.parametrize(
     ("file", "assumed", "option", "settled"),
     [
-        ('x,k\n"1,234",a\n"2,500",b\n', [1234, 2500], "comma", [1.234, 2.5]),
+        ("x\tk\n1,234\ta\n2,500\tb\n", [1234, 2500], "comma", [1.234, 2.5]),
         ("x;k\n1,234;a\n2,500;b\n", [1.234, 2.5], "point", [1234, 2500]),
         ("x;k\n1.234;a\n2.500;b\n", [1.234, 2.5], "comma", [1234, 2500]),
-        ("x;k\n1.234;0,5\n2.500;1,5\n", [1234, 2500], "point", [1.234, 2.5]),
     ],
 )
 def test_an_ambiguous_mark_names_the_option_that_settles_it(read, file, assumed, option, settled):
     table = read(file)
     assert values(table)["x"] == assumed
-    assert f"upload with `decimal={option}`" in notices(table)["ambiguous_number"]
+    with pytest.raises(InvalidError, match=f"`decimal={option}`"):
+        table.numbers("x")
     table = read(file, decimal=option)
     assert values(table)["x"] == settled and "ambiguous_number" not in notices(table)
 

@@ -20,12 +20,12 @@ def test_data_shows_a_files_columns_notices_and_distribution(console, tmp_path, 
     assert console.pictures() == ["The distribution of price"]
 
     name = f"it's $HOME {MARKUP}.csv"
-    sizes = [*range(1, 40), "oops"]
+    sizes = [*range(1, 40), "unknown"]
     content = as_csv([{MARKUP: size, "kind": MARKUP} for size in sizes]).encode()
     console.upload(name, content)
     expect(page.get_by_role("heading", name=name)).to_be_visible()
     assert console.rows("Columns")[0][:5] == [MARKUP, "integer", "1", "39", "20"]
-    expect(console.field("Notices")).to_contain_text("oops")
+    expect(console.field("Notices")).to_contain_text("unknown")
     console.button("kind").click()
     console.settle()
     assert console.pictures() == ["The distribution of kind"]
@@ -60,6 +60,10 @@ def test_a_dropped_file_that_is_refused_can_be_read_with_an_option(console):
     page.keyboard.press("Tab")
     console.settle()
     assert console.rows("First rows") == [["Málaga", "1"], ["Köln", "2"]]
+    console.field("As text").fill("town\nsize")
+    page.keyboard.press("Tab")
+    console.settle()
+    assert [row[1] for row in console.rows("Columns")] == ["text", "text"]
 
 
 def test_regress_shows_the_least_squares_estimates_and_warns(console, client):

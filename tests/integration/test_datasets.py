@@ -31,7 +31,7 @@ def test_a_raw_body_is_read_whatever_its_content_type(client, content_type):
     dataset = ok(reply, 201)
     assert dataset["rows"] == 4
     assert [column["type"] for column in dataset["columns"]] == ["text", "number", "text", "text"]
-    assert [notice["code"] for notice in dataset["notices"]] == ["read_as_missing", "leading_zeros"]
+    assert [notice["code"] for notice in dataset["notices"]] == ["read_as_missing"]
 
 
 def test_a_multipart_file_is_the_same_table_and_its_name_only_a_label(client, path):
@@ -156,3 +156,38 @@ def test_an_upload_is_spooled_in_the_data_folder_and_then_removed(server, client
 
     assert ok(client.post("/v1/datasets", content=body()), 201)["rows"] == 4
     assert not list(scratch.iterdir())
+
+
+def test_a_doubt_refuses_only_the_requests_that_use_its_cells(client):
+    file = "x;z;y\n1;2;750\n2;1;990\n3;5;1.250\n4;3;1.500\n5;9;1.760\n"
+    id = upload(client, file)
+
+    def post(route, dataset=id, **body):
+        return client.post(f"/v1/{route}", json={"dataset": dataset, **body})
+
+    for reply in (
+        post("regressions", formula="y ~ x"),
+        post("correlations"),
+        client.get(f"/v1/datasets/{id}/plot?column=y"),
+    ):
+        assert (refusal(reply)["code"], refusal(reply)["param"]) == ("ambiguous_number", "decimal")
+    assert ok(post("regressions", formula="z ~ x"))["n"] == 5
+    assert ok(client.get(f"/v1/datasets/{id}"))["notices"][0]["code"] == "ambiguous_number"
+    fit = ok(post("regressions", upload(client, file, decimal="comma"), formula="y ~ x"))
+    assert fit["coefficients"][1]["estimate"] == pytest.approx(253)
+
+
+def test_a_fit_keeps_its_unit_and_its_decimal_mark(client):
+    id = upload(client, "x;y\n1 kg;2\n2,5 kg;5\n3 kg;6\n4 kg;8\n")
+    ok(client.post("/v1/regressions", json={"dataset": id, "formula": "y ~ x", "name": "weighed"}))
+
+    def predict(*cells):
+        rows = [{"x": cell} for cell in cells]
+        return client.post("/v1/predict", json={"model": "weighed", "rows": rows})
+
+    results = ok(predict("3 kg", 1.125, "1,5 kg", "unknown", 5.625))["results"]
+    assert [result["value"] for result in results] == pytest.approx([6, 2.25, 3, None, 11.25])
+    error = refusal(predict(2, "3 lb"))
+    assert error["code"] == "wrong_unit" and "`3 lb` in row 2" in error["message"]
+    assert "kg" not in error["message"]
+    assert refusal(predict("1,250"))["code"] == "ambiguous_number"

@@ -154,8 +154,8 @@ def _compare_dates(
         elif dates.count():
             unread.append(cells.filter(dates.is_null()).drop_nulls())
     if not results and unread and op in ORDERING:
-        cause = f"{quoted(min(unread, key=pl.Series.len))} is not a date like the others. Correct the file"
-        raise _incomparable(column, f"{cause}, or upload with such cells in `missing`")
+        cause = f"{quoted(min(unread, key=pl.Series.len))} is not a date like the others"
+        raise _incomparable(column, f"{cause}. Correct it, or upload with such cells in `missing`")
     if any(not result.equals(results[0]) for result in results):
         raise InvalidError(
             f"Which rows pass depends on the order of day, month and year, in {quoted(values)} or "

@@ -13,7 +13,7 @@ from headwater.tables.decimal_marks import FileStyle, choose_mark, file_style, i
 from headwater.tables.doubts import Doubt
 from headwater.tables.missing_markers import marker_doubt, meaning_of
 from headwater.tables.numerals import Mark
-from headwater.tables.spellings import similar_groups
+from headwater.tables.spellings import padding_matters, similar_groups
 from headwater.tables.table import quoted, quoted_cells
 from headwater_models.notices import Notice
 
@@ -125,7 +125,8 @@ def _plan(
         if others.count >= numbers.count or is_mostly_text(numbers.count, others.count):
             return Plan("text", stats, doubts=_mixed_column(name, stats, others))
         if numbers.zero_padded and not numbers.is_fractional(mark):
-            return Plan("text", stats, doubts=(leading_zeros(name),))
+            codes = padding_matters(stats.levels or ())
+            return Plan("text", stats, doubts=() if codes else (leading_zeros(name),))
     notices = _read_as_missing(name, stats.markers)
     doubts: tuple[Doubt, ...] = (ambiguous,) if ambiguous else ()
     dropped = stats.cells(Kind.UNKNOWN) + (others if as_number else CellGroup())

@@ -7,9 +7,10 @@ from dataclasses import replace
 import polars as pl
 
 from headwater.tables import column_types
+from headwater.tables.column_stats import MAX_LEVELS
 from headwater.tables.doubts import Doubt
 from headwater.tables.missing_markers import marker_doubt, meaning_of
-from headwater.tables.spellings import similar_groups
+from headwater.tables.spellings import padding_matters, similar_groups
 from headwater.tables.table import MISSING_MARKS, StoredColumn, Table, quoted, trimmed
 from headwater.tables.totals import find_summary_rows, total_doubt
 from headwater_models.notices import Notice
@@ -60,7 +61,7 @@ def _column_with_doubts(table: Table, column: StoredColumn, in_numbers: set[str]
         doubts.append(Doubt("stray_values", message, "as_number", ("number",), non_numbers=True))
     if "mixed_column" in notices:
         doubts.append(column_types.mixed_column(name))
-    if "leading_zeros" in notices:
+    if "leading_zeros" in notices and not padding_matters(_levels(table, column)):
         doubts.append(column_types.leading_zeros(name))
     if unit == "%":
         bare = ~text.str.contains("%") & (column.value != 0)
@@ -68,7 +69,7 @@ def _column_with_doubts(table: Table, column: StoredColumn, in_numbers: set[str]
         if examples := cells.head(3).collect().rows():
             doubts.append(column_types.mixed_units(name, unit, examples))
     if notices.keys() & {"similar_values", "kept_as_value"}:
-        levels = set(table.cells.select(text.drop_nulls().unique()).collect().to_series())
+        levels = _levels(table, column)
         markers = {level for level in levels if level.lower() in MISSING_MARKS}
         has_null = table.format not in ("csv", "tsv", "xlsx")
         meanings = {m: meaning_of(m, levels - markers, in_numbers, has_null) for m in markers}
@@ -77,6 +78,12 @@ def _column_with_doubts(table: Table, column: StoredColumn, in_numbers: set[str]
         if "similar_values" in notices and (groups := similar_groups(levels)):
             doubts.append(column_types.similar_values(name, groups))
     return column.model_copy(update={"doubts": doubts, "unit": unit})
+
+
+def _levels(table: Table, column: StoredColumn) -> set[str]:
+    """The first distinct values: enough for any column of categories."""
+    distinct = column.value.drop_nulls().unique(maintain_order=True).head(MAX_LEVELS)
+    return set(table.cells.select(distinct).collect().to_series())
 
 
 def _short_rows(table: Table) -> list[Doubt]:

@@ -3,18 +3,24 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 _DECIMAL = re.compile(r"(?:\+|(-))?0*([0-9]+?)(?:\.([0-9]*?)0*)?")
-_TENTH_SECTION = re.compile(r"[1-9][0-9]*\.10")  # follows 1.9, and is not 1.1
+_CODE = re.compile(r"0[0-9]{2,}|[1-9][0-9]*\.10")  # agent 007 is not 7, nor section 1.10 1.1
 
 
 def normalize(label: str) -> str:
     """Ignores case, spacing, Unicode form, a final full stop, and a number's padding zeros."""
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    if (number := _DECIMAL.fullmatch(text)) and not _TENTH_SECTION.fullmatch(text):
+    if (number := _DECIMAL.fullmatch(text)) and not _CODE.fullmatch(text):
         return f"{number[1] or ''}{number[2]}.{number[3] or ''}".removesuffix(".")
     return text.removesuffix(".") if text[:-1].strip(".") else text
+
+
+def padding_matters(labels: Collection[str]) -> bool:
+    """Whether labels such as `007` and `7` both occur, which shows that they are codes."""
+    padded = (label for label in labels if label.startswith("0") and _CODE.fullmatch(label))
+    return any(label.lstrip("0") in labels for label in padded)
 
 
 def similar_groups(labels: Iterable[str]) -> list[list[str]]:

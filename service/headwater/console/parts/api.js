@@ -18,7 +18,8 @@ export const methodOf = (call) => call.method ?? (call.body || call.file ? "POST
 export const modelPath = (name) => `v1/models/${encodeURIComponent(name).replace("%40", "@")}`;
 
 export function addressOf({ path, query = {} }) {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
+  const pairs = ([name, value]) => [value ?? []].flat().map((one) => [name, one]);
+  const search = new URLSearchParams(Object.entries(query).flatMap(pairs));
   return ROOT + path + (search.size ? `?${search}` : "");
 }
 

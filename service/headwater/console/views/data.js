@@ -9,8 +9,8 @@ import { count, number } from "../parts/numbers.js";
 import { picture } from "../parts/picture.js";
 import { Snippets, pythonCall } from "../parts/snippets.js";
 import { Stage } from "../parts/stage.js";
+import { uploadOptions } from "./data-options.js";
 
-const DETECT = ["", "Detect"];
 const MAX_GROUPS = 12;
 
 export function data() {
@@ -21,16 +21,7 @@ export function data() {
   let lastFile;
   let uploading = 0;
 
-  const uploadAgain = () => lastFile && upload(lastFile);
-  const text = (placeholder) => html("input", { placeholder, onchange: uploadAgain });
-  const options = {
-    encoding: text("utf-8"),
-    separator: select([DETECT, "comma", "semicolon", "tab", "pipe", "space", "none"], uploadAgain),
-    decimal: select([DETECT, "point", "comma"], uploadAgain),
-    header_row: html("input", { type: "number", min: 0, placeholder: "Detect", onchange: uploadAgain }),
-    sheet: text("The first"),
-    missing: text("Such as -999"),
-  };
+  const options = uploadOptions(() => lastFile && upload(lastFile));
   const chooser = html("input.unseen", {
     type: "file",
     onchange: () => {
@@ -47,10 +38,7 @@ export function data() {
 
   function upload(file) {
     lastFile = file;
-    const chosen = Object.entries(options)
-      .filter(([, { value }]) => value)
-      .map(([name, { type, value }]) => [name, type === "number" ? Number(value) : value]);
-    const call = uploadCall(file, Object.fromEntries(chosen));
+    const call = uploadCall(file, options.read());
     snippets.show(call);
     stage.run(`Uploading ${file.name}`, async (signal) => {
       uploading++;
@@ -94,15 +82,7 @@ export function data() {
     controls: [
       zone,
       field("Data set", datasets.element),
-      more(
-        "How to read the file",
-        field("Encoding", options.encoding),
-        field("Separator", options.separator),
-        field("Decimal mark", options.decimal),
-        field("Header row", options.header_row, "Counted from 1; 0 if there is none."),
-        field("Sheet", options.sheet),
-        field("Missing value", options.missing),
-      ),
+      more("How to read the file", options.fields),
     ],
     results: stage.element,
     snippets,
@@ -122,9 +102,8 @@ export function data() {
 }
 
 function uploadCall(file, options = {}) {
-  const fields = { ...options, missing: options.missing && [options.missing] };
   const python = [
-    pythonCall("dataset = client.upload", fields, file.name),
+    pythonCall("dataset = client.upload", options, file.name),
     "print(dataset.id, dataset.rows, dataset.columns)",
   ];
   return { path: "v1/datasets", query: { name: file.name, ...options }, file, python };

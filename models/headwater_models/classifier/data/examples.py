@@ -2,13 +2,15 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from headwater_models.duplicates import copy_key
 from headwater_models.transformer.kinds import Task
 
 Pair = tuple[str, str | None]
@@ -33,33 +35,41 @@ class Examples:
         )
 
     def take(self, chosen: Sequence[int]) -> "Examples":
-        return Examples(
+        taken = Examples(
             self.task,
             [self.texts[at] for at in chosen],
             [self.truths[at] for at in chosen],
             [self.rows[at] for at in chosen],
         )
+        for name in vars(self).keys() & {"fingerprints", "keys"}:  # cached, and slow to compute
+            vars(taken)[name] = [vars(self)[name][at] for at in chosen]
+        return taken
 
     @cached_property
     def fingerprints(self) -> list[int]:
         return [fingerprint(text) for text in self.texts]
 
     @cached_property
+    def keys(self) -> list[int]:
+        """Equal for copies of a text, even if their punctuation or accents differ."""
+        return [copy_key(text) for text in self.texts]
+
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         return tuple(sorted({label for truth in self.truths for label in labels_of(truth)}))
 
-    def targets(self, labels: Sequence[str]) -> Matrix:
-        """(examples, labels) of ones and zeros, or (examples, 1) of numeric targets."""
+    def targets(self, labels: Sequence[str]) -> NDArray[Any]:
+        """(examples, labels) of booleans, or (examples, 1) of numeric targets."""
         if self.task == "numeric":
             return np.array(self.truths, dtype=np.float64).reshape(-1, 1)
         column = {label: at for at, label in enumerate(labels)}
-        targets = np.zeros((len(self), len(labels)))
+        targets = np.zeros((len(self), len(labels)), dtype=bool)
         for row, truth in enumerate(self.truths):
-            targets[row, [column[label] for label in labels_of(truth) if label in column]] = 1
+            targets[row, [column[label] for label in labels_of(truth) if label in column]] = True
         return targets
 
 
-def labels_of(truth: Truth) -> Iterable[str]:
+def labels_of(truth: Truth) -> tuple[str, ...]:
     return truth if isinstance(truth, tuple) else ()
 
 

@@ -1,11 +1,11 @@
 """Metrics from a model's predictions and the true labels.
 
-`scores` and `targets` are (rows, outputs): probabilities and ones and zeros, or a numeric value.
+`scores` and `targets` are (rows, outputs): probabilities and booleans, or a numeric value.
 """
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -32,7 +32,9 @@ BINS = 10
 ROC_POINTS = 100
 THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 SMALLEST_PROB = 1e-15
-HEADLINES = {"single_label": "accuracy", "multi_label": "micro_f1", "numeric": "pearson_r"}
+CELLS_AT_ONCE = 2**19
+
+Curve = tuple[ClassifierRoc | None, float | None]  # a thinned ROC curve, and the full one's area
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,22 @@ class Outcome:
     description: Description
     labels: list[str]
     scores: Matrix
-    targets: Matrix
+    targets: NDArray[Any]
 
     @classmethod
-    def of(cls, description: Description, scores: NDArray[Any], examples: Examples) -> "Outcome":
+    def of(cls, description: Description, scores: Matrix, examples: Examples) -> "Outcome":
         unknown = sorted(set(examples.labels) - set(description.labels))
         labels = [*description.labels, *unknown]
-        padded = np.pad(scores.astype(np.float64), ((0, 0), (0, len(unknown))))
+        padded = np.pad(scores, ((0, 0), (0, len(unknown)))) if unknown else scores
         return cls(description, labels, padded, examples.targets(labels))
 
-    def take(self, rows: Sequence[int]) -> "Outcome":
+    def take(self, rows: Sequence[int] | slice) -> "Outcome":
         return Outcome(self.description, self.labels, self.scores[rows], self.targets[rows])
+
+    def slices(self) -> Iterator["Outcome"]:
+        """Views of a few rows at a time, for work that needs temporary matrices."""
+        step = max(1, CELLS_AT_ONCE // self.scores.shape[1])
+        return (self.take(slice(at, at + step)) for at in range(0, len(self.scores), step))
 
     @cached_property
     def verdicts(self) -> Verdicts:
@@ -67,10 +74,11 @@ class Outcome:
         """Each row's log loss, or its squared error."""
         if self.description.task == "numeric":
             return np.asarray(np.square(self.scores - self.targets).sum(1))
-        likelihoods = np.where(self.targets == 1, self.scores, 1.0)
-        if self.description.task == "multi_label":
-            likelihoods = np.where(self.targets == 1, self.scores, 1 - self.scores)
-        return np.asarray(-np.log(likelihoods.clip(SMALLEST_PROB)).sum(1))
+        multi, losses = self.description.task == "multi_label", []
+        for part in self.slices():
+            likelihoods = np.where(part.targets, part.scores, 1 - part.scores if multi else 1.0)
+            losses.append(-np.log(likelihoods.clip(SMALLEST_PROB)).sum(1))
+        return np.concatenate(losses)
 
     @property
     def headline(self) -> float | None:
@@ -78,41 +86,103 @@ class Outcome:
         if self.description.task == "numeric":
             return _numeric(self.scores[:, 0], self.targets[:, 0]).pearson_r
         chosen = self.verdicts.chosen
-        return _ratio(2 * (chosen * self.targets).sum(), chosen.sum() + self.targets.sum())
+        return _ratio(2 * self.targets[chosen].sum(), chosen.sum() + self.targets.sum())
+
+    @cached_property
+    def class_table(self) -> Matrix:
+        """Each label's precision, recall, F1 and support. NaN where undefined."""
+        from scipy.sparse import csr_array
+        from sklearn.metrics import precision_recall_fscore_support
+
+        true, chosen = csr_array(self.targets, dtype=bool), csr_array(self.verdicts.chosen)
+        # With one spare column, scikit-learn cannot mistake a single label for a binary target.
+        for matrix in (true, chosen):
+            matrix.resize(len(self.scores), len(self.labels) + 1)
+        table = precision_recall_fscore_support(true, chosen, zero_division=np.nan)
+        return np.transpose(table)[:-1]
+
+    @cached_property
+    def class_curves(self) -> list[Curve]:
+        return [
+            _roc(self.scores[:, at], self.targets[:, at] == 1) for at in range(len(self.labels))
+        ]
+
+    @cached_property
+    def micro_curve(self) -> Curve:
+        """Over every pair of a row and a label, without sorting them all.
+
+        The negatives between two neighbouring positives' scores are one weighted point.
+        """
+        levels, positives = np.unique(self.scores[self.targets == 1], return_counts=True)
+        negatives = np.zeros(2 * len(levels) + 1)  # below the lowest level, at it, above it, ...
+        for part in self.slices():
+            scores = part.scores[part.targets == 0]
+            places = levels.searchsorted(scores, "left") + levels.searchsorted(scores, "right")
+            negatives += np.bincount(places, minlength=len(negatives))
+        ranks = np.arange(len(negatives), dtype=np.float64)
+        weights = np.r_[negatives, positives]
+        true, kept = np.arange(len(weights)) >= len(negatives), weights > 0
+        return _roc(np.r_[ranks, ranks[1::2]][kept], true[kept], weights[kept])
+
+    @cached_property
+    def calibration(self) -> list[CalibrationBin]:
+        """Of the likeliest label's probability or, for several labels a row, of them all."""
+        totals = np.zeros((3, BINS))
+        for part in self.slices():
+            probs, happened = part.scores.ravel(), part.targets.ravel()
+            if self.description.task == "single_label":
+                probs, happened = part.scores.max(1), part.right
+            places = np.minimum((probs * BINS).astype(int), BINS - 1)
+            totals += [np.bincount(places, weights, BINS) for weights in (None, probs, happened)]
+        return [
+            CalibrationBin(rows=rows, mean_prob=probs / rows, frequency=happened / rows)
+            for rows, probs, happened in totals.T
+            if rows
+        ]
 
 
-def figures(outcome: Outcome) -> Figures:
-    description = outcome.description
+def metrics(outcome: Outcome) -> Metrics:
+    description, rows = outcome.description, len(outcome.scores)
     if description.task == "numeric":
-        return Figures(metrics=_numeric(outcome.scores[:, 0], outcome.targets[:, 0]))
-    scores, targets, right = outcome.scores, outcome.targets, outcome.right
-    rows, single = len(scores), description.task == "single_label"
-    by_class = _class_figures(outcome)
-    bins = _bins(scores.max(1), right) if single else _bins(scores.ravel(), targets.ravel())
+        return _numeric(outcome.scores[:, 0], outcome.targets[:, 0])
+    right, bins = outcome.right, outcome.calibration
     gaps = sum(part.rows * abs(part.mean_prob - part.frequency) for part in bins)
     abstains = description.abstain_below
     answered = None if abstains is None else _coverage(outcome, abstains)
-    micro_roc, micro_auc = _roc(scores.ravel(), targets.ravel() == 1)
-    metrics = Metrics(
+    label_sets = Counter(map(bytes, np.packbits(outcome.targets == 1, 1)))
+    return Metrics(
         rows=rows,
         accuracy=right.mean(),
         accuracy_interval=wilson(int(right.sum()), rows),
-        majority_baseline=max(Counter(map(bytes, np.packbits(targets == 1, 1))).values()) / rows,
-        macro_f1=_mean([part.f1 for part in by_class]),
+        majority_baseline=max(label_sets.values()) / rows,
+        macro_f1=_mean([_defined(f1) for f1 in outcome.class_table[:, 2]]),
         micro_f1=outcome.headline,
-        auc=_mean([part.auc for part in by_class]),
-        micro_auc=micro_auc,
+        auc=_mean([auc for _, auc in outcome.class_curves]),
+        micro_auc=outcome.micro_curve[1],
         log_loss=outcome.losses.mean(),
         calibration_error=gaps / sum(part.rows for part in bins),
         coverage=answered.coverage if answered else None,
         answered_accuracy=answered.precision if answered else None,
     )
-    found = Figures(metrics=metrics, by_class=by_class, micro_roc=micro_roc, calibration=bins)
-    if not single:
+
+
+def figures(outcome: Outcome) -> Figures:
+    description = outcome.description
+    if description.task == "numeric":
+        return Figures(metrics=metrics(outcome))
+    found = Figures(
+        metrics=metrics(outcome),
+        by_class=[_class_figures(outcome, at) for at in range(len(outcome.labels))],
+        micro_roc=outcome.micro_curve[0],
+        calibration=outcome.calibration,
+    )
+    if description.task == "multi_label":
         return found
-    counts = (targets.T @ outcome.verdicts.chosen).astype(int).tolist()
-    confusion = Confusion(labels=outcome.labels, counts=counts)
-    coverage = [_coverage(outcome, at) for at in sorted({*THRESHOLDS, abstains or 0.0})]
+    counts = np.zeros((len(outcome.labels),) * 2, dtype=int)
+    np.add.at(counts, (outcome.targets.argmax(1), outcome.verdicts.chosen.argmax(1)), 1)
+    confusion = Confusion(labels=outcome.labels, counts=counts.tolist())
+    thresholds = sorted({*THRESHOLDS, description.abstain_below or 0.0})
+    coverage = [_coverage(outcome, threshold) for threshold in thresholds]
     return found.model_copy(update={"confusion": confusion, "coverage": coverage})
 
 
@@ -124,10 +194,16 @@ def wilson(successes: Any, trials: Any, z: float = Z_95) -> tuple[Any, Any]:
 
 
 def beats_chance(outcome: Outcome) -> bool:
-    """Whether scores rise with the targets by more than two standard errors."""
-    scores, targets = outcome.scores, outcome.targets
-    products = ((scores - scores.mean(0)) * (targets - targets.mean(0))).sum(1)
-    return bool(products.sum() > 2 * math.sqrt(np.square(products).sum()))
+    """Whether the scores' ranks rise with the targets by more than two standard errors.
+
+    The standard error is that of shuffling the rows. For two classes this is the Mann-Whitney test.
+    """
+    from scipy.stats import rankdata
+
+    ranks = rankdata(outcome.scores, axis=0) - (len(outcome.scores) + 1) / 2
+    targets = outcome.targets - outcome.targets.mean(0)
+    variance = np.vdot(ranks.T @ ranks, targets.T @ targets) / max(1, len(ranks) - 1)
+    return bool(np.vdot(ranks, targets) > 2 * math.sqrt(max(variance, 0)))
 
 
 def _numeric(values: Matrix, targets: Matrix) -> Metrics:
@@ -147,40 +223,26 @@ def _numeric(values: Matrix, targets: Matrix) -> Metrics:
     )
 
 
-def _class_figures(outcome: Outcome) -> list[ClassFigures]:
-    from sklearn.metrics import precision_recall_fscore_support
-
-    true = outcome.targets == 1
-    # With one spare column, scikit-learn cannot mistake a single label for a binary target.
-    padded = [np.pad(matrix, ((0, 0), (0, 1))) for matrix in (true, outcome.verdicts.chosen)]
-    table = np.transpose(precision_recall_fscore_support(*padded, zero_division=np.nan))
-    by_class = []
-    for at, label in enumerate(outcome.labels):
-        values = [None if np.isnan(value) else value for value in table[at]]
-        fields = dict(zip(("precision", "recall", "f1", "support"), values, strict=True))
-        roc, auc = _roc(outcome.scores[:, at], true[:, at])
-        by_class.append(ClassFigures(label=label, auc=auc, roc=roc, **fields))
-    return by_class
+def _class_figures(outcome: Outcome, at: int) -> ClassFigures:
+    precision, recall, f1, support = outcome.class_table[at]
+    roc, auc = outcome.class_curves[at]
+    return ClassFigures(
+        label=outcome.labels[at],
+        support=support,
+        precision=_defined(precision),
+        recall=_defined(recall),
+        f1=_defined(f1),
+        auc=auc,
+        roc=roc,
+    )
 
 
-def _roc(scores: Matrix, true: NDArray[np.bool_]) -> tuple[ClassifierRoc | None, float | None]:
-    """The thinned curve, and the area under the full curve."""
+def _roc(scores: Matrix, true: NDArray[np.bool_], weights: Matrix | None = None) -> Curve:
     if true.all() or not true.any():
         return None, None
-    false_rates, true_rates, auc = thinned_roc(true, scores, ROC_POINTS)
+    false_rates, true_rates, auc = thinned_roc(true, scores, ROC_POINTS, weights)
     x, y = false_rates.round(5).tolist(), true_rates.round(5).tolist()
     return ClassifierRoc(false_positive_rate=x, true_positive_rate=y), auc
-
-
-def _bins(probs: Matrix, happened: NDArray[Any]) -> list[CalibrationBin]:
-    places = np.minimum((probs * BINS).astype(int), BINS - 1)
-    members = [places == place for place in np.unique(places)]
-    return [
-        CalibrationBin(
-            rows=int(at.sum()), mean_prob=probs[at].mean(), frequency=happened[at].mean()
-        )
-        for at in members
-    ]
 
 
 def _coverage(outcome: Outcome, threshold: float) -> CoverageRow:
@@ -188,6 +250,10 @@ def _coverage(outcome: Outcome, threshold: float) -> CoverageRow:
     answered = Verdicts.of(abstaining, outcome.scores).answered
     precision = _ratio((outcome.right & answered).sum(), answered.sum())
     return CoverageRow(threshold=threshold, coverage=answered.mean(), precision=precision)
+
+
+def _defined(value: float) -> float | None:
+    return None if math.isnan(value) else value
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -132,3 +134,40 @@ def test_a_signal_is_told_from_chance():
     assert beats_chance(single(logits, truth))
     shuffles = (np.random.default_rng(seed).permutation(truth) for seed in range(100))
     assert sum(beats_chance(single(logits, shuffled)) for shuffled in shuffles) < 8
+
+
+@given(seeds)
+def test_for_two_classes_a_signal_is_a_mann_whitney_statistic_above_two(seed):
+    random = np.random.default_rng(seed)
+    truth = np.arange(100) < 3
+    probs = special.expit(random.normal(size=100) + 1.5 * truth).round(2)
+    test = stats.mannwhitneyu(
+        probs[truth], probs[~truth], False, alternative="greater", method="asymptotic"
+    )
+    found = outcome("single_label", np.c_[1 - probs, probs], np.c_[~truth, truth])
+    assert beats_chance(found) == (test.pvalue < stats.norm.sf(2))
+
+
+def test_the_micro_auc_is_exact_with_ties_and_across_slices(monkeypatch):
+    monkeypatch.setattr("headwater_models.classifier.evaluation.metrics.CELLS_AT_ONCE", 28)
+    random = np.random.default_rng(0)
+    probs = random.random((80, 4)).round(1)
+    truth = random.random((80, 4)) < probs
+    found = figures(outcome("multi_label", probs, truth)).metrics
+    assert found.micro_auc == pytest.approx(metrics.roc_auc_score(truth, probs, average="micro"))
+
+
+def test_the_figures_of_many_labels_take_less_memory_than_the_scores(monkeypatch):
+    monkeypatch.setattr("headwater_models.classifier.evaluation.metrics.CELLS_AT_ONCE", 2**14)
+    task = "single_label"
+    labels = tuple(map(str, range(100)))
+    random = np.random.default_rng(0)
+    scores = special.softmax(3 * random.normal(size=(8000, 100)), 1)
+    truths = [(labels[at],) for at in random.integers(100, size=len(scores))]
+    examples = Examples(task, [("", None)] * len(scores), truths, [])
+    figures(single(*calibrated(0, 20)))  # imports are not counted
+    tracemalloc.start()
+    figures(Outcome.of(Description(task=task, labels=labels), scores, examples))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < scores.nbytes

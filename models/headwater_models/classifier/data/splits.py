@@ -1,20 +1,24 @@
 """Which rows are trained on and which are held out.
 
 Texts are assigned class by class, in the order of the file, from seeded blocks. Each class is
-thus split in the same proportions, and rows added at the end change nothing before them.
+thus split in the same proportions, and rows added at the end change nothing before them, unless
+they regroup near copies.
 """
 
 import hashlib
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Literal
 
-from headwater_models.classifier.data.examples import Examples, Truth
+from headwater_models.classifier.data.class_sizes import class_sizes, rare_classes
+from headwater_models.classifier.data.examples import Examples, Truth, labels_of
 from headwater_models.classifier.options import Options
+from headwater_models.duplicates import copy_groups
 from headwater_models.errors import InputError
+from headwater_models.transformer.kinds import Task
 
 Role = Literal["train", "dev", "test"]
 
@@ -23,6 +27,7 @@ FOLDS = 5
 # Below either limit, cross-validate: a dev split would be too small to measure on.
 FEW_TEXTS = 2000
 FEW_PER_CLASS = 40
+MANY_TEXTS, FOLDS_OF_MANY = 100_000, 3  # every fold's inputs are in memory at once
 LEAST_RATE = 1e-12  # a smaller share draws no row, and block sizes would overflow a double
 
 
@@ -42,44 +47,77 @@ class Split:
             return [(self.train, self.dev)]
         return [(sorted(set(self.train) - set(fold)), fold) for fold in self.folds]
 
+    def without(self, held_out: Collection[int]) -> "Split":
+        dev, test = ([at for at in part if at not in held_out] for part in (self.dev, self.test))
+        return Split(self.train, dev, test, self.folds)
+
 
 def split(
     examples: Examples,
     given: Sequence[Role],
     options: Options,
     earlier: Mapping[int, Role] | None = None,
+    scorable: Mapping[int, bool] | None = None,
 ) -> Split:
-    """Divide the rows that the user left as `train`.
+    """Divide the rows that the user left as `train`. Near copies of a text move together.
 
-    `earlier` maps fingerprints to the roles that they had in the last version, which they keep.
+    Both mappings are by fingerprint, and describe the live version. A text keeps its `earlier`
+    role, and those that are `scorable` by the live version fill the first folds.
     """
     free = [at for at, role in enumerate(given) if role == "train"]
+    own = examples.take(free)
+    groups = dict(zip(free, _groups(own), strict=True))
     strata: dict[int, str] = {}
     for at in free:
-        strata.setdefault(examples.fingerprints[at], _stratum(examples.truths[at]))
-    folds = options.folds or (FOLDS if _is_small(examples, strata, given, options) else 0)
+        strata.setdefault(groups[at], _stratum(examples.truths[at]))
+    folds = options.folds or 0
+    if not folds and "dev" not in given and not options.dev_fraction:
+        folds = _default_folds(own, strata)
     dev = 0 if folds or "dev" in given else options.dev_fraction or FRACTION
     test = 0 if "test" in given else options.test_fraction
     if test is None:
         test = FRACTION if dev else 0
 
-    assigned = _assign(strata, dev, test, options.seed, earlier or {})
-    roles = list(given)
+    kept: dict[int, Role] = {}
+    for group, text in zip(groups.values(), own.fingerprints, strict=True):
+        if (role := (earlier or {}).get(text)) and kept.get(group) != "train":
+            kept[group] = role if {"dev": dev, "test": test}.get(role) else "train"
+    assigned = _assign(strata, dev, test, options.seed, kept)
+    # If relabelling or near copies left a class with only held-out texts, train on them.
+    trained = examples.take([at for at in free if assigned[groups[at]] == "train"])
+    untrained = set(own.labels) - set(trained.labels)
     for at in free:
-        roles[at] = assigned[examples.fingerprints[at]]
+        if untrained.intersection(labels_of(examples.truths[at])):
+            assigned[groups[at]] = "train"
+    roles = [assigned[groups[at]] if at in groups else role for at, role in enumerate(given)]
     train, dev_rows, test_rows = (
         [at for at, role in enumerate(roles) if role == wanted]
         for wanted in ("train", "dev", "test")
     )
-    fold_rows = _fold(examples, train, strata, folds, options.seed) if folds else []
+    fold_rows: list[list[int]] = []
+    if folds:
+        texts = zip(groups.values(), own.fingerprints, strict=True)
+        known = {group: scorable[text] for group, text in texts if scorable and text in scorable}
+        train_groups = {at: groups[at] for at in train}
+        fold_rows = _fold(train_groups, strata, folds, options.seed, known, examples.task)
     if not dev_rows and not fold_rows:
+        advice = (
+            "Add rows." if folds else "Raise `dev_fraction`, or leave it out to cross-validate."
+        )
         raise InputError(
-            f"{len(strata):,} distinct texts leave none for the dev split. Raise `dev_fraction`, "
-            "or leave it out to cross-validate.",
+            f"{len(strata):,} distinct texts leave none for the dev split. {advice}",
             code="too_few_rows",
-            param="dev_fraction",
+            param="dataset" if folds else "dev_fraction",
         )
     return Split(train, dev_rows, test_rows, fold_rows)
+
+
+def _groups(examples: Examples) -> list[int]:
+    """Near copies, unless most classes would be one group each: those come from templates."""
+    groups = copy_groups(examples.texts)
+    sizes = Counter(truth for _, truth in set(zip(groups, examples.truths, strict=True)))
+    templates = examples.task == "single_label" and median(sizes.values()) < 2
+    return examples.keys if templates else groups
 
 
 def _stratum(truth: Truth) -> str:
@@ -87,13 +125,14 @@ def _stratum(truth: Truth) -> str:
     return min(truth, default="") if isinstance(truth, tuple) else f"{truth:.0e}"
 
 
-def _is_small(
-    examples: Examples, strata: Mapping[int, str], given: Sequence[Role], options: Options
-) -> bool:
-    if "dev" in given or options.dev_fraction:
-        return False
+def _default_folds(examples: Examples, strata: Mapping[int, str]) -> int:
+    """0 if a dev split would hold enough rows, and enough of each class."""
     sparse = median(Counter(strata.values()).values()) < FEW_PER_CLASS
-    return len(strata) < FEW_TEXTS * (2 if sparse and examples.task == "single_label" else 1)
+    if len(strata) < FEW_TEXTS * (2 if sparse and examples.task == "single_label" else 1):
+        return FOLDS
+    if rare_classes(class_sizes(examples)):
+        return FOLDS if len(strata) < MANY_TEXTS else FOLDS_OF_MANY
+    return 0
 
 
 def _assign(
@@ -103,7 +142,6 @@ def _assign(
     roles: dict[int, Role] = {}
     seen: Counter[str] = Counter()
     passed: Counter[str] = Counter()
-    trained: set[str] = set()
     for text in sorted(strata, key=lambda text: text not in earlier):
         stratum = strata[text]
         if text in earlier:
@@ -114,13 +152,10 @@ def _assign(
             role = "test"
         else:
             role = "train"
-        if role == "train":
-            trained.add(stratum)
         roles[text] = role
         seen[stratum] += 1
         passed[stratum] += role != "dev"
-    # If relabelling left a class with only held-out texts, train on them.
-    return {text: role if strata[text] in trained else "train" for text, role in roles.items()}
+    return roles
 
 
 def _drawn(position: int, rate: float, key: tuple[object, ...]) -> bool:
@@ -141,23 +176,31 @@ def _block_start(block: int, rate: float) -> int:
 
 
 def _fold(
-    examples: Examples, train: list[int], strata: Mapping[int, str], folds: int, seed: int
+    groups: Mapping[int, int],
+    strata: Mapping[int, str],
+    folds: int,
+    seed: int,
+    scorable: Mapping[int, bool],
+    task: Task,
 ) -> list[list[int]]:
-    """Each block of `folds` texts of one class goes to the folds in a seeded order."""
-    seen: Counter[str] = Counter()
+    """Each block of `folds` groups of one class goes to the folds in a seeded order."""
+    members: defaultdict[str, list[int]] = defaultdict(list)
+    for group in dict.fromkeys(groups.values()):
+        members[strata[group]].append(group)
     chosen: dict[int, int] = {}
-    for text in dict.fromkeys(examples.fingerprints[at] for at in train):
-        block, place = divmod(seen[strata[text]], folds)
-        order = sorted((_hash(seed, strata[text], block, fold), fold) for fold in range(folds))
-        chosen[text] = order[place][1]
-        seen[strata[text]] += 1
-    rows: list[list[int]] = [[] for _ in range(folds)]
-    for at in train:
-        text = examples.fingerprints[at]
+    for stratum, of_class in members.items():
         # A class's only text is never held out: no model could get it right.
-        if seen[strata[text]] > 1 or examples.task != "single_label":
-            rows[chosen[text]].append(at)
-    return [fold for fold in rows if 0 < len(fold) < len(train)]
+        if len(of_class) == 1 and task == "single_label":
+            continue
+        for block, start in enumerate(range(0, len(of_class), folds)):
+            order = sorted((_hash(seed, stratum, block, fold), fold) for fold in range(folds))
+            chosen.update(zip(of_class[start : start + folds], (f for _, f in order), strict=False))
+        # Fine-tuning is validated on the first folds only, so two versions must share those.
+        known = sorted((group for group in of_class if group in scorable), key=chosen.__getitem__)
+        places = [chosen[group] for group in known]
+        chosen.update(zip(sorted(known, key=lambda one: not scorable[one]), places, strict=True))
+    rows = [[at for at, group in groups.items() if chosen.get(group) == f] for f in range(folds)]
+    return [fold for fold in rows if 0 < len(fold) < len(groups)]
 
 
 def _hash(*key: object) -> int:

@@ -96,3 +96,56 @@ def test_the_row_drawn_from_a_block_is_the_one_that_listing_the_block_gives(rate
     blocks = [list(block) for _, block in groupby(range(1, 500), lambda at: int(at * rate))][:-1]
     expected = [block[_hash(seed, int(block[0] * rate)) % len(block)] for block in blocks]
     assert [at for at in range(blocks[-1][-1] + 1) if _drawn(at, rate, (seed,))] == expected
+
+
+@pytest.mark.parametrize(
+    ("counts", "folds"),
+    [
+        ({"a": 1940, "b": 60}, 5),
+        ({"a": 3000, "b": 3}, 5),
+        ({"a": 1500, "b": 1500, "c": 60}, 5),
+        ({"a": 1500, "b": 1500, "typo": 2}, 0),
+        ({"a": 3000, "b": 400}, 0),
+    ],
+)
+def test_a_rare_class_is_cross_validated(counts, folds):
+    assert len(drawn(distinct(counts)).folds) == folds
+
+
+def test_folds_take_back_the_rows_that_the_live_version_held_out():
+    pairs = distinct({"a": 50, "b": 50})
+    earlier = dict(
+        zip(examples_of(pairs).fingerprints, ["dev", "test", "train", "train"] * 25, strict=True)
+    )
+    assert drawn(pairs, earlier, folds=5) == drawn(pairs, folds=5)
+
+
+def test_the_first_fold_holds_the_rows_that_the_live_version_can_score():
+    pairs = distinct({"a": 50, "b": 50})
+    before, after = examples_of(pairs), examples_of(pairs[::-1])
+    first = {before.fingerprints[at] for at in drawn(pairs).folds[0]}
+    scorable = {text: text in first for text in before.fingerprints}
+    folds = split(after, ["train"] * 100, Options(), None, scorable).folds
+    assert {after.fingerprints[at] for at in folds[0]} == first
+
+
+def test_classes_that_are_one_template_each_can_still_be_split():
+    phrases = [
+        f"{word} " * 6
+        for word in [
+            "north",
+            "south",
+            "east",
+            "west",
+            "left",
+            "right",
+            "up-hill",
+            "down",
+            "in-side",
+            "outer",
+        ]
+    ]
+    texts = [(f"{phrase}{n}", None) for phrase in phrases for n in range(5)]
+    truths = [(phrase,) for phrase in phrases for _ in range(5)]
+    examples = Examples("single_label", texts, truths, list(range(50)))
+    assert sum(map(len, split(examples, ["train"] * 50, Options()).folds)) == 50

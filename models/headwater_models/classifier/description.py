@@ -10,9 +10,16 @@ from headwater_models.transformer.kinds import Task
 ARCHITECTURE = "classifier"
 # Files that quote or fingerprint users' rows go in this subfolder, which downloads leave out.
 PRIVATE = "private"
-PROBE = f"{PRIVATE}/probe.json"
+TEXTS = f"{PRIVATE}/texts"  # the files that quote rows, which are deleted with their data set
+PROBE = f"{TEXTS}/probe.json"
 
 Body = Literal["transformer", "mlp", "cnn"]
+
+
+def text_file(folder: Path, name: str) -> Path | None:
+    """The file of this name under `TEXTS`, or where 0.1.x kept it. None if it has been deleted."""
+    places = folder / name, folder / PRIVATE / Path(name).name
+    return next((file for file in places if file.exists()), None)
 
 
 class BaseVersion(Result):
@@ -37,9 +44,13 @@ class Description(Result):
     pooling: Literal["mean", "cls"] = "mean"
     max_tokens: int | None = None
     """The length of a window, special tokens included."""
+    lowercase: bool = False
+    """Whether the transformer's tokenizer is made to lowercase, as the base asks."""
     abstain_below: float | None = None
     label_threshold: float = 0.5
     """The probability at which a multi-label model gives a label."""
+    offset: float = 0.0
+    """Added in float64 to a numeric head's output, if its values are too far from 0 for fp32."""
 
     def write(self, folder: Path) -> None:
         write_card(folder, ARCHITECTURE, **self.model_dump(mode="json"))

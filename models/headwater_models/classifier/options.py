@@ -43,7 +43,8 @@ class Options(records.Options):
     tune_vectors: bool = False
     """Whether a baseline tunes its word vectors."""
     abstain_precision: float | None = Field(None, gt=0, lt=1)
-    """Answer `label: null` below the probability at which dev answers are right this often."""
+    """Answer `label: null` below the probability at which dev answers are right this often.
+    If left out, it is the live version's; null turns abstaining off."""
     dev_fraction: float | None = Field(None, ge=0.01, le=0.4)
     test_fraction: float | None = Field(None, ge=0, le=0.4)
     folds: int | None = Field(None, ge=2, le=20)

@@ -125,8 +125,9 @@ class Promotion(Result):
     against: int | None = None
     """The version that was live."""
     rows: int = 0
-    """Rows that neither version trained on."""
+    """The rows that both versions were scored on."""
     metric: str | None = None
+    """`macro_f1` or `rmse`. Versions from 0.1.x may have `accuracy` or `micro_f1`."""
     new_score: float | None = None
     live_score: float | None = None
     added_labels: list[str] = []
@@ -144,7 +145,7 @@ class DataAccount(Result):
     folds: int | None
     duplicate_rows: int
     test_overlap: int
-    """Test rows whose text was also trained on. Only a split of your own can have any."""
+    """Rows of your own test split that repeat a training text. They are left out of the scores."""
 
 
 class Summary(Result):
@@ -179,6 +180,7 @@ class Report(Summary):
     """On the dev split or across the folds: the rows that every choice was made on."""
     test: Figures | None
     test_without_overlap: Metrics | None = None
+    """The test metrics, if some test rows repeat a training text."""
     fold_scores: list[float | None] = []
     mislabeled: list[Suspect] | None = None
-    """Null for the inference-only key."""
+    """Null for the inference-only key, and once the data set has been deleted."""

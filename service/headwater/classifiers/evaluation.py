@@ -7,37 +7,44 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from headwater.classifiers.promotion import compared_version
+from headwater.classifiers.label_checks import unknown_label_notices
+from headwater.classifiers.promotion import predictor_of
 from headwater.classifiers.row_reader import PAIR_COLUMN, RowReader
-from headwater.classifiers.training_data import unknown_label_notices
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import Evaluation, EvaluationRequest, Group
 from headwater.settings import Settings
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.store import Storage
 from headwater.tables.sources import open_dataset
-from headwater.tables.table import quoted
+from headwater.tables.table import Table, quoted
 from headwater_models.classifier.data.examples import Examples, labels_of
-from headwater_models.classifier.evaluation.metrics import Outcome, figures
-from headwater_models.classifier.promotion.comparison import ComparedVersion
+from headwater_models.classifier.evaluation.metrics import Outcome, figures, metrics
+from headwater_models.classifier.inference.predictor import Predictor
+from headwater_models.classifier.promotion.split_record import SplitRecord
 from headwater_models.notices import Notice
 from headwater_models.transformer.hardware import choose_device
 
 MAX_GROUPS = 500
+MAX_SCORES = 100_000_000  # rows × labels; each takes about 12 bytes
 
 
 class EvaluationSpec(BaseModel):
     """A queued job. Its request names a version, and the pair column if there is one."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Format 1, of 0.1.x, scores trained rows too."""
     request: EvaluationRequest
 
 
 @dataclass(frozen=True)
 class _Prepared:
     version: ModelVersion
-    model: ComparedVersion
+    predictor: Predictor
     examples: Examples
+    """The rows to score."""
+    unseen: list[int]
+    """Among all the rows, the positions of those that the version did not train on."""
+    trained_rows: int | None
     groups: dict[str | None, list[int]]
     sha256: str | None
     notices: list[Notice]
@@ -55,7 +62,7 @@ def check_evaluation(
         )
     resolved = {"model": version.key}
     folder = storage.catalog.folder(version)
-    pairs = compared_version(storage.catalog, folder, "cpu").predictor.pairs
+    pairs = predictor_of(storage.catalog, folder).pairs
     if "text_pair_column" not in request.model_fields_set:
         present = PAIR_COLUMN in open_dataset(storage.datasets, request.dataset).names
         if pairs or (present and pairs is None):
@@ -79,41 +86,81 @@ def evaluate(
     report: Callable[[float], None],
 ) -> Evaluation:
     prepared = _prepare(request, storage, settings)
-    examples, predictor = prepared.examples, prepared.model.predictor
-    split_record = prepared.model.split_record
+    examples, predictor, unseen = prepared.examples, prepared.predictor, prepared.unseen
     outcome = Outcome.of(predictor.description, predictor.scores(examples.texts, report), examples)
-    trained = set(split_record.fingerprints["train"] if split_record else ())
-    unseen = [at for at, text in enumerate(examples.fingerprints) if text not in trained]
-    seen, notices = len(examples) - len(unseen), prepared.notices
-    if seen:
-        message = f"This version trained on {seen:,} of these {len(examples):,} rows."
-        notices = [*notices, Notice("training_overlap", message)]
+    found, untrained = figures(outcome), None
+    if prepared.trained_rows and unseen:
+        untrained = metrics(outcome.take(unseen)) if request.include_trained else found.metrics
+    groups = []
+    for value, rows in prepared.groups.items():
+        groups.append(Group(value=value, metrics=metrics(outcome.take(rows))))
+        report(1.0)
     return Evaluation(
-        **dict(figures(outcome)),
+        **dict(found),
         model=prepared.version.name,
         version=prepared.version.version,
         dataset=request.dataset,
         sha256=prepared.sha256,
-        groups=[
-            Group(value=value, metrics=figures(outcome.take(rows)).metrics)
-            for value, rows in prepared.groups.items()
-        ],
-        trained_rows=seen if split_record else None,
-        untrained=figures(outcome.take(unseen)).metrics if seen and unseen else None,
-        notices=notices,
+        groups=groups,
+        trained_rows=prepared.trained_rows,
+        untrained=untrained,
+        notices=prepared.notices,
     )
 
 
 def _prepare(request: EvaluationRequest, storage: Storage, settings: Settings) -> _Prepared:
     version = storage.catalog.resolve(request.model)
-    device = choose_device(settings.device)
-    model = compared_version(storage.catalog, storage.catalog.folder(version), device)
-    description = model.predictor.description
+    folder = storage.catalog.folder(version)
+    predictor = predictor_of(storage.catalog, folder, choose_device(settings.device))
+    description = predictor.description
     table = open_dataset(storage.datasets, request.dataset)
-    examples, notices = RowReader(table, request, settings).read(description.task)
+    known = {*description.labels, *request.label_map}
+    examples, notices = RowReader(table, request, settings).read(description.task, known)
     if description.task != "numeric":
         examples = _match_labels(examples, description.labels, request.label_map)
         notices += unknown_label_notices(examples, description.labels, "label_map")
+    _check_size(len(examples), len({*description.labels, *examples.labels}))
+
+    unseen, trained_rows = list(range(len(examples))), None
+    if record := SplitRecord.read(folder):
+        unseen = [at for at, trained in enumerate(record.trained_on(examples)) if not trained]
+        trained_rows = len(examples) - len(unseen)
+    if not unseen and not request.include_trained:
+        raise InvalidError(
+            f"{version.key} trained on all {len(examples):,} of these rows, so none can be scored "
+            "as unseen. Give other rows, read its held-out scores in its report, or set "
+            "`include_trained` to score them anyway.",
+            code="no_unseen_rows",
+            param="include_trained",
+        )
+    if trained_rows:
+        message = (
+            f"This version trained on {trained_rows:,} of these {len(examples):,} rows, which were "
+            f"{'scored too' if request.include_trained else 'not scored'}."
+        )
+        notices.append(Notice("training_overlap", message))
+        examples = examples if request.include_trained else examples.take(unseen)
+    groups = _groups(request, table, examples)
+    return _Prepared(
+        version, predictor, examples, unseen, trained_rows, groups, table.sha256, notices
+    )
+
+
+def _check_size(rows: int, labels: int) -> None:
+    if rows * labels > MAX_SCORES:
+        raise InvalidError(
+            f"{rows:,} rows of {labels:,} labels are {rows * labels:,} probabilities, and an "
+            f"evaluation holds at most {MAX_SCORES:,}. Evaluate {MAX_SCORES // labels:,} rows or "
+            "fewer.",
+            code="too_many_scores",
+            param="dataset",
+        )
+
+
+def _groups(
+    request: EvaluationRequest, table: Table, examples: Examples
+) -> dict[str | None, list[int]]:
+    """The positions of the examples for each value of `by`, largest group first."""
     groups: defaultdict[str | None, list[int]] = defaultdict(list)
     if request.by:
         values = table.labels(request.by, "by").to_list()
@@ -126,8 +173,7 @@ def _prepare(request: EvaluationRequest, storage: Storage, settings: Settings) -
             code="too_many_groups",
             param="by",
         )
-    largest_first = dict(sorted(groups.items(), key=lambda group: -len(group[1])))
-    return _Prepared(version, model, examples, largest_first, table.sha256, notices)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
 def _match_labels(examples: Examples, known: tuple[str, ...], mapped: dict[str, str]) -> Examples:

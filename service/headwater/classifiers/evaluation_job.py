@@ -8,6 +8,7 @@ from headwater_models.training.train import memory_advice
 
 
 def run(job: JobContext) -> dict[str, Any]:
-    request = EvaluationSpec.model_validate(job.spec).request
+    spec = EvaluationSpec.model_validate(job.spec)
+    request = spec.request.model_copy(update={"include_trained": True} if spec.format == 1 else {})
     with memory_advice():
         return evaluate(request, job.storage, job.settings, job.report).model_dump(mode="json")

@@ -19,7 +19,7 @@ def encoder_files(catalog: Catalog, folder: Path) -> Files:
         return {}
     base = catalog.locate(encoder.source, encoder.revision)
     paths = [base / "config.json", *base.glob("*.safetensors.index.json"), *weight_files(base)]
-    files: Files = {path.name: path for path in paths}
+    files: Files = {path.relative_to(base).as_posix(): path for path in paths}
     files[CARD] = json.dumps(card | {"encoder": None}, indent=1).encode()
     with TemporaryDirectory() as scratch:
         write_tokenizer(base, Path(scratch))

@@ -9,10 +9,10 @@ from headwater.engine.loading import Loader, cache_key
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import STORED, ModelVersion
 from headwater_models.card import read_card
-from headwater_models.classifier.description import PROBE, BaseVersion
+from headwater_models.classifier.description import PROBE, BaseVersion, text_file
+from headwater_models.classifier.inference.encoder import pooling_of, with_casing
 from headwater_models.classifier.inference.model import Classifier, load_classifier
 from headwater_models.transformer import sample_texts
-from headwater_models.transformer.pooling import Pooling
 from headwater_models.transformer.probe import PrecisionSearch, Probe
 from headwater_models.transformer.tokenizer import Text
 
@@ -28,11 +28,13 @@ async def load(loader: Loader, folder: Path, precision: str) -> LoadedModel:
     head = LoadedModel(folder, classifier.bytes, card, custom=classifier)
     if description.body != "transformer":
         return head
-    pooling = Pooling((description.pooling,))
+    pooling = pooling_of(description)
     probe = await loader.run(_dev_probe, folder, classifier)
     if description.encoder is None:
         own = await loader.transformer(folder, precision, probe, pooling)
-        return replace(own, custom=classifier, nbytes=own.nbytes + head.nbytes)
+        assert own.transformer is not None
+        tuned = await loader.run(with_casing, own.transformer)
+        return replace(own, transformer=tuned, custom=classifier, nbytes=own.nbytes + head.nbytes)
 
     # Heads share their frozen encoder, but each chooses its precision on its own dev rows.
     base = _base_version(loader.catalog, description.encoder)
@@ -40,7 +42,7 @@ async def load(loader: Loader, folder: Path, precision: str) -> LoadedModel:
     for step in search.steps:
         shared = (await loader.get(base, step)).transformer
         assert shared is not None
-        encoder = replace(shared, pooling=pooling)
+        encoder = await loader.run(with_casing, replace(shared, pooling=pooling))
         if await loader.run(search.accepts, encoder):
             break
     return replace(
@@ -60,7 +62,7 @@ def _base_version(catalog: Catalog, encoder: BaseVersion) -> ModelVersion:
 
 def _dev_probe(folder: Path, classifier: Classifier) -> Probe:
     """Precisions are compared on the classifier's dev rows, plus sample texts if those are few."""
-    file, description = folder / PROBE, classifier.description
-    rows = [(text, pair) for text, pair in json.loads(file.read_bytes())] if file.exists() else []
+    file, description = text_file(folder, PROBE), classifier.description
+    rows = [(text, pair) for text, pair in json.loads(file.read_bytes())] if file else []
     texts: list[Text] = [*rows, *(sample_texts.PROBE if len(rows) < _MIN_DEV_ROWS else ())]
     return Probe(texts, classifier.head, description.task, description.max_tokens)

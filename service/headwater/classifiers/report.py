@@ -21,27 +21,11 @@ def make_report(
     promotion: Promotion,
     notices: list[Notice],
 ) -> Report:
-    split, fingerprints = calibrated.problem.split, data.examples.fingerprints
+    split, keys = calibrated.problem.split, data.examples.keys
     description, candidate = calibrated.description, calibrated.candidate
-    trained = {fingerprints[at] for at in split.train}
-    unseen = [place for place, at in enumerate(split.test) if fingerprints[at] not in trained]
-    overlaps = {
-        "test": len(split.test) - len(unseen),
-        "dev": sum(fingerprints[at] in trained for at in split.dev),
-    }
-    notices = [*spec.notices, *data.notices, *notices, *calibrated.notices]
-    for role, count in overlaps.items():
-        if count:
-            message = (
-                f"{count:,} of {len(getattr(split, role)):,} {role} rows repeat a training text, "
-                f"so the {role} scores are too high."
-            )
-            notices.append(Notice(f"{role}_overlap", message))
     dev = figures(calibrated.dev)
     test = figures(calibrated.test) if calibrated.test else None
-    without = (
-        calibrated.test.take(unseen) if calibrated.test and overlaps["test"] and unseen else None
-    )
+    repeats = {role: len(positions) for role, positions in data.repeats.items()}
     return Report(
         task=description.task,
         labels=list(description.labels),
@@ -52,11 +36,11 @@ def make_report(
             dataset=spec.request.dataset,
             **data.hashes,
             train_rows=len(split.train),
-            dev_rows=len(split.dev),
-            test_rows=len(split.test),
+            dev_rows=len(split.dev) + repeats["dev"],
+            test_rows=len(split.test) + repeats["test"],
             folds=len(split.folds) or None,
-            duplicate_rows=data.own_rows - len(set(fingerprints[: data.own_rows])),
-            test_overlap=overlaps["test"],
+            duplicate_rows=data.own_rows - len(set(keys[: data.own_rows])),
+            test_overlap=repeats["test"],
         ),
         options=spec.request.model_dump(mode="json") | candidate.chosen,
         measured_on="test" if test else calibrated.dev_kind,
@@ -66,25 +50,25 @@ def make_report(
         label_threshold=description.label_threshold if description.task == "multi_label" else None,
         trials=trials,
         promotion=promotion,
-        notices=notices,
+        notices=[*spec.notices, *data.notices, *notices, *calibrated.notices],
         history=candidate.held_out.history,
         penalty_path=list(candidate.held_out.penalty_path),
         dev=dev,
         test=test,
-        test_without_overlap=figures(without).metrics if without else None,
+        test_without_overlap=test.metrics if test and repeats["test"] else None,
         fold_scores=calibrated.fold_scores(),
     )
 
 
 def write_report(folder: Path, report: Report, data: TrainingData, calibrated: Calibrated) -> None:
     def numbered(positions: list[int]) -> list[int]:
-        return [data.examples.rows[at] for at in positions if at < data.own_rows]
+        return [data.examples.rows[at] for at in sorted(positions) if at < data.own_rows]
 
     split = calibrated.problem.split
     rows = SplitRows(
         train=numbered(split.train),
-        dev=numbered(split.dev),
-        test=numbered(split.test),
+        dev=numbered(split.dev + data.repeats["dev"]),
+        test=numbered(split.test + data.repeats["test"]),
         folds=[numbered(fold) for fold in split.folds],
     )
     (folder / REPORT).write_text(report.model_dump_json(), encoding="utf-8")

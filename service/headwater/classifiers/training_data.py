@@ -1,11 +1,11 @@
 """Reads and checks a classifier's training data: first in the API, then again in the worker."""
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
+from headwater.classifiers.label_checks import check_targets, unknown_label_notices
 from headwater.classifiers.row_reader import PAIR_COLUMN, RowReader, names_of, rows_named
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import ClassifierRequest
@@ -16,14 +16,12 @@ from headwater.tables.sources import open_dataset
 from headwater.tables.table import Table, quoted
 from headwater_models.card import read_card
 from headwater_models.classifier.data import word_vectors
-from headwater_models.classifier.data.examples import Examples, Truth, labels_of
+from headwater_models.classifier.data.examples import Examples
 from headwater_models.classifier.data.splits import Role, split
 from headwater_models.classifier.description import BaseVersion
-from headwater_models.classifier.objective import SKEWED
 from headwater_models.notices import Notice
 from headwater_models.transformer.geometry import usable_context
 
-MAX_LABELS = 1000
 # More rows than this always fill a split, so the check need not draw one.
 _ROWS_TO_TRY_SPLIT = 10_000
 _VECTOR_LINES_CHECKED = 1000
@@ -39,6 +37,8 @@ class ClassifierSpec(BaseModel):
     request: ClassifierRequest
     base: BaseVersion | None
     notices: list[Notice]
+    abstention_off: bool = False
+    """Whether the request gave `abstain_precision: null`, rather than leaving it out."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class TrainingData:
     own_rows: int
     hashes: dict[str, str | None]
     notices: list[Notice]
+    repeats: dict[Role, list[int]]
+    """The positions of the user's dev and test rows that repeat a training text."""
 
 
 def check_request(
@@ -77,13 +79,16 @@ def check_request(
     _check_options(request, notices)
 
     data = read_data(request, storage, settings)
-    if len(data.examples) < _ROWS_TO_TRY_SPLIT:
+    if data.roles.count("train") < _ROWS_TO_TRY_SPLIT:
         split(data.examples, data.roles, request)
     if request.word_vectors:
         lines = vector_lines(storage, request.word_vectors, _VECTOR_LINES_CHECKED)
         list(word_vectors.parse(lines))
     base = None if request.word_vectors else _base(request, storage)
-    return ClassifierSpec(name=request.name, request=request, base=base, notices=notices)
+    off = "abstain_precision" in request.model_fields_set and request.abstain_precision is None
+    return ClassifierSpec(
+        name=request.name, request=request, base=base, notices=notices, abstention_off=off
+    )
 
 
 def read_data(request: ClassifierRequest, storage: Storage, settings: Settings) -> TrainingData:
@@ -99,15 +104,14 @@ def read_data(request: ClassifierRequest, storage: Storage, settings: Settings) 
     for role, dataset in others:
         if dataset:
             other = open_dataset(storage.datasets, dataset)
-            more, added = RowReader(other, request, settings, f"{role}_dataset").read(request.task)
+            reader = RowReader(other, request, settings, f"{role}_dataset")
+            more, added = reader.read(request.task, examples.labels)
             examples, roles = examples + more, roles + [role] * len(more)
             notices += [notice for notice in added if notice not in notices]
             hashes[f"{role}_sha256"] = other.sha256
-    training, dev, test = (
-        examples.take([at for at, role in enumerate(roles) if role == wanted])
-        for wanted in ("train", "dev", "test")
-    )
-    _check_targets(training, request)
+    parts = {role: [at for at, its in enumerate(roles) if its == role] for role in get_args(Role)}
+    training, dev, test = (examples.take(parts[role]) for role in ("train", "dev", "test"))
+    check_targets(training, request)
     if unknown := sorted(set(dev.labels) - set(training.labels)):
         raise InvalidError(
             f"The dev rows have labels that no training row has: {quoted(unknown)}. Add training "
@@ -117,9 +121,26 @@ def read_data(request: ClassifierRequest, storage: Storage, settings: Settings) 
         )
     if test:
         notices += unknown_label_notices(test, training.labels, "test_dataset")
-    return TrainingData(
-        examples, roles, own_rows, hashes, notices + _label_notices(training, request)
-    )
+    trained = set(training.keys if dev or test else ())
+    repeats: dict[Role, list[int]] = {}
+    for (role, dataset), held_out in zip(others, (dev, test), strict=True):
+        keys = zip(parts[role], held_out.keys, strict=True)
+        repeats[role] = [at for at, key in keys if key in trained]
+        param = f"{role}_dataset" if dataset else "split_column"
+        notices += _repeat_notices(role, len(repeats[role]), len(held_out), param)
+    return TrainingData(examples, roles, own_rows, hashes, notices, repeats)
+
+
+def _repeat_notices(role: Role, repeats: int, rows: int, param: str) -> list[Notice]:
+    if repeats and repeats == rows:
+        raise InvalidError(
+            f"All {rows:,} {role} rows repeat a training text, so none can be scored as unseen. "
+            f"Give other rows, or leave out `{param}` to have rows held out for you.",
+            code="no_unseen_rows",
+            param=param,
+        )
+    message = f"{repeats:,} of {rows:,} {role} rows repeat a training text, and were not scored."
+    return [Notice(f"{role}_overlap", message)] if repeats else []
 
 
 def vector_lines(storage: Storage, dataset: str, limit: int | None = None) -> list[str | None]:
@@ -131,23 +152,6 @@ def vector_lines(storage: Storage, dataset: str, limit: int | None = None) -> li
             param="word_vectors",
         )
     return table.slice(0, limit or table.rows).texts("text").to_list()
-
-
-def unknown_label_notices(examples: Examples, known: tuple[str, ...], param: str) -> list[Notice]:
-    unknown = sorted(set(examples.labels) - set(known))
-    if unknown and len(unknown) == len(examples.labels):
-        raise InvalidError(
-            f"None of these rows' labels ({quoted(unknown)}) is one of the model's "
-            f"({quoted(known)}). Spell them the same way.",
-            code="unknown_label",
-            param=param,
-        )
-    if len(unknown) > MAX_LABELS:
-        raise _too_many_labels(len(unknown))
-    message = (
-        f"{len(unknown):,} labels to be scored are not the model's. Their rows count as wrong."
-    )
-    return [Notice("unknown_labels", message)] if unknown else []
 
 
 def _check_options(request: ClassifierRequest, notices: list[Notice]) -> None:
@@ -207,7 +211,8 @@ def _base(request: ClassifierRequest, storage: Storage) -> BaseVersion:
 def _roles(request: ClassifierRequest, table: Table, examples: Examples) -> list[Role]:
     if not request.split_column:
         return ["train"] * len(examples)
-    cells = table.labels(request.split_column, "split_column").str.to_lowercase().to_list()
+    column = table.unchecked().labels(request.split_column, "split_column")
+    cells = column.str.to_lowercase().to_list()
     if invalid := [row for row in examples.rows if cells[row - 1] not in _ROLES]:
         raise InvalidError(
             f"Column {quoted([request.split_column])} says neither `train`, `dev` nor `test` in "
@@ -227,81 +232,3 @@ def _roles(request: ClassifierRequest, table: Table, examples: Examples) -> list
                     f"`split_column` already gives {role} rows. Leave out `{param}`.", param=param
                 )
     return roles
-
-
-def _check_targets(training: Examples, request: ClassifierRequest) -> None:
-    column = quoted(names_of(request.label_column))
-    distinct = dict(zip(training.fingerprints, training.truths, strict=True))
-    if len(set(training.truths)) == 1:
-        raise InvalidError(
-            f"Column {column} has a single class: the same value in every training row. A "
-            "classifier needs at least two.",
-            code="single_class",
-            param="label_column",
-        )
-    if len(training.labels) > MAX_LABELS:
-        raise _too_many_labels(len(training.labels))
-    repeated = sum(count > 1 for count in Counter(distinct.values()).values())
-    if (
-        training.task == "single_label"
-        and len(distinct) >= 20
-        and len(training.labels) > 0.75 * len(distinct)
-    ):
-        raise InvalidError(
-            f"Column {column} has {len(training.labels):,} labels for {len(distinct):,} texts, so "
-            "it does not hold classes. Name another, or set `task: numeric`.",
-            code="too_many_labels",
-            param="label_column",
-        )
-    if len(distinct) < 4 or (training.task == "single_label" and repeated < 2):
-        raise InvalidError(
-            "There is too little to learn from: at least four distinct training texts are needed, "
-            "with two for each of two classes. About ten a class work well.",
-            code="too_few_rows",
-            param="dataset",
-        )
-
-
-def _too_many_labels(count: int) -> InvalidError:
-    return InvalidError(
-        f"The label column has {count:,} different labels, and the limit is {MAX_LABELS:,}. Check "
-        "that it is the right column.",
-        code="too_many_labels",
-        param="label_column",
-    )
-
-
-def _label_notices(training: Examples, request: ClassifierRequest) -> list[Notice]:
-    notices = []
-    counts = Counter(label for truth in training.truths for label in labels_of(truth))
-    if rare := sorted(label for label, count in counts.items() if count < 5):
-        message = f"Labels with fewer than five rows will seldom be right: {quoted(rare)}."
-        notices.append(Notice("rare_labels", message))
-    spellings = Counter(label.casefold() for label in counts)
-    if alike := sorted(label for label in counts if spellings[label.casefold()] > 1):
-        message = f"These labels differ only in case, and are kept apart: {quoted(alike)}."
-        notices.append(Notice("similar_labels", message))
-    if training.task == "single_label" and max(counts.values()) >= SKEWED * min(counts.values()):
-        weighted = (
-            " Smaller classes were given more weight, which raises their probabilities; "
-            "`class_weight: none` turns that off."
-        )
-        message = (
-            f"The largest class has {max(counts.values()):,} rows and the smallest "
-            f"{min(counts.values()):,}, so look at macro-F1 as well as accuracy."
-        )
-        notices.append(
-            Notice("skewed_classes", message + weighted * (request.class_weight != "none"))
-        )
-    truths: defaultdict[int, set[Truth]] = defaultdict(set)
-    for text, truth in zip(training.fingerprints, training.truths, strict=True):
-        truths[text].add(truth)
-    conflicts = [
-        row
-        for row, text in zip(training.rows, training.fingerprints, strict=True)
-        if len(truths[text]) > 1
-    ]
-    if conflicts and training.task != "numeric":
-        message = f"Some texts are repeated with different labels, in {rows_named(conflicts)}."
-        notices.append(Notice("conflicting_labels", message))
-    return notices

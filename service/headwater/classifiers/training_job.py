@@ -2,7 +2,8 @@
 
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import torch
 from pydantic import TypeAdapter
 
 from headwater.classifiers.kind import CLASSIFIER
-from headwater.classifiers.promotion import NewVersion, label_changes
+from headwater.classifiers.label_checks import label_notices
+from headwater.classifiers.promotion import NewVersion, abstain_precision, label_changes, objection
 from headwater.classifiers.report import make_report, write_report
 from headwater.classifiers.training_data import (
     ClassifierSpec,
@@ -24,7 +26,7 @@ from headwater.schemas.classifiers import TrainedClassifier
 from headwater.storage.model_version import ModelVersion
 from headwater.versions.promotion import decide
 from headwater_models.classifier.data import word_vectors
-from headwater_models.classifier.data.splits import Role, Split, split
+from headwater_models.classifier.data.splits import Split, split
 from headwater_models.classifier.data.vocabulary import vocabulary_notices
 from headwater_models.classifier.inference.encoder import Encoder
 from headwater_models.classifier.options import BASELINES
@@ -47,11 +49,40 @@ def run(job: JobContext) -> dict[str, Any]:
     if published := job.published(FINAL):
         return _result(published)
     spec = ClassifierSpec.model_validate(job.spec)
+    live = job.storage.catalog.stored_live(spec.name)
+    spec, least_threshold = _inherit_abstention(spec, live)
     with memory_advice():
         data = read_data(spec.request, job.storage, job.settings)
-        device = choose_device(job.settings.device)
-        problem = Problem(data.examples, _split(job, spec, data), spec.request, device)
-        return _Run(job, spec, data, problem).train()
+        repeats = {at for positions in data.repeats.values() for at in positions}
+        parts = _split(job, spec, data, live).without(repeats)
+        problem = Problem(data.examples, parts, spec.request, choose_device(job.settings.device))
+        training = data.examples.take([at for at, role in enumerate(data.roles) if role == "train"])
+        notices = label_notices(training, spec.request)
+        return _Run(job, spec, data, problem, least_threshold, notices).train()
+
+
+def _inherit_abstention(
+    spec: ClassifierSpec, live: ModelVersion | None
+) -> tuple[ClassifierSpec, float]:
+    """The spec with the live version's `abstain_precision`, and the lowest threshold to allow.
+
+    On cleaner data a fresh threshold could be 0, and the model would label any off-topic text.
+    """
+    request = spec.request
+    unset = not (request.abstain_precision or spec.abstention_off)
+    if not (unset and request.task == "single_label" and live):
+        return spec, 0.0
+    if not (precision := abstain_precision(live)):
+        return spec, 0.0
+    message = (
+        f"`abstain_precision` is {precision:g}, as in the live version. Set it to null to turn "
+        "abstaining off."
+    )
+    inherited = {
+        "request": request.model_copy(update={"abstain_precision": precision}),
+        "notices": [*spec.notices, Notice("abstention_kept", message)],
+    }
+    return spec.model_copy(update=inherited), min(precision, live.record["abstain_below"])
 
 
 @dataclass(frozen=True)
@@ -60,7 +91,8 @@ class _Run:
     spec: ClassifierSpec
     data: TrainingData
     problem: Problem
-    notices: list[Notice] = field(default_factory=list)
+    least_threshold: float
+    notices: list[Notice]
 
     def train(self) -> dict[str, Any]:
         if self.spec.request.method in BASELINES:
@@ -96,17 +128,19 @@ class _Run:
             examples=whole.examples.take(kept),
             roles=[whole.roles[at] for at in kept],
             own_rows=sum(at < whole.own_rows for at in kept),
+            repeats={role: [] for role in whole.repeats},
         )
         message = (
             f"To be ready quickly, this version was made from {len(kept):,} of the "
             f"{len(whole.examples):,} rows. The same job goes on to use them all."
         )
         problem = replace(self.problem, examples=data.examples, split=parts)
-        return _Run(self.job, self.spec, data, problem, [*self.notices, Notice("sampled", message)])
+        notices = [*self.notices, Notice("sampled", message)]
+        return replace(self, data=data, problem=problem, notices=notices)
 
     def _publish(self, candidate: Candidate, trials: list[Trial], stage: str) -> ModelVersion:
         job, request = self.job, self.spec.request
-        calibrated = calibrate(self.problem, candidate, self.spec.base)
+        calibrated = calibrate(self.problem, candidate, self.spec.base, self.least_threshold)
         with tempfile.TemporaryDirectory(dir=job.scratch) as scratch:
             folder = Path(scratch)
             calibrated.write(folder)
@@ -117,7 +151,11 @@ class _Run:
             split_record.write(folder)
 
             new = NewVersion(
-                request.name, calibrated, folder, lambda _: job.report(job.progress.fraction)
+                request.name,
+                calibrated,
+                folder,
+                self.spec.abstention_off,
+                lambda _: job.report(job.progress.fraction),
             )
 
             def judge() -> Verdict:
@@ -139,7 +177,9 @@ class _Run:
         if interim and interim == catalog.stored_live(new.name):
             reason = "It improves on this job's first head."
             return Promotion(policy=policy, against=interim.version, promoted=True, reason=reason)
-        decision = decide(CLASSIFIER, new, catalog, new.name, policy)
+        decision = decide(
+            CLASSIFIER, new, catalog, new.name, policy, partial(objection, new, catalog)
+        )
         return Promotion(**decision | label_changes(new, catalog))
 
     def _base_folder(self) -> Path:
@@ -151,14 +191,12 @@ class _Run:
         precision = training_precision(device, allow_bf16=self.job.settings.precision != "fp32")
         encoder = Encoder.load(self._base_folder(), self.spec.request.max_length, precision, device)
         tokenizer = encoder.transformer.tokenizer
-        self.notices.extend(
-            vocabulary_notices(
-                self.data.examples.texts[: self.data.own_rows],
-                lambda words: [tokens.ids for tokens in tokenizer.encode_all(words, special=False)],
-                tokenizer.size,
-                tokenizer.unknown_id,
-            )
-        )
+
+        def encode(words: list[str]) -> list[list[int]]:
+            return [tokens.ids for tokens in tokenizer.encode_all(words, special=False)]
+
+        texts = self.data.examples.texts[: self.data.own_rows]
+        self.notices.extend(vocabulary_notices(texts, encode, tokenizer.size, tokenizer.unknown_id))
         return encoder
 
     def _word_table(self) -> WordTable:
@@ -175,16 +213,17 @@ class _Run:
         return words
 
 
-def _split(job: JobContext, spec: ClassifierSpec, data: TrainingData) -> Split:
+def _split(
+    job: JobContext, spec: ClassifierSpec, data: TrainingData, live: ModelVersion | None
+) -> Split:
     """The split is checkpointed: it depends on the live version, which may change meanwhile."""
     if saved := job.load("split"):
         return _SPLIT.validate_json((saved / "split.json").read_bytes())
-    earlier: dict[int, Role] = {}
+    record = None
     with suppress(ModelUnavailableError):
-        live = job.storage.catalog.stored_live(spec.name)
-        if live and (split_record := SplitRecord.read(job.storage.catalog.folder(live))):
-            earlier = split_record.roles(spec.request)
-    drawn = split(data.examples, data.roles, spec.request, earlier)
+        record = SplitRecord.read(job.storage.catalog.folder(live)) if live else None
+    earlier, scorable = (record.roles(spec.request), record.scorable()) if record else ({}, {})
+    drawn = split(data.examples, data.roles, spec.request, earlier, scorable)
 
     def write(folder: Path) -> None:
         (folder / "split.json").write_bytes(_SPLIT.dump_json(drawn))

@@ -47,7 +47,8 @@ class ClassifierRequest(Options, LabeledColumns):
     word_vectors: DatasetId | None = None
     """An uploaded GloVe file, for a baseline to use in place of the base's embedding table."""
     promote: Literal["if_better", "always", "never"] = "if_better"
-    """Whether the new version goes live. A name's first version always does."""
+    """Whether the new version goes live. A name's first version always does. `if_better` needs it
+    to score no worse than the live version, and to keep that version's labels and abstention."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -82,6 +83,8 @@ class EvaluationRequest(LabeledColumns):
     """Also give the figures for each value of this column."""
     label_map: dict[Label, Label] = Field({}, max_length=1000)
     """The model's label for each label that the data spell differently."""
+    include_trained: bool = False
+    """Also score the rows that the version trained on, which makes the figures too high."""
 
 
 class Group(Reply):
@@ -98,7 +101,8 @@ class Evaluation(Figures):
     sha256: str | None
     groups: list[Group]
     trained_rows: int | None
-    """Rows whose text this version trained on. Null for a model that was not trained here."""
+    """Rows whose text, or a copy of it, this version trained on. They are not scored without
+    `include_trained`. Null for a model that was not trained here."""
     untrained: Metrics | None
     """The figures without those rows, if there are some of each kind."""
     notices: list[Notice]

@@ -8,10 +8,10 @@ from headwater.errors import NotFoundError
 from headwater.schemas.classifiers import SplitRows
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion, redacted
-from headwater_models.classifier.description import PRIVATE
+from headwater_models.classifier.description import PRIVATE, TEXTS, text_file
 
 REPORT = "report.json"
-MISLABELED = f"{PRIVATE}/mislabeled.json"
+MISLABELED = f"{TEXTS}/mislabeled.json"
 SPLITS = f"{PRIVATE}/splits.json"
 
 
@@ -35,8 +35,8 @@ def read_report(catalog: Catalog, reference: str, *, admin: bool) -> dict[str, A
         report |= json.loads((folder / REPORT).read_bytes())
     if not admin:
         report = redacted(report)
-    elif (folder / MISLABELED).exists():
-        report["mislabeled"] = json.loads((folder / MISLABELED).read_bytes())
+    elif file := text_file(folder, MISLABELED):
+        report["mislabeled"] = json.loads(file.read_bytes())
     return report | {"model": version.name, "version": version.version, "kind": version.kind}
 
 

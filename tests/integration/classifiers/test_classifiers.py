@@ -158,10 +158,11 @@ def test_a_numeric_target_is_served_on_its_own_scale(client):
     assert "task_inferred" in codes(result)
 
 
-def test_labels_too_far_from_zero_for_fp32_get_a_notice(client):
-    rows = [row | {"label": 1.7e9 + at / 2} for at, row in enumerate(labelled(40))]
-    result = train(client, "stamps", rows, task="numeric")
-    assert "coarse_values" in codes(result)
+def test_labels_too_far_from_zero_for_fp32_are_served_in_full(client):
+    rows = [row | {"label": 1.7e9 + (row["label"] == "y")} for row in labelled(40)]
+    train(client, "stamps", rows, task="numeric")
+    values = [result["value"] for result in classify(client, "stamps", texts(rows))]
+    assert np.abs(np.subtract(values, [row["label"] for row in rows])).mean() < 0.3
 
 
 @pytest.mark.parametrize("method", ["head", "mlp"])
@@ -179,6 +180,12 @@ def test_labels_stay_as_they_were_typed(client):
     names = {"x": "007", "y": "None", "z": "1.10"}
     train(client, "typed", [row | {"label": names[row["label"]]} for row in labelled(30, "xyz")])
     assert list(classify(client, "typed", "a")[0]["probs"]) == ["007", "1.10", "None"]
+
+
+def test_a_test_set_may_spell_the_labels_differently(client):
+    test = [row | {"label": row["label"].upper()} for row in labelled(20, seed=1)]
+    result = train(client, "spelled", labelled(40), test_dataset=upload(client, as_csv(test)))
+    assert result["metrics"]["accuracy"] > 0.8 and "unknown_labels" not in codes(result)
 
 
 def test_a_baseline_reads_a_glove_file(client):
@@ -203,15 +210,24 @@ def test_an_abstaining_model_answers_only_above_its_threshold(client):
     assert row["precision"] >= 0.9 and 0.5 < row["coverage"] < 1
 
 
-def test_the_users_split_is_kept_and_its_overlap_reported(client):
+def test_the_users_split_is_kept_and_only_its_unseen_rows_are_scored(client):
     roles = ["train"] * 40 + ["Validation"] * 10 + ["test"] * 10
     rows = [row | {"part": role} for row, role in zip(labelled(60), roles, strict=True)]
-    rows.append(rows[0] | {"text": rows[0]["text"].upper(), "part": "test"})
+    rows.append(rows[0] | {"text": rows[0]["text"].upper() + ".", "part": "test"})
+    rows.append(rows[1] | {"part": "dev"})
     result = train(client, "own", rows, split_column="part")
     full, splits = report(client, "own"), ok(client.get("/v1/models/own/splits"))
-    assert (splits["dev"], splits["test"]) == (list(range(41, 51)), list(range(51, 62)))
+    assert (splits["dev"], splits["test"]) == ([*range(41, 51), 62], list(range(51, 62)))
     assert full["data"]["test_overlap"] == 1 and "test_overlap" in codes(result)
-    assert full["test_without_overlap"]["rows"] == 10
+    assert full["metrics"]["rows"] == full["dev"]["metrics"]["rows"] == 10
+    assert full["test_without_overlap"] == full["metrics"]
+
+
+@pytest.mark.parametrize("param", ["dev_dataset", "test_dataset"])
+def test_held_out_rows_that_all_repeat_training_rows_are_refused(client, param):
+    copies = upload(client, as_csv([row | {"text": f"“{row['text']}”"} for row in labelled(9)]))
+    error = refusal(submit(client, "refused", labelled(20), **{param: copies}))
+    assert (error["code"], error["param"]) == ("no_unseen_rows", param)
 
 
 @pytest.mark.slow

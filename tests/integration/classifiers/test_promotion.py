@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.calls import finish, ok, refusal, upload
-from tests.support.classifiers import as_csv, classify, codes, labelled, train
+from tests.support.classifiers import as_csv, classify, codes, labelled, report, train
 
 
 def live(client, name):
@@ -34,12 +34,41 @@ def test_a_worse_version_goes_live_only_when_told_to(client):
     assert live(client, "guarded") == 4
 
 
-def test_a_better_version_goes_live_and_says_how_its_labels_differ(client):
+def test_a_better_version_goes_live_and_says_which_labels_it_adds(client):
     train(client, "relabelled", labelled(60, "xy"))
-    promotion = train(client, "relabelled", labelled(60, "xz", seed=1))["promotion"]
-    assert (promotion["added_labels"], promotion["removed_labels"]) == (["z"], ["y"])
+    promotion = train(client, "relabelled", labelled(90, "xyz", seed=1))["promotion"]
+    assert (promotion["added_labels"], promotion["removed_labels"]) == (["z"], [])
     assert promotion["new_score"] > promotion["live_score"]
     assert live(client, "relabelled") == 2
+
+
+def test_a_version_that_lacks_a_label_is_wrong_on_its_rows_and_stays_back(client):
+    train(client, "shrunk", labelled(90, "xyz"))
+    promotion = train(client, "shrunk", labelled(40, "xy", seed=1))["promotion"]
+    assert (promotion["promoted"], promotion["removed_labels"]) == (False, ["z"])
+    assert (
+        promotion["new_score"] <= 2 / 3 < promotion["live_score"] and "`z`" in promotion["reason"]
+    )
+
+
+def test_retraining_keeps_abstaining_unless_the_request_turns_it_off(client):
+    noisy = labelled(100) + shuffled_labels(labelled(30, seed=6))
+    train(client, "cautious", noisy, abstain_precision=0.88)
+    first = report(client, "cautious")["abstain_below"]
+    result = train(client, "cautious", labelled(200), promote="always")
+    kept = report(client, "cautious@2")
+    assert "abstention_kept" in codes(result) and kept["options"]["abstain_precision"] == 0.88
+    assert kept["abstain_below"] == min(first, 0.88) > 0.5
+    result = train(client, "cautious", labelled(200), abstain_precision=None)
+    assert result["promotion"]["promoted"] and report(client, "cautious")["abstain_below"] is None
+
+
+def test_folds_are_compared_with_a_dev_split_on_the_rows_that_both_hold_out(client):
+    rows = list({row["text"]: row for row in labelled(2100)}.values())
+    assert train(client, "refolded", rows)["measured_on"] == "test"
+    promotion = train(client, "refolded", rows, folds=5)["promotion"]
+    first = ok(client.get("/v1/models/refolded@1/splits"))
+    assert promotion["rows"] == len(first["dev"] + first["test"]) and promotion["promoted"]
 
 
 def test_versions_are_compared_on_rows_that_neither_trained_on(client):
@@ -53,16 +82,23 @@ def test_versions_are_compared_on_rows_that_neither_trained_on(client):
 def test_an_evaluation_agrees_with_classify_overall_and_by_a_column(client):
     trained = labelled(60)
     train(client, "judged", trained)
-    rows = [row | {"shop": "north"} for row in trained[:10]]
+    rows = [row | {"text": row["text"] + "!", "shop": "north"} for row in trained[:10]]
     rows += [row | {"shop": "south"} for row in shuffled_labels(labelled(30, seed=5))]
-    result = finish(client, evaluation(client, "judged@1", rows, by="shop"))["result"]
+    job = evaluation(client, "judged@1", rows, by="shop", include_trained=True)
+    result = finish(client, job)["result"]
     served = classify(client, "judged", [row["text"] for row in rows])
     right = [r["label"] == row["label"] for r, row in zip(served, rows, strict=True)]
     assert result["metrics"]["accuracy"] == np.mean(right)
     by_shop = {group["value"]: group["metrics"]["accuracy"] for group in result["groups"]}
     assert by_shop == {"north": np.mean(right[:10]), "south": np.mean(right[10:])}
-    assert result["trained_rows"] == 10 and "training_overlap" in codes(result)
     assert result["untrained"]["accuracy"] == np.mean(right[10:])
+
+    unseen = finish(client, evaluation(client, "judged@1", rows, by="shop"))["result"]
+    assert (unseen["metrics"]["rows"], unseen["metrics"]["accuracy"]) == (30, np.mean(right[10:]))
+    assert [group["value"] for group in unseen["groups"]] == ["south"]
+    assert unseen["trained_rows"] == 10 and "training_overlap" in codes(unseen)
+    error = refusal(evaluation(client, "judged@1", rows[:10]))
+    assert (error["code"], error["param"]) == ("no_unseen_rows", "include_trained")
 
 
 def test_a_pretrained_classifier_is_evaluated_under_the_datas_spelling(client):

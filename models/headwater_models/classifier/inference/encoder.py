@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from headwater_models.batching import batches
 from headwater_models.classifier.data.examples import Pair
+from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference.head import pool_windows
 from headwater_models.transformer.model import Transformer, load_transformer
 from headwater_models.transformer.pooling import Pooler, Pooling
@@ -43,11 +44,17 @@ class Encoder:
         transformer = load_transformer(folder, precision=precision, device=device, kind="encoder")
         own = transformer.pooling
         longest = min(max_tokens or own.max_length or LONGEST_WINDOW, transformer.tokenizer.context)
-        return cls(folder, transformer, "cls" if own.modes == ("cls",) else "mean", longest)
+        return cls(
+            folder, with_casing(transformer), "cls" if own.modes == ("cls",) else "mean", longest
+        )
 
     @property
     def width(self) -> int:
         return self.transformer.network.geometry.width
+
+    @property
+    def lowercase(self) -> bool:
+        return self.transformer.pooling.lowercase
 
     def tokenized(self, texts: Sequence[Pair]) -> Iterator[list[Tokens]]:
         """Each text's windows, with only a slice of the texts held at a time."""
@@ -75,8 +82,19 @@ class Encoder:
         }
         (folder / MODULES[1][1]).mkdir()
         (folder / MODULES[1][1] / "config.json").write_text(json.dumps(pooling))
-        limits = {"max_seq_length": self.max_tokens, "do_lower_case": False}
+        limits = {"max_seq_length": self.max_tokens, "do_lower_case": self.lowercase}
         (folder / "sentence_bert_config.json").write_text(json.dumps(limits))
+
+
+def pooling_of(description: Description) -> Pooling:
+    return Pooling((description.pooling,), lowercase=description.lowercase)
+
+
+def with_casing(transformer: Transformer) -> Transformer:
+    """The transformer with a tokenizer that lowercases, if its pooling asks for that."""
+    if not transformer.pooling.lowercase:
+        return transformer
+    return replace(transformer, tokenizer=transformer.tokenizer.variant(lowercase=True))
 
 
 @torch.no_grad()

@@ -106,6 +106,8 @@ async def predict(
     def join() -> Prediction:
         pooled = pool_windows(torch.stack(rows), lengths, counts)
         vectors, logits = (pooled, classifier.head(pooled)) if classifier else (None, pooled)
+        if description.offset:
+            logits = logits.double() + description.offset
         return Prediction(description, vectors, logits, counts, truncated)
 
     return join() if len(rows) <= _INLINE_ROWS else await asyncio.to_thread(join)

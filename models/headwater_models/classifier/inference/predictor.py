@@ -12,13 +12,14 @@ from headwater_models.batching import batches
 from headwater_models.card import read_card
 from headwater_models.classifier.data.examples import Matrix, Pair
 from headwater_models.classifier.description import ARCHITECTURE, BaseVersion, Description
+from headwater_models.classifier.inference.encoder import pooling_of, with_casing
 from headwater_models.classifier.inference.model import Classifier, load_classifier
 from headwater_models.classifier.inference.prediction import predict
 from headwater_models.errors import InputError
 from headwater_models.transformer.model import Transformer, class_labels, load_transformer, task_of
-from headwater_models.transformer.pooling import Pooling
 
 CHARACTERS_AT_ONCE = 32_768  # between reports of progress
+ROW_CHARACTERS = 32  # added to each text's length, which bounds the rows of a batch
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,14 @@ class Predictor:
     def scores(self, texts: Sequence[Pair], report: Callable[[float], None]) -> Matrix:
         """Probabilities or values, (texts, outputs)."""
         scores = np.empty((len(texts), len(self.description.labels) or 1))
-        sizes = [len(text) + len(pair or "") for text, pair in texts]
+        sizes = [len(text) + len(pair or "") + ROW_CHARACTERS for text, pair in texts]
         done, total = 0, max(1, sum(sizes))
         for batch in batches(sizes, CHARACTERS_AT_ONCE):
             work = predict(self._trained, self._transformer, [texts[at] for at in batch])
             scores[batch] = asyncio.run(work).scores
+            if not np.isfinite(scores[batch]).all():
+                message = "This model gives NaN or infinity. Replace its weights."
+                raise InputError(message, code="model_damaged", param="model")
             done += sum(sizes[at] for at in batch)
             report(done / total)
         return scores
@@ -71,6 +75,9 @@ class Predictor:
             return load_transformer(self.folder, device=self.device)
         if self._trained.static:
             return None
-        encoder, pooling = self.description.encoder, Pooling((self.description.pooling,))
-        folder = self.locate(encoder) if encoder else self.folder
-        return load_transformer(folder, device=self.device, kind="encoder", pooling=pooling)
+        description = self.description
+        folder = self.locate(description.encoder) if description.encoder else self.folder
+        pooling = pooling_of(description)
+        return with_casing(
+            load_transformer(folder, device=self.device, kind="encoder", pooling=pooling)
+        )

@@ -1,86 +1,150 @@
-"""Compares a new version with the live one, on rows that neither trained on."""
+"""Whether a new version is at least as good as the live one."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from headwater_models.classifier.data.examples import Examples, labels_of
-from headwater_models.classifier.evaluation.metrics import HEADLINES, Outcome
-from headwater_models.classifier.inference.predictor import Predictor
-from headwater_models.classifier.promotion.split_record import SplitRecord
+from headwater_models.classifier.data.class_sizes import NO_LABEL, class_sizes, short_classes
+from headwater_models.classifier.data.examples import Matrix
+from headwater_models.classifier.evaluation.metrics import Outcome
+from headwater_models.classifier.promotion.shared_rows import Paired, SharedRows
 
-
-@dataclass(frozen=True)
-class ComparedVersion:
-    predictor: Predictor
-    split_record: SplitRecord | None
-    """None for an imported model, which is taken to have seen none of the rows."""
-
-    def held_scores(self) -> dict[int, list[float]]:
-        if not self.split_record:
-            return {}
-        scores = (row.scores for row in self.split_record.held)
-        return dict(zip(self.split_record.examples.fingerprints, scores, strict=True))
-
-    def excluded(self) -> set[int]:
-        """The texts that it trained on, except those that have a held-out score from a fold."""
-        trained = self.split_record.fingerprints["train"] if self.split_record else ()
-        return set(trained) - self.held_scores().keys()
-
-    def score(self, examples: Examples, report: Callable[[float], None]) -> float:
-        known, prints = self.held_scores(), examples.fingerprints
-        new = [at for at, text in enumerate(prints) if text not in known]
-        fresh = self.predictor.scores([examples.texts[at] for at in new], report)
-        known |= {prints[at]: row for at, row in zip(new, fresh.tolist(), strict=True)}
-        scores = np.array([known[text] for text in prints])
-        outcome = Outcome.of(self.predictor.description, scores, examples)
-        if examples.task == "numeric":
-            return float(np.sqrt(outcome.losses.mean()))
-        return outcome.headline or 0.0
+# Falls that keep a version back whatever its overall score, if chance does not explain them.
+CLASS_F1_FALL = 0.2
+DROPPED_ROWS_FALL = 0.05
+ANSWERED_FALL = 0.1
+SQUARED_ERROR_RISE = 0.2
+SAME_SCORES = 1e-4
 
 
 @dataclass(frozen=True)
 class Comparison:
-    rows: int
-    metric: str
-    new_score: float
-    live_score: float
-
-    @property
-    def new_wins(self) -> bool:
-        """A tie goes to the newer data."""
-        lead = self.new_score - self.live_score
-        return lead <= 0 if self.metric == "rmse" else lead >= 0
+    no_worse: bool
+    reason: str
+    rows: int = 0
+    metric: str | None = None
+    new_score: float | None = None
+    live_score: float | None = None
 
 
-def compare(
-    new: ComparedVersion,
-    live: ComparedVersion,
-    new_texts: Collection[int],
-    report: Callable[[float], None],
-) -> Comparison | None:
-    """None if there is no such row. `new_texts` are the fingerprints of all the new data.
+def compare(rows: SharedRows, sizes: Counter[str], *, same_abstention: bool) -> Comparison:
+    """`sizes` are the classes of the new data. A tie on enough rows goes to the new version.
 
-    The live version's dev rows count too, so that a model of a few new rows does not win by
-    forgetting the rest. Where the new data have the same text, their label is used.
+    If the rows that neither version trained on are too few, the new one must lead clearly on them,
+    or be no worse even on the rows that the live one trained on.
     """
-    assert new.split_record is not None
-    examples, labels = new.split_record.examples, set(new.predictor.description.labels)
-    if live.split_record:
-        old = live.split_record.examples
-        examples += old.take(
-            [
-                at
-                for at, text in enumerate(old.fingerprints)
-                if text not in new_texts and labels.issuperset(labels_of(old.truths[at]))
-            ]
+    reason = "There is no row that neither version trained on."
+    result = Comparison(False, reason)
+    if unseen := rows.unseen():
+        result = _scored(unseen, "that neither trained on", same_abstention)
+        short = short_classes(class_sizes(unseen.examples), sizes)
+        lead = _z(_errors(unseen.live) - _errors(unseen.new))
+        certain = (lead > 2 or _same_scores(unseen)) if result.no_worse else lead < -2
+        if certain or not short:
+            return result
+        classes = ", ".join(f"`{label}`" for label in short[:5] if label != NO_LABEL)
+        reason = (
+            f"The {result.rows:,} rows that neither version trained on "
+            f"{f'hold too few of {classes}' if classes else 'are too few'} to compare them."
         )
-    excluded = new.excluded() | live.excluded()
-    unseen = examples.take(
-        [at for at, text in enumerate(examples.fingerprints) if text not in excluded]
-    )
-    if not unseen:
+    wider = rows.favouring_live()
+    if wider and not short_classes(class_sizes(wider.examples), sizes):
+        which = "that it did not train on, though the live version trained on some"
+        if (second := _scored(wider, which, same_abstention)).no_worse:
+            return result if result.no_worse else second
+    advice = "Train with `folds`, or with a `dev_dataset` of new rows."
+    return replace(result, no_worse=False, reason=f"{reason} {advice}")
+
+
+def _scored(paired: Paired, which: str, same_abstention: bool) -> Comparison:
+    numeric, rows = paired.examples.task == "numeric", len(paired.examples)
+    no_worse = not _is_worse(paired.new, paired.live)
+    how = "no worse" if no_worse else "worse"
+    reason = f"It does {how} than the live version on {rows:,} rows {which}."
+    if no_worse and (loss := _hidden_loss(paired, same_abstention)):
+        no_worse, reason = False, loss
+    metric = "rmse" if numeric else "macro_f1"
+    return Comparison(no_worse, reason, rows, metric, _score(paired.new), _score(paired.live))
+
+
+def _hidden_loss(paired: Paired, same_abstention: bool) -> str | None:
+    """A clear loss that gains elsewhere make up for in the overall score."""
+    new, live = paired.new, paired.live
+    if label := _weakened_class(new, live):
+        return f"It finds clearly fewer rows of `{label}` than the live version does."
+    if paired.dropped:
+        before, after = live.take(paired.dropped), new.take(paired.dropped)
+        numeric = paired.examples.task == "numeric"
+        least = SQUARED_ERROR_RISE * _errors(before).mean() if numeric else DROPPED_ROWS_FALL
+        fell = _clearly_rose(_errors(after) - _errors(before), least)
+        if _is_worse(after, before) and (fell or _weakened_class(after, before)):
+            return (
+                f"It does clearly worse on {len(paired.dropped):,} held-out rows of the live "
+                "version that its own data lack. Add the earlier rows to its data."
+            )
+    if same_abstention:
+        served_new, served_live = (one.right & one.verdicts.answered for one in (new, live))
+        if _clearly_rose(served_live.astype(float) - served_new, ANSWERED_FALL):
+            return "It abstains on clearly more rows than the live version does."
+    return None
+
+
+def _score(outcome: Outcome) -> float:
+    """RMSE, or macro-F1 over the labels that the rows have."""
+    if outcome.description.task == "numeric":
+        return math.sqrt(outcome.losses.mean())
+    f1 = _f1_by_label(outcome)
+    return math.fsum(f1.values()) / len(f1) if f1 else float(outcome.right.mean())
+
+
+def _is_worse(new: Outcome, live: Outcome) -> bool:
+    if new.description.task == "numeric":
+        return _score(new) > _score(live) * (1 + SAME_SCORES)
+    return _score(new) < _score(live)
+
+
+def _f1_by_label(outcome: Outcome) -> dict[str, float]:
+    rows = zip(outcome.labels, outcome.class_table, strict=True)
+    return {label: float(f1) for label, (_, _, f1, support) in rows if support}
+
+
+def _weakened_class(new: Outcome, live: Outcome) -> str | None:
+    if new.description.task == "numeric":
         return None
-    metric = "rmse" if unseen.task == "numeric" else HEADLINES[unseen.task]
-    return Comparison(len(unseen), metric, new.score(unseen, report), live.score(unseen, report))
+    new_f1 = _f1_by_label(new)
+    for label, f1 in _f1_by_label(live).items():
+        fell = f1 - new_f1[label] >= CLASS_F1_FALL
+        # More than the usual two standard errors, since there may be many classes.
+        if fell and _z(_found(live, label) - _found(new, label)) > 2.5:
+            return label
+    return None
+
+
+def _found(outcome: Outcome, label: str) -> Matrix:
+    """1 for each row that has the label and is given it, and 0 for the others."""
+    at = outcome.labels.index(label)
+    return np.asarray(outcome.verdicts.chosen[:, at] * outcome.targets[:, at], dtype=np.float64)
+
+
+def _errors(outcome: Outcome) -> Matrix:
+    """Each row's squared error, or 1 - F1 of its labels: 0 or 1 for a single label."""
+    if outcome.description.task == "numeric":
+        return outcome.losses
+    chosen, targets = outcome.verdicts.chosen, outcome.targets
+    return np.asarray((chosen != targets).sum(1) / (chosen.sum(1) + targets.sum(1)).clip(1))
+
+
+def _z(differences: Matrix) -> float:
+    """The paired differences' sum in standard errors. For ones and zeros, McNemar's statistic."""
+    return float(differences.sum() / (np.linalg.norm(differences) or 1))
+
+
+def _clearly_rose(differences: Matrix, least: float) -> bool:
+    return bool(differences.mean() >= least) and _z(differences) > 2
+
+
+def _same_scores(paired: Paired) -> bool:
+    new, live = paired.new, paired.live
+    return new.labels == live.labels and np.allclose(new.scores, live.scores, atol=SAME_SCORES)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, normalizers
 from torch import Tensor, nn
 
 from headwater_models.classifier.inference.static import StaticBody, StaticEncoder, tokenize
@@ -38,8 +38,11 @@ class WordTable:
         tokenizer = loaded.backend_tokenizer
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        table = load_transformer(folder, kind="encoder").network.word_table()
-        return cls(tokenizer, table, loaded.unk_token_id)
+        model = load_transformer(folder, kind="encoder")
+        if model.pooling.lowercase:
+            own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+            tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
+        return cls(tokenizer, model.network.word_table(), loaded.unk_token_id)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
         return [ids for (ids,) in tokenize(self.tokenizer, [(text, None) for text in texts])]

@@ -1,6 +1,6 @@
 """Calibrates a trained candidate, chooses its thresholds and scores its held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 
@@ -23,6 +23,7 @@ _FARTHEST_CENTER = 1e5
 SUSPECTS = 50
 QUOTED_CHARACTERS = 1000
 NO_SIGNAL = "no_better_than_chance"
+UNREACHED = "precision_not_reached"
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,13 @@ class Calibrated:
         return sorted(found, key=lambda suspect: -suspect.loss)[:SUSPECTS]
 
 
-def calibrate(problem: Problem, candidate: Candidate, base: BaseVersion | None) -> Calibrated:
-    """The temperature and the thresholds are chosen on dev. The test rows are only scored."""
+def calibrate(
+    problem: Problem, candidate: Candidate, base: BaseVersion | None, least_threshold: float = 0.0
+) -> Calibrated:
+    """The temperature and the thresholds are chosen on dev. The test rows are only scored.
+
+    A model that abstains does so below `least_threshold` at least.
+    """
     goal, held_out = problem.goal, candidate.held_out
     divisor = temperature(goal.task, held_out.outputs, goal.targets[held_out.rows])
     scale = goal.spread / divisor
@@ -81,35 +87,39 @@ def calibrate(problem: Problem, candidate: Candidate, base: BaseVersion | None) 
     if goal.task == "multi_label":
         decided["label_threshold"] = label_threshold(dev)
     if wanted := problem.options.abstain_precision:
-        decided["abstain_below"], reached = abstention_threshold(dev, wanted)
+        threshold, reached = abstention_threshold(dev, wanted)
+        decided["abstain_below"] = threshold = max(
+            threshold, least_threshold, 0 if reached else wanted
+        )
         if not reached:
             message = (
                 f"No threshold shows a precision of {wanted:g} on {len(held_out.rows):,} held-out "
-                "rows, so the nearest was taken. Add rows, or lower `abstain_precision`."
+                f"rows, so the model answers only from a probability of {threshold:.3g}. To have "
+                "it answer more, add rows or lower `abstain_precision`."
             )
-            notices.append(Notice("precision_not_reached", message))
+            notices.append(Notice(UNREACHED, message))
     if not beats_chance(dev):
         message = (
             "On held-out rows the model is not clearly better than guessing. Check the labels, "
             "or add rows."
         )
         notices.append(Notice(NO_SIGNAL, message))
-    if abs(goal.center) > _FARTHEST_CENTER * goal.spread:
+    offset = goal.center if abs(goal.center) > _FARTHEST_CENTER * goal.spread else 0.0
+    if offset:
         message = (
-            f"The labels lie near {goal.center:.6g} and vary by only about {goal.spread:.2g}. "
-            "Served values keep seven digits, so they will be coarser than the report shows. "
-            "Subtract a constant from the labels."
+            "The labels are too far from 0 for fp32, so the head predicts their difference from "
+            "their mean. Headwater adds the mean back; a download has it as `offset`."
         )
         notices.append(Notice("coarse_values", message))
-    description = candidate.description.model_copy(update=decided)
+    description = candidate.description.model_copy(update=decided | {"offset": offset})
     test = problem.split.test
     return Calibrated(
         problem,
         candidate,
         description,
-        candidate.head.rescaled(scale, goal.center),
+        candidate.head.rescaled(scale, goal.center - offset),
         divisor,
-        outcome(description, held_out.outputs, held_out.rows),
+        replace(dev, description=description),
         outcome(description, candidate.test_outputs, test) if test else None,
         notices,
     )

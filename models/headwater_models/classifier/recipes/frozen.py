@@ -37,7 +37,9 @@ def embed(encoder: Encoder, texts: Sequence[list[Window]], supervisor: Superviso
     """Every text's vector. An interrupted run resumes from the last batch that it saved."""
     sizes = [sum(len(ids) for ids, _ in text) for text in texts]
     vectors = torch.full((len(texts), encoder.width), torch.nan)
-    if saved := supervisor.load("vectors"):
+    # 0.1.x saved its vectors without lowercasing.
+    name = "lowercased-vectors" if encoder.lowercase else "vectors"
+    if saved := supervisor.load(name):
         vectors.copy_(load_file(saved / "vectors.safetensors")["vectors"])
     done, total, fresh = 0, sum(sizes), False
 
@@ -48,11 +50,11 @@ def embed(encoder: Encoder, texts: Sequence[list[Window]], supervisor: Superviso
         if vectors[batch[0], 0].isnan():
             vectors[batch], fresh = encoder.vectors([texts[at] for at in batch]), True
             if supervisor.checkpoint_due():
-                supervisor.save("vectors", write)
+                supervisor.save(name, write)
         done += sum(sizes[at] for at in batch)
         supervisor.report(done / total)
     if fresh:
-        supervisor.save("vectors", write)
+        supervisor.save(name, write)
     return vectors
 
 
@@ -93,7 +95,8 @@ def fit_head(
 
     held, final = [rows for _, rows in split.rounds], folded(heads[-1])
     outputs = [folded(state)(vectors[rows]) for state, rows in zip(heads, held, strict=False)]
-    layout = {"pooling": encoder.pooling, "max_tokens": encoder.max_tokens}
+    layout: dict[str, Any] = {"pooling": encoder.pooling, "max_tokens": encoder.max_tokens}
+    layout["lowercase"] = encoder.lowercase
     candidate = Candidate(
         method="head",
         description=problem.description.model_copy(update=layout),

@@ -19,6 +19,7 @@ from headwater_models.classifier.recipes.trainable_head import Shape, TrainableH
 from headwater_models.training.attention import attend_in_fp32
 from headwater_models.training.task import DevResult, Group, Task
 from headwater_models.transformer import kinds
+from headwater_models.transformer.fallback import model_class
 
 PASS_TOKENS = 4096
 SMOOTHING = 0.05
@@ -186,7 +187,8 @@ def _pretrained(base: Path) -> Any:
 
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()  # or it lists the unused head's weights
-    model = transformers.AutoModel.from_pretrained(
+    config = transformers.AutoConfig.from_pretrained(base, trust_remote_code=False)
+    model = model_class(config, "encoder").from_pretrained(
         base,
         dtype=torch.float32,
         use_safetensors=True,

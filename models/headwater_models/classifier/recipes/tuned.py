@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from headwater_models.classifier.data.class_sizes import class_sizes, short_classes
 from headwater_models.classifier.inference.encoder import Encoder, Window, write_tokenizer
 from headwater_models.classifier.objective import calibrated_losses, dev_score, temperature
 from headwater_models.classifier.recipes.frozen import FrozenFit, embed, fit_head
@@ -111,13 +112,25 @@ def _rounds(
         return partial(task, head=head, **given)
 
     schedule = usual.adapted(options, rows, least_steps=60, most_epochs=8)
-    # Fine-tune on every fold only if `folds` was given. `auto` uses enough folds to choose.
-    rounds = problem.split.rounds
-    wanted = math.ceil(ROWS_TO_CHOOSE / len(rounds[0][1])) if options.method == "auto" else 1
-    count = len(rounds) if options.folds else min(wanted, len(rounds))
+    count = _rounds_to_run(problem)
     return Rounds(
         problem, shape, schedule, recipe, supervisor, "finetune", options.processes, count
     )
+
+
+def _rounds_to_run(problem: Problem) -> int:
+    """Every fold if `folds` was given. Otherwise, enough to choose by and to score each class."""
+    folds, options = problem.split.folds, problem.options
+    if options.folds or not folds:
+        return len(folds) or 1
+    count = math.ceil(ROWS_TO_CHOOSE / len(folds[0])) if options.method == "auto" else 1
+    sizes = class_sizes(problem.examples.take(problem.split.train))
+    while count < len(folds):
+        held_out = problem.examples.take([at for fold in folds[:count] for at in fold])
+        if not short_classes(class_sizes(held_out), sizes):
+            break
+        count += 1
+    return min(count, len(folds))
 
 
 def _compare(problem: Problem, frozen: Validation, tuned: Validation) -> tuple[bool, list[Trial]]:

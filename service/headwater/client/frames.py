@@ -19,13 +19,31 @@ def to_polars(frame: Any) -> "pl.DataFrame":
         return frame
     if any(frame.index.names):
         frame = frame.reset_index()
-    columns = []
-    for name, column in frame.items():
-        values = column.to_numpy()
-        if values.dtype.kind not in "fiubM":
-            values = column.astype(object).where(column.notna(), None).tolist()
-        columns.append(pl.Series(str(name), values, strict=False, nan_to_null=True))
-    return pl.DataFrame(columns)
+    return pl.DataFrame([_series(str(name), column) for name, column in frame.items()])
+
+
+def _series(name: str, column: Any) -> "pl.Series":
+    import polars as pl
+
+    if column.dtype.name == "category":
+        labels = [_label(category) for category in column.cat.categories]
+        cells = [labels[code] if code >= 0 else None for code in column.cat.codes.tolist()]
+        return pl.Series(name, cells, dtype=pl.Enum(list(dict.fromkeys(labels))))
+    values = column.to_numpy()
+    if values.dtype.kind not in "fiubM":
+        values = column.astype(object).where(column.notna(), None).tolist()
+        if column.dtype.name.startswith(("interval", "period")):
+            values = [None if value is None else str(value) for value in values]
+    return pl.Series(name, values, strict=False, nan_to_null=True)
+
+
+def _label(category: Any) -> str:
+    """A category as the text that the same value has in a CSV file or a JSON row."""
+    if isinstance(category, bool):
+        return str(category).lower()
+    if isinstance(category, float) and category.is_integer():
+        return str(int(category))
+    return str(category)
 
 
 def to_parquet(frame: Any) -> bytes:

@@ -14,9 +14,10 @@ MAX_BARS = 30
 
 
 def _split(table: Table, rows: pl.DataFrame, by: str | None, limit: int) -> dict[str, pl.DataFrame]:
-    """Complete rows, by level in sorted order."""
+    """Complete rows, by level, in the levels' order."""
     if by is not None:
-        rows = rows.with_columns(level=table.frame([by], [by], "by").to_series())
+        cells, order = table.categories(by, "by")
+        rows = rows.with_columns(level=cells)
     frame = rows.drop_nulls()
     if frame.is_empty():
         raise InvalidError("There is nothing to draw: no row has a value.", code="nothing_to_draw")
@@ -29,8 +30,8 @@ def _split(table: Table, rows: pl.DataFrame, by: str | None, limit: int) -> dict
             code="too_many_groups",
             param="by",
         )
-    groups = sorted(frame.partition_by("level"), key=lambda group: group["level"][0])
-    return {group["level"].head(1).cast(pl.String)[0]: group for group in groups}
+    groups = frame.partition_by("level", as_dict=True)
+    return {level: groups[level,] for level in order if (level,) in groups}
 
 
 def values_by(table: Table, column: str, by: str | None, limit: int) -> dict[str, Array]:
@@ -88,13 +89,14 @@ def _x_values(table: Table, x: str | None) -> pl.Series:
 
 
 def counts_of(table: Table, column: str) -> tuple[list[str], list[int]]:
-    """Counts each value. Numbers are sorted, text is by frequency, and rare values are pooled."""
-    cells = table.frame([column], [column], "column").to_series().alias("level")
-    counts = cells.drop_nulls().value_counts().sort("count", "level", descending=[True, False])
+    """Counts each value. Text with no declared order is by frequency. Rare values are pooled."""
+    cells, order = table.unchecked().categories(column, "column")
+    counts = cells.alias("level").drop_nulls().value_counts()
+    counts = counts.sort("count", "level", descending=[True, False])
     shown, rest = counts.head(MAX_BARS), counts.slice(MAX_BARS)
-    if cells.dtype != pl.String:
-        shown = shown.sort("level")
-    levels, heights = shown["level"].cast(pl.String).to_list(), shown["count"].to_list()
+    if table.column(column).type != "text" or table.column(column).categories:
+        shown = shown.sort(pl.col("level").cast(pl.Enum(order)))
+    levels, heights = shown["level"].to_list(), shown["count"].to_list()
     extra = {f"({rest.height:,} others)": int(rest["count"].sum()), "(missing)": cells.null_count()}
     for name, n in extra.items():
         if n:

@@ -1,5 +1,6 @@
 """Writes a table as CSV or Parquet, for downloads."""
 
+import codecs
 from pathlib import Path
 
 import polars as pl
@@ -9,24 +10,50 @@ from headwater.tables.table import StoredColumn, Table
 
 # A spreadsheet evaluates a cell that starts with one of these (OWASP, "CSV injection").
 FORMULA_START = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+# A spreadsheet that splits cells at semicolons ignores quotes that open after a comma, so in later
+# columns a formula can also start after a semicolon or a line end.
+INNER_FORMULA_START = r'([;\r\n]"*)(=|[+\-@][^;\r\n]*[(|!])'
+# These characters separate cells or rows in some spreadsheet's default settings.
+NEEDS_QUOTES = r'[",;\t\r\n]'
 
 
 def write_parquet(table: Table, path: Path) -> None:
-    table.cells.select(pl.col(c.key).alias(c.name) for c in table.columns).sink_parquet(path)
+    columns = (_typed(table, column).alias(column.name) for column in table.columns)
+    table.cells.select(columns).sink_parquet(path)
+
+
+def _typed(table: Table, column: StoredColumn) -> pl.Expr:
+    if not column.categories:
+        return pl.col(column.key)
+    _, used = table.unchecked().codes(column.name)
+    return column.value.cast(pl.Enum(list(dict.fromkeys([*column.categories, *used]))))
 
 
 def write_csv(table: Table, path: Path, *, escape: bool = True) -> None:
-    """UTF-8 with commas and decimal points. `escape` puts `'` before formula-like text."""
-    names = pl.DataFrame([table.names], orient="row")
-    cells = table.cells.select(_cells(column, escape).alias(column.key) for column in table.columns)
+    """UTF-8 with commas and decimal points. `escape` makes the file safe to open in a spreadsheet:
+    formula-like text gets a `'`, and a file that is not ASCII gets a byte-order mark."""
+    names = pl.LazyFrame([table.names], [c.key for c in table.columns], orient="row")
+    cells = table.cells.select(_cells(column).alias(column.key) for column in table.columns)
     with path.open("wb") as file:
-        names = names.select(_escape_formula(pl.all())) if escape else names
-        names.write_csv(file, include_header=False)
-        cells.sink_csv(file, include_header=False)
+        if escape and not ("".join(table.names).isascii() and _is_ascii(cells)):
+            file.write(codecs.BOM_UTF8)
+        for part in (names, cells):
+            if escape:
+                text = [name for name, dtype in part.collect_schema().items() if dtype == pl.String]
+                first = table.columns[0].key
+                part = part.with_columns(_escape(pl.col(name), name == first) for name in text)
+            file.flush()
+            part.sink_csv(file, include_header=False, quote_style="never" if escape else None)
 
 
-def _cells(column: StoredColumn, escape: bool) -> pl.Expr:
-    text = _escape_formula(column.text) if escape else column.text
+def _is_ascii(cells: pl.LazyFrame) -> bool:
+    text = pl.col(pl.String)
+    wide = pl.any_horizontal(text.str.len_bytes() != text.str.len_chars(), False)
+    return cells.filter(wide).head(1).collect(engine="streaming").is_empty()
+
+
+def _cells(column: StoredColumn) -> pl.Expr:
+    text = column.text
     if column.type == "text":
         return text
     if not column.spelled:
@@ -40,6 +67,10 @@ def _cells(column: StoredColumn, escape: bool) -> pl.Expr:
     )  # fmt: skip
 
 
-def _escape_formula(text: pl.Expr) -> pl.Expr:
+def _escape(text: pl.Expr, is_first_column: bool) -> pl.Expr:
     is_formula = text.str.contains(FORMULA_START) & numerals.plain(text).is_null()
-    return pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text)
+    if not is_first_column:
+        text = text.str.replace_all(INNER_FORMULA_START, "${1}'${2}")
+    text = pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text)
+    wrapped = text.str.replace_all('"', '""', literal=True).str.replace(r"(?s)^.*$", '"${0}"')
+    return pl.when(text.str.contains(NEEDS_QUOTES)).then(wrapped).otherwise(text)

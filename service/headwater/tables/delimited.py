@@ -8,6 +8,7 @@ and any block that Polars rejects or might misread.
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TextIO
@@ -18,15 +19,16 @@ from headwater.errors import InvalidError
 from headwater.schemas.datasets import ReadOptions
 from headwater.settings import MIB, Settings
 from headwater.tables.assembly import Sheet, key, without_empty_rows
-from headwater.tables.column_types import count
-from headwater.tables.layout import NO_SEPARATOR, SAMPLE_ROWS, extent, find_header, is_truncated
-from headwater.tables.table import quoted
+from headwater.tables.header import find_header, without_repeated_header
+from headwater.tables.irregular_rows import Record, RowChecker
+from headwater.tables.layout import COMMENT, NO_SEPARATOR
+from headwater.tables.quoting import QuoteCheck
+from headwater.tables.row_names import short_header_position
+from headwater.tables.rows import SAMPLE_ROWS, Sample, extent, filled, is_blank
 from headwater_models.notices import Notice
 
 BLOCK_CHARACTERS = 8 * MIB
 BATCH_CELLS = 1_000_000
-
-Record = tuple[int, list[str]]  # the line that a row starts on, and its cells
 
 
 class DelimitedParser:
@@ -42,7 +44,6 @@ class DelimitedParser:
         self.sheet = Sheet("tsv" if separator == "\t" else "csv", separator=separator)
         self.sheet.batches = self._batches()
         self.lines_read = 0
-        self.short_lines: list[int] = []
         # `a, b, c`: the space belongs to the separator if it follows nearly all of them.
         first_line = sample.lstrip().partition("\n")[0]
         self.spaced = separator == " " or any(
@@ -50,38 +51,53 @@ class DelimitedParser:
             for text in (sample if separator not in first_line else first_line, sample)
         )
         self.closes_cell = re.compile(r'[^"\s' + separator + r']("")*" +$').search
+        self.quote_check = QuoteCheck(sample, separator)
         self.quotes = options.quotes is not False
-        if separator == "\t" and self.quotes and not _has_valid_quotes(sample, self.spaced):
+        if options.quotes is None and self.quote_check.is_unquoted_tsv(self.spaced):
             self.quotes = False
             message = (
-                'Quotes in this file do not pair up, so `"` was read as an ordinary character.'
+                'Quotes in this file do not wrap cells, so `"` was read as an ordinary character.'
             )
             self.sheet.notices.append(Notice("quotes_kept", message))
 
     def _batches(self) -> Iterator[pl.DataFrame]:
         head = list(islice(self._records(self._lines()), SAMPLE_ROWS))
-        self.settings.enforce("max_columns", max((extent(row) for _, row in head), default=0))
-        header, start, notices = find_header([row for _, row in head], self.options.header_row)
-        self.sheet.header = header[: self.settings.max_columns]
-        self.sheet.notices += notices
-        if not header:
+        widths = (extent(record.cells) for record in head if not COMMENT.match(record.text))
+        self.settings.enforce("max_columns", max(widths, default=0))
+        start = self._read_header(head)
+        if not (header := self.sheet.header):
             return
-        yield self._frame(head[start:])
+        data = Sample(record.cells for record in head[start:] if not COMMENT.match(record.text))
+        checker = RowChecker(header, data, self.separator, self.options)
+        checker.comments = sum(
+            record.starts_with_hash and record.cells != header for record in head[:start]
+        )
+        for frame in chain([self._frame(head[start:], checker)], self._rest(checker)):
+            yield without_repeated_header(frame, header, self.sheet.notices)
+        self.sheet.notices += checker.notices()
+
+    def _read_header(self, head: list[Record]) -> int:
+        """Sets the column names. Returns how many records precede the data."""
+        if self.options.comments is None and self.options.header_row is None:
+            head = _blank_comments(head)
+        rows, options = [record.cells for record in head], self.options
+        if (at := short_header_position(head, self.separator, options)) is not None:
+            rows[at] = ["", *rows[at]]
+            options = options.model_copy(update={"header_row": at + 1})
+        header = find_header(rows, options)
+        self.sheet.header = header.names[: self.settings.max_columns]
+        self.sheet.notices += header.notices
+        return header.start
+
+    def _rest(self, checker: RowChecker) -> Iterator[pl.DataFrame]:
         while block := self._block():
-            frame = self._parse_with_polars(block)
-            if frame is not None:
+            if (frame := self._parse_with_polars(block, checker)) is not None:
+                checker.count_rows(frame.height)
                 yield frame
                 continue
             records = self._records_of(block)
-            while batch := list(islice(records, 1 + BATCH_CELLS // len(header))):
-                yield self._frame(batch)
-        if self.short_lines:
-            message = (
-                f"Fewer cells than column names in {count(len(self.short_lines), 'row')}, first "
-                f"on line {self.short_lines[0]:,}. The cells at the end were taken to be missing; "
-                "`skip_last` leaves out footnotes."
-            )
-            self.sheet.notices.append(Notice("short_rows", message))
+            while batch := list(islice(records, 1 + BATCH_CELLS // len(self.sheet.header))):
+                yield self._frame(batch, checker)
 
     def _lines(self) -> Iterator[str]:
         while line := self.file.readline(self.settings.max_body_bytes + 1):
@@ -99,8 +115,18 @@ class DelimitedParser:
         return "".join(pieces)
 
     def _records(self, lines: Iterable[str]) -> Iterator[Record]:
+        text = ""  # the first line of the row that is being parsed
+
+        def prepared(line: str) -> str:
+            nonlocal text
+            if not text:
+                text = line
+                if self.options.comments and line.lstrip(" ").startswith("#"):
+                    return "\n"  # a comment's quotes need not pair up
+            return self._without_padding(line)
+
         reader = csv.reader(
-            map(self._without_padding, lines),
+            map(prepared, lines),
             delimiter=self.separator,
             quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
             skipinitialspace=self.spaced,
@@ -110,12 +136,14 @@ class DelimitedParser:
         try:
             for row in reader:
                 start, self.lines_read = self.lines_read + 1, before + reader.line_num
-                yield start, row
+                yield Record(start, text, row)
+                text = ""
         except csv.Error:
+            comment = ", or `comments=true` if the line is a comment" if COMMENT.match(text) else ""
             raise InvalidError(
                 f"A cell that opens with a quote on line {self.lines_read + 1:,} does not end "
                 'with one. Inside quotes, write `"` as `""`; or upload with `quotes=false` if '
-                "quotes are ordinary characters in this file.",
+                f"quotes are ordinary characters in this file{comment}.",
                 code="unclosed_quote",
                 param="quotes",
             ) from None
@@ -135,31 +163,30 @@ class DelimitedParser:
             if lines.tell() == len(block):
                 return
 
-    def _frame(self, records: Sequence[Record]) -> pl.DataFrame:
-        width, named = len(self.sheet.header), extent(self.sheet.header)
-        rows = []
-        for line, row in records:
-            if not any(map(str.strip, row)):
-                continue
-            if len(row) > width and extent(row) > width:
-                raise self._too_wide(line, row)
-            if len(row) < named:
-                self.short_lines.append(line)
-            rows.append(row[:width] + [""] * (width - len(row)))
-        schema = dict.fromkeys(map(key, range(width)), pl.String)
-        frame = pl.DataFrame(rows, schema=schema, orient="row")
-        return frame.select(pl.when(pl.all() != "").then(pl.all()))
-
-    def _too_wide(self, line: int, row: list[str]) -> InvalidError:
-        header = self.sheet.header
-        return InvalidError(
-            f"Line {line:,} has {extent(row):,} cells, but the header has {len(header):,} names "
-            f"({quoted(header)}). Put quotes around any cell that holds {self.separator!r}, or "
-            "upload with `separator`, `header_row` or `format=text`.",
-            code="ragged_row",
+    def _frame(self, records: Sequence[Record], checker: RowChecker) -> pl.DataFrame:
+        width = len(self.sheet.header)
+        for record in records if self.options.quotes is None else ():
+            if '"' in record.text and self.quote_check.hides_rows(
+                record.cells, width, checker.sample
+            ):
+                raise InvalidError(
+                    f"A quote on line {record.line:,} is closed only on a later line, and the "
+                    "lines between look like rows. Upload with `quotes=false` if quotes are "
+                    "ordinary characters in this file, or `quotes=true` if those lines are a cell.",
+                    code="ambiguous_quote",
+                    param="quotes",
+                )
+        rows = checker.check(records)
+        # By column, since a Polars expression for each one is slow in a wide table.
+        columns = zip(*rows, strict=True) if rows else [()] * width
+        return pl.DataFrame(
+            [
+                pl.Series(key(at), [cell or None for cell in cells], pl.String)
+                for at, cells in enumerate(columns)
+            ]
         )
 
-    def _parse_with_polars(self, block: str) -> pl.DataFrame | None:
+    def _parse_with_polars(self, block: str, checker: RowChecker) -> pl.DataFrame | None:
         """Returns None if Polars might read the block differently from the `csv` module."""
         if self.spaced or ("\r" in block and block.count("\r") != block.count("\r\n")):
             return None
@@ -176,12 +203,16 @@ class DelimitedParser:
             if not floats:
                 return None
             floats.clear()
-            return self._parse_with_polars(block)
-        kept = without_empty_rows(frame)
-        if self._has_short_rows(kept, block):
+            return self._parse_with_polars(block, checker)
+        lines = block.count("\n") if '"' in block else frame.height
+        if (
+            self._has_short_rows(frame, block)
+            or ("#" in block and self._may_have_comments(block, checker))
+            or (lines >= frame.height and '"' in block and self._hides_rows(frame, checker.sample))
+        ):
             return None
-        self.lines_read += block.count("\n") if '"' in block else frame.height
-        return kept
+        self.lines_read += lines
+        return without_empty_rows(frame)
 
     def _has_short_rows(self, frame: pl.DataFrame, block: str) -> bool:
         if not frame.to_series(-1).has_nulls() or self.separator == NO_SEPARATOR:
@@ -193,12 +224,34 @@ class DelimitedParser:
         )
         return block.count(self.separator) - inside < frame.height * (frame.width - 1)
 
+    def _may_have_comments(self, block: str, checker: RowChecker) -> bool:
+        if self.options.comments is False:
+            return False
+        any_hash = self.options.comments or checker.comments or 0 in checker.sample.numbers
+        return bool(re.search(r"\n *#" if any_hash else r"\n *#[\s#]", f"\n{block}"))
 
-def _has_valid_quotes(sample: str, spaced: bool) -> bool:
-    lines = io.StringIO(sample, newline="")
-    try:
-        for _ in csv.reader(lines, delimiter="\t", strict=True, skipinitialspace=spaced):
-            pass
-    except csv.Error:
-        return is_truncated(sample) and lines.tell() == len(sample)  # the sample ends in a cell
-    return True
+    def _hides_rows(self, frame: pl.DataFrame, data: Sample) -> bool:
+        if self.options.quotes is not None or not self.quotes:
+            return False
+        text = pl.col(pl.String)
+        suspect = text.str.contains("\n", literal=True) & (
+            text.str.count_matches(self.separator, literal=True) >= frame.width - 1
+        )
+        rows = frame.filter(pl.any_horizontal(suspect, False)).cast(pl.String).fill_null("")
+        return any(self.quote_check.hides_rows(row, frame.width, data) for row in rows.iter_rows())
+
+
+def _blank_comments(head: list[Record]) -> list[Record]:
+    """Empties the `#` lines that cannot be the header, because they are not as wide as the data."""
+    others = [r.cells for r in head if not r.starts_with_hash and not is_blank(r.cells)]
+    if len(others) < 2:
+        return head
+    width = Counter(map(len, others)).most_common(1)[0][0]
+
+    def is_comment(record: Record) -> bool:
+        has_form = COMMENT.match(record.text)
+        if len(record.cells) == width:
+            return bool(has_form) and filled(record.cells) == 1 < width
+        return bool(has_form) or (record.starts_with_hash and len(record.cells) == 1)
+
+    return [record._replace(cells=[]) if is_comment(record) else record for record in head]

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
@@ -9,24 +10,19 @@ from typing import TextIO
 import polars as pl
 
 from headwater.errors import InvalidError
-from headwater.schemas.datasets import Format, ReadOptions
+from headwater.schemas.datasets import ReadOptions
 from headwater.settings import MIB, Settings
-from headwater.tables.assembly import Spool, assemble, key
+from headwater.tables.assembly import Sheet, Spool, assemble, key
 from headwater.tables.binary_formats import read_binary
 from headwater.tables.delimited import DelimitedParser
+from headwater.tables.json_layouts import json_rows
 from headwater.tables.layout import NO_SEPARATOR, SAMPLE_CHARACTERS, SEPARATORS, find_separator
-from headwater.tables.records import json_rows, read_records
+from headwater.tables.records import has_row_array, json_values, read_records
+from headwater.tables.signatures import SIGNATURE_BYTES, binary_format
 from headwater.tables.table import LINE_ENDS, StoredColumn, Table, quoted
 from headwater_models.notices import Notice
 
 BYTE_ORDER_MARK = "\ufeff"
-SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
-UNSUPPORTED = {
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it first",
-    b"\xd0\xcf\x11\xe0": "an xls or password-protected workbook. Save it as plain xlsx or CSV",
-    b"%PDF-": "a PDF. Upload CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain text",
-}
 # `open` accepts these codecs, but the first two take quadratic time and the others can produce
 # lone surrogates, which cannot be stored.
 UNSAFE_CODECS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
@@ -35,34 +31,56 @@ _JSON = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;|\t])"?[,;\t ]*(\r\n|\r|\n)', re.IGNORECASE)
 
 
-def read_table(path: Path, options: ReadOptions, settings: Settings, folder: Path) -> Table:
-    """Parse the file once. The table reads from `folder`, which must outlive it."""
+def read_table(
+    path: Path,
+    options: ReadOptions,
+    settings: Settings,
+    folder: Path,
+    check_cancelled: Callable[[], None] = lambda: None,
+) -> Table:
+    """Parse the file once. The table reads from `folder`, which must outlive it.
+    `check_cancelled` is called often, and stops the parsing by raising."""
     with path.open("rb") as file:
-        start = file.read(8)
+        start = file.read(SIGNATURE_BYTES)
     if not start:
         raise InvalidError(
             "The upload is empty. Send the file as the body, or as the multipart field `file`.",
             code="empty_table",
         )
-    for signature, advice in UNSUPPORTED.items():
-        if start.startswith(signature):
-            raise InvalidError(f"The file is {advice}.", code="unsupported_format")
-    detected = next((f for signature, f in SIGNATURES.items() if start.startswith(signature)), None)
+    check_cancelled()
+
+    def to_table(sheet: Sheet) -> Table:
+        skipped = options.skip_first if sheet.format in ("json", "jsonl", "parquet") else None
+        sheet.batches = _checked(sheet.batches, skipped or 0, check_cancelled)
+        sheet.check_cancelled = check_cancelled
+        return assemble(sheet, options, settings, folder)
+
+    detected = binary_format(start)
     format = options.format or detected
     if format in ("parquet", "xlsx"):
-        sheet = read_binary(path, format, options, settings, folder)
-        return assemble(sheet, options, settings, folder)
+        return to_table(read_binary(path, format, options, settings, folder, check_cancelled))
     try:
         with _open_text(path, options.encoding) as text:
-            return _read_text(text, options, settings, folder)
+            if sheet := _text_sheet(text, options, settings):
+                return to_table(sheet)
+            return _read_lines(text, folder, format is None, check_cancelled)
     except UnicodeError:
         raise InvalidError(
             f"The file is not {options.encoding} text. Name its encoding in the `encoding` option, "
             "as in `?encoding=windows-1252` (Excel's CSV in the West), `latin-1` or `utf-16`, or "
-            "save it as UTF-8.",
+            "save it as UTF-8. If it is not text at all, export its table as CSV or Parquet.",
             code="invalid_encoding",
             param="encoding",
         ) from None
+
+
+def _checked(
+    batches: Iterable[pl.DataFrame], skip_first: int, check_cancelled: Callable[[], None]
+) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        check_cancelled()
+        yield batch.slice(skip_first)
+        skip_first = max(0, skip_first - batch.height)
 
 
 def _open_text(path: Path, encoding: str) -> TextIO:
@@ -77,7 +95,8 @@ def _open_text(path: Path, encoding: str) -> TextIO:
     )
 
 
-def _read_text(file: TextIO, options: ReadOptions, settings: Settings, folder: Path) -> Table:
+def _text_sheet(file: TextIO, options: ReadOptions, settings: Settings) -> Sheet | None:
+    """None if the file is plain text rather than a table."""
     sample = file.read(SAMPLE_CHARACTERS)
     if sample.count("\0") > len(sample) / 8:  # UTF-16 can decode as UTF-8 without an error
         raise UnicodeError
@@ -93,27 +112,30 @@ def _read_text(file: TextIO, options: ReadOptions, settings: Settings, folder: P
 
     if format in ("json", "jsonl") or (not format and not separator and _JSON.match(sample)):
         format = "json" if sample.lstrip().startswith("[") else "jsonl"
-        sheet = read_records(json_rows(file, settings), format, settings)
-        return assemble(sheet, options, settings, folder)
+        rows = json_rows(json_values(file, settings), has_row_array(sample), options)
+        return read_records(rows, format, settings)
     suffix = Path(options.name or "").suffix.lower()
     is_table = bool(format or options.header_row is not None or suffix in (".csv", ".tsv"))
     if format != "text":
         separator = separator or find_separator(sample, options.quotes is not False, is_table)
     if format == "text" or separator is None:
-        return _read_lines(file, folder, assumed=format is None)
+        return None
     sheet = DelimitedParser(file, separator, sample, options, settings).sheet
     if separator == NO_SEPARATOR and not is_table and not options.separator:
         message = "Read as a table of one column. If it is plain text, upload with `format=text`."
         sheet.notices.append(Notice("one_column", message))
-    return assemble(sheet, options, settings, folder)
+    return sheet
 
 
-def _read_lines(file: TextIO, folder: Path, assumed: bool) -> Table:
+def _read_lines(
+    file: TextIO, folder: Path, assumed: bool, check_cancelled: Callable[[], None]
+) -> Table:
     """Reads each line as a row. Line ends get their own column, to restore the exact text."""
     spool = Spool(folder)
     line, end = pl.col("line"), pl.col(LINE_ENDS)
     blank = 0
     while lines := file.readlines(4 * MIB):
+        check_cancelled()
         batch = (
             pl.DataFrame({"line": lines})
             .with_columns(line.str.strip_chars_end("\r\n").alias(key(0)))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
 from typing import Any, TextIO
 
 import polars as pl
@@ -35,6 +34,7 @@ def read_records(records: Iterable[Any], format: Format, settings: Settings) -> 
 
 def _batches(records: Iterable[Any], sheet: Sheet, settings: Settings) -> Iterator[pl.DataFrame]:
     positions: dict[str, int] = {}
+    joined: set[str] = set()
     rows: list[dict[str, Any]] = []
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
@@ -44,7 +44,7 @@ def _batches(records: Iterable[Any], sheet: Sheet, settings: Settings) -> Iterat
                 code="invalid_json",
             )
         if not _NESTED.isdisjoint(map(type, record.values())):
-            record = dict(_flatten(record, "", 1, sheet, settings))
+            record = dict(_flatten(record, "", 1, joined, settings))
         if not record.keys() <= positions.keys():
             for name in record:
                 positions.setdefault(name, len(positions))
@@ -54,20 +54,22 @@ def _batches(records: Iterable[Any], sheet: Sheet, settings: Settings) -> Iterat
             yield _frame(rows, positions)
             rows = []
     sheet.header = list(positions)
+    sheet.lists |= {key(positions[name]) for name in joined}
+    if joined:
+        sheet.notices.append(LISTS_JOINED)
     yield _frame(rows, positions)
 
 
 def _flatten(
-    record: Mapping[str, Any], prefix: str, depth: int, sheet: Sheet, settings: Settings
+    record: Mapping[str, Any], prefix: str, depth: int, joined: set[str], settings: Settings
 ) -> Iterator[tuple[str, Any]]:
     for name, value in record.items():
         if isinstance(value, dict):
             settings.enforce("max_json_depth", depth + 1)
-            yield from _flatten(value, f"{prefix}{name}.", depth + 1, sheet, settings)
+            yield from _flatten(value, f"{prefix}{name}.", depth + 1, joined, settings)
         elif isinstance(value, list):
             settings.enforce("max_json_depth", depth + _depth(value))
-            if LISTS_JOINED not in sheet.notices:
-                sheet.notices.append(LISTS_JOINED)
+            joined.add(prefix + name)
             yield prefix + name, LIST_SEPARATOR.join(_as_text(item) or "" for item in value)
         else:
             yield prefix + name, value
@@ -102,18 +104,12 @@ def _frame(rows: list[dict[str, Any]], positions: dict[str, int]) -> pl.DataFram
         ) from None
 
 
-def json_rows(file: TextIO, settings: Settings) -> Iterator[Any]:
-    """A file's rows. A single object of equally long lists is read as a table's columns."""
-    values = _json_values(file, settings)
-    first = list(islice(values, 2))
-    columns = first[0] if len(first) == 1 and isinstance(first[0], dict) else {}
-    lengths = {len(cells) if type(cells) is list else 0 for cells in columns.values()}
-    if len(lengths) == 1 and lengths != {0}:
-        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    return chain(first, values)
+def has_row_array(sample: str) -> bool:
+    """Whether `json_values` will give the items of an array."""
+    return bool(_WRAPPER.match(sample)) or sample.lstrip().startswith("[")
 
 
-def _json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
+def json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
     """Decodes an array's items, or consecutive values, one at a time from a sliding window.
     `json.load` and Polars would hold a whole array in memory, and Polars turns `1.10` into 1.1."""
     window, at, line = file.read(WINDOW), 0, 1

@@ -1,7 +1,9 @@
+import polars as pl
 import pytest
 
 from headwater.schemas.datasets import ReadOptions
 from headwater.settings import Settings
+from headwater.tables import binary_formats, reader
 from headwater.tables.reader import read_table
 
 
@@ -15,3 +17,15 @@ def read(tmp_path_factory):
         return read_table(folder / "upload", ReadOptions(**options), settings or Settings(), folder)
 
     return read
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Saves the second that the decoder's own process takes to start."""
+
+    def read_binary(*arguments):
+        sheet, parts = binary_formats.unpack(*arguments[:-1])
+        sheet.batches = map(pl.read_parquet, parts)
+        return sheet
+
+    monkeypatch.setattr(reader, "read_binary", read_binary)

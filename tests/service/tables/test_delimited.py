@@ -86,7 +86,6 @@ def test_odd_names_are_kept_and_repeated_or_absent_ones_replaced(read):
 def test_a_file_of_numbers_alone_loses_no_row(read):
     assert values(read("1,2\n3,4\n")) == {"column_1": [1, 3], "column_2": [2, 4]}
     assert values(read("1,2\n3,4\n", header_row=1)) == {"1": [3], "2": [4]}
-    assert "header_row=0" in notices(read("u,2\nv,4\nw,5\n"))["doubtful_header"]
 
 
 def test_one_column(read):
@@ -96,9 +95,10 @@ def test_one_column(read):
     }
 
 
-def test_a_total_row_is_pointed_out_and_can_be_left_out(read):
+def test_a_total_row_is_left_out(read):
     file = "town,rent\nUlm,1\nHof,2\nTotal,3\n"
-    assert "skip_last=1" in notices(read(file))["total_row"]
+    assert values(read(file))["rent"] == [1, 2]
+    assert "totals=keep" in notices(read(file))["total_row"]
     assert values(read(file, skip_last=1))["rent"] == [1, 2]
 
 
@@ -112,7 +112,7 @@ def test_quotes_inside_a_cell_are_characters(read):
     ("file", "code", "words"),
     [
         ("a,b\n1,2\n3,4,5\n6,7\n8,9\n", "ragged_row", "Line 3"),
-        ("a,b\nr1,1,2\nr2,3,4\nr3,5,6\n", "ragged_row", "Line 2"),
+        ("a,b\nr1,1,2\nr1,3,4\nr3,5,6\n", "ragged_row", "Line 2"),
         ('a,b\n1,2\n"3,4\n5,6\n', "unclosed_quote", "line 3"),
         ("a,b\n", "empty_table", "no rows"),
         ("", "empty_table", "empty"),

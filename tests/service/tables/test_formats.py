@@ -11,24 +11,12 @@ from hypothesis import strategies as st
 
 from headwater.errors import InvalidError, TooLargeError
 from headwater.settings import Settings
-from headwater.tables import binary_formats, reader, records
+from headwater.tables import records
 from headwater.tables.sources import inline_table
 from tests.support.tables import notices, values, workbook
 
 ROWS = [{"x": 0.1, "label": "007", "ok": True}, {"x": 1.234, "label": "None", "ok": False}]
 COLUMNS = {"x": [0.1, 1.234], "label": ["007", "None"], "ok": [True, False]}
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """Saves the second that the decoder's own process takes to start."""
-
-    def read_binary(*arguments):
-        sheet, parts = binary_formats.unpack(*arguments)
-        sheet.batches = map(pl.read_parquet, parts)
-        return sheet
-
-    monkeypatch.setattr(reader, "read_binary", read_binary)
 
 
 def parquet(frame):
@@ -71,7 +59,7 @@ def test_json_is_read_across_windows_and_batches(read, monkeypatch):
         ('{"a": 1}\n{"a": 2\n{"a": 3}\n', "Line 3 is not valid JSON"),
         ('[{"a": 1}, {"a": 2}', "not valid JSON"),
         ('[{"a": 1}] [{"a": 2}]', "more follows"),
-        ("[[1, 2], [3, 4]]", "Row 1 is not an object"),
+        ('[{"a": 1}, [3, 4]]', "Row 2 is not an object"),
         ('{"a": "\\ud83d"}', "surrogate"),
         ('{"\\ud83d": 1}', "surrogate"),
         ('{"a":' * 40 + "1" + "}" * 40, "max_json_depth"),
@@ -130,9 +118,9 @@ def test_a_workbook_keeps_every_digit_and_finds_its_table(read, in_process):
         read(file, sheet="other")
 
 
-def test_thousands_points_in_a_workbooks_text_get_a_notice(read, in_process):
+def test_thousands_points_in_a_workbooks_text_are_read(read, in_process):
     table = read(workbook(data=[["units", "price"], ["1.200", "2,5"], ["845", "1.000,5"]]))
-    assert "decimal=comma" in notices(table)["ambiguous_number"]
+    assert values(table)["units"] == [1200, 845]
 
 
 @pytest.mark.parametrize("kind", ["rows", "text", "xlsx"])

@@ -59,9 +59,7 @@ def regression(columns, formula, threads=1, **options):
     request = RegressionRequest(dataset="unused", formula=formula, **options)
     table = table_of(dict(columns))
     specification = specify(table, request, request)
-    plan = make_fit_plan(
-        table, [specification], request.where, request.validation, SETTINGS, request.clusters
-    )
+    plan = make_fit_plan(table, [specification], request.where, request, SETTINGS)
     with watched(lambda: None, threads):
         sample = plan.read().sample
         plan.check_size(sample, SETTINGS)

@@ -1,6 +1,6 @@
 """Fits one regression: checks the options, validates, tunes, estimates and summarises."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from headwater_models.errors import InputError
@@ -56,66 +56,46 @@ def regress(
 
 def resolve_options(specification: Specification, options: FitOptions) -> FitOptions:
     """Fill in what a text predictor implies, and refuse options that do not go together."""
-    has_text = bool(specification.columns("text"))
-    if has_text:
+    if specification.columns("text"):
         penalty, plan = options.penalty or Penalty(), options.validation or Validation()
         options = options.model_copy(update={"penalty": penalty, "validation": plan})
-    family, kind = specification.family_type, options.penalty and options.penalty.type
-    ridge = options.penalty is not None and kind == "ridge" and options.penalty.lambda_ != 0
-    robust = options.standard_errors != "classical"
-    descent = options.descent
-    rules = [
-        (has_text and not ridge, "penalty", "A text predictor needs a ridge penalty above 0."),
-        (
-            kind == "firth" and not (family.has_firth and options.solver == "direct"),
-            "penalty",
-            f"Firth's fit is for the {families_that(lambda f: f.has_firth)} families, with the "
-            "direct solver. Otherwise use ridge.",
-        ),
-        (
-            (ridge or kind == "firth") and (robust or bool(options.clusters)),
-            "standard_errors",
-            "Robust and clustered errors are for unpenalised fits. Leave out one or the other.",
-        ),
-        (
-            options.hides_inference and (robust or bool(options.clusters)),
-            "selection.p_values",
-            "Standard errors are too small after `selection`, robust and clustered ones too. To "
-            "get them all the same, set `selection.p_values` to true.",
-        ),
-        (
-            robust and bool(options.clusters),
-            "standard_errors",
-            "`cluster` gives clustered (CR1) errors by itself. Leave out `standard_errors`.",
-        ),
-        (
-            family.per_class and options.standard_errors in ("HC2", "HC3"),
-            "standard_errors",
-            "HC2 and HC3 need one leverage per row, which a multinomial fit lacks. Use HC0 or HC1.",
-        ),
-        (
-            options.diagnostics and (ridge or family.per_class),
-            "diagnostics",
-            "Ridge and multinomial fits have no influence diagnostics. Leave out `diagnostics`.",
-        ),
-        (
-            descent is not None and options.solver == "direct",
-            "descent",
-            "`descent` sets up an iterative solver. Set `solver` to gd or sgd.",
-        ),
-        (
-            descent is not None and descent.batch_size is not None and options.solver == "gd",
-            "descent",
-            "gd uses every row in each step. For `batch_size`, set `solver` to sgd.",
-        ),
-        (
-            options.selection is not None and (not specification.intercept or has_text),
-            "selection",
-            "Selection starts from the intercept, and compares unpenalised fits. Keep the "
-            "intercept, and leave out text predictors.",
-        ),
-    ]
-    for broken, param, message in rules:
-        if broken:
-            raise InputError(message, code="incompatible_options", param=param)
+    if conflict := next(_conflicts(specification, options), None):
+        raise InputError(conflict[1], code="incompatible_options", param=conflict[0])
     return options
+
+
+def _conflicts(specification: Specification, options: FitOptions) -> Iterator[tuple[str, str]]:
+    """Each field that conflicts with another, and the message for it."""
+    family, penalty = specification.family_type, options.penalty
+    texts = specification.columns("text")
+    firth = penalty and penalty.type == "firth"
+    ridge = penalty and penalty.type == "ridge" and penalty.lambda_ != 0
+    robust = options.standard_errors != "classical"
+    if texts and not ridge:
+        yield "penalty", "A text predictor needs a ridge penalty above 0."
+    if firth and not (family.has_firth and options.solver == "direct"):
+        scope = f"the {families_that(lambda f: f.has_firth)} families, with the direct solver"
+        yield "penalty", f"Firth's fit is for {scope}. Otherwise use ridge."
+    if (ridge or firth) and (robust or options.clusters):
+        cause = "Robust and clustered errors are for unpenalised fits"
+        yield "standard_errors", f"{cause}. Leave out one or the other."
+    if options.hides_inference and (robust or options.clusters):
+        cause = "Standard errors are too small after `selection`, robust and clustered ones too"
+        advice = "To get them all the same, set `selection.p_values` to true"
+        yield "selection.p_values", f"{cause}. {advice}."
+    if robust and options.clusters:
+        cause = "`cluster` gives clustered (CR1) errors by itself"
+        yield "standard_errors", f"{cause}. Leave out `standard_errors`."
+    if family.per_class and options.standard_errors in ("HC2", "HC3"):
+        cause = "HC2 and HC3 need one leverage per row, which a multinomial fit lacks"
+        yield "standard_errors", f"{cause}. Use HC0 or HC1."
+    if options.diagnostics and (ridge or family.per_class):
+        cause = "Ridge and multinomial fits have no influence diagnostics"
+        yield "diagnostics", f"{cause}. Leave out `diagnostics`."
+    if options.descent and options.solver == "direct":
+        yield "descent", "`descent` sets up an iterative solver. Set `solver` to gd or sgd."
+    if options.descent and options.descent.batch_size and options.solver == "gd":
+        yield "descent", "gd uses every row in each step. For `batch_size`, set `solver` to sgd."
+    if options.selection and (texts or not specification.intercept):
+        cause = "Selection starts from the intercept, and compares unpenalised fits"
+        yield "selection", f"{cause}. Keep the intercept, and leave out text predictors."

@@ -1,47 +1,29 @@
 """The dependencies of the routes for regressions, predictions and correlations."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Annotated
 
 from fastapi import Depends, Request
 
-from headwater.engine.runtime import Runtime
 from headwater.regression.context import Context
-from headwater.regression.saved_fits import RegressionCache
 from headwater.regression.thread_pool import AnalysisPool, limit_blas_threads
 
 
-class _Shared:
-    def __init__(self, runtime: Runtime) -> None:
-        limit_blas_threads()
-        self.fits = Context(runtime, AnalysisPool(runtime.settings))
-        # Predictions have their own pool, so that they never queue behind fits.
-        self.predictions = Context(runtime, AnalysisPool(runtime.settings))
-        self.cache = RegressionCache(runtime.storage.catalog)
+def _admitted(name: str) -> Callable[[Request], AsyncIterator[Context]]:
+    """Admits a request to the context of this name, which is made on first use."""
+
+    async def dependency(request: Request) -> AsyncIterator[Context]:
+        state = request.app.state
+        if not hasattr(state, name):
+            limit_blas_threads()
+            setattr(state, name, Context(state.runtime, AnalysisPool(state.settings)))
+        context: Context = getattr(state, name)
+        with context.pool.admit():
+            yield context
+
+    return dependency
 
 
-async def _shared(request: Request) -> _Shared:
-    state = request.app.state
-    if not hasattr(state, "regressions"):
-        state.regressions = _Shared(state.runtime)
-    shared: _Shared = state.regressions
-    return shared
-
-
-async def _fits(shared: Annotated[_Shared, Depends(_shared)]) -> AsyncIterator[Context]:
-    with shared.fits.pool.admit():
-        yield shared.fits
-
-
-async def _predictions(shared: Annotated[_Shared, Depends(_shared)]) -> AsyncIterator[Context]:
-    with shared.predictions.pool.admit():
-        yield shared.predictions
-
-
-async def _cache(shared: Annotated[_Shared, Depends(_shared)]) -> RegressionCache:
-    return shared.cache
-
-
-FitsDep = Annotated[Context, Depends(_fits, scope="function")]
-PredictionsDep = Annotated[Context, Depends(_predictions, scope="function")]
-RegressionsDep = Annotated[RegressionCache, Depends(_cache)]
+# Predictions have their own threads, so that they never queue behind fits.
+FitsDep = Annotated[Context, Depends(_admitted("fits"), scope="function")]
+PredictionsDep = Annotated[Context, Depends(_admitted("predictions"), scope="function")]

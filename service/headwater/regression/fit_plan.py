@@ -23,6 +23,7 @@ from headwater_models.regression.design.terms import (
     term_of,
 )
 from headwater_models.regression.families import FAMILIES, families_that
+from headwater_models.regression.fitting import resolve_options
 from headwater_models.regression.options import (
     FitOptions,
     OutcomeOptions,
@@ -40,6 +41,7 @@ class FitPlan:
     specifications: list[Specification]
     needs: Needs
     where: Sequence[Condition]
+    options: FitOptions
 
     @property
     def bytes(self) -> int:
@@ -52,6 +54,7 @@ class FitPlan:
 
     def check_size(self, sample: Sample, settings: Settings) -> None:
         """Refuse a design that is past the limits, before it is built."""
+        options = self.options
         for specification in self.specifications:
             width = count_columns(specification, sample)
             outputs = 1
@@ -63,23 +66,10 @@ class FitPlan:
                 message = error.message + widest_category(specification, sample)
                 raise InvalidError(message, code=error.code, param=error.param) from None
             check_memory(8 * len(sample) * (width + 6 * (outputs - 1)), settings)
-
-
-def check_working_memory(
-    plan: FitPlan, sample: Sample, options: FitOptions, settings: Settings
-) -> None:
-    """Refuse options whose working arrays are past the memory budget."""
-    specification = plan.specifications[0]
-    if options.selection and options.selection.criterion == "cv":  # two QR factors for each fold
-        folds = (options.validation or Validation()).folds
-        check_memory(16 * folds * count_columns(specification, sample) ** 2, settings)
-    if options.clusters and specification.family_type.per_class:  # a sum for each cluster
-        size = (
-            count_columns(specification, sample)
-            * learn_outcome(specification, sample).family.outputs
-        )
-        clusters = math.prod(len(sample.category(name).levels) for name in options.clusters)
-        check_memory(8 * size * min(clusters, len(sample)), settings)
+            if options.selection and options.selection.criterion == "cv":  # QR factors per fold
+                check_memory(16 * (options.validation or Validation()).folds * width**2, settings)
+            clusters = math.prod(len(sample.category(name).levels) for name in options.clusters)
+            check_memory(8 * width * outputs * min(clusters, len(sample)), settings)
 
 
 def check_memory(size: int, settings: Settings) -> None:
@@ -96,12 +86,12 @@ def make_fit_plan(
     table: Table,
     specifications: list[Specification],
     where: Sequence[Condition],
-    validation: Validation | None,
+    options: FitOptions | None,
     settings: Settings,
-    clusters: Sequence[str] = (),
 ) -> FitPlan:
-    groupings = [(name, "cluster") for name in clusters]
-    if validation:
+    options = resolve_options(specifications[0], options or FitOptions())
+    groupings = [(name, "cluster") for name in options.clusters]
+    if validation := options.validation:
         named = (validation.group, validation.stratify)
         groupings += [(name, "validation") for name in named if isinstance(name, str)]
     for name, param in [*groupings, *((condition.column, "where") for condition in where)]:
@@ -119,15 +109,13 @@ def make_fit_plan(
         specifications[0].weights,
     )
     check_memory(8 * table.rows * len(needs.names), settings)
-    return FitPlan(table, specifications, needs, where)
+    return FitPlan(table, specifications, needs, where, options)
 
 
 def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specification:
     """The model, with each column's role resolved from its type."""
-    parsed, param = (
-        _parse_terms(table, terms, options),
-        "formula" if terms.formula else "predictors",
-    )
+    parsed = _parse_terms(table, terms, options)
+    param = "formula" if terms.formula else "predictors"
     family, exposure = options.family, options.exposure or parsed.exposure
     event = level_text(options.event)
     reference = level_text(options.reference) or parsed.response.reference

@@ -10,13 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from headwater.errors import InvalidError
 from headwater.regression import saved_fits
 from headwater.regression.context import Context
-from headwater.regression.fit_plan import (
-    FitPlan,
-    check_working_memory,
-    formula_notices,
-    make_fit_plan,
-    specify,
-)
+from headwater.regression.fit_plan import FitPlan, formula_notices, make_fit_plan, specify
 from headwater.regression.predictions import encoder_of, read_rows
 from headwater.regression.sample_reader import LoadedSample
 from headwater.regression.text_columns import embed_texts, mark_copies
@@ -28,7 +22,7 @@ from headwater.schemas.regressions import (
     SweepRequest,
 )
 from headwater_models.regression import comparison, prediction
-from headwater_models.regression.fitting import Regression, regress, resolve_options
+from headwater_models.regression.fitting import Regression, regress
 from headwater_models.regression.model import Model, TextEncoder
 from headwater_models.regression.options import FitOptions
 from headwater_models.regression.reports import report
@@ -51,7 +45,6 @@ async def fit(
     async with _load(context, plan, request.encoder) as (loaded, encoder):
 
         def run() -> tuple[Regression, RegressionReply]:
-            check_working_memory(plan, loaded.sample, request, context.settings)
             regression = regress(plan.specifications[0], loaded.sample, request, progress)
             noted = replace(loaded, notices=loaded.notices + formula_notices(request))
             result = _add_read_notes(regression.result, noted)
@@ -90,25 +83,24 @@ async def compare(context: Context, request: ComparisonRequest) -> Comparison:
 
 async def sweep(context: Context, request: SweepRequest) -> SweepResult:
     plan = await context.pool.run(lambda: _plan_sweep(context, request))
-    options = FitOptions(penalty=request.penalty, validation=request.validation, seed=request.seed)
-    options = resolve_options(plan.specifications[0], options)
+    models = plan.specifications
     async with _load(context, plan, request.encoder) as (loaded, _):
         result = await context.pool.run(
-            lambda: comparison.sweep(plan.specifications, loaded.sample, request.sweep, options)
+            lambda: comparison.sweep(
+                plan.specifications, loaded.sample, request.sweep, plan.options
+            )
         )
     return _add_read_notes(result, loaded)
 
 
-async def predict(
-    context: Context, cache: saved_fits.RegressionCache, request: PredictRequest, *, admin: bool
-) -> PredictReply:
+async def predict(context: Context, request: PredictRequest, *, admin: bool) -> PredictReply:
     """Only an `admin` is told the levels that the fit saw, which are cells of its data set."""
     settings, catalog = context.settings, context.storage.catalog
     settings.enforce("max_inputs", len(request.rows), param="rows")
     version = saved_fits.resolve(catalog, request.model)
 
     def read() -> tuple[Model, LoadedSample, str]:
-        model = cache.get(version)
+        model = context.cache.get(version)
         return model, read_rows(model, request.rows, settings), encoder_of(model, catalog)
 
     model, loaded, encoder = await context.pool.run(read)
@@ -152,15 +144,7 @@ def plan_fit(context: Context, request: RegressionRequest) -> FitPlan:
         context.storage.catalog.check_trainable(request.name, "regression")
     table = context.open_table(request)
     specification = specify(table, request, request)
-    resolve_options(specification, request)
-    plan = make_fit_plan(
-        table,
-        [specification],
-        request.where,
-        request.validation,
-        context.settings,
-        request.clusters,
-    )
+    plan = make_fit_plan(table, [specification], request.where, request, context.settings)
     if plan.needs.texts:
         context.storage.catalog.resolve(request.encoder, param="encoder")
     return plan
@@ -169,7 +153,8 @@ def plan_fit(context: Context, request: RegressionRequest) -> FitPlan:
 def _plan_comparison(context: Context, request: ComparisonRequest) -> FitPlan:
     table = context.open_table(request)
     specifications = [specify(table, terms, request) for terms in request.models]
-    plan = make_fit_plan(table, specifications, request.where, request.validation, context.settings)
+    options = FitOptions(validation=request.validation)
+    plan = make_fit_plan(table, specifications, request.where, options, context.settings)
     if len({specification.response for specification in specifications}) > 1:
         raise InvalidError(
             "Likelihoods compare only for one response, on one scale. Give all models the same.",
@@ -198,7 +183,7 @@ def _plan_sweep(context: Context, request: SweepRequest) -> FitPlan:
             code="incompatible_options",
             param="sweep",
         )
-    resolve_options(base, FitOptions(penalty=penalty))
+    options = FitOptions(penalty=penalty, validation=request.validation, seed=request.seed)
     degrees = sorted(set(axis.degrees or []))
     models = [comparison.with_degree(base, axis.column, degree) for degree in degrees] or [base]
-    return make_fit_plan(table, models, request.where, request.validation, context.settings)
+    return make_fit_plan(table, models, request.where, options, context.settings)

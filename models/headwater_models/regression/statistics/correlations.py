@@ -1,7 +1,7 @@
 """Correlation matrices with their intervals and adjusted p-values."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def correlate(columns: Mapping[str, Floats], options: CorrelationOptions) -> Cor
         log10_p=_with_nulls(log_p / math.log(10)),
         p_adjusted=_with_nulls(np.maximum(np.exp(log_adjusted), tails.SMALLEST)),
         log10_p_adjusted=_with_nulls(log_adjusted / math.log(10)),
-        notices=_notices(names, r, n, unexplained, log_p),
+        notices=[Notice(*found) for found in _notices(names, r, n, unexplained, log_p)],
     )
 
 
@@ -68,36 +68,22 @@ def _with_nulls(matrix: Floats) -> Matrix:
 
 def _notices(
     names: list[str], r: Floats, n: np.ndarray, unexplained: Floats, log_p: Floats
-) -> list[Notice]:
+) -> Iterator[tuple[str, str]]:
     def pairs(marked: np.ndarray) -> str:
         return listing([f"{names[i]} with {names[j]}" for i, j in np.argwhere(np.triu(marked, 1))])
 
-    is_constant = np.isnan(np.diag(r))
-    findings = [
-        (
-            "constant_column",
-            listing([name for name, constant in zip(names, is_constant, strict=True) if constant]),
-            "Constant or empty, and so with null correlations: {}.",
-        ),
-        (
-            "too_few_rows",
-            pairs(np.isnan(log_p) & ~is_constant & ~is_constant[:, None]),
-            "Too few rows, or no variation in the rows that they share, to test {}.",
-        ),
-        (
-            "perfect_correlation",
-            pairs((unexplained < 1e-28) & (n > 2)),
-            "Perfectly correlated within rounding, so that p is only an upper bound: {}.",
-        ),
-        (
-            "p_value_bound",
-            pairs(log_p < math.log(tails.SMALLEST)),
-            "`p_value` is the upper bound 2.2e-308, and `log10_p` the true value, for {}.",
-        ),
-        (
-            "pairwise_rows",
-            "`n`" if n.min() < n.max() else "",
-            "Values are missing, and each pair uses the rows that have both. See {}.",
-        ),
-    ]
-    return [Notice(code, message.format(found)) for code, found, message in findings if found]
+    constant = np.isnan(np.diag(r))
+    if found := listing([names[index] for index in np.flatnonzero(constant)]):
+        yield "constant_column", f"Constant or empty, and so with null correlations: {found}."
+    if found := pairs(np.isnan(log_p) & ~constant & ~constant[:, None]):
+        cause = "Too few rows, or no variation in the rows that they share"
+        yield "too_few_rows", f"{cause}, to test {found}."
+    if found := pairs((unexplained < 1e-28) & (n > 2)):
+        finding = "Perfectly correlated within rounding, so that p is only an upper bound"
+        yield "perfect_correlation", f"{finding}: {found}."
+    if found := pairs(log_p < math.log(tails.SMALLEST)):
+        finding = "`p_value` is the upper bound 2.2e-308, and `log10_p` the true value"
+        yield "p_value_bound", f"{finding}, for {found}."
+    if n.min() < n.max():
+        finding = "Values are missing, and each pair uses the rows that have both"
+        yield "pairwise_rows", f"{finding}. See `n`."

@@ -15,6 +15,7 @@ from headwater_models.regression.numerics.blocks import (
     each,
     heartbeat,
 )
+from headwater_models.regression.numerics.factorization import gram
 
 RESOLUTION = 2.0**-104  # of 1 - r², from doubles
 FEW_PATTERNS = 4  # of missing rows
@@ -153,8 +154,6 @@ def _unit_columns(columns: list[Floats]) -> tuple[Floats, Floats]:
 
 
 def _products(units: Floats) -> Floats:
-    r = np.zeros((units.shape[1],) * 2)
-    for rows in blocks(*units.shape):
-        r += units[rows].T @ units[rows]
+    r = gram(units, None)
     np.fill_diagonal(r, np.round(np.diag(r)))
     return np.clip(r, -1, 1)

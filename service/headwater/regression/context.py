@@ -1,7 +1,7 @@
 """What the regression operations run on, in the API and in a worker alike."""
 
 from headwater.engine.runtime import Runtime
-from headwater.regression.saved_fits import RegressionCache
+from headwater.regression.loading import RegressionCache
 from headwater.regression.thread_pool import AnalysisPool
 from headwater.schemas.datasets import TableSource
 from headwater.tables.sources import open_table

@@ -23,7 +23,7 @@ from headwater.schemas.regressions import (
 )
 from headwater_models.regression import comparison, prediction
 from headwater_models.regression.fitting import Regression, regress
-from headwater_models.regression.model import Model, TextEncoder
+from headwater_models.regression.model import TextEncoder
 from headwater_models.regression.options import FitOptions
 from headwater_models.regression.reports import report
 from headwater_models.regression.results import Comparison, Fit, SweepResult
@@ -86,9 +86,7 @@ async def sweep(context: Context, request: SweepRequest) -> SweepResult:
     models = plan.specifications
     async with _load(context, plan, request.encoder) as (loaded, _):
         result = await context.pool.run(
-            lambda: comparison.sweep(
-                plan.specifications, loaded.sample, request.sweep, plan.options
-            )
+            lambda: comparison.sweep(models, loaded.sample, request.sweep, plan.options)
         )
     return _add_read_notes(result, loaded)
 
@@ -98,12 +96,10 @@ async def predict(context: Context, request: PredictRequest, *, admin: bool) -> 
     settings, catalog = context.settings, context.storage.catalog
     settings.enforce("max_inputs", len(request.rows), param="rows")
     version = saved_fits.resolve(catalog, request.model)
-
-    def read() -> tuple[Model, LoadedSample, str]:
-        model = context.cache.get(version)
-        return model, read_rows(model, request.rows, settings), encoder_of(model, catalog)
-
-    model, loaded, encoder = await context.pool.run(read)
+    model = await context.cache.get(version)
+    loaded, encoder = await context.pool.run(
+        lambda: (read_rows(model, request.rows, settings), encoder_of(model, catalog))
+    )
     loaded, _ = await embed_texts(context, encoder, loaded)
     results, notices = await context.pool.run(
         lambda: prediction.predict(model, loaded.sample, request.confidence, name_levels=admin)

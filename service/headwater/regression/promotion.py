@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from headwater.engine.kind import Decision
+from headwater.regression.loading import load_model
 from headwater.storage.catalog import Catalog
-from headwater_models.regression import model as models
 from headwater_models.regression.design.sample import find_level
 from headwater_models.regression.design.terms import listing
 from headwater_models.regression.model import Model
@@ -21,7 +21,7 @@ class NewFit:
 def compare(new: NewFit, catalog: Catalog, live_folder: Path) -> Decision:
     """The inference key can read the reason, so it names columns and classes but no other cell."""
     faults = [] if new.converged else ["it did not converge"]
-    faults += _changes(new.model, models.load(live_folder))
+    faults += _changes(new.model, load_model(live_folder))
     if faults:
         insist = 'To make it live all the same, send `"promote": "always"`.'
         return Decision(False, f"It stays back, because {'; and '.join(faults)}. {insist}")
@@ -41,6 +41,10 @@ def _changes(new: Model, live: Model) -> Iterator[str]:
         yield f"it lacks the live version's classes {listing(lost)}"
     elif now.family_type.option == "event":
         yield from _difference("event", classes[1], live_classes[1])
+    for column, notation in (new.notations or {}).items():
+        fitted = (live.notations or {}).get(column, notation)
+        if fitted.unit and fitted.unit != notation.unit:
+            yield f"{column} does not have the unit that it has in the live version"
     for column, levels in new.layout.declared.levels.items():
         absent = set(live.layout.declared.levels.get(column, ())) - set(levels)
         if count := sum(find_level(level, levels) is None for level in absent):

@@ -1,15 +1,13 @@
-"""Regressions in the registry: their files, and a cache of those in use."""
+"""Stores a fit as a version, and reads stored fits' replies."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from headwater.errors import InvalidError
 from headwater.regression.kind import REGRESSION
+from headwater.regression.loading import SUMMARY, load_reply
 from headwater.regression.promotion import NewFit
 from headwater.schemas.regressions import (
     RegressionPromotion,
@@ -18,19 +16,14 @@ from headwater.schemas.regressions import (
     ReportReply,
     ReportRequest,
 )
-from headwater.settings import MIB
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.registry import Verdict
-from headwater.tables.legacy import notations_in
 from headwater.versions.promotion import decide
 from headwater_models.notices import Notice
 from headwater_models.regression import model as models
 from headwater_models.regression.model import Model
 from headwater_models.regression.reports import report
-
-SUMMARY = "fit.json"
-CACHE_BYTES = 128 * MIB
 
 # Takes a name, a kind, a folder, and a function that gives the record and whether it goes live.
 Publish = Callable[[str, str, Path, Callable[[], Verdict]], ModelVersion]
@@ -104,37 +97,10 @@ def resolve(catalog: Catalog, reference: str, param: str = "model") -> ModelVers
 
 
 def read_fit(catalog: Catalog, version: ModelVersion) -> RegressionReply:
-    reply = RegressionReply.model_validate_json((catalog.folder(version) / SUMMARY).read_bytes())
-    return _with_version(reply, version)
+    return _with_version(load_reply(catalog.folder(version)), version)
 
 
 def tabulate(catalog: Catalog, request: ReportRequest) -> ReportReply:
     versions = {name: resolve(catalog, name, "models") for name in request.models}
     fits = {name: read_fit(catalog, version) for name, version in versions.items()}
     return ReportReply(format=request.format, report=report(fits, request.format, request.digits))
-
-
-class RegressionCache:
-    """An LRU cache of loaded regressions, bounded in bytes. It never queries the database."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._models: OrderedDict[str | None, Model] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
-
-    def get(self, version: ModelVersion) -> Model:
-        """Blocks while it verifies and loads a version that it does not hold."""
-        with self._lock:
-            if version.artifact in self._models:
-                self._models.move_to_end(version.artifact)
-                return self._models[version.artifact]
-        model = models.load(self._catalog.folder(version))
-        if model.notations is None:
-            model = replace(model, notations=notations_in(read_fit(self._catalog, version).notices))
-        with self._lock:
-            if self._models.setdefault(version.artifact, model) is model:
-                self._bytes += model.bytes
-            while self._bytes > CACHE_BYTES and len(self._models) > 1:
-                self._bytes -= self._models.popitem(last=False)[1].bytes
-        return model

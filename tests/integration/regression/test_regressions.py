@@ -179,6 +179,17 @@ def test_a_fit_that_answers_another_question_stays_back(client, post, live, chan
     assert ok(client.get("/v1/regressions/question"))["version"] == fit["version"] - bool(words)
 
 
+def test_a_refit_in_another_unit_stays_back(post):
+    def refit(x_unit, y_unit):
+        rows = [{"x": f"{x} {x_unit}", "y": f"{x * x} {y_unit}"} for x in range(1, 7)]
+        return ok(post(rows=rows, formula="y ~ x", name="units"))["promotion"]
+
+    refit("kg", "cm")
+    assert "because x does not have the unit" in refit("lb", "cm")["reason"]
+    assert "because y does not have the unit" in refit("kg", "mm")["reason"]
+    assert refit("kg", "cm")["promoted"]
+
+
 def test_a_fit_without_estimates_is_not_stored(client, post):
     rows = [{"x": x, "y": x > 3} for x in range(8)]
     error = refusal(post(rows=rows, formula="y ~ x", family="binomial", name="separated"))

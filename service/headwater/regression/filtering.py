@@ -13,7 +13,7 @@ from headwater.schemas.regressions import Condition
 from headwater.tables.cell_kinds import Kind, classify
 from headwater.tables.dates import parse_dates
 from headwater.tables.levels import EXACT_INTEGERS
-from headwater.tables.spellings import normalize
+from headwater.tables.spellings import normalize, respell
 from headwater.tables.table import MISSING_MARKS, UNKNOWN_WORDS, StoredColumn, Table, quoted
 from headwater_models.regression.design.terms import level_text
 from headwater_models.regression.numerics.blocks import Mask
@@ -31,6 +31,8 @@ def matching_rows(table: Table, condition: Condition) -> Mask:
     given = _values(condition)
     if op in ("missing", "not_missing"):
         passed = cells.is_null() == (op == "missing")
+    elif not cells.count():
+        passed = cells.is_not_null()
     elif cells.dtype.is_numeric():
         passed = _compare_numbers(table, cells, condition)
     elif cells.dtype == pl.Boolean:
@@ -121,15 +123,20 @@ def _compare_texts(column: StoredColumn, cells: pl.Series, op: str, values: pl.S
     if (as_dates := _compare_dates(column, present, op, values)) is not None:
         return as_dates
     if op not in ORDERING:
+        if column.spellings != "keep" and (meant := respell(values, cells)):
+            value = min(meant)
+            cause = f"it holds {quoted([meant[value]])} and not {quoted([value])}"
+            raise _incomparable(column, f"{cause}. Spell `value` as the file does")
         return _compare(cells, op, values)
     if _sorts_as_text(present.drop_nulls(), values[0]):
         return _compare(present, op, values)
-    if (limit := values.cast(pl.Float64, strict=False)).is_finite().all(ignore_nulls=False):
+    limit = values.cast(pl.Float64, strict=False)
+    if limit.is_finite().all(ignore_nulls=False) and cells.cast(pl.Float64, strict=False).count():
         return _compare(_as_numbers(column, present), op, limit)
     raise _incomparable(
         column,
-        f"its values, such as {quoted(cells.head(3))}, have no known order. List the values to "
-        "keep with `in`. For dates such as `01/02/24`, upload with `date_order`",
+        f"the order of {quoted(values)} among values such as {quoted(cells.head(3))} is not known. "
+        "List the values to keep with `in`, or for dates give a whole date such as 2024-01-31",
     )
 
 
@@ -175,7 +182,8 @@ def _sorts_as_text(cells: pl.Series, value: str) -> bool:
     shapes = cells.str.replace_all("[0-9]", "9").unique()
     largest_first = r"^(?:[^9-]*9+[^9]*$|9999(?:[^9.,]|$)|99:99(?::99)?$)"
     whole = shapes.str.contains(f"^{re.escape(shape)}(?:[^9.,]|$)".replace(r"\ ", " ")).all()
-    return bool(len(shapes) == 1 and whole and shapes.str.contains(largest_first).all())
+    one_width = len(shapes) == 1 or shapes.str.starts_with("9999-99-99").all()
+    return bool(one_width and whole and shapes.str.contains(largest_first).all())
 
 
 def _as_numbers(column: StoredColumn, cells: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """Infers each column's type from its statistics, with notices and doubts."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +21,9 @@ from headwater_models.notices import Notice
 STRAY_SHARE = 0.2  # a column with a larger share of non-numbers is text
 MIXED_SHARE = 0.1  # a text column with a larger share of numbers may be meant as numbers
 FEW_LEVELS = 20  # a column with more holds categories only if its values repeat
+_CENSORED = re.compile(r"[<>≤≥]=? ?[0-9.,]+$")
+_ATTACHED_UNIT = re.compile(r"[0-9][0-9.,]*(?:[kmc]?[gml]|lbs?|oz|k|h|min|m?s)", re.IGNORECASE)
+_MISSING_CODE = re.compile(r"-(9{3,})(?:[.,]0+)?")
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,7 @@ def _plan(
         notices += (Notice("unit_removed", message),)
     if not as_number:
         doubts += _non_numbers(name, others) + _zero_words(name, stats) + _mixed_units(name, stats)
+        doubts += _missing_codes(name, stats)
     return Plan(
         "integer" if are_integers(numbers, mark) else "number", stats, mark, notices, doubts
     )
@@ -180,6 +185,20 @@ def _zero_words(name: str, stats: ColumnStats) -> tuple[Doubt, ...]:
     return (Doubt("stray_values", message, "missing", ("number",), words),) if words else ()
 
 
+def _missing_codes(name: str, stats: ColumnStats) -> tuple[Doubt, ...]:
+    """`-999` is a common code for a missing value, and plain to see if no number is near it."""
+    negative = tuple(sorted(level for level in stats.levels or () if level.startswith("-")))
+    codes = tuple(filter(_MISSING_CODE.fullmatch, negative))
+    others = (level for level in set(negative) - set(codes) if sum(map(str.isdigit, level)) > 2)
+    if not codes or any(others):
+        return ()
+    message = (
+        f"Column {quoted([name])} holds {quoted(codes)}, which may be a code for a missing value. "
+        f"Upload with `missing={codes[0]}` if it is, or with `as_number` set to this column if not."
+    )
+    return (Doubt("missing_code", message, "missing", ("number",), codes),)
+
+
 def _mixed_units(name: str, stats: ColumnStats) -> tuple[Doubt, ...]:
     """Numbers without the unit may be on another scale: `0.03` among `2%`, `900` among `1.2 k`."""
     bare, unit = stats.cells(*NUMBERS, has_unit=False), stats.unit
@@ -201,15 +220,18 @@ def mixed_units(name: str, unit: str, examples: Collection[tuple[int, str]]) -> 
 
 
 def _mixed_column(name: str, stats: ColumnStats, others: CellGroup) -> tuple[Doubt, ...]:
-    numbers = stats.cells(*NUMBERS).count
-    if numbers < 2 or numbers <= MIXED_SHARE * (numbers + stats.cells(Kind.WORD).count):
+    numbers, levels = stats.cells(*NUMBERS).count, stats.levels or ()
+    mixed = numbers > max(1, MIXED_SHARE * (numbers + stats.cells(Kind.WORD).count))
+    censored = numbers and any(map(_CENSORED.match, levels))
+    measures = sum(bool(_ATTACHED_UNIT.fullmatch(level)) for level in levels)
+    if not (mixed or censored or measures > max(1, len(levels) / 2)):
         return ()
     return (mixed_column(name, f", such as {quoted_cells(None, others.examples)}"),)
 
 
 def mixed_column(name: str, examples: str = "") -> Doubt:
     message = (
-        f"Column {quoted([name])} mixes numbers with other cells{examples}. Correct them, or "
+        f"Column {quoted([name])} has numbers that cannot all be read{examples}. Correct them, or "
         "upload with `as_number` set to this column to make them missing. If the values are "
         "categories, use `factor()` in the formula, or upload with `as_text`."
     )
@@ -233,6 +255,8 @@ def _with_markers(name: str, plan: Plan, in_numbers: Collection[str]) -> Plan:
     meanings = {m: meaning_of(m, levels, in_numbers, not stats.localized) for m in stats.markers}
     missing = {m: stats.markers[m] for m, meaning in meanings.items() if meaning == "missing"}
     doubtful = [marker for marker, meaning in meanings.items() if meaning == "doubtful"]
+    if stats.levels is None:  # among so many values, one `.` is just another text
+        doubtful = [marker for marker in doubtful if stats.markers[marker] > 1]
     return replace(
         plan,
         replacements=dict.fromkeys(missing),

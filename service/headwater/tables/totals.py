@@ -19,10 +19,12 @@ _TOTAL = (
     "|(ins)?gesamt|razem|celkem|toplam|итого|всего|合计|总计|合計|総計|小計|小计|합계|overall|all"
 )
 _AVERAGE = "mean|average|avg|median|sd|stdev|std\\.? ?dev|mittelwert|durchschnitt|moyenne|平均"
+_STATISTIC = r"(?i)^(min|max|minimum|maximum|range|count|n|variance):?$"  # only below a total
 EDGE_ROWS = 100  # at each end, read first to decide whether the whole table must be
 LAST_ROWS = 3  # that may be totals without a label
 CHECKED_PER_LABEL = 10
 MAX_NAME_WORDS = 4
+MOST = 0.75  # of the rows with one label, which must match for all of them to count
 BATCH_CELLS = 4_000_000
 MAX_LISTED_ROWS = 10_000
 
@@ -59,7 +61,7 @@ class _Evidence:
     """How many of a row's numbers agree with a set of other rows."""
 
     sums: int = 0  # the sum of the others, and larger than each
-    averages: int = 0  # their mean, median or standard deviation
+    balances: int = 0  # the sum of others of both signs, or their mean, median or SD
     conflicts: int = 0
     large: int = 0  # over half the sum, and larger than each
     terms: int = 0  # the most non-zero terms in a matching sum
@@ -75,7 +77,7 @@ class _Evidence:
         terms = (np.nan_to_num(others) != 0).sum(axis=0)
         rounding = _last_place(row) / 2
         slack = np.clip(rounding * (np.sqrt(terms) + 1), 1e-9 * abs(total), 0.01 * abs(total))
-        is_sum, exceeds = abs(row - total) <= slack, abs(row) > largest
+        is_sum, exceeds = (abs(row - total) <= slack) & np.isfinite(total), abs(row) > largest
         spread = np.nanmax(others, axis=0) - np.nanmin(others, axis=0)
         is_average = abs(row - candidate.average(others)) <= np.minimum(rounding, spread / 200)
         sums = is_sum & exceeds
@@ -84,7 +86,8 @@ class _Evidence:
             # In a series that doubles, each value is about the sum of those before it.
             sums &= (terms >= 3) & ~np.isclose(row, 2 * others[-1], rtol=0.05)
         self.sums += int(sums.sum())
-        self.averages += int((is_average & (spread > 0)).sum())
+        is_balance = is_sum & ~exceeds & (row != 0) & (terms >= 3) & bool(candidate.label)
+        self.balances += int((is_balance | (is_average & (spread > 0))).sum())
         self.conflicts += int((~is_sum & ~is_average).sum())
         self.large += int((exceeds & (abs(row) > abs(total) / 2)).sum())
         self.terms = max(self.terms, int(terms[sums].max(initial=0)))
@@ -92,17 +95,18 @@ class _Evidence:
 
     def is_certain(self, candidate: _Candidate) -> bool:
         if candidate.label:
-            return self.sums > 0 or (self.averages > 0 and not self.conflicts)
-        if candidate.blank and not self.conflicts and (self.sums or self.averages > 1):
+            return self.sums > 0 or (self.balances > 0 and not self.conflicts)
+        if candidate.blank and not self.conflicts and (self.sums or self.balances > 1):
             return True
         # Proportional columns have one ratio: they repeat a coincidence, and do not confirm it.
-        return len(self.ratios) > 1 and self.terms >= 4 and self.conflicts <= self.sums
+        enough_rows = self.terms >= (4 if self.conflicts else 3)
+        return len(self.ratios) > 1 and enough_rows and self.conflicts <= self.sums
 
     def is_possible(self, candidate: _Candidate) -> bool:
         if candidate.label:
-            return self.large > 0 or self.averages > self.conflicts
+            return self.large > 0 or self.balances > self.conflicts
         if not self.conflicts:
-            return self.sums > 0 or (candidate.blank and self.averages > 0)
+            return self.sums > 0 or (candidate.blank and self.balances > 0)
         return self.conflicts <= self.sums and (candidate.blank or self.terms >= 8)
 
 
@@ -115,10 +119,11 @@ def find_summary_rows(table: Table, label_columns: Sequence[StoredColumn]) -> Su
     tail = table.slice(start, EDGE_ROWS)
     numbers = _numbers(tail, numeric)
     first_cells = tail.cells.select(trimmed(table.columns[0].text)).collect().to_series()
-    with_numbers = np.flatnonzero(~np.isnan(numbers).all(axis=1))
+    is_statistic = first_cells.str.contains(_STATISTIC).fill_null(False).to_numpy()
+    with_numbers = np.flatnonzero(~np.isnan(numbers).all(axis=1) & ~is_statistic)
     if not len(with_numbers):
         return SummaryRows(range(0), [])
-    end = start + int(with_numbers[-1]) + 1  # the rows after this have no number
+    end = start + int(with_numbers[-1]) + 1  # only notes can follow
 
     labels = _labels(table, [column for column in label_columns if _holds_names(tail, column)])
     candidates = _labelled_candidates(labels)
@@ -131,6 +136,7 @@ def find_summary_rows(table: Table, label_columns: Sequence[StoredColumn]) -> Su
         candidates.append(_Candidate(0))
 
     certain, possible = _classify(table, numeric, candidates, labels, end)
+    certain |= _blank_subtotals(table, numeric, labels, end)
     footer = end
     while footer - 1 in certain:
         footer -= 1
@@ -190,6 +196,20 @@ def _labels(table: Table, columns: Sequence[StoredColumn]) -> dict[int, str]:
     return dict(found.collect(engine="streaming").iter_rows())
 
 
+def _blank_subtotals(
+    table: Table, numeric: Sequence[StoredColumn], labels: dict[int, str], end: int
+) -> set[int]:
+    """The rows without a name, if there are several and they sum their sections."""
+    first = table.columns[0]
+    if first.type != "text" or not 2 <= first.missing <= table.rows / 2:
+        return set()
+    blank = table.cells.select(first.value.is_null().arg_true()).collect().to_series()
+    rows = [row for row in blank if row < end and row not in labels]
+    candidates = [_Candidate(row, blank=True) for row in rows[-CHECKED_PER_LABEL:]]
+    certain, _ = _classify(table, numeric, candidates, labels | dict.fromkeys(rows, ""), end)
+    return set(rows) if len(certain) >= max(2, MOST * len(candidates)) else set()
+
+
 def _labelled_candidates(labels: dict[int, str]) -> list[_Candidate]:
     """A bounded sample of the labelled rows, which includes the last ones."""
     rows_of = defaultdict(list)
@@ -224,7 +244,7 @@ def _classify(
     # A repeated label, such as a rating of `average`, marks summaries in all its rows or in none.
     for label in {candidate.label for candidate in candidates if candidate.label}:
         checked = {candidate.row for candidate in candidates if candidate.label == label}
-        if len(checked) > 1 and len(checked & certain) >= 0.75 * len(checked):
+        if len(checked) > 1 and len(checked & certain) >= MOST * len(checked):
             certain |= {row for row, other in labels.items() if other == label}
         elif len(checked) > 1:
             certain, possible = certain - checked, possible - checked
@@ -242,7 +262,7 @@ def _summarized(
         yield rows[~np.isin(rows, labelled)]
     else:
         yield np.arange(0)
-    if candidate.label:
+    if row in labelled:
         yield np.arange(before.max(initial=-1) + 1, row)
         yield np.arange(row + 1, after.min(initial=end))
 

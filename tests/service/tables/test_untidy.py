@@ -60,6 +60,7 @@ def xy(cells, separator=",", column="y"):
         "Sum,15,16 / Mean,3,3.2 / SD,1.58,1.64",
         "Average,3,3.2",
         ",3,3.2",
+        "Mean,3,3.2 / Min,1,1 / Max,5,5",
     ],
 )
 def test_a_footer_of_totals_is_left_out(table, footer):
@@ -87,6 +88,7 @@ def test_a_rounded_total_of_a_long_file_is_left_out(read, monkeypatch):
     "file",
     [
         f"{SHOPS} / Total,14,19",
+        "shop,x,y / a,1,5 / b,2,4 / ,3,9 / c,3,4 / d,4,2 / e,5,1 / ,12,7 / ,15,16",
         "shop,x,y / World,15,16 / a,1,5 / b,2,4 / c,3,4 / d,4,2 / e,5,1",
         "shop,x,y / a,1,5 / b,2,4 / Subtotal,3,9 / c,3,4 / d,4,2 / e,5,1 / Subtotal,12,7",
         "shop,x,y / a,1,5 / b,2,4 / N total,3,9 / c,3,4 / d,4,2 / e,5,1 / S total,12,7 / All,15,16",
@@ -103,6 +105,7 @@ def test_other_totals_are_refused_until_an_option_or_a_filter_settles_them(table
     "file",
     [
         "x,y / 1,2 / 2,4 / 3,6",
+        "name,x,y / Ann,1,2 / ,2,7 / Bo,3,6 / ,9,1 / Eva,2,2 / Max,9,7",
         "x,y / 1,2 / 2,4 / 3,6 / 6,12",
         "x,y / -2,-4 / -1,-1 / 1,1 / 2,4 / 0,0",
         "x,y / 1,7 / 2,3 / 3,9 / 4,1 / 10,5",
@@ -163,6 +166,7 @@ def test_numbers_that_the_file_settles_need_no_option(table, file, expected):
         (xy(["1.2 k", "900", "1.5 k"]), "900", "as_number"),
         (xy(["1 kg", "2 lb", "3 kg"]), "2 lb", "as_number"),
         (xy(["2", "none", "1"]), "none", "missing"),
+        (xy(["2.5", "-999", "-1"]), "-999", "missing"),
     ],
 )
 def test_cells_that_would_bias_a_fit_are_named(table, file, cell, option):
@@ -268,10 +272,26 @@ def test_where_compares_values(table, cells, op, value, kept):
         (["9", "100", "child", "adult", "old"], 18, "not_comparable"),
         (["Q4 2023", "Q1 2024"], "Q1 2024", "not_comparable"),
         (["low", "medium", "high"], "medium", "not_comparable"),
+        (["", ""], 1, "no_rows"),
     ],
 )
 def test_where_refuses_what_it_cannot_compare(table, cells, value, code):
     assert refusal(table(xy(cells, column="x")), "y ~ 1", where=[("x", "ge", value)]).code == code
+
+
+def test_where_refuses_a_value_that_the_file_spells_otherwise(table):
+    for cells, value in [(["Male", "Female"], "male"), (["01", "02"], 1)]:
+        error = refusal(table(xy(cells, column="x")), "y ~ 1", where=[("x", "ne", value)])
+        assert f"it holds `{cells[0]}`" in error.message
+
+
+def test_a_total_of_both_signs_is_left_out(table):
+    assert table("shop,x,y / a,-1,-5 / b,2,4 / c,-3,-4 / d,4,2 / e,-1,1 / Total,1,-2").rows == 5
+
+
+@pytest.mark.parametrize("cells", [["5kg", "6kg", "7kg"], ["<5", "<5", ">10", "7"]])
+def test_near_numbers_do_not_become_dummies(table, cells):
+    assert refusal(table(xy(cells, column="x"))).code == "mixed_column"
 
 
 def test_an_option_settles_the_order_of_day_and_month(table):

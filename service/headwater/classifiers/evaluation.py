@@ -1,7 +1,6 @@
 """Evaluates any classifier on a labelled data set."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,6 +10,7 @@ from headwater.classifiers.label_checks import unknown_label_notices
 from headwater.classifiers.promotion import predictor_of
 from headwater.classifiers.row_reader import PAIR_COLUMN, RowReader
 from headwater.errors import InvalidError
+from headwater.jobs.context import JobContext
 from headwater.schemas.classifiers import Evaluation, EvaluationRequest, Group
 from headwater.settings import Settings
 from headwater.storage.model_version import ModelVersion
@@ -79,13 +79,8 @@ def check_evaluation(
     return EvaluationSpec(request=request)
 
 
-def evaluate(
-    request: EvaluationRequest,
-    storage: Storage,
-    settings: Settings,
-    report: Callable[[float], None],
-) -> Evaluation:
-    prepared = _prepare(request, storage, settings)
+def evaluate(request: EvaluationRequest, job: JobContext) -> Evaluation:
+    prepared, report = _prepare(request, job.storage, job.settings), job.report
     examples, predictor, unseen = prepared.examples, prepared.predictor, prepared.unseen
     outcome = Outcome.of(predictor.description, predictor.scores(examples.texts, report), examples)
     found, untrained = figures(outcome), None

@@ -11,4 +11,4 @@ def run(job: JobContext) -> dict[str, Any]:
     spec = EvaluationSpec.model_validate(job.spec)
     request = spec.request.model_copy(update={"include_trained": True} if spec.format == 1 else {})
     with memory_advice():
-        return evaluate(request, job.storage, job.settings, job.report).model_dump(mode="json")
+        return evaluate(request, job).model_dump(mode="json")

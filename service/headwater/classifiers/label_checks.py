@@ -1,12 +1,12 @@
 """Refusals and notices about the labels of a classifier's data."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from headwater.classifiers.row_reader import names_of, rows_named
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import ClassifierRequest
 from headwater.tables.table import quoted
-from headwater_models.classifier.data.examples import Examples, Truth, labels_of
+from headwater_models.classifier.data.examples import Examples, labels_of
 from headwater_models.classifier.objective import SKEWED
 from headwater_models.notices import Notice
 
@@ -98,13 +98,10 @@ def label_notices(training: Examples, request: ClassifierRequest) -> list[Notice
         notices.append(
             Notice("skewed_classes", message + weighted * (request.class_weight != "none"))
         )
-    truths: defaultdict[int, set[Truth]] = defaultdict(set)
-    for text, truth in zip(training.fingerprints, training.truths, strict=True):
-        truths[text].add(truth)
+    texts = training.fingerprints
+    labellings = Counter(text for text, _ in set(zip(texts, training.truths, strict=True)))
     conflicts = [
-        row
-        for row, text in zip(training.rows, training.fingerprints, strict=True)
-        if len(truths[text]) > 1
+        row for row, text in zip(training.rows, texts, strict=True) if labellings[text] > 1
     ]
     if conflicts and training.task != "numeric":
         message = f"Some texts are repeated with different labels, in {rows_named(conflicts)}."

@@ -10,7 +10,6 @@ from headwater.classifiers.row_reader import PAIR_COLUMN, RowReader, names_of, r
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import ClassifierRequest
 from headwater.settings import Settings
-from headwater.storage.model_version import ModelVersion
 from headwater.storage.store import Storage
 from headwater.tables.sources import open_dataset
 from headwater.tables.table import Table, quoted
@@ -65,16 +64,13 @@ def check_request(
         request = request.model_copy(update={"text_pair_column": None if taken else PAIR_COLUMN})
     table.column(request.text_column, "text_column")
     if request.task == "auto":
-        request = request.model_copy(
-            update={"task": RowReader(table, request, settings).infer_task()}
-        )
+        task = RowReader(table, request, settings).infer_task()
+        request = request.model_copy(update={"task": task})
         name = request.label_column
         if isinstance(name, str) and (
-            request.task != "single_label" or table.column(name).type == "number"
+            task != "single_label" or table.column(name).type == "number"
         ):
-            message = (
-                f"The labels were read as `task: {request.task}`. Set `task` if that is wrong."
-            )
+            message = f"The labels were read as `task: {task}`. Set `task` if that is wrong."
             notices.append(Notice("task_inferred", message))
     _check_options(request, notices)
 
@@ -97,11 +93,8 @@ def read_data(request: ClassifierRequest, storage: Storage, settings: Settings) 
     examples, notices = RowReader(table, request, settings).read(request.task)
     roles, own_rows = _roles(request, table, examples), len(examples)
     hashes = {"sha256": table.sha256}
-    others: list[tuple[Role, str | None]] = [
-        ("dev", request.dev_dataset),
-        ("test", request.test_dataset),
-    ]
-    for role, dataset in others:
+    others: dict[Role, str | None] = {"dev": request.dev_dataset, "test": request.test_dataset}
+    for role, dataset in others.items():
         if dataset:
             other = open_dataset(storage.datasets, dataset)
             reader = RowReader(other, request, settings, f"{role}_dataset")
@@ -123,7 +116,7 @@ def read_data(request: ClassifierRequest, storage: Storage, settings: Settings) 
         notices += unknown_label_notices(test, training.labels, "test_dataset")
     trained = set(training.keys if dev or test else ())
     repeats: dict[Role, list[int]] = {}
-    for (role, dataset), held_out in zip(others, (dev, test), strict=True):
+    for (role, dataset), held_out in zip(others.items(), (dev, test), strict=True):
         keys = zip(parts[role], held_out.keys, strict=True)
         repeats[role] = [at for at, key in keys if key in trained]
         param = f"{role}_dataset" if dataset else "split_column"
@@ -176,9 +169,7 @@ def _check_options(request: ClassifierRequest, notices: list[Notice]) -> None:
 
 
 def _base(request: ClassifierRequest, storage: Storage) -> BaseVersion:
-    version: ModelVersion = storage.catalog.describe(
-        storage.catalog.resolve(request.base, param="base")
-    )
+    version = storage.catalog.describe(storage.catalog.resolve(request.base, param="base"))
     # A built-in is a transformer, and is not downloaded just to be checked.
     is_local = version.artifact or request.max_length or version.kind == "regression"
     is_local = is_local or version.source.startswith("/")
@@ -203,9 +194,7 @@ def _base(request: ClassifierRequest, storage: Storage) -> BaseVersion:
                 code="context_length_exceeded",
                 param="max_length",
             )
-    return BaseVersion(
-        name=version.name, version=version.version, source=version.source, revision=version.revision
-    )
+    return BaseVersion.model_validate(version)
 
 
 def _roles(request: ClassifierRequest, table: Table, examples: Examples) -> list[Role]:

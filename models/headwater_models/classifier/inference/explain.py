@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 # Each word costs a pass over the whole text.
 MAX_WORDS = 1024
+_WORD = re.compile(r"\S+")
+
+Field = Literal["text", "text_pair"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Contribution:
     word: str
     start: int
     end: int
-    field: Literal["text", "text_pair"]
+    field: Field
     contribution: float
     """The fall in the top label's log-odds, or in the value, when the word is left out."""
 
@@ -29,8 +32,8 @@ class Contribution:
 def occlusions(text: str, text_pair: str | None = None) -> list[tuple[str, str | None]]:
     """The input once for each word, without that word."""
     return [
-        *((_without(text, word), text_pair) for word in _words(text)),
-        *((text, _without(text_pair or "", word)) for word in _words(text_pair)),
+        *((_without(text, word), text_pair) for word in _WORD.finditer(text)),
+        *((text, _without(text_pair or "", word)) for word in _WORD.finditer(text_pair or "")),
     ]
 
 
@@ -47,18 +50,12 @@ def contributions(
         return logits[..., top] - logits[..., others].logsumexp(-1)
 
     falls = (score(whole.double()) - score(occluded.double().reshape(-1, len(whole)))).tolist()
-    places: list[tuple[Literal["text", "text_pair"], re.Match[str]]] = [
-        *(("text", word) for word in _words(text)),
-        *(("text_pair", word) for word in _words(text_pair)),
-    ]
+    sides: dict[Field, str] = {"text": text, "text_pair": text_pair or ""}
+    places = [(field, word) for field in sides for word in _WORD.finditer(sides[field])]
     return [
         Contribution(word.group(), word.start(), word.end(), field, fall)
         for (field, word), fall in zip(places, falls, strict=True)
     ]
-
-
-def _words(text: str | None) -> list[re.Match[str]]:
-    return list(re.finditer(r"\S+", text or ""))
 
 
 def _without(text: str, word: re.Match[str]) -> str:

@@ -5,34 +5,25 @@ linear layers, so that any library that can multiply matrices gives the served n
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from safetensors.torch import load, save_file
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-IDENTITY = "torch.nn.modules.linear.Identity"
-ACTIVATIONS = {
-    "logistic": "torch.nn.modules.activation.Sigmoid",
-    "tanh": "torch.nn.modules.activation.Tanh",
-    "relu": "torch.nn.modules.activation.ReLU",
-}
-_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    IDENTITY: torch.clone,
-    ACTIVATIONS["logistic"]: torch.sigmoid,
-    ACTIVATIONS["tanh"]: torch.tanh,
-    ACTIVATIONS["relu"]: torch.relu,
-}
+ACTIVATIONS = {"logistic": nn.Sigmoid(), "tanh": nn.Tanh(), "relu": nn.ReLU(), None: nn.Identity()}
+# sentence-transformers stores an activation as the path of its class.
+_PATHS = {name: f"{one.__module__}.{type(one).__name__}" for name, one in ACTIVATIONS.items()}
 
 
 @dataclass(frozen=True)
 class Dense:
     weight: Tensor  # (outputs, inputs)
     bias: Tensor
-    activation: str = IDENTITY
+    activation: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,9 +38,8 @@ class Head:
         if self.normalize:
             hidden = functional.normalize(hidden, dim=-1)
         for layer in self.layers:
-            hidden = _FUNCTIONS[layer.activation](
-                functional.linear(hidden, layer.weight, layer.bias)
-            )
+            hidden = functional.linear(hidden, layer.weight, layer.bias)
+            hidden = ACTIVATIONS[layer.activation](hidden)
         return hidden
 
     @property
@@ -75,7 +65,7 @@ class Head:
                 "in_features": inputs,
                 "out_features": outputs,
                 "bias": True,
-                "activation_function": layer.activation,
+                "activation_function": _PATHS[layer.activation],
             }
             (path / "config.json").write_text(json.dumps(config))
             tensors = {"linear.weight": layer.weight.contiguous(), "linear.bias": layer.bias}
@@ -101,7 +91,8 @@ class Head:
                 path = folder / module["path"]
                 # Not memory-mapped: the files may be deleted while the head is still served.
                 tensors = load((path / "model.safetensors").read_bytes())
-                activation = json.loads((path / "config.json").read_bytes())["activation_function"]
+                stored = json.loads((path / "config.json").read_bytes())["activation_function"]
+                [activation] = [name for name in _PATHS if _PATHS[name] == stored]
                 layers.append(Dense(tensors["linear.weight"], tensors["linear.bias"], activation))
         normalize = any(module["type"].endswith(".Normalize") for module in modules)
         return cls(tuple(layers), normalize)

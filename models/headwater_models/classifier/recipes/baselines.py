@@ -1,6 +1,5 @@
 """`method: mlp` and `method: cnn`."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -58,19 +57,16 @@ def fit_baseline(problem: Problem, words: WordTable, supervisor: Supervisor) -> 
     used = sorted({0, *(token for sides in tokenized for side in sides for token in side)})
     compact = {token: at for at, token in enumerate(used)}
     texts = [tuple([compact[token] for token in side] for side in sides) for sides in tokenized]
-
-    def recipe(_: int, **given: Any) -> Callable[[], StaticTask]:
-        tune = options.tune_vectors
-        return partial(
-            StaticTask, texts=texts, table=table[used], convolve=convolve, tune=tune, **given
-        )
-
+    tune = options.tune_vectors
+    make = partial(StaticTask, texts=texts, table=table[used], convolve=convolve, tune=tune)
     width = StaticEncoder(table, convolve=convolve).width(problem.description.pairs)
     shape = problem.shape(width, normalize=False, input_dropout=0.5 if convolve else 0.1)
     schedule = SCHEDULES[options.method].adapted(
         options, len(split.train), least_steps=100, most_epochs=40
     )
-    rounds = Rounds(problem, shape, schedule, recipe, supervisor, "static", options.processes)
+    rounds = Rounds(
+        problem, shape, schedule, lambda _: make, supervisor, "static", options.processes
+    )
     held_out = rounds.validate()
     task = rounds.final()
     test_outputs = task.outputs(split.test)

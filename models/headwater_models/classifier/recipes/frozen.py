@@ -1,7 +1,7 @@
 """`method: head`: a head on a frozen encoder."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,13 +24,6 @@ from headwater_models.supervision import Supervisor
 
 REPORT_TOKENS = 2048
 MLP = Schedule(epochs=20, learning_rate=1e-3, batch_size=64)
-
-
-@dataclass(frozen=True)
-class FrozenFit:
-    candidate: Candidate
-    heads: list[dict[str, Tensor]]
-    """Each round's head, then the final one. Fine-tuning starts from these."""
 
 
 def embed(encoder: Encoder, texts: Sequence[list[Window]], supervisor: Supervisor) -> Tensor:
@@ -60,32 +53,30 @@ def embed(encoder: Encoder, texts: Sequence[list[Window]], supervisor: Superviso
 
 def fit_head(
     problem: Problem, encoder: Encoder, vectors: Tensor, supervisor: Supervisor
-) -> FrozenFit:
+) -> tuple[Candidate, list[dict[str, Tensor]]]:
+    """Also gives each round's head and then the final one, from which fine-tuning starts."""
     split, shape = problem.split, problem.shape(encoder.width, normalize=True)
     chosen: dict[str, Any] = {"max_length": encoder.max_tokens}
     history, path = None, list[PenaltyPoint]()
     if shape.mlp:
         # Under `auto` and `finetune`, the request's schedule applies to the encoder instead.
-        own = problem.options.method == "head"
-        options = problem.options if own else Options()
+        options = problem.options if problem.options.method == "head" else Options()
         schedule = MLP.adapted(options, len(split.train), least_steps=200, most_epochs=100)
-
-        def recipe(_: int, **given: Any) -> Callable[[], HeadTask]:
-            return partial(HeadTask, frozen=vectors, **given)
-
-        rounds = Rounds(problem, shape, schedule, recipe, supervisor, "head", options.processes)
+        task = partial(HeadTask, frozen=vectors)
+        rounds = Rounds(
+            problem, shape, schedule, lambda _: task, supervisor, "head", options.processes
+        )
         tasks: list[HeadTask] = []
         history = rounds.validate(tasks.append).history
-        heads = [task.head.cpu().state_dict() for task in [*tasks, rounds.final()]]
+        heads = [done.head.cpu().state_dict() for done in [*tasks, rounds.final()]]
         chosen |= asdict(schedule)
     else:
         penalty, heads, path = choose_penalty(
             shape, vectors, problem.goal, split.rounds, supervisor.report
         )
         if split.folds:
-            heads.append(
-                LinearFit(shape, vectors, problem.goal, split.train).solve(penalty).state_dict()
-            )
+            whole = LinearFit(shape, vectors, problem.goal, split.train)
+            heads.append(whole.solve(penalty).state_dict())
         chosen["penalty"] = penalty
 
     def folded(state: dict[str, Tensor]) -> Head:
@@ -106,4 +97,4 @@ def fit_head(
         chosen=chosen,
         write_body=encoder.write_pooling,
     )
-    return FrozenFit(candidate, heads)
+    return candidate, heads

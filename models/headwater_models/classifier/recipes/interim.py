@@ -47,7 +47,7 @@ def sample(examples: Examples, whole: Split, share: float) -> tuple[list[int], S
 def fit_quickly(problem: Problem, encoder: Encoder, supervisor: Supervisor) -> Candidate:
     cancellable = _CancelOnly(supervisor)
     vectors = embed(encoder, encoder.windows(problem.examples.texts), cancellable)
-    return fit_head(problem, encoder, vectors, cancellable).candidate
+    return fit_head(problem, encoder, vectors, cancellable)[0]
 
 
 @dataclass(frozen=True)

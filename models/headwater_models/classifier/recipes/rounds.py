@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, Self, TypeVar
 
 import torch
@@ -39,8 +40,8 @@ class Rounds(Generic[T]):
     problem: Problem
     shape: Shape
     schedule: Schedule
-    recipe: Callable[..., Callable[[], T]]
-    """`recipe(round, setup=, goal=)` returns the function that builds the round's task."""
+    recipe: Callable[[int], Callable[..., T]]
+    """For a round, what builds its task from `setup` and `goal`."""
     supervisor: Supervisor
     name: str
     processes: int
@@ -87,8 +88,8 @@ class Rounds(Generic[T]):
             processes=self.processes,
             device=self.problem.device,
         )
-        recipe = self.recipe(
-            at,
+        recipe = partial(
+            self.recipe(at),
             setup=TaskSetup(goal.task, self.shape, rows, held, self.schedule.learning_rate),
             goal={"targets": goal.targets, "weights": goal.weights},
         )

@@ -9,8 +9,6 @@ from torch.nn import functional
 from headwater_models.classifier.inference.head import ACTIVATIONS, Dense, Head
 from headwater_models.classifier.options import MlpHead
 
-_MODULES = {"logistic": nn.Sigmoid, "tanh": nn.Tanh, "relu": nn.ReLU}
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -37,7 +35,7 @@ class TrainableHead(nn.Module):
                 self.hidden.append(nn.Linear(width, size))
                 if mlp.batch_norm:
                     self.hidden.append(_BatchNorm(size))
-                self.hidden.extend([_MODULES[mlp.activation](), nn.Dropout(mlp.dropout)])
+                self.hidden.extend([type(ACTIVATIONS[mlp.activation])(), nn.Dropout(mlp.dropout)])
                 width = size
         self.last = nn.Linear(width, shape.outputs)
 
@@ -82,7 +80,7 @@ class TrainableHead(nn.Module):
                 bias = (bias - module.running_mean) * gain + module.bias
                 layers.append((weight * gain[:, None], bias))
         *hidden, last = [(weight.float().cpu(), bias.float().cpu()) for weight, bias in layers]
-        activation = ACTIVATIONS[self.shape.mlp.activation] if self.shape.mlp else ""
+        activation = self.shape.mlp.activation if self.shape.mlp else None
         dense = (*(Dense(*layer, activation) for layer in hidden), Dense(*last))
         return Head(dense, self.shape.normalize)
 

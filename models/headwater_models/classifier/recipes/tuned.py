@@ -12,7 +12,7 @@ from torch import Tensor
 from headwater_models.classifier.data.class_sizes import class_sizes, short_classes
 from headwater_models.classifier.inference.encoder import Encoder, Window, write_tokenizer
 from headwater_models.classifier.objective import calibrated_losses, dev_score, temperature
-from headwater_models.classifier.recipes.frozen import FrozenFit, embed, fit_head
+from headwater_models.classifier.recipes.frozen import embed, fit_head
 from headwater_models.classifier.recipes.pairs import PairTask, overlaps
 from headwater_models.classifier.recipes.problem import Candidate, Problem, Validation
 from headwater_models.classifier.recipes.rounds import Rounds, Schedule
@@ -34,29 +34,28 @@ def fit_transformer(
     share = 1.0 if method == "head" else FROZEN_SHARE
     texts = encoder.windows(problem.examples.texts)
     vectors = embed(encoder, texts, ProgressRange(supervisor, 0, 0.8 * share))
-    frozen = fit_head(problem, encoder, vectors, ProgressRange(supervisor, 0.8 * share, share))
+    fitting = ProgressRange(supervisor, 0.8 * share, share)
+    frozen, heads = fit_head(problem, encoder, vectors, fitting)
     if method == "head":
-        return frozen.candidate, []
+        return frozen, []
     if method == "auto":
-        on_head(frozen.candidate)
+        on_head(frozen)
 
-    rounds = _rounds(problem, encoder, texts, frozen, ProgressRange(supervisor, share, 0.99))
+    rounds = _rounds(problem, encoder, texts, frozen.held_out, heads, supervisor)
 
     def promising(so_far: Validation) -> bool:
-        return (
-            bool(problem.options.folds) or _compare(problem, frozen.candidate.held_out, so_far)[0]
-        )
+        return bool(problem.options.folds) or _compare(problem, frozen.held_out, so_far)[0]
 
     try:
         held_out = rounds.validate(promising=promising)
     except TrainingError as error:
         # The default learning rate diverged: fall back to the frozen head.
         if error.code == "diverged" and method == "auto" and not problem.options.learning_rate:
-            return frozen.candidate, []
+            return frozen, []
         raise
-    wins, trials = _compare(problem, frozen.candidate.held_out, held_out)
+    wins, trials = _compare(problem, frozen.held_out, held_out)
     if not wins:
-        return frozen.candidate, trials
+        return frozen, trials
     task = rounds.final()
 
     def write_body(folder: Path) -> None:
@@ -66,7 +65,7 @@ def fit_transformer(
 
     tuned = Candidate(
         method="finetune",
-        description=frozen.candidate.description,
+        description=frozen.description,
         head=task.head.fold(),
         held_out=held_out,
         test_outputs=task.outputs(problem.split.test),
@@ -92,10 +91,11 @@ def _rounds(
     problem: Problem,
     encoder: Encoder,
     texts: list[list[Window]],
-    frozen: FrozenFit,
+    first: Validation,
+    heads: list[dict[str, Tensor]],
     supervisor: Supervisor,
 ) -> Rounds[TuningTask]:
-    options, rows, first = problem.options, len(problem.split.train), frozen.candidate.held_out
+    options, rows = problem.options, len(problem.split.train)
     shape = problem.shape(encoder.width, normalize=True)
     usual = usual_schedule(rows, shape.outputs, encoder.width)
     divisor = temperature(problem.goal.task, first.outputs, problem.goal.targets[first.rows])
@@ -104,18 +104,16 @@ def _rounds(
     if learns_overlap(problem, encoder):
         task = partial(PairTask, runs=overlaps(encoder, problem.examples.texts), **base)
 
-    def recipe(at: int, **given: Any) -> Callable[[], TuningTask]:
+    def recipe(at: int) -> Callable[..., TuningTask]:
         head = {
             name: tensor / divisor if name.startswith("last.") else tensor
-            for name, tensor in frozen.heads[at].items()
+            for name, tensor in heads[at].items()
         }
-        return partial(task, head=head, **given)
+        return partial(task, head=head)
 
     schedule = usual.adapted(options, rows, least_steps=60, most_epochs=8)
-    count = _rounds_to_run(problem)
-    return Rounds(
-        problem, shape, schedule, recipe, supervisor, "finetune", options.processes, count
-    )
+    count, span = _rounds_to_run(problem), ProgressRange(supervisor, FROZEN_SHARE, 0.99)
+    return Rounds(problem, shape, schedule, recipe, span, "finetune", options.processes, count)
 
 
 def _rounds_to_run(problem: Problem) -> int:

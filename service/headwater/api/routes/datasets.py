@@ -66,9 +66,9 @@ def list_datasets(storage: StorageDep) -> DatasetList:
 @router.get("/v1/datasets/{id}", summary="Inspect a data set")
 def inspect_dataset(id: Id, storage: StorageDep) -> DatasetDetail:
     """Each column's type, missing count and summary, and the first ten rows."""
-    table = open_dataset(storage.datasets, id)
+    dataset, table = describe(storage.datasets.get(id)), open_dataset(storage.datasets, id)
     details = {"columns": summary.summarize(table), "head": summary.preview(table, 10)}
-    return DatasetDetail.model_validate(dict(describe(storage.datasets.get(id))) | details)
+    return DatasetDetail.model_validate(dict(dataset) | details)
 
 
 @router.get("/v1/datasets/{id}/rows", summary="Page through a data set's rows")

@@ -19,7 +19,7 @@ from headwater.tables.sources import store_table
 # A small file is tried on threads of its own, so that it never waits behind long parses. Its size
 # does not show how long it will take, so after QUICK_SECONDS it starts again among the long ones.
 QUICK_BYTES = MIB
-QUICK_SECONDS = 2.0
+QUICK_SECONDS = 4.0
 _QUICK_THREADS = ThreadPoolExecutor(8, thread_name_prefix="quick-uploads")
 # Each parse holds a few hundred megabytes at most, so this bounds the memory of them all.
 _LONG_THREADS = ThreadPoolExecutor(4, thread_name_prefix="uploads")
@@ -63,8 +63,7 @@ class Upload:
 
         with TemporaryDirectory(dir=self.storage.scratch) as name:
             folder = Path(name)
-            check_cancelled()
-            table = read_table(self.path, self.options, self.settings, folder)
+            table = read_table(self.path, self.options, self.settings, folder, check_cancelled)
             if self._cancelled.is_set():
                 raise _StoppedError
             return store_table(self.storage.datasets, table, folder, name=self.options.name)

@@ -9,6 +9,7 @@ from headwater.api.upload_parsing import Upload
 from headwater.schemas.datasets import ReadOptions
 from headwater.settings import Settings
 from headwater.storage.store import Storage
+from headwater.tables.reader import read_table
 from headwater.tables.sources import store_table
 from tests.support.server import until
 
@@ -30,6 +31,40 @@ def start(storage, tmp_path):
 
 def names(storage):
     return sorted(dataset.name for dataset in storage.datasets.list())
+
+
+def test_a_small_upload_passes_slow_ones_which_stop_when_cancelled(storage, start, monkeypatch):
+    finish, parsing = threading.Event(), set()
+
+    def slow_read(path, options, settings, folder, check_cancelled):
+        parsing.add(folder)
+        try:
+            while options.name != "small" and not finish.wait(0.01):
+                check_cancelled()
+        finally:
+            parsing.remove(folder)
+        return read_table(path, options, settings, folder)
+
+    monkeypatch.setattr(upload_parsing, "read_table", slow_read)
+    monkeypatch.setattr(upload_parsing, "QUICK_SECONDS", 0.1)
+
+    async def scenario():
+        abandoned = [start("abandoned") for _ in range(12)]
+        patient = start("patient")
+        await asyncio.wait_for(start("small"), 60)
+        await asyncio.sleep(0.3)
+        for task in abandoned:
+            task.cancel()
+        await asyncio.to_thread(until, lambda: len(parsing) == 1)
+        finish.set()
+        await patient
+
+    try:
+        asyncio.run(scenario())
+    finally:
+        finish.set()
+    assert names(storage) == ["patient", "small"]
+    assert list(storage.scratch.iterdir()) == []
 
 
 def test_a_table_that_is_stored_as_its_client_leaves_is_deleted(storage, start, monkeypatch):

@@ -1,5 +1,6 @@
 """The commands that call a running server."""
 
+import codecs
 import json
 import shutil
 import sys
@@ -275,6 +276,8 @@ def _classify_table(
         else:
             client.download_dataset(result["dataset"], path := Path(folder, "labels.csv"))
             with path.open("rb") as table:
+                # The byte-order mark is for spreadsheets, and would confuse a program in a pipe.
+                sys.stdout.buffer.write(table.readline().removeprefix(codecs.BOM_UTF8))
                 shutil.copyfileobj(table, sys.stdout.buffer)
         client.delete_dataset(result["dataset"])
 

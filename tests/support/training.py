@@ -1,5 +1,6 @@
-"""A small task and a supervisor for testing the training loop. Ranks import the task by name."""
+"""A small task, a supervisor and a corpus for testing training. Ranks import the task by name."""
 
+import random
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,3 +69,18 @@ class Keeper:
 
     def load(self, name):
         return self.folder / name if (self.folder / name).exists() else None
+
+
+def prose(lines, seed=0, language=0):
+    """Distinct lines from a random Markov chain of words. Each `language` has its own words."""
+    grammar, draw = random.Random(language), random.Random(seed)
+    letters = ["aeiolnrst", "uybcdgkmp"][language]
+    words = ["".join(grammar.choices(letters, k=grammar.randint(3, 7))) for _ in range(150)]
+    followers = {word: grammar.sample(words, 6) for word in words}
+    made = []
+    for _ in range(lines):
+        line = [draw.choice(words)]
+        for _ in range(9):
+            line.append(draw.choice(followers[line[-1]]))
+        made.append(" ".join(line) + "\n")
+    return made

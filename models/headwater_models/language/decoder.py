@@ -1,7 +1,9 @@
 """A transformer decoder as a causal model."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -19,8 +21,13 @@ class Decoder:
     context: int
 
     @classmethod
-    def of(cls, transformer: Transformer, card: Mapping[str, Any] | None = None) -> Self:
-        """`card` is given for a model trained here, which always had a start token in training."""
+    def of(
+        cls,
+        transformer: Transformer,
+        card: Mapping[str, Any] | None = None,
+        folder: Path | None = None,
+    ) -> Self:
+        """`card` is given for a model trained here, and `folder` by callers that generate."""
         tokenizer, config = transformer.tokenizer, transformer.config.get_text_config()
         size = transformer.network.geometry.vocabulary
 
@@ -30,6 +37,9 @@ class Decoder:
 
         ends = known(tokenizer.eos_id, getattr(config, "eos_token_id", None))
         starts = known(tokenizer.bos_id, getattr(config, "bos_token_id", None)) + ends
+        if stops := known(_generation_config(folder).get("eos_token_id")):
+            # transformers stops at these alone. Training here ends texts with the tokenizer's.
+            ends = stops + known(tokenizer.eos_id if card else None)
         special_tokens = SpecialTokens(
             start=starts[0] if starts else None,
             ends=frozenset(ends),
@@ -37,10 +47,6 @@ class Decoder:
             adds_start=card is not None or tokenizer.encode("a").parts[:1] == [None],
         )
         return cls(transformer.network, special_tokens, tokenizer.context)
-
-    @property
-    def framing(self) -> SpecialTokens:
-        return self.special_tokens
 
     @property
     def vocabulary_size(self) -> int:
@@ -60,3 +66,12 @@ class Decoder:
 
     def logits(self, states: Tensor) -> Tensor:
         return self.network.logits(states)
+
+
+def _generation_config(folder: Path | None) -> dict[str, Any]:
+    if folder is None or not (file := folder / "generation_config.json").exists():
+        return {}
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (ValueError, TypeError):  # transformers, too, then uses the model's config
+        return {}

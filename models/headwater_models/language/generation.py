@@ -73,7 +73,8 @@ class Generation:
         self.remaining -= 1
         ended = token in self.ends
         offset = self.detokenizer.length
-        piece = b"" if ended else self.token_table.pieces[token]
+        silent = ended and token in self.token_table.special_ids  # an end token such as "." is text
+        piece = b"" if silent else self.token_table.pieces[token]
         text = self.detokenizer.add(piece, final=ended or not self.remaining)
         stopped = ended or self.detokenizer.stopped
         top = {best: float(logprobs[best]) for best in best_ids(logprobs, self.top).tolist()}

@@ -1,7 +1,7 @@
 """Turns a prompt into model input. No space is ever added or stripped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headwater_models.errors import InputError
 from headwater_models.language.causal import SpecialTokens
@@ -19,6 +19,8 @@ class Prompt:
     """The tokens of the text itself."""
     separator: tuple[int, ...] = ()
     truncated: bool = False
+    own_start: bool = False
+    """Whether the text's first token is the start token, in place of `start`."""
 
     @property
     def ids(self) -> tuple[int, ...]:
@@ -27,7 +29,7 @@ class Prompt:
     @property
     def is_continued(self) -> bool:
         """Whether the next text continues this one, as opposed to starting a document or output."""
-        return bool(self.tokens.ids) and not self.separator
+        return len(self.tokens) > self.own_start and not self.separator
 
     def __len__(self) -> int:
         return len(self.start) + len(self.tokens) + len(self.separator)
@@ -42,12 +44,22 @@ class Prompt:
         can_truncate = excess < len(self.tokens) + bool(self.start)
         if overflow == "error" or not can_truncate:
             raise too_long(param, len(self) + after, limit, after=after, can_truncate=can_truncate)
-        kept = self.tokens.take(range(excess, len(self.tokens)))
-        return Prompt(self.start, kept, self.separator, truncated=True)
+        kept = [*range(self.own_start), *range(excess + self.own_start, len(self.tokens))]
+        return replace(self, tokens=self.tokens.take(kept), truncated=True)
 
 
-def add_special_tokens(tokens: Tokens, special: SpecialTokens, *, bos: bool) -> Prompt:
-    """Put the start token before a text and, for a model of pairs, the separator after it."""
+def has_own_start(ids: Sequence[int], special: SpecialTokens, bos: bool | None) -> bool:
+    """Whether no start token is added because the text already begins with one."""
+    return bos is None and len(ids) > 0 and ids[0] == special.start
+
+
+def add_special_tokens(tokens: Tokens, special: SpecialTokens, *, bos: bool | None) -> Prompt:
+    """Put the start token before a text and, for a model of pairs, the separator after it.
+
+    With `bos` None, a text that already begins with the start token gets no second one.
+    """
+    own_start = has_own_start(tokens.ids, special, bos)
+    bos = bos is not False and not own_start
     if bos and special.start is None:
         raise InputError(
             "This model has no start token. Send some text, with bos set to false.",
@@ -57,10 +69,11 @@ def add_special_tokens(tokens: Tokens, special: SpecialTokens, *, bos: bool) -> 
     start = (special.start,) if bos and special.start is not None else ()
     separator, ids = special.separator, tuple(tokens.ids)
     if separator and (
-        not ids or any(ids[at : at + len(separator)] == separator for at in range(len(ids)))
+        len(ids) == own_start
+        or any(ids[at : at + len(separator)] == separator for at in range(len(ids)))
     ):
         separator = ()
-    return Prompt(start, tokens, separator)
+    return Prompt(start, tokens, separator, own_start=own_start)
 
 
 def encode_continuations(tokenizer: Tokenizer, texts: Sequence[str]) -> list[Tokens]:
@@ -81,7 +94,7 @@ def encode_continuations(tokenizer: Tokenizer, texts: Sequence[str]) -> list[Tok
 
 
 def encode_candidates(
-    tokenizer: Tokenizer, texts: Sequence[str], before: Prompt
+    tokenizer: Tokenizer, texts: Sequence[str], before: Prompt, bos: bool | None
 ) -> list[list[int]]:
     if before.is_continued:
         encoded = encode_continuations(tokenizer, texts)
@@ -94,7 +107,9 @@ def encode_candidates(
                 code="empty_text",
                 param="candidates",
             )
-    return [tokens.ids for tokens in encoded]
+    # After an empty prompt, a candidate's own start token would be a second one.
+    repeated = list(before.start) if bos is None and not before.tokens.ids else None
+    return [t.ids[1:] if len(t) > 1 and t.ids[:1] == repeated else t.ids for t in encoded]
 
 
 def too_long(
@@ -117,20 +132,3 @@ def spacing_notices(text: str, param: str) -> list[Notice]:
         f"it, so ordinary words become unlikely here. Move it from the {param} to what follows."
     )
     return [Notice("trailing_space", message)]
-
-
-def unknown_id(tokenizer: Tokenizer) -> int | None:
-    """The unknown token, if there really is one: GPT-2 names its end token as unknown."""
-    unknown = tokenizer.unknown_id
-    return None if unknown in (tokenizer.bos_id, tokenizer.eos_id) else unknown
-
-
-def unknown_notices(tokenizer: Tokenizer, sequences: Sequence[Sequence[int]]) -> list[Notice]:
-    unknown = unknown_id(tokenizer)
-    if unknown is None or not (count := sum(ids.count(unknown) for ids in sequences)):
-        return []
-    message = (
-        f"{count:,} of the tokens are outside this model's vocabulary and were read as "
-        f"{tokenizer.piece(unknown)}, whose probability is that of all unknown text together."
-    )
-    return [Notice("unknown_tokens", message)]

@@ -11,6 +11,7 @@ from headwater_models.language.prompts import (
     Prompt,
     add_special_tokens,
     encode_continuations,
+    has_own_start,
     too_long,
 )
 from headwater_models.language.windows import centered, sliding
@@ -28,6 +29,8 @@ class ScoringInput:
     windowed: bool = False
     cut: tuple[int, ...] = ()
     """The character offset of the first token that truncation dropped, if any."""
+    own_start: bool = False
+    """Whether the text begins with the start token, which is then not scored."""
 
     def apply_overflow(
         self, size: int, overflow: Overflow, *, added: int = 0, param: str
@@ -35,7 +38,7 @@ class ScoringInput:
         """`added` counts special tokens. Truncating keeps the context's end and text's start."""
         length = added + len(self.context) + len(self.tokens)
         capacity = size - added
-        fixed = len(self.context) - len(self.context.tokens)
+        fixed = len(self.context) - len(self.context.tokens) + self.context.own_start
         if length <= size:
             return self
         if overflow == "error" or capacity <= fixed:
@@ -48,7 +51,9 @@ class ScoringInput:
         )
         kept = range(min(len(self.tokens), max(0, capacity - len(context))))
         cut = tuple(start for start, _ in self.tokens.offsets[len(kept) : len(kept) + 1])
-        return ScoringInput(context, self.tokens.take(kept), truncated=True, cut=cut)
+        return replace(
+            self, context=context, tokens=self.tokens.take(kept), truncated=True, cut=cut
+        )
 
 
 def prepare(
@@ -57,7 +62,7 @@ def prepare(
     contexts: Sequence[str],
     special: SpecialTokens | None,
     *,
-    bos: bool,
+    bos: bool | None,
 ) -> list[ScoringInput]:
     """Tokenize each text with its context. `special` is None for a masked model."""
     distinct = list(dict.fromkeys(contexts))
@@ -74,10 +79,13 @@ def prepare(
         iter(tokenizer.encode_all(initial, special=False)),
         iter(encode_continuations(tokenizer, following)),
     )
-    return [
-        ScoringInput(prompts[context], next(encoded[joined]))
-        for context, joined in zip(contexts, follows, strict=True)
-    ]
+    inputs = []
+    for context, joined in zip(contexts, follows, strict=True):
+        prompt, tokens = prompts[context], next(encoded[joined])
+        own_start = bool(special and not prompt.tokens and has_own_start(tokens.ids, special, bos))
+        prompt = replace(prompt, start=()) if own_start else prompt
+        inputs.append(ScoringInput(prompt, tokens, own_start=own_start))
+    return inputs
 
 
 def causal_windows(

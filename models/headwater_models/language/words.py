@@ -25,6 +25,9 @@ class Grouping:
         """A copy in which the spans that are not `kept` are empty."""
         return Grouping(self.first * kept, self.stop * kept)
 
+    def without_first_token(self) -> "Grouping":
+        return Grouping(self.first.clip(min=1).clip(max=self.stop), self.stop)
+
     def sums(self, values: Floats) -> NDArray[np.float64]:
         """NaN for a span that has no token, or one whose value is NaN."""
         padded = np.append(values.astype(np.float64), 0.0)

@@ -52,7 +52,7 @@ async def cached_on_model(
 
 async def token_table_of(served: ServedModel) -> TokenTable:
     loaded, tokenizer = served.loaded, served.tokenizer
-    if loaded.custom is not None:
+    if served.version.kind == "causal_lm" and loaded.custom is not None:
         size = loaded.custom.vocabulary_size
     elif served.version.kind in ("causal_lm", "masked_lm"):
         size = served.transformer.network.geometry.vocabulary
@@ -107,15 +107,18 @@ class CausalRunner:
         table = await token_table_of(served)
 
         def build() -> _State:
-            model = served.loaded.custom or Decoder.of(served.transformer, served.loaded.card)
-            return _State(model, table, KVCacheBudget.for_context(model.context))
+            loaded = served.loaded
+            model = loaded.custom or Decoder.of(served.transformer, loaded.card, loaded.folder)
+            return _State(model, table, KVCacheBudget(model.context))
 
         return cls(runtime, served, await cached_on_model(served, _State, build))
 
-    def prompt(self, text: str, *, bos: bool) -> Prompt:
+    def prompt(self, text: str, *, bos: bool | None) -> Prompt:
         """An empty prompt becomes the start token."""
         tokens = self.tokenizer.encode(text, special=False)
-        return add_special_tokens(tokens, self.model.special_tokens, bos=bos or not tokens.ids)
+        return add_special_tokens(
+            tokens, self.model.special_tokens, bos=bos if tokens.ids else True
+        )
 
     def check_ids(self, ids: Iterable[int], param: str | None = None) -> None:
         if (highest := max(ids, default=0)) >= self.model.vocabulary_size:

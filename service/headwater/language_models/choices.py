@@ -1,14 +1,14 @@
 """Encodes a completion's prompts, and builds its choices in OpenAI's format."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headwater.errors import InvalidError
 from headwater.language_models.causal_runner import CausalRunner
 from headwater.schemas.completions import Choice, CompletionRequest, Logprobs
 from headwater_models.language.generation import Detokenizer, Step
 from headwater_models.language.logprobs import TokenScores
-from headwater_models.language.prompts import Prompt
+from headwater_models.language.prompts import Prompt, add_special_tokens
 from headwater_models.language.token_table import TokenTable
 from headwater_models.transformer.tokens import Tokens
 
@@ -29,10 +29,12 @@ class CompletionPrompt:
 def encode_prompts(
     runner: CausalRunner, prompts: Iterable[str | list[int]], request: CompletionRequest
 ) -> list[CompletionPrompt]:
-    bos = runner.model.special_tokens.adds_start if request.bos is None else request.bos
+    special = runner.model.special_tokens
+    bos = request.bos if special.adds_start else bool(request.bos)
     # The last generated token is never fed back, so it needs no place in the context.
     after = max(0, request.max_tokens - 1)
     context = runner.model.context
+    as_given = replace(special, separator=())  # ids get a start token only if `bos` is true
     encoded_prompts = []
     for given in prompts:
         if isinstance(given, str) or not given:
@@ -41,7 +43,7 @@ def encode_prompts(
         else:
             runner.check_ids(given, "prompt")
             text, tokens = _decoded(given, runner.token_table)
-            prompt = Prompt((), tokens)
+            prompt = add_special_tokens(tokens, as_given, bos=bool(request.bos))
         if len(prompt) + after > context and (request.overflow == "error" or after >= context):
             raise InvalidError(
                 f"The prompt has {len(prompt):,} tokens and max_tokens is {request.max_tokens:,}, "
@@ -87,7 +89,7 @@ def generated(
 
 
 def _logprobs(entries: Iterable[_Entry], table: TokenTable) -> Logprobs:
-    lists = Logprobs(tokens=[], token_logprobs=[], top_logprobs=[], text_offset=[])
+    lists = Logprobs.empty()
     for id_, logprob, top, offset in entries:
         lists.tokens.append(table.names[id_])
         lists.text_offset.append(offset)

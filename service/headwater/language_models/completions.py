@@ -10,10 +10,9 @@ from typing import Any
 
 from headwater.engine.runtime import Runtime
 from headwater.engine.threads import off_loop
-from headwater.errors import InvalidError
 from headwater.language_models.causal_runner import CausalRunner
 from headwater.language_models.choices import CompletionPrompt, echoed, encode_prompts, generated
-from headwater.language_models.kv_cache_budget import MAX_SEQUENCES
+from headwater.language_models.unsupported_options import refuse_unsupported
 from headwater.schemas.base import ModelReply
 from headwater.schemas.completions import Choice, Completion, CompletionRequest, Logprobs, Usage
 from headwater.settings import Settings
@@ -27,6 +26,7 @@ from headwater_models.language.sampling import LogitsWarper, Sampler, SamplingPa
 from headwater_models.notices import Notice
 
 ENTRY_BYTES = 40  # one token's log-probability as JSON
+MAX_CONCURRENT_PROMPTS = 16
 DRAW_CHARACTERS = 1000  # drawing a token takes about as long as tokenizing this much text
 
 
@@ -34,12 +34,21 @@ class CompletionGenerator:
     """A validated request. Generation starts when `complete` or `events` is called."""
 
     def __init__(
-        self, runner: CausalRunner, request: CompletionRequest, prompts: list[CompletionPrompt]
+        self,
+        runner: CausalRunner,
+        request: CompletionRequest,
+        prompts: list[CompletionPrompt],
+        entries: int,
     ) -> None:
+        self.entries = entries
+        """The most tokens and log-probabilities that the reply can list."""
         self._runner = runner
         self._request = request
         self._prompts = prompts
         self._generated = 0
+        longest = max(len(encoded.prompt) for encoded in prompts) + request.max_tokens
+        self._is_large = runner.kv_budget.is_large(len(prompts) * request.n, longest)
+        self._share = runner.kv_budget.request_share()
         self._sampling = SamplingParams(
             LogitsWarper(request.temperature, request.top_k, request.top_p),
             {int(id_): bias for id_, bias in request.logit_bias.items()},
@@ -57,7 +66,7 @@ class CompletionGenerator:
 
     @classmethod
     async def open(cls, runtime: Runtime, request: CompletionRequest) -> "CompletionGenerator":
-        _refuse_unsupported(request)
+        refuse_unsupported(request)
         given = _prompt_list(request, runtime.settings)
         runner = await CausalRunner.open(runtime, await runtime.model(request.model, "generate"))
         runner.kv_budget.admit(runtime.settings.max_queue)
@@ -68,21 +77,21 @@ class CompletionGenerator:
         entries = 1 if request.logprobs is None else request.logprobs + 3
         size = request.n * tokens * entries * ENTRY_BYTES
         runtime.settings.enforce("max_reply_bytes", size, param="max_tokens")
-        return cls(runner, request, prompts)
+        return cls(runner, request, prompts, size // ENTRY_BYTES)
 
     async def complete(self) -> Completion:
-        pieces = defaultdict(list)
+        texts: defaultdict[int, list[str]] = defaultdict(list)
+        lists: defaultdict[int, Logprobs] = defaultdict(Logprobs.empty)
+        last = {}
         async with aclosing(self._chunks()) as stream:
-            async for piece in stream:
-                pieces[piece.index].append(piece)
+            async for chunk in stream:
+                texts[chunk.index].append(chunk.text)
+                last[chunk.index] = chunk.finish_reason
+                if chunk.logprobs:
+                    lists[chunk.index].extend(chunk.logprobs)
         choices = [
-            Choice(
-                index=index,
-                text="".join(piece.text for piece in own),
-                logprobs=own[0].logprobs and Logprobs.join([p.logprobs for p in own if p.logprobs]),
-                finish_reason=own[-1].finish_reason,
-            )
-            for index, own in sorted(pieces.items())
+            Choice(index=at, text="".join(texts[at]), logprobs=lists.get(at), finish_reason=reason)
+            for at, reason in sorted(last.items())
         ]
         notices = self.model_reply.notices
         return Completion(**self._shared, choices=choices, usage=self._usage(), notices=notices)
@@ -90,9 +99,9 @@ class CompletionGenerator:
     async def events(self) -> AsyncGenerator[Completion, None]:
         notices = self.model_reply.notices
         async with aclosing(self._chunks()) as stream:
-            async for piece in stream:
-                if piece.text or piece.logprobs or piece.finish_reason:
-                    yield Completion(**self._shared, choices=[piece], notices=notices)
+            async for chunk in stream:
+                if chunk.text or chunk.logprobs or chunk.finish_reason:
+                    yield Completion(**self._shared, choices=[chunk], notices=notices)
                     notices = []
         if self._request.stream_options.include_usage:
             yield Completion(**self._shared, choices=[], usage=self._usage())
@@ -106,8 +115,7 @@ class CompletionGenerator:
             for index, choices in groups:
                 await self._generate(index, choices, queue.put_nowait)
 
-        # At most half of the sequences, so that a request with many prompts cannot block others.
-        count = min(len(self._prompts) * self._request.n, MAX_SEQUENCES // 2)
+        count = min(len(self._prompts) * self._request.n, MAX_CONCURRENT_PROMPTS)
         workers = {asyncio.create_task(work()) for _ in range(count)}
         try:
             for worker in workers:
@@ -133,7 +141,10 @@ class CompletionGenerator:
     async def _generate(self, index: int, choices: range, emit: Callable[[Choice], None]) -> None:
         runner, request, encoded = self._runner, self._request, self._prompts[index]
         first, listed = index * request.n, request.logprobs is not None
-        async with runner.kv_budget.reserve(len(choices), len(encoded.prompt) + request.max_tokens):
+        length = len(encoded.prompt) + request.max_tokens
+        async with runner.kv_budget.reserve(
+            self._share, len(choices), length, large=self._is_large
+        ):
             prefix, scores = await self._prefill(encoded)
             if request.echo or not request.max_tokens:
                 echo = await off_loop(len(encoded.text), echoed, encoded, scores, runner, request)
@@ -195,13 +206,6 @@ class CompletionGenerator:
             names = ", ".join(name[:40] for name in list(extra)[:10])
             notices.append(Notice("ignored_fields", f"These fields had no effect: {names}."))
         return notices
-
-
-def _refuse_unsupported(request: CompletionRequest) -> None:
-    if request.suffix or request.best_of not in (None, request.n):
-        name = "suffix" if request.suffix else "best_of"
-        message = f"`{name}` is not supported. Leave it out."
-        raise InvalidError(message, code="unsupported_parameter", param=name)
 
 
 def _prompt_list(request: CompletionRequest, settings: Settings) -> list[str | list[int]]:

@@ -24,9 +24,9 @@ from headwater_models.language.prompts import (
     Prompt,
     encode_candidates,
     spacing_notices,
-    unknown_notices,
 )
 from headwater_models.language.sampling import Floats, LogitsWarper, best_ids, entropy_bits
+from headwater_models.language.unknown_tokens import unknown_notices
 from headwater_models.language.word_search import WordSearch, WordTokens, is_letter
 
 WORD_TOKENS = 4  # context tokens reserved for the `top_words` search
@@ -89,7 +89,7 @@ def finite(value: float) -> float | None:
 def _encode(runner: CausalRunner, request: NextTokenRequest) -> tuple[Prompt, list[list[int]]]:
     prompt = runner.prompt(request.prompt, bos=request.bos)
     texts = request.candidates
-    candidates = encode_candidates(runner.tokenizer, texts, prompt) if texts else []
+    candidates = encode_candidates(runner.tokenizer, texts, prompt, request.bos) if texts else []
     # A candidate's last token is predicted but is never an input.
     after = max([WORD_TOKENS if request.top_words else 0, *(len(ids) - 1 for ids in candidates)])
     limit = runner.model.context

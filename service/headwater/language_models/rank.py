@@ -22,11 +22,12 @@ from headwater_models.language.prompts import (
     add_special_tokens,
     encode_candidates,
     spacing_notices,
-    unknown_notices,
 )
-from headwater_models.language.sampling import LogitsWarper
+from headwater_models.language.sampling import BITS_PER_NAT, LogitsWarper
 from headwater_models.language.scoring import ScoringInput, Template
+from headwater_models.language.unknown_tokens import spelling_bits, unknown_id, unknown_notices
 from headwater_models.notices import Notice
+from headwater_models.transformer.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,24 @@ async def rank(runtime: Runtime, request: RankRequest) -> RankReply:
         totals = await _masked(scorer, request, characters)
 
     notices = spacing_notices(context, "context") + unknown_notices(served.tokenizer, totals.ids)
-    if scorer.runner and not context and not request.bos:
+    if scorer.runner and not context and request.bos is False:
         message = "With no context and bos false, each candidate's first token is unscored."
         notices.append(Notice("first_token_unscored", message))
     if max(totals.logprobs) == -math.inf:
         message = "This model gives no probability to any candidate, so all get equal shares."
         notices.append(Notice("zero_probability", message))
-    results = await off_loop(characters, _ranked, request, totals)
+    results = await off_loop(characters, _ranked, request, totals, served.tokenizer)
     return RankReply(**served.reply_fields(notices), results=results, truncated=totals.truncated)
 
 
-def _ranked(request: RankRequest, totals: _Totals) -> list[RankedCandidate]:
+def _ranked(request: RankRequest, totals: _Totals, tokenizer: Tokenizer) -> list[RankedCandidate]:
     scores = np.array(totals.logprobs)
+    # The unknown token's probability is that of all unknown words together, so without this cost
+    # nonsense could outrank a real word.
+    for index, (text, ids) in enumerate(zip(request.candidates, totals.ids, strict=True)):
+        if unknown_id(tokenizer) in ids:
+            tokens = tokenizer.encode(text, special=False)
+            scores[index] -= spelling_bits(tokenizer, text, tokens).sum() / BITS_PER_NAT
     if request.normalize != "none":
         units = totals.ids if request.normalize == "token" else request.candidates
         scores /= [len(one) for one in units]
@@ -101,12 +108,14 @@ def _encode(runner: CausalRunner, request: RankRequest) -> tuple[Prompt, list[li
     prompt = add_special_tokens(
         tokenizer.encode(request.context or "", special=False), special, bos=request.bos
     )
-    candidates = encode_candidates(tokenizer, request.candidates, prompt)
+    candidates = encode_candidates(tokenizer, request.candidates, prompt, request.bos)
     if request.eos:
         if not special.ends:
             raise InvalidError("This model has no end token. Leave eos out.", param="eos")
-        end = tokenizer.eos_id if tokenizer.eos_id in special.ends else min(special.ends)
-        candidates = [[*ids, end or 0] for ids in candidates]
+        end = tokenizer.eos_id
+        if end is None or end >= runner.model.vocabulary_size:
+            end = min(special.ends)
+        candidates = [[*ids, end] for ids in candidates]
     limit, after = runner.model.context, max(map(len, candidates))
     return prompt.apply_overflow(limit, request.overflow, param="context", after=after), candidates
 

@@ -1,13 +1,24 @@
 """Builds the report of a trained language model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from headwater.language_models.training_data import LanguageSpec, TrainingText
-from headwater.schemas.language_models import LanguageModelReport, LanguagePromotion, TextAccount
-from headwater_models.language.recipes.corpus import Document, Fingerprints, overlap_notices
+from headwater.schemas.language_models import (
+    LanguageModelReport,
+    LanguagePromotion,
+    Objective,
+    TextAccount,
+)
+from headwater_models.language.recipes.corpus import size_in_bytes
 from headwater_models.language.recipes.fitting import TrainingResult
 from headwater_models.language.recipes.options import LanguageMetrics
 from headwater_models.notices import Notice
+
+
+def objective(spec: LanguageSpec) -> Objective:
+    if spec.kind == "masked_lm":
+        return "masked_word"
+    return "input_output" if spec.request.input_column else "next_token"
 
 
 def make_report(
@@ -16,20 +27,19 @@ def make_report(
     result: TrainingResult,
     metrics: LanguageMetrics,
     promotion: LanguagePromotion,
-    seen: Fingerprints,
 ) -> LanguageModelReport:
     corpus, masked = text.corpus, spec.kind == "masked_lm"
     return LanguageModelReport(
         method=spec.request.method,
-        objective="masked_word" if masked else "input_output" if corpus.pairs else "next_token",
+        objective=objective(spec),
         base=spec.base,
         data=TextAccount(
             dataset=spec.request.dataset,
             sha256=text.sha256,
             test_sha256=text.test_sha256,
-            train_bytes=_bytes(corpus.train),
-            dev_bytes=_bytes(corpus.dev),
-            test_bytes=_bytes(corpus.test),
+            train_bytes=size_in_bytes(corpus.train),
+            dev_bytes=size_in_bytes(corpus.dev),
+            test_bytes=size_in_bytes(corpus.test),
             train_tokens=result.train_tokens,
         ),
         options=result.options.model_dump(mode="json", exclude_none=True),
@@ -40,22 +50,18 @@ def make_report(
         notices=[
             *spec.notices,
             *result.notices,
-            *overlap_notices(corpus, seen),
+            *text.notices,
             *_metric_notices(metrics, masked=masked, words=spec.request.tokens == "word"),
         ],
         history=result.history,
     )
 
 
-def _bytes(documents: Sequence[Document]) -> int:
-    return sum(len(document.text.encode()) for document in documents)
-
-
 def _metric_notices(metrics: LanguageMetrics, *, masked: bool, words: bool) -> Iterator[Notice]:
     if not metrics.tokens:
         yield Notice(
             "nothing_held_out",
-            "No text was held out for a test, so the metrics are null. Give more text, a "
+            "No unseen text was left for a test, so the metrics are null. Give more text, a "
             "test_fraction or a test_dataset.",
         )
     elif metrics.impossible_tokens:
@@ -75,6 +81,6 @@ def _metric_notices(metrics: LanguageMetrics, *, masked: bool, words: bool) -> I
         yield Notice(
             "word_tokens",
             f"{metrics.unknown_tokens:,} of {metrics.tokens:,} test words are unknown. Perplexity "
-            "counts them as one token, and bits per byte adds the cost of spelling them. Neither "
-            "counts the whitespace between words.",
+            "counts them as one token. Bits per byte adds the cost of spelling them, and of the "
+            "whitespace between words.",
         )

@@ -19,7 +19,7 @@ from headwater_models.batching import chunk_by_cost
 from headwater_models.language.logprobs import LogprobParams, TokenScores
 from headwater_models.language.masked import MaskedRunner
 from headwater_models.language.prefix_cache import SHORT_CONTEXT
-from headwater_models.language.prompts import spacing_notices, unknown_notices
+from headwater_models.language.prompts import spacing_notices
 from headwater_models.language.scoring import (
     ScoringInput,
     Template,
@@ -27,6 +27,7 @@ from headwater_models.language.scoring import (
     masked_inputs,
     prepare,
 )
+from headwater_models.language.unknown_tokens import unknown_notices
 
 Pass = TypeVar("Pass")
 
@@ -78,6 +79,14 @@ class Scorer:
             scored.apply_overflow(self.size, options.overflow, added=added, param=name)
             for scored, name in zip(whole, names, strict=True)
         ]
+
+    def options_used(self, inputs: Sequence[ScoringInput]) -> ScoreOptions:
+        """Options that give these scores again: `bos` stays null only if that mattered."""
+        if self.options.bos is False or any(
+            one.own_start or one.context.own_start for one in inputs
+        ):
+            return self.options
+        return self.options.model_copy(update={"bos": True})
 
     async def run(
         self, inputs: Sequence[ScoringInput], texts: Sequence[str], *, rank_and_entropy: bool
@@ -136,7 +145,7 @@ async def score(runtime: Runtime, request: ScoreRequest) -> ScoreReply:
         return ScoreReply(
             **served.reply_fields(notices + score_notices(results)),
             method="causal" if scorer.runner else "pseudo_log_likelihood",
-            options=scorer.options,
+            options=scorer.options_used(inputs),
             headwater_version=__version__,
             results=results,
         )
@@ -154,7 +163,10 @@ async def _gather(
     placed = (
         (whole, first, one) for whole, own in zip(wholes, passes, strict=True) for first, one in own
     )
-    for chunk in chunk_by_cost(placed, lambda item: cost(item[2]), CHUNK_TOKENS):
+    chunks = chunk_by_cost(placed, lambda item: cost(item[2]), CHUNK_TOKENS)
+    tokens = sum(len(scored.context) + len(scored.tokens) for scored in inputs)
+    # Building windows takes far less time a token than tokenizing takes a character.
+    while chunk := await off_loop(tokens // 10, lambda: next(chunks, None)):
         parts = await run([one for _, _, one in chunk])
         for (whole, first, _), part in zip(chunk, parts, strict=True):
             whole.put(first, part)

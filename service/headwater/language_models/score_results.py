@@ -89,6 +89,8 @@ def _words(
     # A word that truncation split gets no value, since part of it was not scored.
     whole = grouping.stop <= len(starts)
     grouping = grouping.only(whole)
+    if scored.own_start:
+        grouping = grouping.without_first_token()
     logprobs = grouping.sums(scores.logprob[:-1])
     if spaced is not None:
         logprobs += space_correction(grouping, spaced, scores.mass_on)

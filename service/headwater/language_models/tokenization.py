@@ -26,7 +26,8 @@ async def tokenize(runtime: Runtime, request: TokenizeRequest) -> TokenizeReply:
         encoded = served.tokenizer.encode_all(pairs, special=request.special_tokens)
         size = TOKEN_BYTES * sum(map(len, encoded))
         runtime.settings.enforce("max_reply_bytes", size, param="inputs")
-        return [Tokenized(count=len(one), tokens=_listed(one, table)) for one in encoded]
+        # Validating a long list would hold the GIL throughout.
+        return [Tokenized.model_construct(count=len(t), tokens=_listed(t, table)) for t in encoded]
 
     characters = work_of(pairs)
     return TokenizeReply(**served.reply_fields(), results=await off_loop(characters, results))

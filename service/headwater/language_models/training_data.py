@@ -2,20 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 from pydantic import BaseModel
 
-from headwater.errors import InvalidError
+from headwater.errors import HeadwaterError, InvalidError, TooLargeError, UnavailableError
 from headwater.schemas.language_models import LanguageModelRequest
-from headwater.settings import Settings
+from headwater.settings import MIB, Settings
 from headwater.storage.store import Storage
 from headwater.tables.sources import open_dataset
 from headwater.tables.table import Table, quoted
 from headwater_models.card import read_card
 from headwater_models.classifier.description import BaseVersion
-from headwater_models.language.recipes.corpus import Corpus, Document, split
+from headwater_models.language.recipes.corpus import Corpus, Document, size_in_bytes, split
+from headwater_models.language.recipes.defaults import ngram_memory
+from headwater_models.language.recipes.overlap import (
+    Fingerprints,
+    Report,
+    separate,
+    unseen,
+    without_copies,
+)
 from headwater_models.notices import Notice
 
 DEFAULT_BASE = "gpt2"
@@ -39,6 +47,7 @@ class TrainingText:
     corpus: Corpus
     sha256: str | None
     test_sha256: str | None
+    notices: list[Notice]
 
 
 def check_request(
@@ -52,6 +61,8 @@ def check_request(
     if request.test_dataset:
         test = open_dataset(storage.datasets, request.test_dataset)
         notices += _check_text(test, request, settings, "test_dataset")
+    if request.test_dataset == request.dataset:
+        raise _all_seen()
     kind, base = "causal_lm", None
     if request.method == "finetune":
         request = request.model_copy(update={"base": request.base or DEFAULT_BASE})
@@ -67,18 +78,77 @@ def check_request(
     return LanguageSpec(name=request.name, kind=kind, request=request, base=base, notices=notices)
 
 
-def read_text(request: LanguageModelRequest, storage: Storage) -> TrainingText:
+def read_text(
+    request: LanguageModelRequest, storage: Storage, base_lines: Fingerprints, report: Report
+) -> TrainingText:
+    """The split text. Its test part repeats nothing that this model or its base trains on."""
     table = open_dataset(storage.datasets, request.dataset)
-    corpus = split(
+    drawn = _split(table, request)
+    corpus, test_sha256 = separate(drawn, report), None
+    given, test = drawn.test, corpus.test
+    if request.test_dataset:
+        test_table = open_dataset(storage.datasets, request.test_dataset)
+        given, test_sha256 = _documents(test_table, request), test_table.sha256
+        test = without_copies(given, [*corpus.train, *corpus.dev], corpus.continuous, report)
+    corpus = replace(corpus, test=unseen(test, base_lines, corpus.continuous))
+    if request.test_dataset and not corpus.test:
+        raise _all_seen()
+    notices = list(_overlap_notices(replace(drawn, test=given), corpus))
+    return TrainingText(corpus, table.sha256, test_sha256, notices)
+
+
+def read_test_text(storage: Storage, options: dict[str, Any]) -> list[Document]:
+    """The test text of the request in a version's report; empty if it can no longer be read."""
+    request = LanguageModelRequest.model_construct(**options)
+    try:
+        table = open_dataset(storage.datasets, request.test_dataset or request.dataset)
+        return _documents(table, request) if request.test_dataset else _split(table, request).test
+    except UnavailableError:  # the job waits for storage
+        raise
+    except HeadwaterError:
+        return []
+
+
+def _split(table: Table, request: LanguageModelRequest) -> Corpus:
+    return split(
         _documents(table, request),
         continuous=request.documents == "whole",
         dev=request.dev_fraction,
         test=0 if request.test_dataset else request.test_fraction,
     )
-    if not request.test_dataset:
-        return TrainingText(corpus, table.sha256, None)
-    test = open_dataset(storage.datasets, request.test_dataset)
-    return TrainingText(replace(corpus, test=_documents(test, request)), table.sha256, test.sha256)
+
+
+def _overlap_notices(before: Corpus, after: Corpus) -> Iterator[Notice]:
+    test, kept_test = size_in_bytes(before.test), size_in_bytes(after.test)
+    rest, kept_rest = (size_in_bytes([*one.train, *one.dev]) for one in (before, after))
+    # Any long text repeats a few lines, which is not worth a notice.
+    if test - kept_test + abs(rest - kept_rest) > 0.01 * (test + size_in_bytes(before.dev)):
+        yield Notice(
+            "test_overlap",
+            "Some held-out text had copies in the training text. To keep them apart, the test "
+            f"text went from {test:,} to {kept_test:,} bytes, and the training and dev text from "
+            f"{rest:,} to {kept_rest:,}.",
+        )
+
+
+def _all_seen() -> InvalidError:
+    return InvalidError(
+        "All of test_dataset repeats text that the model or its base trains on, so it cannot test "
+        "the model. Give other text, or leave test_dataset out to hold out part of dataset.",
+        code="test_overlap",
+        param="test_dataset",
+    )
+
+
+def _check_ngram_size(request: LanguageModelRequest, size: int, settings: Settings) -> None:
+    if (needed := ngram_memory(request, size) / MIB) > settings.memory_budget_mb:
+        raise TooLargeError(
+            f"Counting the n-grams of {size:,} bytes of text can take {needed:,.0f} MB, and "
+            f"memory_budget_mb is {settings.memory_budget_mb:,}. Use less text or a lower order, "
+            "or raise HEADWATER_MEMORY_BUDGET_MB on the server.",
+            code="ngram_too_large",
+            param="dataset",
+        )
 
 
 def _with_columns(request: LanguageModelRequest, table: Table) -> LanguageModelRequest:
@@ -111,6 +181,8 @@ def _check_text(
         cells = table.texts(name, field)
         size = cells.str.len_bytes().cast(pl.Int64).sum()
         settings.enforce("max_corpus_bytes", float(size), param=param)
+        if request.method == "ngram" and param == "dataset":
+            _check_ngram_size(request, int(size), settings)
         blank = _blank(cells).arg_true() + 1
         if len(blank) == table.rows:
             message = f"Column {quoted([name])} of {param} has no text. Choose another."

@@ -20,7 +20,11 @@ class StreamOptions(Request):
 
 
 class CompletionRequest(Request):
-    """Null stands for a field's default. Unknown fields are ignored, and a notice names them."""
+    """Null stands for a field's default.
+
+    Another server's generation option, such as `min_p`, is refused unless its value turns it off.
+    So is a misspelled field. Any other unknown field is ignored, and a notice names it.
+    """
 
     model_config = ConfigDict(extra="allow") | examples(
         {"model": "gpt2", "prompt": "Once upon a time", "max_tokens": 8, "seed": 1}
@@ -28,7 +32,7 @@ class CompletionRequest(Request):
 
     model: ModelRef = "gpt2"
     prompt: str | list[str] | list[TokenId] | list[list[TokenId]] = ""
-    """Token ids are read exactly as given."""
+    """Token ids are read exactly as given, unless `bos` is true."""
     max_tokens: int = Field(16, ge=0, le=32768)
     temperature: float = Field(1.0, ge=0, le=100)
     top_p: float = Field(1.0, ge=0, le=1)
@@ -52,7 +56,8 @@ class CompletionRequest(Request):
     """Not supported."""
     user: str | None = None
     bos: bool | None = None
-    """Put a start token before a text prompt. By default, if the model was trained with one."""
+    """Whether to add a start token. By default, only to a text that lacks it, and only if the
+    model was trained with one."""
     overflow: Overflow = "error"
     """`truncate` and `window` both keep as much of a prompt's end as leaves room to generate."""
 
@@ -74,14 +79,12 @@ class Logprobs(Reply):
     """In the prompt followed by the completion."""
 
     @classmethod
-    def join(cls, parts: list["Logprobs"]) -> "Logprobs":
-        return cls.model_construct(
-            None,
-            **{
-                name: [entry for part in parts for entry in getattr(part, name)]
-                for name in cls.model_fields
-            },
-        )
+    def empty(cls) -> "Logprobs":
+        return cls(tokens=[], token_logprobs=[], top_logprobs=[], text_offset=[])
+
+    def extend(self, more: "Logprobs") -> None:
+        for name, entries in vars(self).items():
+            entries.extend(getattr(more, name))
 
 
 class Choice(Reply):

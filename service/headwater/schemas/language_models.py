@@ -12,6 +12,7 @@ from headwater_models.notices import Notice
 from headwater_models.training.plan import History
 
 Share = Annotated[float, Field(ge=0, le=0.4)]
+Objective = Literal["next_token", "input_output", "masked_word"]
 Policy = Literal["if_better", "always", "never"]
 
 
@@ -34,7 +35,7 @@ class LanguageModelRequest(LanguageOptions, Request):
     test_fraction: Share | None = None
     """The share that is only used for the metrics, with the same default."""
     test_dataset: DatasetId | None = None
-    """Test on this, and hold out no test text from `dataset`."""
+    """Test on the part of this that `dataset` does not repeat, and hold out no test text."""
     promote: Policy = "if_better"
     """Whether the new version goes live. A name's first version always does."""
 
@@ -56,7 +57,7 @@ class LanguagePromotion(Reply):
     against: int | None = None
     """The version that was live."""
     bytes: int = 0
-    """How much test text neither version trained on."""
+    """How much of the two versions' test texts neither trained on."""
     metric: Literal["bits_per_byte"] | None = None
     new_score: float | None = None
     live_score: float | None = None
@@ -76,7 +77,7 @@ class LanguageModelSummary(Reply):
     """What a version's record holds. It quotes none of the text."""
 
     method: Method
-    objective: Literal["next_token", "input_output", "masked_word"]
+    objective: Objective
     base: BaseVersion | None
     data: TextAccount
     options: dict[str, Any]

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Overflow
-from headwater.schemas.tokens import PlacedToken, Token
+from headwater.schemas.tokens import Bos, PlacedToken, Token
 
 Candidate = Annotated[str, Field(min_length=1)]
 
@@ -21,8 +21,7 @@ class NextTokenRequest(Request):
     model: ModelRef = "gpt2"
     prompt: str = ""
     """Empty for the start of a document."""
-    bos: bool = True
-    """Put one start token before the prompt."""
+    bos: Bos = None
     top_k: int = Field(10, ge=0, le=1_000_000)
     """How many of the likeliest tokens to list. It does not change their probabilities."""
     full: bool = False

@@ -8,6 +8,7 @@ from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, example
 from headwater.schemas.next_token import Candidate
 from headwater.schemas.score import Masking
 from headwater.schemas.text import Overflow
+from headwater.schemas.tokens import Bos
 
 
 class RankRequest(Request):
@@ -20,8 +21,7 @@ class RankRequest(Request):
     context: str | None = None
     candidates: list[Candidate] = Field(min_length=1)
     """No space is added between the context and a candidate."""
-    bos: bool = True
-    """Put one start token before a causal model's text."""
+    bos: Bos = None
     eos: bool = False
     """Also score a causal model's end token, which penalizes an unfinished candidate."""
     normalize: Literal["none", "token", "character"] = "none"
@@ -37,7 +37,7 @@ class RankedCandidate(Reply):
     logprob: float | None
     """Of the candidate's own tokens after the context. Null if the probability is 0."""
     share: float
-    """Its probability among the candidates, after `normalize`."""
+    """Its probability among the candidates, after `normalize` and any cost of unknown words."""
     rank: int
     """1 for the best. Candidates that tie share a rank."""
     token_count: int

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Inputs, Overflow
-from headwater.schemas.tokens import PlacedToken
+from headwater.schemas.tokens import Bos, PlacedToken
 
 Masking = Literal["token", "within_word"]
 Offset = Annotated[int, Field(ge=0, le=2**31)]
@@ -17,8 +17,7 @@ Spans = list[tuple[Offset, Offset]]
 class ScoreOptions(Request):
     """The options that affect a score."""
 
-    bos: bool = True
-    """Put one start token before a causal model's text. Without it the first token is unscored."""
+    bos: Bos = None
     overflow: Overflow = "window"
     window: int | None = Field(None, ge=2, le=2**20)
     """The tokens in a window. The model's whole context by default."""

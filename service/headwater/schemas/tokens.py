@@ -1,9 +1,20 @@
 """A model's vocabulary, and a text's tokens."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
 
 from headwater.schemas.base import ModelRef, ModelReply, Reply, Request, examples
 from headwater.schemas.text import Inputs
+
+Bos = Annotated[
+    bool | None,
+    Field(
+        description="By default a causal model's text gets a start token, unless it already begins "
+        "with one. `true` always adds one. `false` never does, so the first token is unscored."
+    ),
+]
 
 
 # Dataclasses with slots: a reply may hold a million of these, and a pydantic model is a kilobyte.

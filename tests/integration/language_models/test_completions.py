@@ -40,7 +40,7 @@ def test_greedy_text_is_that_of_transformers(complete, tiny, model):
 
 
 def test_defaults_are_sixteen_sampled_tokens_and_headers_name_the_model(client):
-    body = {"model": "tiny-gpt2", "prompt": None, "stop": None, "logit_bias": ENDLESS, "min_p": 0.1}
+    body = {"model": "tiny-gpt2", "prompt": None, "stop": None, "logit_bias": ENDLESS, "trace": "a"}
     response = client.post("/v1/completions", json=body, headers={"Authorization": "Bearer"})
     reply = ok(response)
     assert (reply["usage"]["completion_tokens"], reply["choices"][0]["finish_reason"]) == (
@@ -48,7 +48,7 @@ def test_defaults_are_sixteen_sampled_tokens_and_headers_name_the_model(client):
         "length",
     )
     assert (response.headers["x-headwater-version"], reply["object"]) == ("1", "text_completion")
-    assert "min_p" in reply["notices"][0]["message"]
+    assert "trace" in reply["notices"][0]["message"]
     assert ok(client.post("/v1/completions", json=body))["choices"] != reply["choices"]
 
 
@@ -192,6 +192,14 @@ def test_the_work_stops_when_the_client_leaves(server, client, stream):
     [
         ({"suffix": "x"}, "suffix"),
         ({"best_of": 3}, "best_of"),
+        ({"min_p": 0.1}, "min_p"),
+        ({"repetition_penalty": 1.2}, "repetition_penalty"),
+        ({"max_new_tokens": 5}, "max_new_tokens"),
+        ({"stop_token_ids": [13]}, "stop_token_ids"),
+        ({"ignore_eos": True}, "ignore_eos"),
+        ({"do_sample": False}, "do_sample"),
+        ({"response_format": {"type": "json_object"}}, "response_format"),
+        ({"temprature": 0}, "temprature"),
         ({"prompt": [[1, 99999]]}, "prompt"),
         ({"logit_bias": {"99999": 1}}, "logit_bias"),
         ({"prompt": "a", "max_tokens": 65}, "max_tokens"),
@@ -203,6 +211,20 @@ def test_the_work_stops_when_the_client_leaves(server, client, stream):
 def test_what_is_not_supported_is_refused_by_name(client, body, param):
     body = {"model": "tiny-gpt2", "stream": True} | body
     assert refusal(client.post("/v1/completions", json=body))["param"] == param
+
+
+def test_another_servers_option_is_accepted_at_the_value_that_turns_it_off(complete):
+    off = {"min_p": 0, "repetition_penalty": 1.0, "stop_token_ids": [], "do_sample": False}
+    off |= {"ignore_eos": False, "metadata": {"run": "a"}, "store": False}
+    assert complete(temperature=0, extra_body=off).choices == complete(temperature=0).choices
+
+
+def test_token_ids_get_a_start_token_only_on_request(complete, tiny):
+    oracle = causal(tiny["tiny-gpt2"])
+    ids, options = oracle.ids(PROMPT), {"echo": True, "max_tokens": 0, "logprobs": 0}
+    [started] = complete(prompt=ids, extra_body={"bos": True}, **options).choices
+    assert started.logprobs.token_logprobs == approx(oracle.following(oracle.start, ids), abs=1e-4)
+    assert complete(prompt=[0, 0, *ids], **options).usage.prompt_tokens == 2 + len(ids)
 
 
 def test_a_long_prompt_keeps_its_end_on_request(complete):

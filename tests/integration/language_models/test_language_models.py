@@ -82,7 +82,7 @@ def test_every_kind_is_served_and_scores_its_test_text_as_it_reported(
     assert sum(one["share"] for one in ranked) == pytest.approx(1)
     asked = {"model": model, "prompt": "the miller", "max_tokens": 1, "temperature": 0}
     [choice] = ok(client.post("/v1/completions", json=asked))["choices"]
-    assert choice["text"] == following["top"][0]["token"]
+    assert choice["text"] == bytes(following["top"][0]["bytes"]).decode(errors="replace")
 
     report = ok(client.get(f"/v1/models/{model}/report"))
     assert report["data"]["sha256"] == ok(client.get(f"/v1/datasets/{text}"))["sha256"]
@@ -129,10 +129,7 @@ def test_pairs_teach_a_decoder_to_answer_a_bare_prompt(client):
     names = {"one": "the first of them all", "two": "the second in the row", "six": "half a dozen"}
     rows = [{"input": word, "output": name} for word, name in names.items()]
     dataset = upload(client, json.dumps(rows * 8))
-    options = SMALL | {"epochs": 40, "learning_rate": 0.01, "test_dataset": dataset}
-    result = train(client, dataset, "scratch", **options)
-    assert result["metrics"]["bleu"] == pytest.approx(100)
-    assert "test_overlap" in codes(result)
+    result = train(client, dataset, "scratch", **SMALL | {"epochs": 40, "learning_rate": 0.01})
     asked = {"model": result["model"], "prompt": "two", "temperature": 0}
     [choice] = ok(client.post("/v1/completions", json=asked))["choices"]
     assert (choice["text"], choice["finish_reason"]) == (names["two"], "stop")
@@ -156,9 +153,9 @@ def test_a_version_goes_live_as_promote_says(client, text):
     assert live_after(order=4, promote="never")[0] == 1
     assert live_after(order=1, promote="always")[0] == 4
     assert live_after(order=3)[0] == 5
-    # All of this test text is in the live version's training text.
+    # Its own test text is in the live version's training text, so only the live version's counts.
     version, promotion = live_after(upload(client, story(100), format="text"))
-    assert (version, promotion["bytes"]) == (5, 0)
+    assert version == 5 and promotion["new_score"] > promotion["live_score"]
 
 
 def test_a_diverging_job_gives_advice_and_leaves_the_live_version(client, text):

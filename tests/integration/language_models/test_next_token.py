@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.numpy import load
 
-from tests.support.calls import ok, refusal
+from tests.support.calls import finish, ok, refusal, upload
 from tests.support.oracles import CAUSAL, approx, causal, tokens_read
 
 PROMPT = "The quick brown fox jumps over"
@@ -212,6 +212,18 @@ def test_tokens_and_offsets_are_those_of_transformers(client, tiny, model):
     [result] = ok(client.post("/v1/tokenize", json={"model": model, "inputs": text}))["results"]
     assert [token["id"] for token in result["tokens"]] == expected.input_ids
     assert [(token["start"], token["end"]) for token in result["tokens"]] == expected.offset_mapping
+
+
+def test_a_trained_classifier_has_the_tokens_of_its_encoder(client):
+    rows = [
+        {"text": f"{word} film {n}", "label": word} for word in ("good", "bad") for n in range(9)
+    ]
+    body = {"name": "tokenized", "dataset": upload(client, json.dumps(rows)), "method": "head"}
+    finish(client, client.post("/v1/classifiers", json=body | {"base": "tiny-encoder"}))
+    ours, theirs = (
+        ok(client.get(f"/v1/models/{name}/vocabulary")) for name in ("tokenized", "tiny-encoder")
+    )
+    assert ours["tokens"] == theirs["tokens"]
 
 
 def test_the_vocabulary_names_every_entry_of_the_distribution_once(client):

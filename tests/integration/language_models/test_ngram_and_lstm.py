@@ -48,6 +48,18 @@ def test_generations_and_candidates_fork_one_past(client, ask):
     assert [one["logprob"] for one in ranked] == approx([r["logprob"] for r in scored], abs=1e-4)
 
 
+def test_a_completion_gets_one_start_token(ask):
+    replies = [ask("completions", prompt=p, temperature=0) for p in ("the", "<|start|>the")]
+    assert len({(r["usage"]["prompt_tokens"], r["choices"][0]["text"]) for r in replies}) == 1
+
+
+def test_an_unknown_word_does_not_outrank_a_known_one(client):
+    ask = trained(client, "few-words", "ngram", tokens="word", order=1, vocabulary_size=5)
+    known, unknown = ask("rank", candidates=["the", "xqzt"])["results"]
+    assert unknown["logprob"] > known["logprob"]  # most of the text is <unk> to this model
+    assert (known["rank"], unknown["rank"]) == (1, 2)
+
+
 def test_plain_counts_suggest_words_and_give_null_for_the_impossible(client):
     ask = trained(client, "read-counts", "ngram", tokens="byte", order=5, smoothing="none")
     words = ask("next-token", prompt="sat on the", top_words=5)["top_words"]

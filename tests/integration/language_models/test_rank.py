@@ -43,6 +43,40 @@ def test_a_word_has_one_probability_on_every_route(client, bos):
     assert found == approx([ranked["logprob"]] * 2, abs=1e-4)
 
 
+def test_a_text_that_begins_with_the_start_token_gets_no_second_one(client, tiny):
+    oracle, start = causal(tiny["tiny-llama"]), "<|endoftext|>"
+    context, word = oracle.ids("we saw a"), oracle.ids(" zebra")
+
+    def ask(route, **body):
+        return ok(client.post(f"/v1/{route}", json={"model": "tiny-llama"} | body))
+
+    for options, starts in (({}, 1), ({"bos": False}, 1), ({"bos": True}, 2)):
+        text, named = f"{start}we saw a", {"candidates": [" zebra"]} | options
+        scored = ask("score", inputs=f"{text} zebra", **options)
+        found = [
+            ask("next-token", prompt=text, **named)["candidates"][0],
+            ask("rank", context=text, **named)["results"][0],
+            ask("score", context=text, inputs=" zebra", **options)["results"][0],
+            scored["results"][0]["words"][-1],
+        ]
+        expected = sum(oracle.following(oracle.start * starts + context, word))
+        assert [one["logprob"] for one in found] == approx([expected] * 4, abs=1e-4)
+        assert scored["options"]["bos"] == options.get("bos")
+
+    texts = ["we saw a", f"{start}we saw a"]
+    plain, started = ask("score", inputs=texts)["results"]
+    assert [w["logprob"] for w in started["words"]] == approx(
+        [w["logprob"] for w in plain["words"]]
+    )
+    ranked = ask("rank", candidates=texts)["results"]
+    assert [one["logprob"] for one in ranked] == approx([plain["logprob"]] * 2, abs=1e-4)
+    cut, same = (
+        ask("next-token", prompt=lead + " the" * 80, overflow="truncate", full=True)
+        for lead in ("", start)
+    )
+    assert cut["logprobs"] == approx(same["logprobs"], abs=1e-5)
+
+
 def test_the_context_is_read_once(client):
     before = tokens_read(client)
     words = ["the", "a", "cat", "dog", "mat", "good", "bad", "yes", "no", "film"]

@@ -194,6 +194,13 @@ def test_a_short_request_is_answered_in_the_middle_of_a_long_one(client):
     assert meanwhile < tokens_read(client)
 
 
+def test_a_reply_that_is_written_in_slices_is_whole(client):
+    text = " the cat" * 2100
+    [result] = score(client, "tiny-gpt2", text, stride=64)
+    assert "".join(column(result["tokens"], "token")) == text
+    assert column(result["words"], "word") == text.split()
+
+
 def test_a_reply_too_large_is_refused_before_any_work(client):
     before = tokens_read(client)
     body = {"model": "tiny-gpt2", "inputs": "😀" * 200_000}

@@ -1,5 +1,6 @@
 """BLEU of a model's greedy outputs (Papineni et al. 2002), by sacrebleu (Post 2018)."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import torch
@@ -16,6 +17,8 @@ from headwater_models.transformer.tokenizer import Tokenizer
 
 MAX_PAIRS = 500
 BATCH_PAIRS = 16
+# Thai, Lao, Burmese, Khmer, kana and Chinese characters.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 @torch.no_grad()
@@ -54,6 +57,13 @@ def bleu(
                     del running[row]
             steps = advance(model, list(running.values())) if running else []
     # The effective order matters only if no output has four words, where plain BLEU is always 0.
-    metric = BLEU(effective_order=True, force=True)
-    score = metric.corpus_score(texts, [[pair.text for pair in pairs]]).score
+    references = [pair.text for pair in pairs]
+    metric = BLEU(effective_order=True, force=True, tokenize=_tokenizer_for(references))
+    score = metric.corpus_score(texts, [references]).score
     return min(score, 100.0), str(metric.get_signature()), len(pairs)
+
+
+def _tokenizer_for(references: Sequence[str]) -> str:
+    """sacrebleu's default splits at spaces, which would make a Chinese sentence one word."""
+    letters = "".join(filter(str.isalpha, "".join(references)))
+    return "char" if 2 * len(_UNSPACED.findall(letters)) > len(letters) else "13a"

@@ -1,20 +1,14 @@
 """A language model's text, and its division into training, dev and test text."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
-
-from headwater_models.notices import Notice
 
 HELD_OUT_SHARE = 0.05  # for each of dev and test, up to HELD_OUT_CHARACTERS
 HELD_OUT_CHARACTERS = 100_000
 MIN_DOCUMENTS, MIN_CHARACTERS = 20, 500  # with less, nothing is held out by default
-BLOCK_LINES = 20
-
-Fingerprints = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +73,7 @@ def _split_documents(
 ) -> tuple[list[Document], list[Document], list[Document]]:
     """By a hash: a document keeps its split as the file grows, and duplicates stay together."""
     keys = (d.text if d.input is None else d.input for d in documents)
-    positions = np.array([_hash(key) for key in keys]) / 2.0**64 + 0.5
+    positions = np.array([line_hash(key) for key in keys]) / 2.0**64 + 0.5
     in_test, in_dev = positions < test, positions > 1 - dev
     # Chance may leave a small file with a split empty.
     in_test |= (positions == positions.min()) & (test > 0)
@@ -93,63 +87,20 @@ def _split_documents(
     return train_part, dev_part, test_part
 
 
-def fingerprints(documents: Sequence[Document]) -> Fingerprints:
-    """The sorted hashes of all lines, which identify the text without storing it."""
-    hashes = (_hash(line) for document in documents for line in _lines(document))
-    return np.unique(np.fromiter(hashes, np.int64))
-
-
-def unseen(documents: Sequence[Document], seen: Fingerprints, continuous: bool) -> list[Document]:
-    """The documents, or the parts of a running text, that consist mostly of unseen lines."""
-    if not continuous:
-        return [document for document in documents if _is_new(document, seen)]
-    stretches = []
+def beginning(documents: Iterable[Document], characters: int) -> Iterator[Document]:
+    """The documents' first `characters` characters of text."""
     for document in documents:
-        stretch = ""
-        for block in _blocks(document.text):
-            if _is_new(Document(block), seen):
-                stretch += block
-            else:
-                stretches.append(stretch)
-                stretch = ""
-        stretches.append(stretch)
-    return [Document(stretch) for stretch in stretches if stretch.strip()]
+        if characters <= 0:
+            return
+        yield replace(document, text=document.text[:characters])
+        characters -= len(document.text)
 
 
-def overlap_notices(corpus: Corpus, seen: Fingerprints) -> list[Notice]:
-    whole = sum(len(document.text) for document in corpus.test)
-    new = sum(len(document.text) for document in unseen(corpus.test, seen, corpus.continuous))
-    if new >= 0.99 * whole:
-        return []
-    return [
-        Notice(
-            "test_overlap",
-            f"{1 - new / whole:.0%} of the test text repeats the training or dev text, so the "
-            "metrics flatter the model. Remove the repeats, or give a test_dataset without them.",
-        )
-    ]
+def size_in_bytes(documents: Iterable[Document]) -> int:
+    return sum(len(document.text.encode()) for document in documents)
 
 
-def _is_new(document: Document, seen: Fingerprints) -> bool:
-    lines = list(_lines(document))
-    hashes = np.array([_hash(line) for line in lines], np.int64)
-    known = np.searchsorted(seen, hashes, "right") > np.searchsorted(seen, hashes, "left")
-    sizes = np.array([len(line) for line in lines])
-    return bool(sizes[known].sum() <= sizes.sum() / 2)
-
-
-def _blocks(text: str) -> Iterator[str]:
-    lines = text.splitlines(keepends=True)
-    for start in range(0, len(lines), BLOCK_LINES):
-        yield "".join(lines[start : start + BLOCK_LINES])
-
-
-def _lines(document: Document) -> Iterator[str]:
-    if document.input is not None:
-        return iter([document.input])
-    return filter(None, map(str.strip, document.text.splitlines()))
-
-
-def _hash(text: str) -> int:
+def line_hash(text: str) -> int:
+    """Splits and stored fingerprints depend on this function, so it may never change."""
     digest = hashlib.blake2b(text.strip().encode(), digest_size=8).digest()
     return int.from_bytes(digest, "big", signed=True)

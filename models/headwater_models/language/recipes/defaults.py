@@ -15,6 +15,7 @@ _NEURAL: dict[str, dict[str, Any]] = {
     "scratch": {"layers": 2, "width": 128, "dropout": 0.1, "context": 256, "learning_rate": 3e-3},
     "finetune": {"context": 128, "learning_rate": 1e-4},
 }
+_BYTES_PER_TOKEN = {"byte": 1, "subword": 3, "word": 5}
 _BATCH_TOKENS = {"lstm": 2048, "scratch": 1024, "finetune": 512}
 _MAX_EPOCHS = {"lstm": 20, "scratch": 20, "finetune": 3}
 _MIN_STEPS = {"lstm": 200, "scratch": 200, "finetune": 20}
@@ -41,6 +42,16 @@ def with_smoothing(options: LanguageOptions) -> LanguageOptions:
         return filled(options, order=7 if options.tokens == "byte" else 4, smooth_unigrams=True)
     options = filled(options, order=4 if options.tokens == "byte" else 2)
     return filled(options, k=0.01) if options.smoothing == "add_k" else options
+
+
+def ngram_memory(options: LanguageOptions, size: int) -> float:
+    """The bytes that counting a text of `size` bytes needs, if hardly any n-gram repeats."""
+    options = with_smoothing(with_vocabulary(options, size))
+    assert options.order and options.tokens
+    tokens = size / _BYTES_PER_TOKEN[options.tokens]
+    vocabulary = options.vocabulary_size or 256
+    grams = sum(min(tokens, vocabulary**n) for n in range(1, options.order + 1))
+    return 6 * size + 16 * tokens + 24 * grams  # copies of the text, its ids, and the counts
 
 
 def with_network(options: LanguageOptions, *, pairs: bool) -> LanguageOptions:

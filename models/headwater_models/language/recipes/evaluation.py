@@ -1,13 +1,14 @@
 """Perplexity, bits per byte and BLEU of a stored model, computed with the serving code."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from headwater_models.batching import chunk_by_cost
 from headwater_models.card import read_card
@@ -16,25 +17,32 @@ from headwater_models.language.causal_inputs import run_causal
 from headwater_models.language.decoder import Decoder
 from headwater_models.language.logprobs import LogprobParams
 from headwater_models.language.masked import MaskedInput, MaskedRunner, mask_id
-from headwater_models.language.prompts import unknown_id
 from headwater_models.language.recipes.bleu import bleu
-from headwater_models.language.recipes.corpus import Document
+from headwater_models.language.recipes.corpus import Document, beginning, size_in_bytes
 from headwater_models.language.recipes.examples import Example, causal_examples, masked_examples
 from headwater_models.language.recipes.loading import load_ngram_or_lstm
 from headwater_models.language.recipes.options import LanguageMetrics
+from headwater_models.language.recipes.overlap import Report
 from headwater_models.language.recipes.tasks import MASK_EVERY
-from headwater_models.language.sampling import Floats
+from headwater_models.language.recipes.text_costs import BLOCK_WORDS, token_blocks, whitespace_bits
+from headwater_models.language.sampling import BITS_PER_NAT, Floats
 from headwater_models.language.scoring import causal_windows
 from headwater_models.transformer.model import load_transformer
 from headwater_models.transformer.network import Segment
 from headwater_models.transformer.tokenizer import Tokenizer
 
-Report = Callable[[float], None]
-
 BATCH_TOKENS = 1024
 # A masked model needs MASK_EVERY passes over a text, so only the first characters are scored.
 MASKED_CHARACTERS = 12_000
 MASKED_CONTEXT = 128
+IMPOSSIBLE_BITS = 64  # what a token of probability 0 costs when two models are compared
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: LanguageMetrics
+    block_bits: NDArray[np.float64]
+    """The cost of each block of a few words. Always finite."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,9 @@ class Evaluator:
             return cls(tokenizer, causal=model)
         transformer = load_transformer(folder, device=device)
         if transformer.kind == "causal_lm":
-            return cls(transformer.tokenizer, causal=Decoder.of(transformer, read_card(folder)))
+            return cls(
+                transformer.tokenizer, causal=Decoder.of(transformer, read_card(folder), folder)
+            )
         return cls(transformer.tokenizer, masked=MaskedRunner(transformer.network))
 
     @property
@@ -58,44 +68,50 @@ class Evaluator:
         return self.causal is not None and bool(self.causal.special_tokens.separator)
 
     @torch.no_grad()
-    def metrics(self, documents: Sequence[Document], report: Report) -> LanguageMetrics:
+    def evaluate(self, documents: Sequence[Document], report: Report) -> Evaluation:
         """The end token is not scored, so that `logprob` equals what `/v1/score` gives."""
         if (model := self.causal) is not None:
             examples = causal_examples(documents, self.tokenizer, model.special_tokens, ended=False)
             parts = _next_tokens(model, examples)
-            expected = sum(len(example.ids) - example.first for example in examples)
         else:
-            documents = list(_beginning(documents, MASKED_CHARACTERS))
-            size = min(MASKED_CONTEXT, self.tokenizer.context)
-            examples = list(masked_examples(documents, size, self.tokenizer))
+            documents = list(beginning(documents, MASKED_CHARACTERS))
+            examples = list(masked_examples(documents, self._masked_size, self.tokenizer))
             parts = self._masked_tokens(examples)
-            expected = sum(len(example.ids) for example in examples)
-        tokens, impossible, logprob = 0, 0, 0.0
+        counts = [max(0, len(example.ids) - example.first) for example in examples]
+        found, done, expected = [np.zeros(0)], 0, sum(counts)
         for part in parts:
-            tokens += len(part)
-            impossible += int(np.isneginf(part).sum())
-            logprob += float(part.sum(dtype=np.float64))
-            report(tokens / expected)
+            found.append(part.astype(np.float64))
+            report((done := done + len(part)) / max(1, expected))
+        logprobs, texts = np.concatenate(found), [document.text for document in documents]
 
-        size_in_bytes = sum(len(document.text.encode()) for document in documents)
-        unknown = list(self._unknown_words(documents))
-        counts = LanguageMetrics(
+        blocks, block_bits, unknown = token_blocks(texts, self.tokenizer)
+        bits = np.where(np.isneginf(logprobs), IMPOSSIBLE_BITS, -logprobs * BITS_PER_NAT)
+        if model is not None:
+            scored = [own[len(own) - count :] for own, count in zip(blocks, counts, strict=True)]
+            owners = np.concatenate([np.zeros(0, np.intp), *scored])
+            spread = whitespace_bits(texts, self.tokenizer) / max(1, len(block_bits))
+            block_bits = block_bits + np.bincount(owners, bits, len(block_bits)) + spread
+        else:  # only models with the same tokens are compared, so blocks can be runs of tokens
+            spread = block_bits.sum() / max(1, len(bits))
+            block_bits = np.bincount(np.arange(len(bits)) // BLOCK_WORDS, bits + spread).astype(
+                float
+            )
+
+        tokens, logprob = len(logprobs), float(logprobs.sum())
+        metrics = LanguageMetrics(
             tokens=tokens,
-            bytes=size_in_bytes,
-            impossible_tokens=impossible,
-            unknown_tokens=len(unknown),
+            bytes=size_in_bytes(documents),
+            impossible_tokens=int(np.isneginf(logprobs).sum()),
+            unknown_tokens=unknown,
         )
-        if not tokens or not math.isfinite(logprob):
-            return counts
-        # The unknown token does not say which word it was. Add 8 bits for each byte of the word and
-        # 8 to end it; otherwise the smallest vocabulary would score best.
-        bits = -logprob / math.log(2) + sum(8 * (len(word.encode()) + 1) for word in unknown)
-        return replace(
-            counts,
-            logprob=logprob,
-            perplexity=math.exp(-logprob / tokens) if -logprob / tokens < 700 else None,
-            bits_per_byte=bits / size_in_bytes,
-        )
+        if tokens and math.isfinite(logprob):
+            metrics = replace(
+                metrics,
+                logprob=logprob,
+                perplexity=math.exp(-logprob / tokens) if -logprob / tokens < 700 else None,
+                bits_per_byte=float(block_bits.sum()) / metrics.bytes,
+            )
+        return Evaluation(metrics, block_bits)
 
     def with_bleu(
         self, metrics: LanguageMetrics, pairs: Sequence[Document], report: Report
@@ -103,6 +119,21 @@ class Evaluator:
         assert self.causal is not None
         score, signature, count = bleu(self.causal, self.tokenizer, pairs, report)
         return replace(metrics, bleu=score, bleu_signature=signature, bleu_pairs=count)
+
+    def is_comparable(self, other: Self, documents: Sequence[Document]) -> bool:
+        """A pseudo-likelihood rises with the number of tokens in a word, whatever the model."""
+        if self.masked is None:
+            return True
+        text = "".join(document.text for document in beginning(documents, MASKED_CHARACTERS))
+        ours, theirs = (
+            (one.tokenizer.size, one._masked_size, one.tokenizer.encode(text).ids)
+            for one in (self, other)
+        )
+        return ours == theirs
+
+    @property
+    def _masked_size(self) -> int:
+        return min(MASKED_CONTEXT, self.tokenizer.context)
 
     def _masked_tokens(self, examples: Sequence[Example]) -> Iterator[Floats]:
         """Each token is predicted once, with every seventh token around it hidden as well."""
@@ -118,14 +149,6 @@ class Evaluator:
                 inputs += [MaskedInput(segment, row, LogprobParams([ids[row]])) for row in rows]
             yield np.concatenate([scores.logprob for scores in self.masked(inputs)])
 
-    def _unknown_words(self, documents: Sequence[Document]) -> Iterator[str]:
-        unknown = unknown_id(self.tokenizer)
-        for document in documents if unknown is not None else ():
-            tokens = self.tokenizer.encode(document.text, special=False)
-            for id_, (start, end) in zip(tokens.ids, tokens.offsets, strict=True):
-                if id_ == unknown:
-                    yield document.text[start:end]
-
 
 def _next_tokens(model: CausalModel, examples: Sequence[Example]) -> Iterator[Floats]:
     """Log-probabilities, from windows of the whole context that advance by half of it."""
@@ -138,10 +161,3 @@ def _next_tokens(model: CausalModel, examples: Sequence[Example]) -> Iterator[Fl
             yield from (scores.logprob for scores in run_causal(model, batch))
         for chunk in long.chunks(BATCH_TOKENS, model.new_past()) if long else ():
             yield run_causal(model, [chunk])[0].logprob
-
-
-def _beginning(documents: Iterable[Document], characters: int) -> Iterator[Document]:
-    for document in documents:
-        if characters > 0:
-            yield Document(document.text[:characters])
-        characters -= len(document.text)

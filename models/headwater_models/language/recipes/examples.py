@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from headwater_models.batching import chunk_by_cost
 from headwater_models.language.causal import SpecialTokens
 from headwater_models.language.recipes.corpus import Document
+from headwater_models.language.recipes.overlap import Report
 from headwater_models.language.recipes.vocabulary import pieces
 from headwater_models.language.scoring import Template
 from headwater_models.transformer.tokenizer import Tokenizer
 
 Ids = NDArray[np.int32]
 
-BATCH_PIECES = 256
+BATCH_CHARACTERS = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,28 +60,44 @@ class Examples:
         return ids.long(), real, wanted
 
 
-def encode(texts: Sequence[str], tokenizer: Tokenizer) -> list[Ids]:
+def encode(texts: Sequence[str], tokenizer: Tokenizer, report: Report | None = None) -> list[Ids]:
     """Each text's ids, without special tokens. Tokenized in batches to bound memory."""
-    parts: list[list[Ids]] = [[np.zeros(0, np.int32)] for _ in texts]
+    encoded, done, total = [], 0, sum(map(len, texts))
     waiting = ((row, piece) for row, text in enumerate(texts) for piece in pieces(text))
-    while batch := list(islice(waiting, BATCH_PIECES)):
-        encoded = tokenizer.encode_all([piece for _, piece in batch], special=False)
-        for (row, _), tokens in zip(batch, encoded, strict=True):
-            parts[row].append(np.array(tokens.ids, np.int32))
-    return [np.concatenate(part) for part in parts]
+    for batch in chunk_by_cost(waiting, lambda item: len(item[1]), BATCH_CHARACTERS):
+        found = tokenizer.encode_all([piece for _, piece in batch], special=False)
+        encoded += [
+            (row, np.array(t.ids, np.int32)) for (row, _), t in zip(batch, found, strict=True)
+        ]
+        if report:
+            report((done := done + sum(len(piece) for _, piece in batch)) / total)
+    joined = [np.zeros(0, np.int32)] * len(texts)
+    for row, parts in groupby(encoded, itemgetter(0)):
+        joined[row] = np.concatenate([ids for _, ids in parts])
+    return joined
 
 
 def causal_examples(
-    documents: Sequence[Document], tokenizer: Tokenizer, special: SpecialTokens, *, ended: bool
+    documents: Sequence[Document],
+    tokenizer: Tokenizer,
+    special: SpecialTokens,
+    *,
+    ended: bool,
+    report: Report | None = None,
 ) -> list[Example]:
     """Whole documents as causal model input: start, [input, separator,] text, [end]."""
     start = [] if special.start is None else [special.start]
     end = [tokenizer.eos_id] if ended and tokenizer.eos_id is not None else []
-    texts = encode([document.text for document in documents], tokenizer)
+    texts = encode([document.text for document in documents], tokenizer, report)
     inputs = encode([document.input or "" for document in documents], tokenizer)
     examples = []
     for document, text, given in zip(documents, texts, inputs, strict=True):
-        prompt = start if document.input is None else [*start, *given, *special.separator]
+        # As in a prompt, a start token that the document already has is not repeated.
+        if document.input is None:
+            prompt, text = start, text[1:] if text[:1].tolist() == start else text
+        else:
+            given = given[1:] if given[:1].tolist() == start else given
+            prompt = [*start, *given, *special.separator]
         ids = np.concatenate([np.array(prompt, np.int32), text, np.array(end, np.int32)])
         examples.append(Example(ids, max(1, len(prompt))))
     return examples

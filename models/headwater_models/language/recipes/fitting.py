@@ -24,7 +24,8 @@ from headwater_models.language.recipes.examples import (
 )
 from headwater_models.language.recipes.lstm import LstmNetwork
 from headwater_models.language.recipes.networks import Pretrained, ScratchConfig
-from headwater_models.language.recipes.ngram import Estimator, NgramModel, count_levels
+from headwater_models.language.recipes.ngram import Estimator, NgramModel
+from headwater_models.language.recipes.ngram_counts import count_levels
 from headwater_models.language.recipes.options import LanguageOptions
 from headwater_models.language.recipes.tasks import LanguageTask, MaskedWord, NextToken
 from headwater_models.language.recipes.vocabulary import learn_tokenizer
@@ -32,6 +33,7 @@ from headwater_models.notices import Notice
 from headwater_models.supervision import Supervisor
 from headwater_models.training.memory import check_memory
 from headwater_models.training.plan import History, Plan
+from headwater_models.training.progress import ProgressRange
 from headwater_models.training.train import train
 from headwater_models.transformer.hardware import choose_device
 from headwater_models.transformer.kinds import kind_of
@@ -69,10 +71,11 @@ def fit(
     asked, options = options, defaults.with_network(options, pairs=corpus.pairs)
     context = options.context
     assert context
+    preparing = ProgressRange(supervisor, 0, 0)  # reports let a cancelled job stop
     source: ScratchConfig | Pretrained
     if base is None:
         context = UNLIMITED_CONTEXT if options.method == "lstm" else context
-        options, tokenizer, special = _learn_vocabulary(corpus, options, context, folder)
+        options, tokenizer, special = _learn_vocabulary(corpus, options, context, folder, preparing)
         sizes = options.model_dump(include={"width", "layers", "context", "dropout"})
         source = ScratchConfig(options.method == "lstm", tokenizer.size, **sizes)
         weights = source.weights
@@ -82,8 +85,8 @@ def fit(
         special, weights = (_pretrained_special_tokens(tokenizer, corpus.pairs), _weights_in(base))
 
     check_memory(weights, options.processes, choose_device(device))
-    examples, cut = _examples(corpus.train, corpus, options, source, tokenizer, special)
-    dev, _ = _examples(corpus.dev, corpus, options, source, tokenizer, special)
+    prepare = partial(_examples, corpus, options, source, tokenizer, special, preparing.report)
+    (examples, cut), (dev, _) = prepare(corpus.train), prepare(corpus.dev)
     lengths = [len(example.ids) for example in examples]
     if not examples:
         raise _no_tokens()
@@ -103,18 +106,20 @@ def fit(
 def _fit_ngram(
     corpus: Corpus, options: LanguageOptions, folder: Path, supervisor: Supervisor
 ) -> TrainingResult:
-    options, tokenizer, special = _learn_vocabulary(corpus, options, UNLIMITED_CONTEXT, folder)
+    options, tokenizer, special = _learn_vocabulary(
+        corpus, options, UNLIMITED_CONTEXT, folder, ProgressRange(supervisor, 0, 0.2)
+    )
     options = defaults.with_smoothing(options)
     assert options.order and options.smoothing
-    supervisor.report(0.2)
-    documents = causal_examples(corpus.train, tokenizer, special, ended=not corpus.continuous)
-    texts = [document.ids[1:] for document in documents]
+    tokenizing, counting = ProgressRange(supervisor, 0.2, 0.6), ProgressRange(supervisor, 0.6, 1)
+    ended = not corpus.continuous
+    examples = causal_examples(
+        corpus.train, tokenizer, special, ended=ended, report=tokenizing.report
+    )
+    texts = [example.ids[1:] for example in examples]
     if not any((ids != special.start).any() for ids in texts):
         raise _no_tokens()
-    levels = []
-    for level in count_levels(texts, options.order, tokenizer.size, options.smoothing):
-        levels.append(level)
-        supervisor.report(0.5 + 0.5 * len(levels) / options.order)
+    levels = count_levels(texts, options.order, tokenizer.size, options.smoothing, counting.report)
     estimator = Estimator(
         options.smoothing, options.k or 0.0, options.discount, bool(options.smooth_unigrams)
     )
@@ -124,14 +129,14 @@ def _fit_ngram(
 
 
 def _learn_vocabulary(
-    corpus: Corpus, options: LanguageOptions, context: int, folder: Path
+    corpus: Corpus, options: LanguageOptions, context: int, folder: Path, supervisor: Supervisor
 ) -> tuple[LanguageOptions, Tokenizer, SpecialTokens]:
     texts = [text for document in corpus.train for text in (document.input, document.text) if text]
     options = defaults.with_vocabulary(options, sum(map(len, texts)))
     assert options.tokens
     size = options.vocabulary_size or 0
     return options, *learn_tokenizer(
-        texts, options.tokens, size, context, folder, pairs=corpus.pairs
+        texts, options.tokens, size, context, folder, pairs=corpus.pairs, report=supervisor.report
     )
 
 
@@ -143,7 +148,7 @@ def _pretrained_special_tokens(tokenizer: Tokenizer, pairs: bool) -> SpecialToke
 
 def _weights_in(folder: Path) -> int:
     count = 0
-    for file in folder.glob("model*.safetensors"):
+    for file in folder.glob("*.safetensors"):
         with safe_open(file, "pt") as tensors:
             names = tensors.keys()
             count += sum(math.prod(tensors.get_slice(name).get_shape()) for name in names)
@@ -151,18 +156,21 @@ def _weights_in(folder: Path) -> int:
 
 
 def _examples(
-    documents: list[Document],
     corpus: Corpus,
     options: LanguageOptions,
     source: ScratchConfig | Pretrained,
     tokenizer: Tokenizer,
     special: SpecialTokens,
+    report: Callable[[float], None],
+    documents: list[Document],
 ) -> tuple[list[Example], int]:
     """The examples, and how many pairs had to be cut."""
     size = options.context or 0
     if isinstance(source, Pretrained) and source.masked:
         return list(masked_examples(documents, size, tokenizer)), 0
-    whole = causal_examples(documents, tokenizer, special, ended=not corpus.continuous)
+    whole = causal_examples(
+        documents, tokenizer, special, ended=not corpus.continuous, report=report
+    )
     if not corpus.pairs:
         return list(split_into_blocks(whole, size, tokenizer, special.start)), 0
     cut = sum(len(pair.ids) > size for pair in whole)

@@ -43,31 +43,6 @@ class Level:
     counts: Integers  # for each gram
 
 
-def count_levels(
-    documents: Sequence[NDArray[np.int32]], order: int, vocabulary: int, smoothing: Smoothing
-) -> Iterator[Level]:
-    """Count each token after its history, which is padded with start tokens. Shortest first."""
-    padding = np.full(order - 1, START_ID)
-    stream = np.concatenate([part for ids in documents for part in (padding, ids)]).astype(np.int64)
-    at = np.flatnonzero(stream != START_ID)
-    context = np.zeros(len(at), np.int64)
-    contexts = context[:1]
-    grams, gram, counts = np.unique(stream[at], return_inverse=True, return_counts=True)
-    for length in range(1, order):
-        longer, context = np.unique(context * vocabulary + stream[at - length], return_inverse=True)
-        above = np.unique(
-            context * vocabulary + stream[at],
-            return_index=True,
-            return_inverse=True,
-            return_counts=True,
-        )
-        if smoothing == "kneser_ney":  # lower orders use continuation counts
-            counts = np.bincount(gram[above[1]])
-        yield Level(contexts, grams, counts)
-        contexts, (grams, _, gram, counts) = longer, above
-    yield Level(contexts, grams, counts)
-
-
 class NgramModel:
     """A CausalModel whose state is the last n - 1 tokens."""
 

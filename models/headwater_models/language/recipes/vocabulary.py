@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, trainers
 
+from headwater_models.batching import chunk_by_cost
 from headwater_models.language.causal import SpecialTokens
 from headwater_models.language.recipes.options import Unit
+from headwater_models.language.recipes.overlap import Report
 from headwater_models.transformer.tokenizer import Tokenizer
 
 START, END, SEPARATOR, UNKNOWN = "<|start|>", "<|end|>", "<|separator|>", "<unk>"
@@ -31,7 +33,14 @@ def pieces(text: str) -> Iterator[str]:
 
 
 def learn_tokenizer(
-    texts: Iterable[str], unit: Unit, size: int, context: int, folder: Path, *, pairs: bool = False
+    texts: Sequence[str],
+    unit: Unit,
+    size: int,
+    context: int,
+    folder: Path,
+    *,
+    pairs: bool = False,
+    report: Report = lambda fraction: None,
 ) -> tuple[Tokenizer, SpecialTokens]:
     """Byte-level BPE covers any text. With word tokens, words beyond `size` become UNKNOWN."""
     specials = [START, END, *[UNKNOWN] * (unit == "word"), *[SEPARATOR] * pairs]
@@ -57,7 +66,8 @@ def learn_tokenizer(
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
             show_progress=False,
         )
-    backend.train_from_iterator((piece for text in texts for piece in pieces(text)), trainer)
+    # A byte vocabulary does not depend on the text.
+    backend.train_from_iterator(() if unit == "byte" else _reporting(texts, report), trainer)
     backend.save(str(folder / "tokenizer.json"))
     config = {
         "tokenizer_class": "TokenizersBackend",
@@ -72,6 +82,13 @@ def learn_tokenizer(
     (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=1), encoding="utf-8")
     separator = [specials.index(SEPARATOR)] if pairs else []
     return open_tokenizer(folder, context), learned_special_tokens(separator)
+
+
+def _reporting(texts: Sequence[str], report: Report) -> Iterator[str]:
+    done, total = 0, sum(map(len, texts))
+    for batch in chunk_by_cost((p for text in texts for p in pieces(text)), len, 2**20):
+        yield from batch
+        report((done := done + sum(map(len, batch))) / total)
 
 
 def open_tokenizer(folder: Path, context: int) -> Tokenizer:

@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 
 from headwater.api.arrays import model_headers
 from headwater.api.dependencies import RuntimeDep
+from headwater.api.large_replies import large_reply
 from headwater.api.routing import resource
 from headwater.failures import detail, explain
 from headwater.language_models.completions import CompletionGenerator
@@ -45,8 +46,7 @@ async def completions(request: CompletionRequest, runtime: RuntimeDep) -> Respon
     headers = model_headers(generator.model_reply)
     if request.stream:
         return StreamingResponse(_events(generator), 200, headers | STREAM_HEADERS, EVENT_STREAM)
-    whole = await generator.complete()
-    return Response(whole.model_dump_json(), 200, headers, "application/json")
+    return await large_reply(await generator.complete(), generator.entries, headers)
 
 
 async def _events(generator: CompletionGenerator) -> AsyncIterator[str]:

@@ -1,11 +1,14 @@
 """The next-token, score, rank and fill-mask routes."""
 
 import math
+from typing import TYPE_CHECKING
 
+import orjson
 from fastapi import Request, Response
 
-from headwater.api.arrays import BINARY_CONTENT, binary_reply, json_reply, numbers, wants_binary
+from headwater.api.arrays import BINARY_CONTENT, binary_reply, numbers, wants_binary
 from headwater.api.dependencies import RuntimeDep
+from headwater.api.large_replies import large_json, large_reply
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.routing import resource
 from headwater.errors import InvalidError
@@ -18,6 +21,9 @@ from headwater.schemas.fill_mask import FillMaskReply, FillMaskRequest
 from headwater.schemas.next_token import NextTokenReply, NextTokenRequest
 from headwater.schemas.rank import RankReply, RankRequest
 from headwater.schemas.score import ScoreReply, ScoreRequest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 router = resource("Language models", access="inference")
 
@@ -47,24 +53,31 @@ async def next_token(
         return await picture.draw(
             plots.next_token, request.prompt, tokens, probs, entropy_bits=entropy
         )
+    entries = len(outline.top) + len(outline.tokens)
     if wants_binary(http):
-        return binary_reply(outline.model_dump(), {"logprobs": found.logprobs})
+        described = orjson.Fragment(await large_json(outline, entries))
+        return binary_reply(described, {"logprobs": found.logprobs})
     whole = numbers(found.logprobs) if request.full else None
-    return json_reply(outline.model_dump() | {"logprobs": whole})
+    return await large_reply(outline.model_copy(update={"logprobs": whole}), entries)
 
 
 @router.post("/v1/score", summary="Score texts", response_model=ScoreReply, responses=PICTURES)
-async def score(
-    request: ScoreRequest, runtime: RuntimeDep, picture: PictureDep
-) -> ScoreReply | Response:
+async def score(request: ScoreRequest, runtime: RuntimeDep, picture: PictureDep) -> Response:
     """Each text's log-probability and perplexity; each token's and word's surprisal, entropy, rank.
 
     A text longer than the context is read in sliding windows. A masked model gives
     pseudo-log-likelihood. For an image type, the reply is a chart of the words' surprisal.
     """
     if picture is None:
-        return await scoring.score(runtime, request)
+        reply = await scoring.score(runtime, request)
+        return await large_reply(
+            reply, sum(1 + len(r.tokens) + len(r.words) for r in reply.results)
+        )
     reply = await scoring.score(runtime, request.model_copy(update={"detail": "words"}))
+    return await picture.draw(_surprisal_chart, reply)
+
+
+def _surprisal_chart(reply: ScoreReply) -> "Figure":
     texts = [
         (
             [word.word for word in result.words],
@@ -72,7 +85,7 @@ async def score(
         )
         for result in reply.results
     ]
-    return await picture.draw(plots.surprisal, texts)
+    return plots.surprisal(texts)
 
 
 @router.post("/v1/rank", summary="Rank candidates")
@@ -84,7 +97,9 @@ async def rank(request: RankRequest, runtime: RuntimeDep) -> RankReply:
     return await ranking.rank(runtime, request)
 
 
-@router.post("/v1/fill-mask", summary="Fill masks")
-async def fill_mask(request: FillMaskRequest, runtime: RuntimeDep) -> FillMaskReply:
+@router.post("/v1/fill-mask", summary="Fill masks", response_model=FillMaskReply)
+async def fill_mask(request: FillMaskRequest, runtime: RuntimeDep) -> Response:
     """The likeliest tokens for each mask in a text, and the probabilities of your own `targets`."""
-    return await mask_filling.fill_mask(runtime, request)
+    reply = await mask_filling.fill_mask(runtime, request)
+    masks = sum(len(result.masks) for result in reply.results)
+    return await large_reply(reply, masks * (1 + request.top_k + len(request.targets or [])))

@@ -1,6 +1,6 @@
 """POST /v1/language-models"""
 
-import asyncio
+from starlette.concurrency import run_in_threadpool
 
 from headwater.api.dependencies import SettingsDep, StorageDep, SubmitDep
 from headwater.api.routing import resource
@@ -21,5 +21,5 @@ async def train_language_model(
     and `output` columns teach a decoder to turn one into the other. The job's `result` has
     `model`, `version` and `metrics`, and `GET /v1/models/{name}/report` has the learning curve.
     """
-    spec = await asyncio.to_thread(check_request, request, storage, settings)
+    spec = await run_in_threadpool(check_request, request, storage, settings)
     return await submit("language_model", spec)

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import Path
+from fastapi import Path, Response
 
 from headwater.api.dependencies import RuntimeDep
+from headwater.api.large_replies import large_reply
 from headwater.api.routing import resource
 from headwater.language_models import tokenization as operation
 from headwater.schemas.tokens import TokenizeReply, TokenizeRequest, VocabularyReply
@@ -12,10 +13,11 @@ from headwater.schemas.tokens import TokenizeReply, TokenizeRequest, VocabularyR
 router = resource("Language models", access="inference")
 
 
-@router.post("/v1/tokenize", summary="Split texts into tokens")
-async def tokenize(request: TokenizeRequest, runtime: RuntimeDep) -> TokenizeReply:
+@router.post("/v1/tokenize", summary="Split texts into tokens", response_model=TokenizeReply)
+async def tokenize(request: TokenizeRequest, runtime: RuntimeDep) -> Response:
     """Each token's id, text, bytes and offsets, for any text model and a text of any length."""
-    return await operation.tokenize(runtime, request)
+    reply = await operation.tokenize(runtime, request)
+    return await large_reply(reply, sum(1 + result.count for result in reply.results))
 
 
 @router.get("/v1/models/{name}/vocabulary", summary="List a model's tokens")

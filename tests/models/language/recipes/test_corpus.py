@@ -6,10 +6,7 @@ from hypothesis import strategies as st
 from headwater_models.language.recipes import vocabulary
 from headwater_models.language.recipes.corpus import (
     Document,
-    fingerprints,
-    overlap_notices,
     split,
-    unseen,
 )
 from headwater_models.language.recipes.examples import (
     Example,
@@ -53,22 +50,6 @@ def test_a_row_keeps_its_split_as_the_file_grows_and_duplicates_stay_together():
     assert set(small.train) < set(large.train)
     assert not set(large.train) & set(large.dev + large.test)
     assert 60 < len(large.test) < 140
-
-
-def test_lines_that_were_trained_on_are_left_out_of_a_comparison():
-    seen = fingerprints([Document("".join(LINES[20:40]))])
-    assert unseen([Document("".join(LINES[:80]))], seen, continuous=True) == [
-        Document("".join(LINES[:20])),
-        Document("".join(LINES[40:80])),
-    ]
-    rows = [Document(line) for line in LINES[19:21]]
-    assert unseen(rows, seen, continuous=False) == rows[:1]
-
-
-def test_a_text_that_repeats_itself_is_reported():
-    corpus = split([Document("".join(LINES * 2))], continuous=True, dev=None, test=None)
-    [notice] = overlap_notices(corpus, fingerprints(corpus.train))
-    assert notice.message.startswith("100% of the test text")
 
 
 @given(st.lists(st.sampled_from(["ab", " ", "\n", "\n\n", " 😀", " é'a"]), max_size=80))

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from nltk.lm import MLE, KneserNeyInterpolated, Lidstone
 from nltk.lm.preprocessing import padded_everygram_pipeline
 
+from headwater_models.language.recipes import ngram_counts
 from headwater_models.language.recipes.ngram import (
     NO_TOKEN,
     Estimator,
     NgramModel,
-    count_levels,
     load_ngram,
 )
 
@@ -28,7 +28,9 @@ corpora = st.lists(texts, min_size=1, max_size=6).map(lambda rest: [[3, 4, 5, 6]
 
 def model_of(corpus, order, estimator):
     documents = [np.array([*text, 1]) for text in corpus]
-    levels = list(count_levels(documents, order, len(WORDS), estimator.smoothing))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ngram_counts, "CHUNK_TOKENS", 5)  # so that counts are merged across chunks
+        levels = ngram_counts.count_levels(documents, order, len(WORDS), estimator.smoothing)
     return NgramModel(levels, len(WORDS), estimator)
 
 

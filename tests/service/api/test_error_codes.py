@@ -94,6 +94,9 @@ def errors_in(module):
             inner = (node for node in ast.walk(cls) if isinstance(node, ast.Call))
             calls += [(name_of(cls.bases[0]), n) for n in inner if name_of(n.func) == "__init__"]
     for name, call in calls:
+        if name == "Doubt":  # stored with a table, and raised by a fit that uses those cells
+            for code in possible_codes(argument(call, "code") or call.args[0], module):
+                yield code, 422, call.lineno
         if name in CLASSES and all(keyword.arg for keyword in call.keywords):
             status, default = CLASSES[name]
             given = argument(call, "code")

@@ -77,7 +77,6 @@ class Workload:
         def has_its_result(job):
             route, slope = self.jobs[job["id"]]
             if job["status"] != "succeeded":
-                print(job)
                 return False
             if route == "bulk/embed":
                 return download(job["result"]["dataset"]) == self._vectors
@@ -94,10 +93,13 @@ class Workload:
             for name in {name for name, _ in published}
             for version in ok(client.get(f"/v1/models/{name}"))["versions"]
         ]
+        intact = [has_its_result(job) for job in jobs]
+        for job in itertools.compress(jobs, [not each for each in intact]):
+            print("Not intact:", job)
         checked = {
             "Data sets": [download(id) == _rows(slope) for id, slope in self.datasets.items()],
             "Fits stored by a request": [predicts(*fit) for fit in self.fits.items()],
-            "Jobs": [has_its_result(job) for job in jobs],
+            "Jobs": intact,
             "Versions, each from exactly one job": [published[version] == 1 for version in stored],
         }
         return checked, sum(job["attempts"] - 1 for job in jobs)

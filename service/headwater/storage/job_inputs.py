@@ -10,6 +10,8 @@ from headwater.schemas.jobs import UNFINISHED
 from headwater.storage.model_version import STORED
 from headwater.storage.schema import jobs
 
+DATASET_FIELDS = ("dataset", "word_vectors")  # how the name of a field with a data set's id ends
+
 
 @dataclass(frozen=True)
 class JobInputs:
@@ -26,7 +28,7 @@ class JobInputs:
         models = {field: request[field] for field in ("model", "encoder") if field in request}
         if (source := (spec.get("base") or {}).get("source") or "").startswith(STORED):
             models["base"] = source.removeprefix(STORED)
-        return cls({k: v for k, v in request.items() if k.endswith("dataset")}, models)
+        return cls({k: v for k, v in request.items() if k.endswith(DATASET_FIELDS)}, models)
 
 
 def unfinished_jobs(connection: sa.Connection) -> Iterator[tuple[str, JobInputs]]:

@@ -96,9 +96,9 @@ class Bucket:
 
         if not self.monitor.hung:
             threading.Thread(target=run, name="s3", daemon=True).start()
-        while not self.monitor.hung:
-            if wait([outcome], timeout=0.1).done:
-                return outcome.result()
+            while not self.monitor.hung:
+                if wait([outcome], timeout=0.1).done:
+                    return outcome.result()
         raise TimeoutError("the request timed out")
 
     def _probe(self) -> Problem | None:

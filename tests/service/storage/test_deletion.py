@@ -1,23 +1,26 @@
 """Deleting what is in use, and leaving no trace of what is deleted."""
 
 import json
+import pkgutil
 import sqlite3
 import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from headwater import backup
+from headwater import backup, schemas
 from headwater.errors import ConflictError, NotFoundError
 from headwater.jobs.attempt import Attempt
 from headwater.jobs.queue import JobQueue
-from headwater.schemas.base import ErrorDetail
+from headwater.schemas.base import DatasetId, ErrorDetail, Request
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
 from headwater.storage import schema
+from headwater.storage.job_inputs import JobInputs
 from headwater.storage.read_locks import read_scope
 from headwater.storage.store import Storage
 from tests.support.server import until
@@ -107,6 +110,21 @@ def test_a_job_whose_input_was_just_deleted_is_not_accepted(queue, spec, param):
     with pytest.raises(NotFoundError) as refused:
         queue.submit("any", spec)
     assert (refused.value.param, queue.counts()) == (param, {})
+
+
+def test_every_request_field_that_names_a_data_set_is_known_as_a_jobs_input():
+    modules = pkgutil.iter_modules(schemas.__path__, "headwater.schemas.")
+    classes = [c for module in modules for c in vars(import_module(module.name)).values()]
+    fields = {
+        name
+        for model in classes
+        if isinstance(model, type) and issubclass(model, Request)
+        for name, field in model.model_fields.items()
+        if DatasetId.__metadata__[0].description in repr(field)
+        or DatasetId.__metadata__[0].metadata[0] in field.metadata
+    }
+    assert {"dataset", "test_dataset", "word_vectors"} <= fields
+    assert JobInputs.of({"request": dict.fromkeys(fields, "id")}).datasets.keys() == fields
 
 
 def test_a_backup_leaves_out_what_is_deleted_while_it_runs(

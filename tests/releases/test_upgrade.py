@@ -1,5 +1,6 @@
 """What each release stored, jobs in mid-run included, opens whole and gives the same answers."""
 
+import csv
 import json
 import subprocess
 import tarfile
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.calls import finish, ok
-from tests.support.server import HEADWATER, environment
+from tests.support.calls import files_holding, finish, ok
+from tests.support.journey import REVIEWS
+from tests.support.server import HEADWATER, environment, until
 
 pytestmark = pytest.mark.slow
 RELEASES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -38,9 +40,20 @@ def test_a_releases_data_and_queued_jobs_survive_the_upgrade(
         restore = [*HEADWATER, "restore", tmp_path / "backup.tar", "--data-dir", data]
         subprocess.run(restore, env=environment(**database), check=True)
     with start_server("--precision=fp32", data_dir=data, env=database).client() as client:
-        for method, path, body, answer in json.loads((tmp_path / "answers.json").read_bytes()):
+        answers = json.loads((tmp_path / "answers.json").read_bytes())
+        for method, path, body, answer in answers:
             pinned = body and body | {"model": f"{body['model']}@1"}
             assert_holds(ok(client.request(method, path, json=pinned)), answer, path)
         jobs = [finish(client, job) for job in ok(client.get("/v1/jobs"))["data"]]
         assert {job["status"] for job in jobs} == {"succeeded"}
         assert [job["attempts"] for job in jobs if job["name"] == "resumed"] == [2]
+
+        texts = [row["text"].encode() for row in csv.DictReader(REVIEWS.read_text().splitlines())]
+        assert files_holding(data, texts)
+        for dataset in ok(client.get("/v1/datasets"))["data"]:
+            assert client.delete(f"/v1/datasets/{dataset['id']}").status_code == 204
+        until(lambda: not files_holding(data, texts), 10)
+        for method, path, body, answer in answers:
+            if path == "/v1/classify":
+                pinned = body | {"model": f"{body['model']}@1"}
+                assert_holds(ok(client.request(method, path, json=pinned)), answer, path)

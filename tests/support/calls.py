@@ -1,5 +1,6 @@
 """Steps that many tests take over HTTP."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from tests.support.server import until
@@ -35,3 +36,13 @@ def finish(client, job, seconds=600):
         return job if job["status"] not in ("queued", "running") else None
 
     return until(ended, seconds, pause=0.1)
+
+
+def files_holding(folder, texts):
+    """The files under a folder that contain any of these byte strings."""
+    found = []
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with suppress(FileNotFoundError):
+            content = path.read_bytes()
+            found += [path] * any(text in content for text in texts)
+    return found

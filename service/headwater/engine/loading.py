@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import anyio.to_thread
+
 from headwater.engine.cache import ModelCache
 from headwater.engine.kind import Kinds
 from headwater.engine.loaded import LoadedModel
@@ -19,6 +21,7 @@ from headwater.settings import Settings
 from headwater.storage import hub
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
+from headwater.storage.read_locks import read_scope
 from headwater_models.card import read_card
 from headwater_models.errors import InputError
 from headwater_models.transformer.memory import release_free_memory
@@ -47,6 +50,7 @@ class Loader:
         self._kinds = kinds
         self._cache = cache
         self._thread = ThreadPoolExecutor(1, "loader")
+        self._stored: dict[Hashable, ModelVersion] = {}
 
     async def get(self, version: ModelVersion, precision: str) -> LoadedModel:
         load = partial(self._load, version, precision)
@@ -74,20 +78,34 @@ class Loader:
             folder, model.nbytes, card, model.tokenizer, model, probes=checked.comparisons
         )
 
+    def unload_deleted(self) -> bool:
+        """Drop the cached models whose version has been deleted, or has other files now."""
+        unloaded = False
+        for key, version in list(self._stored.items()):
+            if self._cache.peek(key) is None:
+                del self._stored[key]
+            elif self.catalog.current(version) != version:
+                self._cache.drop(key)
+                unloaded = True
+        return unloaded
+
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     async def _load(self, version: ModelVersion, precision: str) -> LoadedModel:
         try:
-            folder = await asyncio.to_thread(self.catalog.folder, version)
-            load = self._kinds[version.kind or await self.run(hub.kind_of, folder)].load
-            assert load is not None
-            loaded = await load(self, folder, precision)
+            with read_scope():  # its own, since a load outlives the request that began it
+                folder = await anyio.to_thread.run_sync(self.catalog.folder, version)
+                load = self._kinds[version.kind or await self.run(hub.kind_of, folder)].load
+                assert load is not None
+                loaded = await load(self, folder, precision)
         except HeadwaterError:
             raise
         except Exception as error:  # safetensors, tokenizers and transformers each have their own
             raise load_error(version, error) from error
         await self.run(release_free_memory)
+        if version.artifact:
+            self._stored[cache_key(version, precision)] = version
         # With `auto`, a notice is due only if a lower precision was tried and failed.
         if self._settings.precision == "auto" and not loaded.probes:
             return loaded
@@ -103,7 +121,7 @@ def load_error(version: ModelVersion, error: Exception) -> ModelUnavailableError
         return ModelUnavailableError(message, code=error.code, param="model")
     log.warning("A model failed to load", exc_info=error, extra={"model": version.key})
     first_line = next(iter(str(error).strip().splitlines()), "")
-    reason = re.sub(r"/[^\s'\"]*/", "", first_line)[:200]  # every key can read this: drop paths
+    reason = re.sub(r"/.*/", "", first_line)[:200]  # every key can read this: drop paths
     return ModelUnavailableError(
         f"Model {version.key} is damaged or of an unsupported kind ({type(error).__name__}: "
         f"{reason}). Supply a good copy of its files, or make another version live.",

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+import anyio.to_thread
+
 from headwater.engine.batcher import Batcher
 from headwater.engine.cache import ModelCache
 from headwater.engine.kind import ENCODE, Kind, Kinds
@@ -171,7 +173,7 @@ class Runtime:
         if version.kind:
             return version
         try:
-            return await asyncio.to_thread(self.storage.catalog.describe, version)
+            return await anyio.to_thread.run_sync(self.storage.catalog.describe, version)
         except HeadwaterError:
             raise
         except Exception as error:  # a config.json can hold anything
@@ -186,7 +188,7 @@ class Runtime:
         return loaded
 
     async def _watch(self) -> None:
-        """Load each version as it goes live, so that its first request need not wait."""
+        """Load each version as it goes live, and unload each that is deleted."""
         tried: set[tuple[str, str | None]] = set()
         evictions = 0
         while True:
@@ -200,7 +202,8 @@ class Runtime:
                 if full or await self._warm(version):
                     tried.add((version.name, version.artifact))
             self.ready = True
-            if evictions < (evictions := self._cache.evictions):
+            evicted = evictions < (evictions := self._cache.evictions)
+            if self._loader.unload_deleted() or evicted:
                 await asyncio.to_thread(release_free_memory)
             finished = all((version.name, version.artifact) in tried for version in live)
             await asyncio.sleep(_WATCH_SECONDS if finished else _RETRY_SECONDS)

@@ -11,14 +11,14 @@ from headwater.settings import MIB
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
 from headwater.tables.legacy import notations_in
+from headwater.versions.reports import FIT
 from headwater_models.regression.model import Model, load
 
-SUMMARY = "fit.json"
 CACHE_BYTES = 128 * MIB
 
 
 def load_reply(folder: Path) -> RegressionReply:
-    return RegressionReply.model_validate_json((folder / SUMMARY).read_bytes())
+    return RegressionReply.model_validate_json((folder / FIT).read_bytes())
 
 
 def load_model(folder: Path) -> Model:

@@ -7,7 +7,7 @@ from typing import Any
 
 from headwater.errors import InvalidError
 from headwater.regression.kind import REGRESSION
-from headwater.regression.loading import SUMMARY, load_reply
+from headwater.regression.loading import load_reply
 from headwater.regression.promotion import NewFit
 from headwater.schemas.regressions import (
     RegressionPromotion,
@@ -20,6 +20,7 @@ from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.registry import Verdict
 from headwater.versions.promotion import decide
+from headwater.versions.reports import FIT
 from headwater_models.notices import Notice
 from headwater_models.regression import model as models
 from headwater_models.regression.model import Model
@@ -61,7 +62,7 @@ def store(
 
     with TemporaryDirectory() as scratch:
         models.save(model, folder := Path(scratch))
-        (folder / SUMMARY).write_text(reply.model_dump_json(exclude={"report"}), encoding="utf-8")
+        (folder / FIT).write_text(reply.model_dump_json(exclude={"report"}), encoding="utf-8")
         return _with_version(reply, publish(name, REGRESSION.name, folder, decide_promotion))
 
 

@@ -8,7 +8,8 @@ from headwater.engine.runtime import Runtime
 from headwater.errors import HeadwaterError
 from headwater.schemas.models import Model, ModelDetail, Version
 from headwater.storage import hub
-from headwater.storage.model_version import ModelVersion, redacted
+from headwater.storage.model_version import ModelVersion
+from headwater.versions.redaction import for_inference_key
 
 
 def list_models(runtime: Runtime) -> list[Model]:
@@ -27,7 +28,7 @@ def describe_model(runtime: Runtime, name: str, *, admin: bool) -> ModelDetail:
             created=int(version.created),
             revision=version.revision,
             metrics=version.record.get("metrics"),
-            record=version.record if admin else redacted(version.record),
+            record=version.record if admin else for_inference_key(version.record),
         )
         for version in runtime.storage.catalog.versions(live.name)
     ]

@@ -7,10 +7,12 @@ from typing import Any
 from headwater.errors import NotFoundError
 from headwater.schemas.classifiers import SplitRows
 from headwater.storage.catalog import Catalog
-from headwater.storage.model_version import ModelVersion, redacted
+from headwater.storage.model_version import ModelVersion
+from headwater.versions.redaction import for_inference_key
 from headwater_models.classifier.description import PRIVATE, TEXTS, text_file
 
 REPORT = "report.json"
+FIT = "fit.json"
 MISLABELED = f"{TEXTS}/mislabeled.json"
 SPLITS = f"{PRIVATE}/splits.json"
 
@@ -34,7 +36,7 @@ def read_report(catalog: Catalog, reference: str, *, admin: bool) -> dict[str, A
     if (folder / REPORT).exists():
         report |= json.loads((folder / REPORT).read_bytes())
     if not admin:
-        report = redacted(report)
+        report = for_inference_key(report)
     elif file := text_file(folder, MISLABELED):
         report["mislabeled"] = json.loads(file.read_bytes())
     return report | {"model": version.name, "version": version.version, "kind": version.kind}

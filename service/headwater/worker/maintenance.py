@@ -9,6 +9,7 @@ from headwater.jobs.attempt import delete_ended_checkpoints
 from headwater.jobs.queue import JobQueue
 from headwater.settings import Settings
 from headwater.storage.store import Storage, repeat
+from headwater.versions.erasure import erase_deleted_texts
 from headwater.worker.liveness import Liveness
 from headwater.worker.runner import Runner
 
@@ -44,6 +45,7 @@ class Maintenance:
         repeat(self._requeue_stranded, STRANDED_SECONDS, stop)
         repeat(self._prune, max(1, min(PRUNE_SECONDS, self._retention or PRUNE_SECONDS)), stop)
         repeat(self._storage.sweep, SWEEP_SECONDS, stop)
+        repeat(self._finish_erasures, SWEEP_SECONDS, stop)
 
     def _recover_orphans(self) -> None:
         owners = {w.executor_id for w in self._queue.workflows(["PENDING"]) if w.executor_id}
@@ -71,6 +73,9 @@ class Maintenance:
             if not self._queue.workflows(ACTIVE, id=id) and id in self._queue.unfinished():
                 log.warning("Queueing a stranded job again", extra={"job": id})
                 self._queue.requeue(id)
+
+    def _finish_erasures(self) -> None:
+        erase_deleted_texts(self._storage)
 
     def _prune(self) -> None:
         if self._retention:

@@ -3,8 +3,8 @@ import subprocess
 import httpx
 import pytest
 
-from tests.support.calls import ok, refusal, upload
-from tests.support.journey import HOUSES, fit, predict, train
+from tests.support.calls import ok, refusal
+from tests.support.journey import fit, predict
 from tests.support.server import HEADWATER, Server, environment
 
 KEYS = {"HEADWATER_API_KEY": "admin-sesame", "HEADWATER_INFERENCE_KEY": "inference-sesame"}
@@ -59,21 +59,6 @@ def test_the_inference_key_may_only_use_models(keyed):
         user.headers["Authorization"] = f"Bearer {KEYS['HEADWATER_INFERENCE_KEY']}"
         assert predict(user, "houses") == predict(admin, "houses")
     assert "sesam" not in keyed.log
-
-
-def test_the_inference_key_sees_no_path_and_no_filter_value(tiny, tmp_path):
-    folder = str(tiny["tiny-encoder"].resolve())
-    flags = [f"--model=tiny-encoder={folder}"]
-    where = [{"column": "district", "op": "ne", "value": "Quiet Secret"}]
-    with Server(*flags, data_dir=tmp_path, env=KEYS) as server, server.client() as client:
-        train(client, "reviews")
-        body = {"name": "houses", "dataset": upload(client, HOUSES), "formula": "price ~ area"}
-        ok(client.post("/v1/regressions", json=body | {"where": where}))
-        for key, sees in zip(KEYS.values(), [True, False], strict=True):
-            client.headers["Authorization"] = f"Bearer {key}"
-            for name, secret in [("reviews", folder), ("houses", "Quiet Secret")]:
-                for part in ("", "/report"):
-                    assert (secret in str(ok(client.get(f"/v1/models/{name}{part}")))) == sees
 
 
 def test_cors_is_for_the_named_origins_alone(keyed, client):

@@ -230,3 +230,20 @@ def test_a_head_abstains_below_its_threshold_and_windows_by_default(serve, tiny,
         assert [notice.code for notice in reply.notices] == ["windowed"]
 
     serve(scenario, precision="fp32")
+
+
+def test_deleted_versions_leave_memory(serve, tiny):
+    async def scenario(runtime):
+        registry = runtime.storage.registry
+        for _ in range(3):
+            registry.publish("mood", "classifier", tiny["tiny-sentiment"], {}, promote=True)
+        await runtime.start()
+        for version in (1, 2, 3):
+            await ask(runtime, f"mood@{version}")
+        assert runtime.stats().models == 3
+        await asyncio.to_thread(registry.delete, "mood", 1, force=False)
+        await eventually(lambda: runtime.stats().models == 2)
+        await asyncio.to_thread(registry.delete, "mood", None, force=True)
+        await eventually(lambda: runtime.stats().model_bytes == 0)
+
+    serve(scenario)

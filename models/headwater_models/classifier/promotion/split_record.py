@@ -5,6 +5,7 @@ deleted with their data set.
 """
 
 import json
+import shutil
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -148,3 +149,12 @@ class SplitRecord(Result):
         parts = self.fingerprints.items()
         scorable = {text: role != "train" for role, texts in parts for text in texts}
         return scorable | {row.fingerprint: True for row in self.scored}
+
+
+def erase_texts(folder: Path) -> None:
+    """Remove every quoted row from a version's folder. Hashes and held-out scores stay."""
+    if record := SplitRecord.read(folder):
+        (folder / FILE).write_text(record.model_dump_json(), encoding="utf-8")
+    shutil.rmtree(folder / TEXTS, ignore_errors=True)
+    for name in ("probe.json", "mislabeled.json"):  # where 0.1.x kept them
+        (folder / PRIVATE / name).unlink(missing_ok=True)

@@ -30,6 +30,7 @@ from headwater.schemas.datasets import (
 from headwater.settings import MIB
 from headwater.tables import export, summary
 from headwater.tables.sources import describe, open_dataset
+from headwater.versions import erasure
 
 router = resource("Data sets", access="admin")
 
@@ -148,5 +149,8 @@ def _chunks(file: BinaryIO) -> Iterator[bytes]:
 
 @router.delete("/v1/datasets/{id}", summary="Delete a data set", status_code=204)
 def delete_dataset(id: Id, storage: StorageDep) -> None:
-    """Models that were trained on it stay. Refused while an unfinished job needs it."""
-    storage.datasets.delete(id)
+    """Also erases its texts from the versions and jobs that used it. Their models still answer.
+
+    Refused while an unfinished job needs it.
+    """
+    erasure.delete_dataset(storage, id)

@@ -1,9 +1,9 @@
 """A stored version's report, splits and files."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import Path, Query, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
@@ -41,7 +41,7 @@ async def read_report(
     plot: Annotated[ReportPlot, Query(description="For an image.")] = "learning_curve",
 ) -> AnyReport | Response:
     """How the version was made and how well it did. Only the admin key sees quoted rows."""
-    report = await asyncio.to_thread(
+    report = await run_in_threadpool(
         lambda: _REPORT.validate_python(reports.read_report(storage.catalog, name, admin=admin))
     )
     return await picture.draw(plot_report(KINDS[report.kind], report, plot)) if picture else report

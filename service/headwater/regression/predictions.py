@@ -7,14 +7,13 @@ import numpy as np
 import polars as pl
 
 from headwater.errors import InvalidError, ModelUnavailableError
-from headwater.regression.sample_reader import LoadedSample, read_texts
-from headwater.schemas.datasets import ReadOptions
+from headwater.regression.sample_reader import LoadedSample
 from headwater.settings import Settings
 from headwater.storage.catalog import Catalog
 from headwater.tables.cell_kinds import Kind, classify
 from headwater.tables.levels import encode
-from headwater.tables.sources import inline_table
-from headwater.tables.table import Table, quoted, quoted_cells
+from headwater.tables.sources import inline_texts
+from headwater.tables.table import quoted, quoted_cells, unknown_column
 from headwater_models.regression.design.sample import Categories, Sample, find_level
 from headwater_models.regression.model import Model, Notation
 from headwater_models.regression.numerics.blocks import Floats
@@ -42,14 +41,13 @@ def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Setting
     if not needed:
         return LoadedSample(Sample(positions), {}, [], [])
     kept = [{name: cell for name, cell in row.items() if name.strip() in needed} for row in rows]
-    # As text, so that no row changes how another is read.
-    options = ReadOptions.model_construct(as_text=list(needed), totals="keep")
-    table, levels = inline_table(kept, settings, options), model.layout.declared.levels
-    numbers = {name: _numbers(table, name, _notation(model, name)) for name in roles["number"]}
-    categories = {name: _categories(table, name, levels[name]) for name in roles["category"]}
-    sample = Sample(positions, numbers, categories)
-    texts = {name: read_texts(table, name) for name in roles["text"]}
-    return LoadedSample(sample, texts, [], table.file_notices)
+    cells, levels = inline_texts(kept, settings), model.layout.declared.levels
+    if nested := [name for name in needed if name not in cells]:
+        raise unknown_column(nested[0], list(cells), "rows")
+    numbers = {name: _numbers(cells[name], name, model) for name in roles["number"]}
+    categories = {name: _categories(cells[name], levels[name]) for name in roles["category"]}
+    texts = {name: cells[name] for name in roles["text"]}
+    return LoadedSample(Sample(positions, numbers, categories), texts, [], [])
 
 
 def encoder_of(model: Model, catalog: Catalog) -> str:
@@ -70,9 +68,8 @@ def encoder_of(model: Model, catalog: Catalog) -> str:
     )
 
 
-def _categories(table: Table, name: str, known: tuple[str, ...]) -> Categories:
-    cells, exact = read_texts(table, name), set(known)
-    values = cells.drop_nulls().unique()
+def _categories(cells: pl.Series, known: tuple[str, ...]) -> Categories:
+    values, exact = cells.drop_nulls().unique(), set(known)
     levels = (value if value in exact else find_level(value, known) or value for value in values)
     return Categories(encode(cells, values), tuple(levels))
 
@@ -82,9 +79,9 @@ def _notation(model: Model, name: str) -> Notation:
     return notations.get(name) or notations.get(f"{name[:40]}…") or Notation()  # 0.1.x cut names
 
 
-def _numbers(table: Table, name: str, fitted: Notation) -> Floats:
+def _numbers(texts: pl.Series, name: str, model: Model) -> Floats:
     """With NaN for a cell that is no number. Errors quote only the request's own cells."""
-    texts = read_texts(table, name)
+    fitted = _notation(model, name)
     plain = texts.cast(pl.Float64, strict=False)
     if plain.is_finite().sum() == texts.count() and not fitted.decimal_comma:
         return np.asarray(plain.to_numpy(), np.float64)
@@ -113,6 +110,6 @@ def _numbers(table: Table, name: str, fitted: Notation) -> Floats:
     values = cells.select(pl.coalesce("point", "comma", flag)).to_series()
     if not values.count():
         refuse(cells.filter(kind == Kind.WORD.value), "is not a number.", "not_numeric")
-    numbers = np.full(table.rows, np.nan)
+    numbers = np.full(len(texts), np.nan)
     numbers[cells["row"].to_numpy() - 1] = values.to_numpy()
     return numbers

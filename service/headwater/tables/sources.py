@@ -1,7 +1,8 @@
 """Opens and stores tables: data sets, inline rows and job results."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +18,7 @@ from headwater.tables import legacy, numerals
 from headwater.tables.assembly import Spool, assemble, key, unused_name
 from headwater.tables.doubts import Doubt
 from headwater.tables.records import read_records
-from headwater.tables.table import LINE_ENDS, StoredColumn, Table
+from headwater.tables.table import LINE_ENDS, StoredColumn, Table, trimmed
 from headwater_models.notices import Notice
 
 ROW_GROUP_CELLS = 2_000_000
@@ -76,16 +77,26 @@ def open_dataset(store: Store, id: str) -> Table:
     return legacy.with_doubts(table) if meta.doubts is None else table
 
 
-def inline_table(
-    rows: Sequence[Mapping[str, Any]], settings: Settings, options: ReadOptions | None = None
-) -> Table:
+def inline_table(rows: Sequence[Mapping[str, Any]], settings: Settings) -> Table:
+    with _errors_about_rows():
+        table = assemble(read_records(rows, "json", settings), ReadOptions(), settings, None)
+    return replace(table, cells=table.cells.collect().lazy(), inline=True)
+
+
+def inline_texts(rows: Sequence[Mapping[str, Any]], settings: Settings) -> dict[str, pl.Series]:
+    """Each column's trimmed cells, with no types inferred, so that no row affects another."""
+    with _errors_about_rows():
+        sheet = read_records(rows, "json", settings)
+        cells = pl.concat(list(sheet.batches), how="diagonal").select(trimmed(pl.all()))
+    return {name.strip(): cells[key(at)] for at, name in enumerate(sheet.header)}
+
+
+@contextmanager
+def _errors_about_rows() -> Iterator[None]:
     try:
-        table = assemble(
-            read_records(rows, "json", settings), options or ReadOptions(), settings, None
-        )
+        yield
     except InvalidError as error:
         raise InvalidError(error.message, code=error.code, param="rows") from None
-    return replace(table, cells=table.cells.collect().lazy(), inline=True)
 
 
 def describe(stored: Stored) -> Dataset:

@@ -84,7 +84,7 @@ class RowReader:
         if not isinstance(name, str):
             return "multi_label"
         column = self.table.column(name, "label_column")
-        cells = self._label_cells(name, checked=False)
+        cells = self._label_cells(name)
         labels = cells.drop_nulls().unique().to_list()
         lists = [items for label in labels if (items := parse_list(label)) is not None]
         if (
@@ -140,8 +140,8 @@ class RowReader:
         }
         return [truths.get(cell, () if task == "multi_label" else None) for cell in cells]
 
-    def _label_cells(self, name: str, checked: bool = True) -> pl.Series:
-        table = self.table if checked else self.table.unchecked()
+    def _label_cells(self, name: str) -> pl.Series:
+        table = self.table.ignoring("similar_values")  # `_spellings` checks the split labels
         cells = table.labels(name, "label_column").alias("cell")
         self._refuse_long(name, cells.str.len_chars() > MAX_LIST_CHARACTERS)
         return cells
@@ -211,7 +211,7 @@ class RowReader:
         names = sorted(set(names))
         flags = []
         for name in names:
-            cells = self._label_cells(name, checked=False).str.to_lowercase().to_list()
+            cells = self._label_cells(name).str.to_lowercase().to_list()
             bad = [row for row, cell in enumerate(cells, 1) if cell and cell not in _INDICATORS]
             self._refuse(name, bad, "something other than 1 or 0", "Fix the file")
             flags.append([_INDICATORS.get(cell) for cell in cells])

@@ -2,7 +2,6 @@
 
 import operator
 import re
-from dataclasses import replace
 from typing import get_args
 
 import polars as pl
@@ -47,7 +46,7 @@ def matching_rows(table: Table, condition: Condition) -> Mask:
 def check_condition(table: Table, condition: Condition) -> None:
     """Raises if a doubt about the column could change which of the rows in use pass."""
     # A row of totals compares like any other, and a condition is a way to leave it out.
-    table = replace(table, doubts=[doubt for doubt in table.doubts if doubt.code != "total_row"])
+    table = table.ignoring("total_row")
     column, op = table.column(condition.column), condition.op
     if column.type != "text":
         table.check(column.name, "text" if op.endswith("missing") else "number", "where")

@@ -108,6 +108,7 @@ class Table:
     """Those that concern every column."""
     inline: bool = False
     checked: bool = True
+    ignored_doubt: str | None = None
     used_rows: NDArray[np.bool_] | None = None
 
     @property
@@ -137,6 +138,10 @@ class Table:
     def unchecked(self) -> "Table":
         """The same table, whose methods ignore doubts. For showing cells, not for computing."""
         return replace(self, checked=False)
+
+    def ignoring(self, code: str) -> "Table":
+        """The same table, for a caller that deals with one kind of doubt itself."""
+        return replace(self, ignored_doubt=code)
 
     def using(self, rows: NDArray[np.bool_]) -> "Table":
         """The same table, for a caller that uses only these rows. Doubts about others lapse."""
@@ -248,6 +253,8 @@ class Table:
     def _applies(self, doubt: Doubt, column: StoredColumn) -> bool:
         """Whether the rows in use include some that the doubt is about."""
         used, text = self.used_rows, trimmed(column.text)
+        if doubt.code == self.ignored_doubt:
+            return False
         if doubt.non_numbers:
             says_missing = text.str.to_lowercase().is_in(MISSING_MARKS + UNKNOWN_WORDS)
             affected = column.value.is_null() & ~says_missing

@@ -106,8 +106,9 @@ def test_labels_that_may_be_one_are_refused_until_the_upload_says(tsv, cells):
 
 
 def test_another_files_labels_take_the_known_spelling(tsv):
-    assert truths(tsv("1.0", "Neg", "new"), "single_label", known=["1", "neg"])[1] == [
+    assert truths(tsv("1.0", "Neg", "NEG", "new"), "single_label", known=["1", "neg"])[1] == [
         ("1",),
+        ("neg",),
         ("neg",),
         ("new",),
     ]

@@ -12,8 +12,8 @@ Labels = tuple[str, ...]
 
 _BRACKETS = re.compile(r"\[(.*)\]|c\((.*)\)", re.DOTALL)
 _NUMBERS = re.compile(r"[-+0-9.eE,\s]*")
-_FLAGS = {"1": True, "1.": True, "1.0": True, "true": True}
-_FLAGS |= {"0": False, "0.": False, "0.0": False, "false": False}
+FLAGS = {"1": True, "1.": True, "1.0": True, "true": True}
+FLAGS |= {"0": False, "0.": False, "0.0": False, "false": False}
 _LIST_KEYS = ("choices", "labels", "label", "cats", "tags")
 # Other tools join labels with these. The weak ones are also common inside a label.
 _STRONG_SEPARATORS, _WEAK_SEPARATORS = ("|", "#", ";", ","), ("/", "+", "&", " ")
@@ -59,9 +59,9 @@ def _by_position(items: Mapping[str, Labels]) -> dict[str, Labels] | None:
     entries = {entry.lower() for vector in items.values() for entry in vector}
     if len(lengths) != 1 or max(lengths) < 2:
         return None
-    if entries <= _FLAGS.keys():
+    if entries <= FLAGS.keys():
         return {
-            cell: tuple(sorted(str(at) for at, entry in enumerate(vector) if _FLAGS[entry.lower()]))
+            cell: tuple(sorted(str(at) for at, entry in enumerate(vector) if FLAGS[entry.lower()]))
             for cell, vector in items.items()
         }
     if all(re.fullmatch(r"[01]|-?[0-9]*\.[0-9]*(e-?[0-9]+)?", entry) for entry in entries):
@@ -85,7 +85,7 @@ def check_separator(labels: Collection[str], numeric: bool, fix: str) -> None:
         elif separator in _STRONG_SEPARATORS:
             suspects = _sharing_parts(joined, known)
         else:
-            flags = all(part in _FLAGS for parts in joined.values() for part in parts)
+            flags = all(part in FLAGS for parts in joined.values() for part in parts)
             suspects = list(joined) if flags else whole
         if suspects:
             raise InvalidError(

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from headwater.classifiers.label_cells import Labels, check_separator, parse_list, split_cells
+from headwater.classifiers.label_cells import (
+    FLAGS,
+    Labels,
+    check_separator,
+    parse_list,
+    split_cells,
+)
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import LabeledColumns
 from headwater.settings import Settings
@@ -23,8 +29,7 @@ MAX_LABEL_CHARACTERS = 1000
 MAX_LIST_CHARACTERS = 10_000  # enough for a vector over the most labels allowed
 # Squares of larger targets overflow fp32.
 MAX_TARGET = 1e18
-_INDICATORS = {"1": True, "1.0": True, "true": True, "yes": True}
-_INDICATORS |= {"0": False, "0.0": False, "false": False, "no": False}
+_INDICATORS = FLAGS | {"yes": True, "no": False}
 
 
 @dataclass(frozen=True)

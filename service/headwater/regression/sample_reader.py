@@ -92,8 +92,11 @@ def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> Loade
     row_filter = RowFilter(table, where)
     table = row_filter.table
     numbers = read_numbers(table, needs.numbers)
-    categories = {name: read_categories(table, name) for name in dict.fromkeys(needs.categories)}
-    texts = {name: read_texts(table, name) for name in needs.texts}
+    categories = {}
+    for name in dict.fromkeys(needs.categories):
+        heartbeat()
+        categories[name] = Categories(*table.codes(name))
+    texts = {name: table.texts(name).str.strip_chars().replace("", None) for name in needs.texts}
     for name in needs.names:
         if name in numbers and table.column(name).missing:
             row_filter.drop(np.isnan(numbers[name]), "missing", name)
@@ -127,13 +130,3 @@ def read_numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
 
     each(read, range(0, len(wanted), step), block.size)
     return dict(zip(wanted, block, strict=True))
-
-
-def read_categories(table: Table, name: str) -> Categories:
-    heartbeat()
-    return Categories(*table.codes(name))
-
-
-def read_texts(table: Table, name: str) -> pl.Series:
-    """Trimmed texts, with null for empty cells."""
-    return table.texts(name).str.strip_chars().replace("", None)

@@ -26,13 +26,10 @@ def _grammar(decimal: str, group: str) -> str:
 _GRAMMAR: dict[Mark, str] = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
 
 
-def finite(numbers: pl.Expr) -> pl.Expr:
-    return pl.when(numbers.is_finite()).then(numbers)
-
-
 def plain(cells: pl.Expr) -> pl.Expr:
     """Unformatted numbers such as `-1.5e3`, correctly rounded; null for anything else."""
-    return finite(cells.cast(pl.Float64, strict=False))
+    numbers = cells.cast(pl.Float64, strict=False)
+    return pl.when(numbers.is_finite()).then(numbers)
 
 
 def tidy(cells: pl.Expr) -> pl.Expr:

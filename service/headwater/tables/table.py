@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -83,12 +83,14 @@ def quoted_cells(column: str | None, cells: Iterable[tuple[int, str]]) -> str:
     return shown if column is None else f"{shown} of column {quoted([column])}"
 
 
-def unknown_column(name: str, names: list[str], param: str | None) -> InvalidError:
+def unknown_column(
+    name: str, names: list[str], param: str | None, advice: str = ""
+) -> InvalidError:
     folded = {known.casefold(): known for known in names}
     close = difflib.get_close_matches(name.casefold(), folded, n=1)
-    advice = f" Did you mean {quoted([folded[close[0]]])}?" if close else ""
+    hint = f" Did you mean {quoted([folded[close[0]]])}?" if close else ""
     return InvalidError(
-        f"There is no column {quoted([name])}.{advice} The columns are {quoted(names, 20)}.",
+        f"There is no column {quoted([name])}.{hint} The columns are {quoted(names, 20)}.{advice}",
         code="unknown_column",
         param=param,
     )
@@ -122,18 +124,12 @@ class Table:
     def column(self, name: str, param: str | None = None) -> StoredColumn:
         if name in self._by_name:
             return self._by_name[name]
+        advice = ""
         if self.format == "text":
-            raise InvalidError(
-                f"There is no column {quoted([name])}: the file was read as plain text, with the "
-                "one column `text`. If it is a table, upload it with `format=csv`.",
-                code="unknown_column",
-                param=param,
-            )
-        error = unknown_column(name, self.names, param)
-        if any(notice.code == "no_header" for notice in self.file_notices):
+            advice = " The file was read as plain text. If it is a table, upload with `format=csv`."
+        elif any(notice.code == "no_header" for notice in self.file_notices):
             advice = " If the file's first row holds the names, upload it with `header_row=1`."
-            raise InvalidError(error.message + advice, code=error.code, param=param)
-        raise error
+        raise unknown_column(name, self.names, param, advice)
 
     def unchecked(self) -> "Table":
         """The same table, whose methods ignore doubts. For showing cells, not for computing."""
@@ -161,17 +157,13 @@ class Table:
         """Whether the column holds categories, for a request that does not say."""
         return self.check(name, "type", param).type in ("text", "boolean")
 
-    def frame(
-        self, names: Iterable[str], categorical: Collection[str] = (), param: str | None = None
-    ) -> pl.DataFrame:
-        """Typed values, with null for missing. A `categorical` column keeps its non-numbers."""
-        selected = []
-        for name in dict.fromkeys(names):
-            as_category = name in categorical or self.column(name, param).type == "text"
-            column = self.check(name, "category" if as_category else "number", param)
-            cells = column.label if as_category and column.stray else column.value
-            selected.append(cells.alias(name))
-        return self.cells.select(selected).collect()
+    def frame(self, names: Iterable[str]) -> pl.DataFrame:
+        """Typed values, with null for missing."""
+        columns = (
+            self.check(name, "category" if self.column(name).type == "text" else "number")
+            for name in dict.fromkeys(names)
+        )
+        return self.cells.select(column.value.alias(column.name) for column in columns).collect()
 
     def texts(self, name: str, param: str | None = None) -> pl.Series:
         """Any column exactly as it was typed, with null for an empty cell."""

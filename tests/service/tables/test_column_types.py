@@ -79,7 +79,7 @@ def test_a_columns_other_cells_show_what_a_point_means(read):
 def test_a_word_among_numbers_is_reported_by_row_and_can_be_a_level(read):
     table = read(column("2", "3", "4", "5more", "NA"))
     assert "`5more` in row 4" in notices(table)["stray_values"]
-    assert table.frame(["x"], categorical=["x"])["x"].to_list() == ["2", "3", "4", "5more", None]
+    assert table.categories("x")[0].to_list() == ["2", "3", "4", "5more", None]
 
 
 def test_labels_stay_as_typed_in_a_number_column(read):

@@ -2,15 +2,8 @@
 
 // html("td.number", {title: "…"}, "1.5"). The attributes may be left out; `onclick` and the like
 // are listeners, and `style` is an object of CSS properties. Null and false children are skipped.
-export function html(selector, ...rest) {
-  const [tag, ...classes] = selector.split(".");
-  return fill(document.createElement(tag), classes, rest);
-}
-
-export function svg(selector, ...rest) {
-  const [tag, ...classes] = selector.split(".");
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
-}
+export const html = (selector, ...rest) => build("http://www.w3.org/1999/xhtml", selector, rest);
+export const svg = (selector, ...rest) => build("http://www.w3.org/2000/svg", selector, rest);
 
 export function replace(element, ...children) {
   const fragment = document.createDocumentFragment();
@@ -21,7 +14,9 @@ export function replace(element, ...children) {
   return element;
 }
 
-function fill(element, classes, rest) {
+function build(namespace, selector, rest) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElementNS(namespace, tag);
   element.classList.add(...classes);
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {

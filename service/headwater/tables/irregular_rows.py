@@ -12,6 +12,7 @@ from headwater.tables.rows import Sample, extent, filled, is_blank, is_word
 from headwater.tables.table import MISSING_MARKS, quoted
 from headwater_models.notices import Notice
 
+CODE_FENCE = "```"  # ends a table that was copied from Markdown
 _FOOTNOTE = re.compile(
     r"(?i)[*†©]|(sources?|notes?|(grand )?totals?|sum|generated|exported)\b|[^\W\d][^:]*:(\s|$)"
 )
@@ -58,7 +59,7 @@ class RowChecker:
             row = record.cells
             if record.starts_with_hash and self._is_comment(record):
                 self.comments += 1
-            elif not is_blank(row):
+            elif not is_blank(row) and record.text.rstrip() != CODE_FENCE:
                 if len(row) < self.named:
                     row = self._short_row(record, self.rows + len(rows))
                 elif len(row) > width and extent(row) > width:

@@ -17,7 +17,13 @@ from headwater.tables.binary_formats import read_binary
 from headwater.tables.delimited import DelimitedParser
 from headwater.tables.json_layouts import json_rows
 from headwater.tables.layout import NO_SEPARATOR, SAMPLE_CHARACTERS, SEPARATORS, find_separator
-from headwater.tables.records import has_row_array, json_values, read_records
+from headwater.tables.records import (
+    ARRAY_START,
+    JSON_START,
+    has_row_array,
+    json_values,
+    read_records,
+)
 from headwater.tables.signatures import SIGNATURE_BYTES, binary_format
 from headwater.tables.table import LINE_ENDS, StoredColumn, Table, quoted
 from headwater_models.notices import Notice
@@ -27,7 +33,6 @@ BYTE_ORDER_MARK = "\ufeff"
 # lone surrogates, which cannot be stored.
 UNSAFE_CODECS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
 
-_JSON = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;|\t])"?[,;\t ]*(\r\n|\r|\n)', re.IGNORECASE)
 
 
@@ -110,8 +115,8 @@ def _text_sheet(file: TextIO, options: ReadOptions, settings: Settings) -> Sheet
     file.seek(0)
     file.read(skipped)
 
-    if format in ("json", "jsonl") or (not format and not separator and _JSON.match(sample)):
-        format = "json" if sample.lstrip().startswith("[") else "jsonl"
+    if format in ("json", "jsonl") or (not format and not separator and JSON_START.match(sample)):
+        format = "json" if ARRAY_START.match(sample) else "jsonl"
         rows = json_rows(json_values(file, settings), has_row_array(sample), options)
         return read_records(rows, format, settings)
     suffix = Path(options.name or "").suffix.lower()

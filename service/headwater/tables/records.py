@@ -22,8 +22,12 @@ LISTS_JOINED = Notice("lists_joined", "The items of each list were joined by `|`
 # Numbers stay as they were written, until the column's type is known.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _NESTED = {dict, list}
-_BETWEEN = re.compile(r"[\s,]*")
-_WRAPPER = re.compile(r'\s*\{\s*"(?:data|rows|records|items|results)"\s*:\s*\[(?=\s*\{)')
+# White space, `//` comment lines, and the fences that come with text copied from Markdown.
+_GAP = r"(?:\s+|//.*\n|```\w*)*+"
+JSON_START = re.compile(_GAP + r'(\[\s*[\[{\]]|\{\s*["}])')
+ARRAY_START = re.compile(_GAP + r"\[")
+_BETWEEN = re.compile(rf"{_GAP}(?:,{_GAP})*+")
+_WRAPPER = re.compile(_GAP + r'\{\s*"(?:data|rows|records|items|results)"\s*:\s*\[(?=\s*\{)')
 
 
 def read_records(records: Iterable[Any], format: Format, settings: Settings) -> Sheet:
@@ -106,7 +110,7 @@ def _frame(rows: list[dict[str, Any]], positions: dict[str, int]) -> pl.DataFram
 
 def has_row_array(sample: str) -> bool:
     """Whether `json_values` will give the items of an array."""
-    return bool(_WRAPPER.match(sample)) or sample.lstrip().startswith("[")
+    return bool(_WRAPPER.match(sample) or ARRAY_START.match(sample))
 
 
 def json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
@@ -114,13 +118,13 @@ def json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
     `json.load` and Polars would hold a whole array in memory, and Polars turns `1.10` into 1.1."""
     window, at, line = file.read(WINDOW), 0, 1
     wrapped = _WRAPPER.match(window)
-    opening = wrapped or re.match(r"\s*\[", window)
+    opening = wrapped or ARRAY_START.match(window)
     if opening:
         at = opening.end()
     while True:
         at = _BETWEEN.match(window, at).end()  # type: ignore[union-attr]  # always matches
         if opening and window.startswith("]", at):
-            if not wrapped and (window[at + 1 :] + file.read(WINDOW)).strip():
+            if not wrapped and not re.fullmatch(_GAP, window[at + 1 :] + file.read(WINDOW)):
                 raise _invalid("more follows the array", line + window.count("\n", 0, at))
             return
         try:

@@ -34,6 +34,8 @@ def _describes_columns(rows: Sequence[Row], position: int) -> bool:
     cells, body = [cell.strip() for cell in rows[0]], Sample(rows[1:])
     if any(is_numeral(cell) for at, cell in enumerate(cells) if at in body.numbers):
         return False
+    if filled(cells) > 1 and not "".join(cells).strip("-–—="):  # no units, or a ruled line
+        return True
     words = {at: cell for at, cell in enumerate(cells) if is_word(cell)}
     # A following row of descriptions may repeat a word, so the first rows are not searched.
     later = Sample(rows[min(MAX_SUBHEADERS, len(rows) // 2 + 1) - position :])

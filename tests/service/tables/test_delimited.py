@@ -36,6 +36,7 @@ SAVED_AS = {
     "title above semicolons": "Mieten, 2024\n" + GERMAN,
     "notes": "Source:,survey\nYear:,2024\n\n" + CLEAN,
     "comments": "# rents, areas, towns\n" + CLEAN,
+    "Markdown fence": f"```csv\n{CLEAN}```\n",
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "trailing separators on data": CLEAN.replace("\n", ",\n").replace("town,", "town"),

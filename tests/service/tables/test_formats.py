@@ -32,12 +32,17 @@ def parquet(frame):
         json.dumps(ROWS, indent=2),
         json.dumps({"data": ROWS, "page": 1}),
         json.dumps(COLUMNS),
+        f"```json\n{json.dumps(ROWS)}\n```\n",
+        "// exported today\n" + "\n".join(map(json.dumps, ROWS)),
         "\n".join(map(json.dumps, ROWS)),
         "\ufeff" + "\r\n\r\n".join(map(json.dumps, ROWS)),
         parquet(pl.DataFrame(ROWS)),
         workbook(data=[list(COLUMNS), *(list(row.values()) for row in ROWS)]),
     ],
-    ids=["array", "indented", "wrapped", "by column", "lines", "Windows lines", "parquet", "xlsx"],
+    ids=[
+        *("array", "indented", "wrapped", "by column", "fenced", "commented", "lines"),
+        *("Windows lines", "parquet", "xlsx"),
+    ],
 )
 def test_every_format_gives_the_same_table(read, in_process, file):
     assert values(read(file)) == COLUMNS

@@ -32,6 +32,7 @@ def refusal(read, file, **options):
         (HEADER + BODY.replace("c,", "# note,,\nc,"), "comments_skipped"),
         (HEADER + "Which shop?,How many?,How good?\n" + BODY, "subheader_skipped"),
         (HEADER + "Shop name,Age in years,Income\n" + BODY, "subheader_skipped"),
+        (HEADER + "----,-,-\n" + BODY, "subheader_skipped"),
         (HEADER + ",cm,cm\n" + BODY, "subheader_skipped"),
         (HEADER + ",(count),\n" + BODY, "subheader_skipped"),
         (HEADER + "Shop,Age?,Rating?\n,Response,Other\n" + BODY, "subheader_skipped"),

@@ -43,7 +43,7 @@ def points_by(
     table: Table, x: str, y: str, by: str | None, limit: int
 ) -> dict[str, tuple[Array, Array]]:
     frame = pl.DataFrame({"x": table.numbers(x, "x"), "y": table.numbers(y, "column")})
-    return {level: _pair(rows) for level, rows in _split(table, frame, by, limit).items()}
+    return _pairs(_split(table, frame, by, limit))
 
 
 def lines_by(
@@ -57,11 +57,11 @@ def lines_by(
         for level, rows in groups.items()
     }
     averaged = any(means[level].height < rows.height for level, rows in groups.items())
-    return {level: _pair(rows) for level, rows in means.items()}, averaged
+    return _pairs(means), averaged
 
 
-def _pair(rows: pl.DataFrame) -> tuple[Array, Array]:
-    return rows["x"].to_numpy(), rows["y"].to_numpy()
+def _pairs(groups: dict[str, pl.DataFrame]) -> dict[str, tuple[Array, Array]]:
+    return {level: (rows["x"].to_numpy(), rows["y"].to_numpy()) for level, rows in groups.items()}
 
 
 def _x_values(table: Table, x: str | None) -> pl.Series:

@@ -1,11 +1,11 @@
 """Runs the Parquet and xlsx decoders in a child process. They are native code that trusts the sizes
 that a file states, and aborts when memory runs out."""
 
-import errno
 import multiprocessing
 import resource
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -22,17 +22,19 @@ RUNTIME_BYTES = 4096 * MIB  # address space that libraries and threads reserve b
 POLL_SECONDS = 0.1
 
 
-def read_binary(
-    path: Path,
-    format: Format,
-    options: ReadOptions,
-    settings: Settings,
-    folder: Path,
-    check_cancelled: Callable[[], None],
-) -> Sheet:
+@dataclass(frozen=True)
+class BinaryFile:
+    path: Path
+    format: Format
+    options: ReadOptions
+    settings: Settings
+    folder: Path
+
+
+def read_binary(file: BinaryFile, check_cancelled: Callable[[], None]) -> Sheet:
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_child, args=(sender, path, format, options, settings, folder))
+    child = context.Process(target=_child, args=(sender, file))
     with receiver:
         with sender:
             child.start()
@@ -42,7 +44,7 @@ def read_binary(
             result: tuple[Sheet, list[Path]] | Exception = receiver.recv()
         except EOFError:
             cause = "it is damaged, or unpacks to more memory than max_unpacked_bytes allows"
-            raise _unreadable(format, cause) from None
+            raise _unreadable(file.format, cause) from None
         finally:
             child.kill()
             child.join()
@@ -53,17 +55,10 @@ def read_binary(
     return sheet
 
 
-def _child(
-    sender: Connection,
-    path: Path,
-    format: Format,
-    options: ReadOptions,
-    settings: Settings,
-    folder: Path,
-) -> None:
-    limit_resources(settings)
+def _child(sender: Connection, file: BinaryFile) -> None:
+    limit_resources(file.settings)
     try:
-        sender.send(unpack(path, format, options, settings, folder))
+        sender.send(unpack(file))
     except Exception as error:
         sender.send(error)
 
@@ -83,31 +78,30 @@ def _read_and_delete(part: Path) -> pl.DataFrame:
     return batch
 
 
-def unpack(
-    path: Path, format: Format, options: ReadOptions, settings: Settings, folder: Path
-) -> tuple[Sheet, list[Path]]:
+def unpack(file: BinaryFile) -> tuple[Sheet, list[Path]]:
     """Returns the header, and the paths of the decoded batches."""
-    sheet = Sheet(format)
-    read = parquet_batches if format == "parquet" else workbook_batches
+    sheet = Sheet(file.format)
     parts: list[Path] = []
     size = 0.0
-    for batch in _with_clear_errors(read(path, options, settings, sheet), format):
+    for batch in _batches(file, sheet):
         size += batch.estimated_size()
-        settings.enforce("max_unpacked_bytes", size)
-        parts.append(folder / f"unpacked-{len(parts)}.parquet")
+        file.settings.enforce("max_unpacked_bytes", size)
+        parts.append(file.folder / f"unpacked-{len(parts)}.parquet")
         batch.write_parquet(parts[-1], compression="lz4", statistics=False)
     return sheet, parts
 
 
-def _with_clear_errors(batches: Iterator[pl.DataFrame], format: Format) -> Iterator[pl.DataFrame]:
+def _batches(file: BinaryFile, sheet: Sheet) -> Iterator[pl.DataFrame]:
     try:
-        yield from batches
+        if file.format == "parquet":
+            yield from parquet_batches(file.path, file.settings, sheet)
+        else:
+            yield from workbook_batches(file.path, file.options, file.settings, sheet)
     except HeadwaterError:
         raise
     except (Exception, pl.exceptions.PanicException) as error:  # the decoders share no base class
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise _unreadable(format, f"it is damaged or cut short ({type(error).__name__})") from None
+        cause = f"it is damaged or cut short ({type(error).__name__})"
+        raise _unreadable(file.format, cause) from None
 
 
 def _unreadable(format: Format, cause: str) -> InvalidError:

@@ -179,12 +179,8 @@ class DelimitedParser:
         rows = checker.check(records)
         # By column, since a Polars expression for each one is slow in a wide table.
         columns = zip(*rows, strict=True) if rows else [()] * width
-        return pl.DataFrame(
-            [
-                pl.Series(key(at), [cell or None for cell in cells], pl.String)
-                for at, cells in enumerate(columns)
-            ]
-        )
+        cells = {key(at): [cell or None for cell in column] for at, column in enumerate(columns)}
+        return pl.DataFrame(cells, schema=dict.fromkeys(cells, pl.String))
 
     def _parse_with_polars(self, block: str, checker: RowChecker) -> pl.DataFrame | None:
         """Returns None if Polars might read the block differently from the `csv` module."""

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import polars as pl
 
-from headwater.schemas.datasets import ReadOptions
 from headwater.settings import Settings
 from headwater.tables.assembly import Sheet, key
 from headwater.tables.doubts import Doubt
@@ -17,9 +16,7 @@ from headwater_models.notices import Notice
 BATCH_CELLS = 2_000_000
 
 
-def parquet_batches(
-    path: Path, options: ReadOptions, settings: Settings, sheet: Sheet
-) -> Iterator[pl.DataFrame]:
+def parquet_batches(path: Path, settings: Settings, sheet: Sheet) -> Iterator[pl.DataFrame]:
     file = pl.scan_parquet(path, glob=False, hive_partitioning=False)
     schema = file.collect_schema()
     joined: set[str] = set()

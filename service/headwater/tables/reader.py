@@ -13,17 +13,10 @@ from headwater.errors import InvalidError
 from headwater.schemas.datasets import ReadOptions
 from headwater.settings import MIB, Settings
 from headwater.tables.assembly import Sheet, Spool, assemble, key
-from headwater.tables.binary_formats import read_binary
+from headwater.tables.binary_formats import BinaryFile, read_binary
 from headwater.tables.delimited import DelimitedParser
-from headwater.tables.json_layouts import json_rows
 from headwater.tables.layout import NO_SEPARATOR, SAMPLE_CHARACTERS, SEPARATORS, find_separator
-from headwater.tables.records import (
-    ARRAY_START,
-    JSON_START,
-    has_row_array,
-    json_values,
-    read_records,
-)
+from headwater.tables.records import JSON_START, read_json
 from headwater.tables.signatures import SIGNATURE_BYTES, binary_format
 from headwater.tables.table import LINE_ENDS, StoredColumn, Table, quoted
 from headwater_models.notices import Notice
@@ -63,7 +56,8 @@ def read_table(
     detected = binary_format(start)
     format = options.format or detected
     if format in ("parquet", "xlsx"):
-        return to_table(read_binary(path, format, options, settings, folder, check_cancelled))
+        binary = BinaryFile(path, format, options, settings, folder)
+        return to_table(read_binary(binary, check_cancelled))
     try:
         with _open_text(path, options.encoding) as text:
             if sheet := _text_sheet(text, options, settings):
@@ -116,9 +110,7 @@ def _text_sheet(file: TextIO, options: ReadOptions, settings: Settings) -> Sheet
     file.read(skipped)
 
     if format in ("json", "jsonl") or (not format and not separator and JSON_START.match(sample)):
-        format = "json" if ARRAY_START.match(sample) else "jsonl"
-        rows = json_rows(json_values(file, settings), has_row_array(sample), options)
-        return read_records(rows, format, settings)
+        return read_json(file, sample, options, settings)
     suffix = Path(options.name or "").suffix.lower()
     is_table = bool(format or options.header_row is not None or suffix in (".csv", ".tsv"))
     if format != "text":
@@ -137,18 +129,13 @@ def _read_lines(
 ) -> Table:
     """Reads each line as a row. Line ends get their own column, to restore the exact text."""
     spool = Spool(folder)
-    line, end = pl.col("line"), pl.col(LINE_ENDS)
     blank = 0
     while lines := file.readlines(4 * MIB):
         check_cancelled()
-        batch = (
-            pl.DataFrame({"line": lines})
-            .with_columns(line.str.strip_chars_end("\r\n").alias(key(0)))
-            .with_columns(line.str.strip_prefix(pl.col(key(0))).alias(LINE_ENDS))
-            .select(pl.when(pl.col(key(0)) != "").then(key(0)), end)
-        )
-        blank += int((batch[key(0)].fill_null("").str.strip_chars() == "").sum())
-        spool.add(batch)
+        text = (whole := pl.Series(lines)).str.strip_chars_end("\r\n")
+        blank += int((text.str.strip_chars() == "").sum())
+        ends = whole.str.strip_prefix(text)
+        spool.add(pl.DataFrame({key(0): text.replace("", None), LINE_ENDS: ends}))
     if blank == spool.rows:
         raise InvalidError("The file holds only white space.", code="empty_table")
     message = (

@@ -8,9 +8,10 @@ from typing import Any, TextIO
 import polars as pl
 
 from headwater.errors import InvalidError
-from headwater.schemas.datasets import Format
+from headwater.schemas.datasets import Format, ReadOptions
 from headwater.settings import MIB, Settings
 from headwater.tables.assembly import Sheet, key
+from headwater.tables.json_layouts import json_rows
 from headwater_models.notices import Notice
 
 BATCH_CELLS = 500_000
@@ -25,7 +26,7 @@ _NESTED = {dict, list}
 # White space, `//` comment lines, and the fences that come with text copied from Markdown.
 _GAP = r"(?:\s+|//.*\n|```\w*)*+"
 JSON_START = re.compile(_GAP + r'(\[\s*[\[{\]]|\{\s*["}])')
-ARRAY_START = re.compile(_GAP + r"\[")
+_ARRAY_START = re.compile(_GAP + r"\[")
 _BETWEEN = re.compile(rf"{_GAP}(?:,{_GAP})*+")
 _WRAPPER = re.compile(_GAP + r'\{\s*"(?:data|rows|records|items|results)"\s*:\s*\[(?=\s*\{)')
 
@@ -108,17 +109,19 @@ def _frame(rows: list[dict[str, Any]], positions: dict[str, int]) -> pl.DataFram
         ) from None
 
 
-def has_row_array(sample: str) -> bool:
-    """Whether `json_values` will give the items of an array."""
-    return bool(_WRAPPER.match(sample) or ARRAY_START.match(sample))
+def read_json(file: TextIO, sample: str, options: ReadOptions, settings: Settings) -> Sheet:
+    is_array = _ARRAY_START.match(sample)
+    has_rows = bool(is_array or _WRAPPER.match(sample))
+    rows = json_rows(_json_values(file, settings), has_rows, options)
+    return read_records(rows, "json" if is_array else "jsonl", settings)
 
 
-def json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
+def _json_values(file: TextIO, settings: Settings) -> Iterator[Any]:
     """Decodes an array's items, or consecutive values, one at a time from a sliding window.
     `json.load` and Polars would hold a whole array in memory, and Polars turns `1.10` into 1.1."""
     window, at, line = file.read(WINDOW), 0, 1
     wrapped = _WRAPPER.match(window)
-    opening = wrapped or ARRAY_START.match(window)
+    opening = wrapped or _ARRAY_START.match(window)
     if opening:
         at = opening.end()
     while True:

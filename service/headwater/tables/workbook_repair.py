@@ -7,7 +7,6 @@ cannot tell a formula's placeholder 0 from its result.
 import io
 import re
 import zipfile
-from collections.abc import Iterator
 from typing import Literal
 from xml.etree import ElementTree
 
@@ -50,12 +49,8 @@ def repair(archive: zipfile.ZipFile) -> bytes | None:
 
 
 def _needs_repair(xml: bytes, clocks: dict[bytes, Clock]) -> bool:
-    has_clock = clocks and not clocks.keys().isdisjoint(_styles_in(xml))
+    has_clock = clocks and any(match[1] in clocks for match in re.finditer(rb' s="(\d+)"', xml))
     return bool(has_clock or b' t="e"' in xml or _FORMULA.search(xml))
-
-
-def _styles_in(xml: bytes) -> Iterator[bytes]:
-    return (match[1] for match in re.finditer(rb' s="(\d+)"', xml))
 
 
 def _repair_sheet(xml: bytes, clocks: dict[bytes, Clock], is_stale: bool) -> bytes:

@@ -23,8 +23,8 @@ def read(tmp_path_factory):
 def in_process(monkeypatch):
     """Saves the second that the decoder's own process takes to start."""
 
-    def read_binary(*arguments):
-        sheet, parts = binary_formats.unpack(*arguments[:-1])
+    def read_binary(file, _check_cancelled):
+        sheet, parts = binary_formats.unpack(file)
         sheet.batches = map(pl.read_parquet, parts)
         return sheet
 

@@ -72,4 +72,5 @@ def _is_phrase_among_labels(cell: str, body: Sample, at: int) -> bool:
     """Whether the cell has several more words than any value of a category column."""
     if (length := len(cell.split())) < 3 or not body.is_category(at):
         return False
-    return length >= 2 + max(len(value.split()) for value in body.values(at))
+    lengths = [len(label.split()) for label in body.values(at) if is_word(label)]
+    return len(lengths) > 1 and length >= 2 + max(lengths)

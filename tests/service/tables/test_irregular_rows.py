@@ -49,6 +49,7 @@ def test_rows_that_are_not_data_are_left_out(read, file, notice):
 def test_question_texts_above_words_are_left_out_or_refused(read):
     body = "I liked it,yes\nIt was slow,no\nAll good,yes\nNever again,no\n"
     assert read("Q1,Q2\nTell us more,Would you return?\n" + body).rows == 4
+    assert read("text,label\nHelp me,card not working\nHello,NA\nThanks,NA\n").rows == 3
     file = "Q1,Q2\nTell us more,Likelihood to return\n" + body
     assert refusal(read, file) == ("ambiguous_header", "skip_first")
     assert [read(file, skip_first=n).rows for n in (0, 1)] == [5, 4]

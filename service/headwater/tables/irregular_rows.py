@@ -46,7 +46,7 @@ class RowChecker:
         self.short_rows = 0
         self.first_short_line = 0
         # An error is held, with its row's index, until it is clear that `skip_last` does not cover
-        # the row. A footnote's error is also dropped if only short rows follow it.
+        # the row. A footnote's error is also dropped if only irregular rows follow it.
         self._error: tuple[int, InvalidError] | None = None
         self._footnote: tuple[int, InvalidError] | None = None
         self._rows_in_footer = 0
@@ -60,10 +60,8 @@ class RowChecker:
             if record.starts_with_hash and self._is_comment(record):
                 self.comments += 1
             elif not is_blank(row) and record.text.rstrip() != CODE_FENCE:
-                if len(row) < self.named:
-                    row = self._short_row(record, self.rows + len(rows))
-                elif len(row) > width and extent(row) > width:
-                    self._error = self._error or (self.rows + len(rows), self._ragged(record))
+                if len(row) < self.named or (len(row) > width and extent(row) > width):
+                    row = self._irregular_row(record, self.rows + len(rows))
                 rows.append(row[:width] + [""] * (width - len(row)))
         self.count_rows(len(rows))
         return rows
@@ -126,19 +124,27 @@ class RowChecker:
             param="comments",
         )
 
-    def _short_row(self, record: Record, index: int) -> list[str]:
+    def _irregular_row(self, record: Record, index: int) -> list[str]:
         row = record.cells
-        self.short_rows += 1
-        self.first_short_line = self.first_short_line or record.line
-        is_footnote = _FOOTNOTE.match(row[0].strip()) or (len(row) == 1 and is_word(row[0].strip()))
-        if not self.options.pad_rows and not self._lacks_only_last_cells(row):
-            if is_footnote:
+        if is_short := len(row) < self.named:
+            self.short_rows += 1
+            self.first_short_line = self.first_short_line or record.line
+        if not (is_short and (self.options.pad_rows or self._lacks_only_last_cells(row))):
+            if self._is_footnote(row):
                 self._footnote = self._footnote or (index, self._ragged(record))
                 row = [self.separator.join(row)]
             else:
                 self._error = self._error or (index, self._ragged(record))
         self._rows_in_footer += bool(self._footnote)
         return row
+
+    def _is_footnote(self, row: list[str]) -> bool:
+        first = row[0].strip()
+        # A space follows each comma of a sentence. The parser drops it if the whole file has them.
+        is_sentence = is_word(first) and all(cell.startswith(" ") for cell in row[1:])
+        if len(row) < self.named:
+            return bool(_FOOTNOTE.match(first)) or (is_sentence and (len(row) == 1 or " " in first))
+        return is_sentence and bool(_FOOTNOTE.match(first))
 
     def _lacks_only_last_cells(self, row: list[str]) -> bool:
         """A cell missing from anywhere else would have moved the last cell out of a later column.

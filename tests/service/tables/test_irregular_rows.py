@@ -110,7 +110,16 @@ def test_a_short_row_that_can_only_lack_its_last_cells_is_read(read):
     }
 
 
-@pytest.mark.parametrize("note", ["Source: survey, 2024", "(4 rows)", "* estimated\nNote: a, b"])
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Source: survey, 2024",
+        "Source: survey, 2024, 12, 3",
+        "Data from the survey, wave two",
+        "(4 rows)",
+        "* estimated\nNote: a, b",
+    ],
+)
 def test_a_footnote_adds_no_number(read, note):
     table = read(f"{HEADER}{BODY}\n{note}\n")
     assert [y for y in values(table)["y"] if y is not None] == TABLE["y"]

@@ -160,7 +160,9 @@ def _with_merged_spellings(plan: Plan, key: str, spool: Spool) -> Plan:
     cells = pl.concat(part.select(cell=trimmed(pl.col(key).cast(pl.String))) for part in parts)
     counts = dict(cells.drop_nulls().group_by("cell").len().collect().iter_rows())
     values = {cell: n for cell, n in counts.items() if cell not in plan.replacements}
-    return replace(plan, replacements={**merged_spellings(values), **plan.replacements})
+    merged = merged_spellings(values)
+    earlier = {cell: new and merged.get(new, new) for cell, new in plan.replacements.items()}
+    return replace(plan, replacements={**merged, **earlier})
 
 
 def _without_rows(spool: Spool, stats: TableStats, rows: list[int]) -> tuple[Spool, TableStats]:

@@ -1,6 +1,7 @@
 """Infers each column's type from its statistics, with notices and doubts."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -111,7 +112,7 @@ def plan_columns(
     merged = set(options.merge_spellings)
     for name, plan in plans.items():
         if plan.type == "text":
-            plans[name] = plan = _with_markers(name, plan, in_numbers)
+            plans[name] = plan = _with_composed_accents(_with_markers(name, plan, in_numbers))
         if name not in merged and plan.type != "boolean":
             plans[name] = replace(plan, doubts=plan.doubts + _similar_values(name, plan))
     return [plans.get(name) or Plan("text", stats) for name, stats in columns.items()]
@@ -263,6 +264,14 @@ def _with_markers(name: str, plan: Plan, in_numbers: Collection[str]) -> Plan:
         notices=_read_as_missing(name, missing),
         doubts=plan.doubts + ((marker_doubt(name, doubtful),) if doubtful else ()),
     )
+
+
+def _with_composed_accents(plan: Plan) -> Plan:
+    """`é` as one code point and as two is the same text, so a column with both needs no option."""
+    levels = plan.stats.levels or set()
+    forms = ((level, unicodedata.normalize("NFC", level)) for level in levels)
+    twins = {level: form for level, form in forms if form != level and form in levels}
+    return replace(plan, replacements={**plan.replacements, **twins})
 
 
 def _similar_values(name: str, plan: Plan) -> tuple[Doubt, ...]:

@@ -225,6 +225,10 @@ def test_levels_spelled_in_two_ways_are_merged_or_kept_on_request(table, variant
     assert sample(table(file, as_text=["x"]))["x"][1] == variant
 
 
+def test_an_accent_in_two_unicode_forms_is_one_level(table):
+    assert table(xy(["caf\u00e9", "cafe\u0301", "tea"])).codes("y")[1] == ("caf\u00e9", "tea")
+
+
 def test_levels_are_in_order(table):
     assert table(xy(["Yes", "no"])).codes("y")[1] == ("no", "Yes")
     assert table(xy(["10", "1", "1.0", "2", "5more"])).codes("y")[1] == ("1", "2", "10", "5more")

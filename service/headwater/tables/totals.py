@@ -20,6 +20,7 @@ _TOTAL = (
 )
 _AVERAGE = "mean|average|avg|median|sd|stdev|std\\.? ?dev|mittelwert|durchschnitt|moyenne|平均"
 _STATISTIC = r"(?i)^(min|max|minimum|maximum|range|count|n|variance):?$"  # only below a total
+_CREDIT = r"(?i)^(sources?|quelle|notes?|exported|generated|updated)\b.*:"
 EDGE_ROWS = 100  # at each end, read first to decide whether the whole table must be
 LAST_ROWS = 3  # that may be totals without a label
 CHECKED_PER_LABEL = 10
@@ -120,7 +121,10 @@ def find_summary_rows(table: Table, label_columns: Sequence[StoredColumn]) -> Su
     numbers = _numbers(tail, numeric)
     first_cells = tail.cells.select(trimmed(table.columns[0].text)).collect().to_series()
     is_statistic = first_cells.str.contains(_STATISTIC).fill_null(False).to_numpy()
-    with_numbers = np.flatnonzero(~np.isnan(numbers).all(axis=1) & ~is_statistic)
+    # `Source: a survey, 2024` has the width of a two-column table, and a number.
+    only_years = ((numbers >= 1900) & (numbers <= 2100)).sum(axis=1) == np.isfinite(numbers).sum(1)
+    is_credit = first_cells.str.contains(_CREDIT).fill_null(False).to_numpy() & only_years
+    with_numbers = np.flatnonzero(~np.isnan(numbers).all(axis=1) & ~is_statistic & ~is_credit)
     if not len(with_numbers):
         return SummaryRows(range(0), [])
     end = start + int(with_numbers[-1]) + 1  # only notes can follow
@@ -142,7 +146,8 @@ def find_summary_rows(table: Table, label_columns: Sequence[StoredColumn]) -> Su
         footer -= 1
     if doubtful := sorted(row for row in certain | possible if row < footer):
         return SummaryRows(range(0), doubtful + list(range(footer, end)))
-    if footer < end or _are_notes(tail.slice(end - start, EDGE_ROWS)):
+    dated = is_credit[end - start :] & np.isfinite(numbers[end - start :]).any(axis=1)
+    if footer < end or dated.any() or _are_notes(tail.slice(end - start, EDGE_ROWS)):
         return SummaryRows(range(footer, table.rows), [])
     return SummaryRows(range(0), [])
 

@@ -70,9 +70,16 @@ def test_a_footer_of_totals_is_left_out(table, footer):
     assert table(f"{SHOPS} / {footer}", totals="keep").rows > 5
 
 
-@pytest.mark.parametrize("footer", ["15,16", "Total,16", ",16", "Source: a survey,"])
+@pytest.mark.parametrize(
+    "footer", ["15,16", "Total,16", ",16", "Source: a survey,", "Source: a survey, 2024"]
+)
 def test_a_footer_below_only_numbers_is_left_out(table, footer):
     assert sample(table(f"{xy(XY['y'])} / {footer}")) == XY
+
+
+def test_a_credits_year_is_not_data(table):
+    assert table("shop,x / a,1 / b,5 / c,2 / Source: a survey, 2024").rows == 3
+    assert table("text,label / Fine,1 / Poor,0 / Good,1 / Note: it broke,0").rows == 4
 
 
 def test_a_rounded_total_of_a_long_file_is_left_out(read, monkeypatch):

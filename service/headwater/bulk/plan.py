@@ -62,7 +62,7 @@ class _ByRow:
     """Each row is one input."""
 
     def __init__(self, table: Table, request: BulkRequest, settings: Settings) -> None:
-        text = table.column(request.text_column, "text_column").text
+        text = table.check(request.text_column, "text", "text_column").text
         second = pl.lit(None, pl.String)
         self._operation: Callable[[Runtime, Any], Awaitable[Columns]]
         present, clip = text.is_not_null(), _TRIAL_CHARACTERS
@@ -70,13 +70,13 @@ class _ByRow:
             case BulkClassifyRequest():
                 self._operation = partial(operations.classified, request)
                 if request.text_pair_column:
-                    second = table.column(request.text_pair_column, "text_pair_column").text
+                    second = table.check(request.text_pair_column, "text", "text_pair_column").text
                     present &= second.is_not_null()
             case BulkScoreRequest():
                 self._operation = partial(operations.scored, request)
                 clip = _SCORING_TRIAL_CHARACTERS
                 if request.context_column:
-                    second = table.column(request.context_column, "context_column").text
+                    second = table.check(request.context_column, "text", "context_column").text
             case BulkEmbedRequest():
                 self._operation = partial(operations.embedded, request)
         size = pl.col("text").str.len_chars() + pl.col("second").str.len_chars().fill_null(0)

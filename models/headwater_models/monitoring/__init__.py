@@ -1,0 +1,1 @@
+"""Tests for drift in a classifier's traffic, and the topics of its unfamiliar texts."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import polars as pl
 
@@ -39,22 +40,26 @@ class RowReader:
     settings: Settings
     param: str = "dataset"
     """The field that named this data set."""
+    partial: bool = False
+    """Whether a row without a label is passed over as unlabelled, rather than taken for a fault."""
 
     def read(self, task: Task, known: Collection[str] = ()) -> tuple[Examples, list[Notice]]:
         """A label that differs only in spelling from one of the `known` labels becomes that one."""
         columns = self.columns
-        texts = self._texts(columns.text_column, "text_column")
+        truths = self._truths(task, known) if columns.label_column else []
+        rows = [row for row, truth in enumerate(truths, 1) if truth is not None or not self.partial]
+        truths = [truths[row - 1] for row in rows]
+        texts = self._texts(columns.text_column, "text_column", rows)
         pairs: Sequence[str | None] = [None] * len(texts)
         needed: list[tuple[str, str, Sequence[object]]] = [("text", "text_column", texts)]
         if columns.text_pair_column:
-            pairs = self._texts(columns.text_pair_column, "text_pair_column")
+            pairs = self._texts(columns.text_pair_column, "text_pair_column", rows)
             needed.append(("second text", "text_pair_column", pairs))
-        truths = self._truths(task, known)
         needed.append(("number" if task == "numeric" else "label", "label_column", truths))
 
         bad: set[int] = set()
         for what, param, cells in needed:
-            empty = [row for row, cell in enumerate(cells, start=1) if cell is None]
+            empty = [row for row, cell in zip(rows, cells, strict=True) if cell is None]
             if empty and not columns.skip_bad_rows:
                 raise InvalidError(
                     f"In `{self.param}`, column {quoted(names_of(getattr(columns, param)))} has no "
@@ -65,12 +70,12 @@ class RowReader:
                 )
             bad.update(empty)
         examples = Examples(task, [], [], [])
-        for row, (text, pair, truth) in enumerate(zip(texts, pairs, truths, strict=True), start=1):
+        for row, text, pair, truth in zip(rows, texts, pairs, truths, strict=True):
             if row not in bad and text is not None and truth is not None:
                 examples.texts.append((text, pair))
                 examples.truths.append(truth)
                 examples.rows.append(row)
-        if not examples:
+        if not examples and not self.partial:
             raise InvalidError(
                 f"`{self.param}` has no row with both a text and a label. Check the columns.",
                 code="too_few_rows",
@@ -87,14 +92,14 @@ class RowReader:
     def infer_task(self) -> Task:
         name = self.columns.label_column
         if not isinstance(name, str):
-            return "multi_label"
+            return "multi_label" if name else "single_label"
         column = self.table.column(name, "label_column")
         cells = self._label_cells(name)
         labels = cells.drop_nulls().unique().to_list()
         lists = [items for label in labels if (items := parse_list(label)) is not None]
         if (
             any(len(items) != 1 for items in lists)
-            or (column.is_list and cells.has_nulls())
+            or (column.is_list and cells.has_nulls() and not self.partial)
             or any(cells.str.contains(s, literal=True).any() for s in self._separators(name))
         ):
             return "multi_label"
@@ -102,7 +107,7 @@ class RowReader:
         if not lists and column.categories is None:
             task = "`single_label` or `numeric`" if numeric else "`single_label`"
             check_separator(labels, numeric, f"If not, set `task` to {task}.")
-        if not numeric:
+        if not numeric or self.partial:
             return "single_label"
         values = self.table.unchecked().numbers(name).drop_nulls()
         distinct = values.unique().sort()
@@ -114,16 +119,17 @@ class RowReader:
         classes = len(distinct) <= 10 or (repeated and (coded or len(distinct) <= 20))
         return "single_label" if classes else "numeric"
 
-    def _texts(self, name: str, param: str) -> list[str | None]:
-        cells: list[str | None] = self.table.texts(name, param).to_list()
-        longest = max((len(cell) for cell in cells if cell), default=0)
-        self.settings.enforce("max_characters", longest, param=param)
+    def _texts(self, name: str, param: str, rows: list[int]) -> list[str | None]:
+        column = self.table.texts(name, param)
+        longest = column.str.len_chars().max()
+        self.settings.enforce("max_characters", cast(int, longest or 0), param=param)
+        cells: list[str | None] = column.gather(pl.Series(rows, dtype=pl.Int64) - 1).to_list()
         return [cell if cell and not cell.isspace() else None for cell in cells]
 
     def _truths(self, task: Task, known: Collection[str]) -> Sequence[Truth | None]:
         name = self.columns.label_column
         if not isinstance(name, str):
-            return self._from_indicators(name, task)
+            return self._from_indicators(names_of(name), task)
         if task == "numeric":
             numbers = self.table.numbers(name, "label_column")
             huge = (numbers.abs() > MAX_TARGET).arg_true() + 1
@@ -143,7 +149,8 @@ class RowReader:
             cell: tuple(sorted({spelling.get(label, label) for label in labels}))
             for cell, labels in labels_of.items()
         }
-        return [truths.get(cell, () if task == "multi_label" else None) for cell in cells]
+        empty = () if task == "multi_label" and not self.partial else None
+        return [truths.get(cell, empty) for cell in cells]
 
     def _label_cells(self, name: str) -> pl.Series:
         table = self.table.ignoring("similar_values")  # `_spellings` checks the split labels
@@ -220,6 +227,12 @@ class RowReader:
             bad = [row for row, cell in enumerate(cells, 1) if cell and cell not in _INDICATORS]
             self._refuse(name, bad, "something other than 1 or 0", "Fix the file")
             flags.append([_INDICATORS.get(cell) for cell in cells])
+        if self.partial:  # an unlabelled row has every cell empty, so a single gap is a fault
+            gaps = enumerate(zip(*flags, strict=True), 1)
+            bad = [row for row, cells in gaps if 0 < cells.count(None) < len(names)]
+            if bad and not self.columns.skip_bad_rows:
+                empty = next(n for n, c in zip(names, flags, strict=True) if c[bad[0] - 1] is None)
+                self._refuse(empty, bad[:1], "no value", "Fill in the row, or set `skip_bad_rows`")
         return [
             None if None in row else tuple(name for name, on in zip(names, row, strict=True) if on)
             for row in zip(*flags, strict=True)
@@ -235,8 +248,8 @@ class RowReader:
             )
 
 
-def names_of(columns: str | list[str]) -> list[str]:
-    return [columns] if isinstance(columns, str) else columns
+def names_of(columns: str | list[str] | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else columns or []
 
 
 def rows_named(rows: Sequence[int]) -> str:

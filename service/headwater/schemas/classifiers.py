@@ -12,6 +12,7 @@ from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Task
 
 Label = Annotated[str, Field(min_length=1, max_length=1000)]
+IndicatorColumns = Annotated[list[ColumnName], Field(min_length=2, max_length=1000)]
 
 
 class LabeledColumns(Request):
@@ -20,10 +21,9 @@ class LabeledColumns(Request):
     text_column: ColumnName = "text"
     text_pair_column: ColumnName | None = None
     """The second text of a pair. By default `text_pair`, if there is such a column."""
-    label_column: ColumnName | Annotated[list[ColumnName], Field(min_length=2, max_length=1000)] = (
-        "label"
-    )
-    """A column of labels or numbers; or one column of ones and zeros for each label."""
+    label_column: ColumnName | IndicatorColumns | None = "label"
+    """A column of labels or numbers; or one column of ones and zeros for each label. In training
+    with `labels` the column may be absent, and null ignores it."""
     label_separator: str = Field("|", min_length=1, max_length=10)
     """The separator between the labels of a row that has several."""
     skip_bad_rows: bool = False
@@ -85,6 +85,12 @@ class EvaluationRequest(LabeledColumns):
     """The model's label for each label that the data spell differently."""
     include_trained: bool = False
     """Also score the rows that the version trained on, which makes the figures too high."""
+
+    @model_validator(mode="after")
+    def _has_labels(self) -> Self:
+        if self.label_column is None:
+            raise ValueError("An evaluation needs a `label_column`.")
+        return self
 
 
 class Group(Reply):

@@ -26,13 +26,20 @@ class Problem:
     split: Split
     options: Options
     device: str = "cpu"
+    labels: tuple[str, ...] = ()
+    """The classes that the user named. Any of them, or all, may have no example."""
+    suggested: frozenset[int] = frozenset()
+    """The positions of the examples that were suggested for being hard to classify."""
+    pairs: bool = False
+    """Whether the texts are pairs, for a problem without examples."""
 
     @cached_property
     def description(self) -> Description:
         """The fields that follow from the data: the task, the labels and whether it has pairs."""
         examples = self.examples.take(self.split.train + self.split.dev)
-        pairs = examples.texts[0][1] is not None
-        return Description(task=examples.task, labels=examples.labels, pairs=pairs)
+        pairs = examples.texts[0][1] is not None if examples else self.pairs
+        labels = tuple(sorted({*examples.labels, *self.labels}))
+        return Description(task=examples.task, labels=labels, pairs=pairs)
 
     @cached_property
     def goal(self) -> Goal:
@@ -72,3 +79,8 @@ class Candidate:
     """The values of the options that the request left unset."""
     write_body: Callable[[Path], None]
     """Writes the files of everything below the head."""
+    temperature: float | None = None
+    label_threshold: float | None = None
+    """Set by a recipe whose held-out rows are too few, or too unusual, to fit them on alone."""
+    unlabelled: Tensor | None = None
+    """The vectors of a sample of the unlabelled texts, (texts, width)."""

@@ -28,6 +28,8 @@ SETTINGS = {
     "HEADWATER_STORAGE_TIMEOUT_SECONDS": 1,
     "HEADWATER_WORKER_EXPIRY_SECONDS": 2,
     "HEADWATER_CHECKPOINT_SECONDS": 0.2,
+    # The faults aim at the newest job, so they may hit it again and again before it checkpoints.
+    "HEADWATER_MAX_ATTEMPTS": 1000,
     "HEADWATER_WORKER_NICE": 0,
     "HEADWATER_THREADS": 1,
 }
@@ -131,7 +133,8 @@ def main():
     table(["Part", "Kills", "Freezes"], rows, "Kills and freezes at random moments")
     print()
     table(["Acknowledged", "Count", "Intact"], [[k, len(v), sum(v)] for k, v in checked.items()])
-    print(f"\nJobs restarted {restarts} times. Replies: {dict(workload.replies)}.")
+    print(f"\nJobs restarted {sum(restarts)} times, one at most {max(restarts)}.")
+    print(f"Replies: {dict(workload.replies)}.")
     print(f"It took {time.monotonic() - began:.0f} s.")
     assert all(map(all, checked.values()))
 

@@ -63,7 +63,7 @@ class Workload:
         return min(self._stored_at, self._advanced_at) > moment
 
     def verify(self, client):
-        """Whether each acknowledged thing is intact, by its kind; and how often jobs restarted."""
+        """Whether each acknowledged thing is intact, by its kind; and each job's restarts."""
 
         def download(id):
             return client.get(f"/v1/datasets/{id}/download").content
@@ -102,7 +102,7 @@ class Workload:
             "Jobs": intact,
             "Versions, each from exactly one job": [published[version] == 1 for version in stored],
         }
-        return checked, sum(job["attempts"] - 1 for job in jobs)
+        return checked, [job["attempts"] - 1 for job in jobs]
 
     def _keep_storing(self):
         for slope in itertools.count(1):

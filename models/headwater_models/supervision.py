@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypedDict, Unpack
 
+Report = Callable[[float], None]  # takes the fraction that is done
+
 
 class StepDetails(TypedDict, total=False):
     epoch: float | None

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 from torch import Tensor
+
+from headwater_models.transformer.network import Cache
 
 UNLIMITED_CONTEXT = 2**20  # of a model whose state does not grow with the text
 
@@ -23,14 +25,6 @@ class SpecialTokens:
     """Whether completions add `start` by default, because training did."""
 
 
-class Past(Protocol):
-    """A model's cached state for a sequence: a KV cache, an LSTM state or the last tokens."""
-
-    def fork(self) -> Self:
-        """A copy that can be advanced independently."""
-        ...
-
-
 @dataclass
 class FixedState:
     """The past of an LSTM or n-gram model. `value` is replaced, never changed in place."""
@@ -39,6 +33,9 @@ class FixedState:
 
     def fork(self) -> "FixedState":
         return FixedState(self.value)
+
+
+Past = Cache | FixedState  # what a model keeps of a sequence; `fork` gives an independent copy
 
 
 class CausalModel(Protocol):

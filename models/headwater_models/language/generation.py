@@ -33,13 +33,11 @@ class Detokenizer:
         if found := [text.index(stop) for stop in self._stops if stop in text]:
             self.stopped = True
             return text[: min(found)]
-        partial = (at for at in range(len(text)) if self._begins_stop(text[at:]))
+        tails = enumerate(text[at:] for at in range(len(text)))
+        partial = (at for at, tail in tails if any(stop.startswith(tail) for stop in self._stops))
         safe = len(text) if final else next(partial, len(text))
         self._held = text[safe:]
         return text[:safe]
-
-    def _begins_stop(self, text: str) -> bool:
-        return any(stop.startswith(text) for stop in self._stops)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self, runtime_checkable
 
-from headwater_models.language.causal import Past
+from headwater_models.language.causal import FixedState, Past
 from headwater_models.language.causal_inputs import CausalInput
 from headwater_models.language.logprobs import LogprobParams
 from headwater_models.language.sampling import Floats
@@ -13,18 +12,6 @@ MAX_BYTES = 128 * 2**20
 MAX_PROMPTS = 32
 # A shorter context is cheaper to run again than to copy from the cache.
 SHORT_CONTEXT = 4
-
-
-@runtime_checkable
-class TruncatablePast(Past, Protocol):
-    """A past that can be cut back to fewer tokens, as a KV cache can."""
-
-    @property
-    def nbytes(self) -> int: ...
-
-    def fork(self, length: int | None = None) -> Self:
-        """A copy of the first `length` tokens' state."""
-        ...
 
 
 @dataclass(frozen=True)
@@ -53,7 +40,7 @@ class PrefixCache:
         return max(shares, key=lambda share: (share[1], -len(share[0].ids)), default=(None, 0))
 
     def add(self, prefix: Prefix) -> None:
-        if not isinstance(prefix.past, TruncatablePast) or prefix.past.nbytes > self._max_bytes:
+        if isinstance(prefix.past, FixedState) or prefix.past.nbytes > self._max_bytes:
             return
         self._entries = [entry for entry in self._entries if entry[0].ids != prefix.ids]
         self._entries.append((prefix, prefix.past.nbytes))

@@ -142,15 +142,10 @@ def _evaluate(task: Task, plan: Plan, progress: Progress, epoch: float, bf16: bo
     progress.curve.append(TrainingPoint(progress.step, epoch, train_loss, dev.loss, score))
     if plan.keep == "last":
         progress.best_step = progress.step
-    elif max(progress.curve, key=partial(_sort_key, plan)).step == progress.step:
+    elif min(progress.curve, key=lambda point: point.dev_loss or 0.0).step == progress.step:
         progress.best_step = progress.step
         progress.best_weights.clear()  # so that two copies are never held at once
         progress.best_weights = task.snapshot()
-
-
-def _sort_key(plan: Plan, point: TrainingPoint) -> tuple[float, float]:
-    score = point.dev_score if plan.keep == "best_score" else None
-    return (-math.inf if score is None else score, -(point.dev_loss or 0.0))
 
 
 def _diverged(step: int, what: str) -> TrainingError:

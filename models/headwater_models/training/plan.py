@@ -30,7 +30,7 @@ class Plan:
     clip: float = 1.0  # the largest gradient norm
     evaluations: int = 8  # on the dev split, evenly spaced; the last is at the last step
     patience: int | None = 3  # stop after this many evaluations without a new best
-    keep: Literal["best_score", "best_loss", "last"] = "best_score"  # ties go to the lower loss
+    keep: Literal["best_loss", "last"] = "best_loss"
     evaluate_first: bool = False  # so that the initial weights can be the best
     # A batch is split into micro-batches, each with its own random seed, which the processes divide
     # among them. So up to `parts` processes draw the same dropout masks as one process.

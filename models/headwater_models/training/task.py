@@ -17,7 +17,7 @@ class Group:
 
 @dataclass(frozen=True)
 class DevResult:
-    """A higher `score` is better. The plan says whether it or `loss` chooses the weights."""
+    """`loss` chooses the best weights. `score` is only recorded in the learning curve."""
 
     loss: float
     score: float | None = None

@@ -1,14 +1,12 @@
 """Sends a task factory to other processes without pickle.
 
-A factory is `functools.partial(constructor, name=value, ...)`, where `constructor` is a Task class
-or a module-level function. Each value is a tensor, a dict of tensors, or anything that pydantic can
-write as JSON and read back by the constructor's annotation.
+A factory is `functools.partial(TaskClass, name=value, ...)`. Each value is a tensor, a dict of
+tensors, or anything that pydantic can write as JSON and read back by the parameter's annotation.
 """
 
 import json
 from collections.abc import Callable
 from functools import partial
-from inspect import isfunction
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_type_hints
@@ -54,6 +52,6 @@ def read_factory(folder: Path) -> Callable[[], Task]:
 
 
 def _adapter(constructor: Any, name: str) -> TypeAdapter[Any]:
-    hint = get_type_hints(constructor if isfunction(constructor) else constructor.__init__)[name]
+    hint = get_type_hints(constructor.__init__)[name]
     # pydantic cannot handle `Tensor | None`, which gets here only when its value is None.
     return TypeAdapter(Any if "torch.Tensor" in str(hint) else hint)

@@ -30,10 +30,10 @@ def train(
         if plan.processes == 1:
             task = build(task_factory, plan).to(device)
             history = run(task, plan, supervisor, name)
-            return task.eval(), history
-        weights, history = run_in_processes(task_factory, plan, supervisor, name)
-        task = build(task_factory, plan)
-        task.restore(weights)
+        else:
+            weights, history = run_in_processes(task_factory, plan, supervisor, name)
+            task = build(task_factory, plan)
+            task.restore(weights)
         return task.to(device).eval(), history
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -13,17 +13,12 @@ from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
 from headwater.language_models.kv_cache_budget import KVCacheBudget
 from headwater_models.errors import InputError
-from headwater_models.language.causal import CausalModel
+from headwater_models.language.causal import CausalModel, FixedState
 from headwater_models.language.causal_inputs import CausalInput, run_causal
 from headwater_models.language.decoder import Decoder
 from headwater_models.language.generation import Generation, Step, advance
 from headwater_models.language.logprobs import LogprobParams, TokenScores
-from headwater_models.language.prefix_cache import (
-    SHORT_CONTEXT,
-    Prefix,
-    PrefixCache,
-    TruncatablePast,
-)
+from headwater_models.language.prefix_cache import SHORT_CONTEXT, Prefix, PrefixCache
 from headwater_models.language.prompts import Prompt, add_special_tokens
 from headwater_models.language.sampling import LogitsWarper
 from headwater_models.language.token_table import TokenTable
@@ -148,7 +143,7 @@ class CausalRunner:
             prefix = nearest
         else:
             shared = min(shared, len(ids) - 1)
-            if nearest and isinstance(nearest.past, TruncatablePast) and shared >= SHORT_CONTEXT:
+            if nearest and not isinstance(nearest.past, FixedState) and shared >= SHORT_CONTEXT:
                 past = await self._runtime.call(partial(nearest.past.fork, shared), 1)
                 item = CausalInput(ids[shared:], LogprobParams(last=True), past)
             else:
@@ -193,9 +188,7 @@ class CausalRunner:
         items: Sequence[Item],
         cost: Callable[[Item], int],
     ) -> list[Result]:
-        results = []
-        for result in await self._runtime.map(_BatchFunction(function, self._state), items, cost):
-            if isinstance(result, Exception):
-                raise result
-            results.append(result)
-        return results
+        results = await self._runtime.map(_BatchFunction(function, self._state), items, cost)
+        if error := next((one for one in results if isinstance(one, Exception)), None):
+            raise error
+        return cast(list[Result], results)

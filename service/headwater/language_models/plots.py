@@ -21,18 +21,12 @@ WORDS_PER_PANEL = 40
 
 
 def next_token(
-    prompt: str,
-    tokens: Sequence[str],
-    probs: Values,
-    *,
-    entropy_bits: float | None = None,
-    title: str | None = None,
+    prompt: str, tokens: Sequence[str], probs: Values, *, entropy_bits: float | None = None
 ) -> Figure:
     names = [token(text, 24) for text in tokens[:MAX_TOKENS]]
     (shown_probs,) = canvas.complete(np.nan_to_num(floats(probs)[:MAX_TOKENS]))
     sheet, axes = canvas.panel("", "Probability", height=1.6 + 0.27 * len(names))
-    after = f"After “{ending(prompt, 44)}”" if prompt else "At the start of a text"
-    axes.set_title(label(title, 52) if title else after)
+    axes.set_title(f"After “{ending(prompt, 44)}”" if prompt else "At the start of a text")
     bars = axes.barh(range(len(names)), shown_probs, color=BLUE, height=0.72)
     axes.bar_label(bars, [f"{100 * p:.3g}%" for p in shown_probs], padding=3, fontsize=9)
     axes.set_yticks(range(len(names)), names, fontsize=10)

@@ -23,7 +23,8 @@ from headwater_models.language.recipes.comparison import (
 )
 from headwater_models.language.recipes.corpus import Corpus, Document, beginning
 from headwater_models.language.recipes.evaluation import Evaluation, Evaluator
-from headwater_models.language.recipes.overlap import Fingerprints, Report, unseen, without_copies
+from headwater_models.language.recipes.overlap import Fingerprints, unseen, without_copies
+from headwater_models.supervision import Report
 
 SEEN = f"{PRIVATE}/seen.safetensors"
 MAX_CHARACTERS = 200_000  # compared, of each version's test text

@@ -17,14 +17,9 @@ from headwater_models.card import read_card
 from headwater_models.classifier.description import BaseVersion
 from headwater_models.language.recipes.corpus import Corpus, Document, size_in_bytes, split
 from headwater_models.language.recipes.defaults import ngram_memory
-from headwater_models.language.recipes.overlap import (
-    Fingerprints,
-    Report,
-    separate,
-    unseen,
-    without_copies,
-)
+from headwater_models.language.recipes.overlap import Fingerprints, separate, unseen, without_copies
 from headwater_models.notices import Notice
+from headwater_models.supervision import Report
 
 DEFAULT_BASE = "gpt2"
 _PAIR = ("input", "output")

@@ -140,7 +140,7 @@ def test_a_task_factory_is_read_back_as_written(tmp_path, features):
     torch.testing.assert_close(task_factory.keywords["features"], features)
 
 
-@pytest.mark.parametrize(("keep", "step"), [("best_score", 14), ("best_loss", 28), ("last", 42)])
+@pytest.mark.parametrize(("keep", "step"), [("best_loss", 28), ("last", 42)])
 def test_the_plan_says_which_weights_are_kept(keep, step):
     results = iter([DevResult(2.0, 0.9), DevResult(1.0, 0.8), DevResult(3.0, 0.9)])
     snapshots = []

@@ -1,7 +1,7 @@
 """BLEU of a model's greedy outputs (Papineni et al. 2002), by sacrebleu (Post 2018)."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
@@ -13,6 +13,7 @@ from headwater_models.language.recipes.corpus import Document
 from headwater_models.language.recipes.examples import causal_examples, truncate_pair
 from headwater_models.language.sampling import LogitsWarper, Sampler, SamplingParams
 from headwater_models.language.token_table import TokenTable
+from headwater_models.supervision import Report
 from headwater_models.transformer.tokenizer import Tokenizer
 
 MAX_PAIRS = 500
@@ -23,10 +24,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 
 @torch.no_grad()
 def bleu(
-    model: CausalModel,
-    tokenizer: Tokenizer,
-    pairs: Sequence[Document],
-    report: Callable[[float], None],
+    model: CausalModel, tokenizer: Tokenizer, pairs: Sequence[Document], report: Report
 ) -> tuple[float, str, int]:
     """The score from 0 to 100, sacrebleu's signature, and the number of pairs."""
     from sacrebleu.metrics.bleu import BLEU

@@ -22,11 +22,11 @@ from headwater_models.language.recipes.corpus import Document, beginning, size_i
 from headwater_models.language.recipes.examples import Example, causal_examples, masked_examples
 from headwater_models.language.recipes.loading import load_ngram_or_lstm
 from headwater_models.language.recipes.options import LanguageMetrics
-from headwater_models.language.recipes.overlap import Report
 from headwater_models.language.recipes.tasks import MASK_EVERY
 from headwater_models.language.recipes.text_costs import BLOCK_WORDS, token_blocks, whitespace_bits
 from headwater_models.language.sampling import BITS_PER_NAT, Floats
 from headwater_models.language.scoring import causal_windows
+from headwater_models.supervision import Report
 from headwater_models.transformer.model import load_transformer
 from headwater_models.transformer.network import Segment
 from headwater_models.transformer.tokenizer import Tokenizer

@@ -13,9 +13,9 @@ from torch import Tensor
 from headwater_models.batching import chunk_by_cost
 from headwater_models.language.causal import SpecialTokens
 from headwater_models.language.recipes.corpus import Document
-from headwater_models.language.recipes.overlap import Report
 from headwater_models.language.recipes.vocabulary import pieces
 from headwater_models.language.scoring import Template
+from headwater_models.supervision import Report
 from headwater_models.transformer.tokenizer import Tokenizer
 
 Ids = NDArray[np.int32]

@@ -30,7 +30,7 @@ from headwater_models.language.recipes.options import LanguageOptions
 from headwater_models.language.recipes.tasks import LanguageTask, MaskedWord, NextToken
 from headwater_models.language.recipes.vocabulary import learn_tokenizer
 from headwater_models.notices import Notice
-from headwater_models.supervision import Supervisor
+from headwater_models.supervision import Report, Supervisor
 from headwater_models.training.memory import check_memory
 from headwater_models.training.plan import History, Plan
 from headwater_models.training.progress import ProgressRange
@@ -82,7 +82,10 @@ def fit(
     else:
         tokenizer, source = Tokenizer.load(base), Pretrained(base, kind_of(base) != "causal_lm")
         options = options.model_copy(update={"context": min(context, tokenizer.context)})
-        special, weights = (_pretrained_special_tokens(tokenizer, corpus.pairs), _weights_in(base))
+        start = tokenizer.eos_id if tokenizer.bos_id is None else tokenizer.bos_id
+        separator = tokenizer.encode(PRETRAINED_SEPARATOR, special=False).ids
+        special = SpecialTokens(start, frozenset(), tuple(separator) if corpus.pairs else ())
+        weights = _weights_in(base)
 
     check_memory(weights, options.processes, choose_device(device))
     prepare = partial(_examples, corpus, options, source, tokenizer, special, preparing.report)
@@ -140,12 +143,6 @@ def _learn_vocabulary(
     )
 
 
-def _pretrained_special_tokens(tokenizer: Tokenizer, pairs: bool) -> SpecialTokens:
-    start = tokenizer.eos_id if tokenizer.bos_id is None else tokenizer.bos_id
-    separator = tokenizer.encode(PRETRAINED_SEPARATOR, special=False).ids if pairs else []
-    return SpecialTokens(start, frozenset(), tuple(separator))
-
-
 def _weights_in(folder: Path) -> int:
     count = 0
     for file in folder.glob("*.safetensors"):
@@ -161,7 +158,7 @@ def _examples(
     source: ScratchConfig | Pretrained,
     tokenizer: Tokenizer,
     special: SpecialTokens,
-    report: Callable[[float], None],
+    report: Report,
     documents: list[Document],
 ) -> tuple[list[Example], int]:
     """The examples, and how many pairs had to be cut."""
@@ -226,7 +223,6 @@ def _save(task: LanguageTask, folder: Path, special: SpecialTokens, base: Path |
         task.network.save(folder, special.separator)
         return
     task.network.model.save_pretrained(folder)
-    separator = list(special.separator)
     if base is not None:
         from transformers import AutoTokenizer
 
@@ -234,7 +230,7 @@ def _save(task: LanguageTask, folder: Path, special: SpecialTokens, base: Path |
             base, local_files_only=True, trust_remote_code=False
         )
         tokenizer.save_pretrained(folder)
-    write_card(folder, "transformer", separator=separator)
+    write_card(folder, "transformer", separator=list(special.separator))
 
 
 def _notices(

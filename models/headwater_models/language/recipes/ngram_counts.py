@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from headwater_models.language.recipes.ngram import Level
 from headwater_models.language.recipes.options import Smoothing
-from headwater_models.language.recipes.overlap import Report
 from headwater_models.language.recipes.vocabulary import START_ID
 from headwater_models.language.sampling import Integers
+from headwater_models.supervision import Report
 
 CHUNK_TOKENS = 2**20
 

@@ -5,7 +5,7 @@ The unit of comparison is a row, or a segment of a running text: a line, or part
 
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, islice
 
@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from headwater_models.duplicates import copy_groups, copy_key
 from headwater_models.language.recipes.corpus import Corpus, Document, line_hash
+from headwater_models.supervision import Report
 
 Fingerprints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Report = Callable[[float], None]
 
 # Short lines, such as a play's speaker names, recur naturally. They count as copies only if such
 # repeats are more than this share of the held-out text.

@@ -11,7 +11,7 @@ from tokenizers import decoders, models, pre_tokenizers, trainers
 from headwater_models.batching import chunk_by_cost
 from headwater_models.language.causal import SpecialTokens
 from headwater_models.language.recipes.options import Unit
-from headwater_models.language.recipes.overlap import Report
+from headwater_models.supervision import Report
 from headwater_models.transformer.tokenizer import Tokenizer
 
 START, END, SEPARATOR, UNKNOWN = "<|start|>", "<|end|>", "<|separator|>", "<unk>"

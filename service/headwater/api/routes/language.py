@@ -1,7 +1,6 @@
 """The next-token, score, rank and fill-mask routes."""
 
 import math
-from typing import TYPE_CHECKING
 
 import orjson
 from fastapi import Request, Response
@@ -20,10 +19,7 @@ from headwater.language_models import score as scoring
 from headwater.schemas.fill_mask import FillMaskReply, FillMaskRequest
 from headwater.schemas.next_token import NextTokenReply, NextTokenRequest
 from headwater.schemas.rank import RankReply, RankRequest
-from headwater.schemas.score import ScoreReply, ScoreRequest
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from headwater.schemas.score import ScoredText, ScoreReply, ScoreRequest
 
 router = resource("Language models", access="inference")
 
@@ -74,18 +70,12 @@ async def score(request: ScoreRequest, runtime: RuntimeDep, picture: PictureDep)
             reply, sum(1 + len(r.tokens) + len(r.words) for r in reply.results)
         )
     reply = await scoring.score(runtime, request.model_copy(update={"detail": "words"}))
-    return await picture.draw(_surprisal_chart, reply)
+    return await picture.draw(lambda: plots.surprisal([_word_bits(one) for one in reply.results]))
 
 
-def _surprisal_chart(reply: ScoreReply) -> "Figure":
-    texts = [
-        (
-            [word.word for word in result.words],
-            [math.nan if w.surprisal_bits is None else w.surprisal_bits for w in result.words],
-        )
-        for result in reply.results
-    ]
-    return plots.surprisal(texts)
+def _word_bits(text: ScoredText) -> tuple[list[str], list[float]]:
+    bits = [math.nan if word.surprisal_bits is None else word.surprisal_bits for word in text.words]
+    return [word.word for word in text.words], bits
 
 
 @router.post("/v1/rank", summary="Rank candidates")

@@ -1,14 +1,16 @@
 """Hugging Face's inference tasks, in terms of our own operations."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from headwater.classifiers.classify import class_outputs, describe
+from headwater.classifiers.classify import Observer, class_outputs, describe
 from headwater.embeddings.embed import Embedded, embed
 from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
@@ -26,11 +28,13 @@ from headwater.schemas.huggingface import (
 )
 from headwater.schemas.rank import RankRequest
 from headwater.schemas.text import read_inputs
+from headwater_models.classifier.inference.prediction import Prediction
 from headwater_models.errors import InputError
 from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Overflow
 
 _LABEL_BYTES = 50  # {"label":"","score":0.12345678901234567},
+_INLINE_SCORES = 256
 _FUNCTIONS = {"single_label": "softmax", "multi_label": "sigmoid", "numeric": "none"}
 
 
@@ -40,7 +44,9 @@ class TaskReply:
     answered: ModelReply
 
 
-async def text_classification(runtime: Runtime, model: str, task: ClassificationTask) -> TaskReply:
+async def text_classification(
+    runtime: Runtime, model: str, task: ClassificationTask, observe: Observer | None = None
+) -> TaskReply:
     texts = read_inputs(task.inputs, runtime.settings)
     served = await runtime.model(model, "classify")
     description, parameters = describe(served.loaded), task.parameters
@@ -63,10 +69,19 @@ async def text_classification(runtime: Runtime, model: str, task: Classification
         case "sigmoid":
             scores = scores.sigmoid()
     notices = _notices(truncated=any(outputs.truncated), windowed=max(outputs.windows) > 1)
-    return TaskReply(
-        [_ranked(labels, row, parameters.top_k) for row in scores],
-        ModelReply(**served.reply_fields(notices)),
-    )
+    if description.safeguarded:
+        reasons = filter(None, dict.fromkeys(outputs.verdicts.reasons))
+        notices += [Notice(reason, "The model abstained on some inputs.") for reason in reasons]
+
+    def body() -> list[Any]:
+        if observe:
+            observe(served, texts, outputs)
+        ranked = [_ranked(labels, row) for row in scores]
+        decided = _as_decided(ranked, outputs) if description.safeguarded else ranked
+        return [row[: parameters.top_k] for row in decided]
+
+    found = body() if scores.numel() <= _INLINE_SCORES else await asyncio.to_thread(body)
+    return TaskReply(found, ModelReply(**served.reply_fields(notices)))
 
 
 async def mask_filling(runtime: Runtime, model: str, task: FillMaskTask) -> TaskReply:
@@ -248,9 +263,17 @@ async def _likelihood(
     return (after_text - alone).softmax(0), _notices(truncated=truncated)
 
 
-def _ranked(labels: Sequence[str], scores: Tensor, top_k: int | None = None) -> list[Any]:
-    best = sorted(zip(labels, scores.tolist(), strict=True), key=lambda pair: -pair[1])[:top_k]
+def _ranked(labels: Sequence[str], scores: Tensor) -> list[Any]:
+    best = sorted(zip(labels, scores.tolist(), strict=True), key=lambda pair: -pair[1])
     return [{"label": label, "score": score} for label, score in best]
+
+
+def _as_decided(ranked: list[list[Any]], outputs: Prediction) -> Iterator[list[Any]]:
+    """For each text, first the labels that /v1/classify gives it; nothing where that abstains."""
+    labels, verdicts = outputs.description.labels, outputs.verdicts
+    for row, chosen, answered in zip(ranked, verdicts.chosen, verdicts.answered, strict=True):
+        given = set(compress(labels, chosen))
+        yield sorted(row, key=lambda one: one["label"] not in given) if answered else []
 
 
 def _unwrapped(lists: list[list[Any]]) -> list[Any]:

@@ -32,6 +32,20 @@ class BaseVersion(Result):
     revision: str | None = None
 
 
+class OffTopicRule(Result):
+    """A text is off topic if `similarity + prob_weight * top probability < threshold`."""
+
+    threshold: float
+    prob_weight: float
+
+
+class TargetRule(Result):
+    """The label is given exactly where its probability reaches the threshold."""
+
+    label: str
+    threshold: float
+
+
 class Description(Result):
     task: Task
     labels: tuple[str, ...]
@@ -49,8 +63,14 @@ class Description(Result):
     abstain_below: float | None = None
     label_threshold: float = 0.5
     """The probability at which a multi-label model gives a label."""
+    off_topic: OffTopicRule | None = None
+    target: TargetRule | None = None
     offset: float = 0.0
     """Added in float64 to a numeric head's output, if its values are too far from 0 for fp32."""
+
+    @property
+    def safeguarded(self) -> bool:
+        return bool(self.off_topic or self.target)
 
     def write(self, folder: Path) -> None:
         write_card(folder, ARCHITECTURE, **self.model_dump(mode="json"))

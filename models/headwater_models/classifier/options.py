@@ -1,6 +1,6 @@
 """A classifier's training options. Imports no torch: requests use these too."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -9,6 +9,8 @@ from headwater_models.training.plan import Processes
 
 Method = Literal["auto", "head", "finetune", "mlp", "cnn"]
 BASELINES: tuple[Method, ...] = ("mlp", "cnn")
+Measure = Literal["precision", "recall", "false_positive_rate"]
+Share = Annotated[float, Field(ge=1e-6, le=1 - 1e-6)]
 
 
 class MlpHead(records.Options):
@@ -19,6 +21,32 @@ class MlpHead(records.Options):
     activation: Literal["logistic", "tanh", "relu"] = "relu"
     dropout: float = Field(0.2, ge=0, le=0.9)
     batch_norm: bool = False
+
+
+class Target(records.Options):
+    """A label, and one figure that it must keep on new texts."""
+
+    label: str = Field(min_length=1, max_length=1000, coerce_numbers_to_str=True)
+    precision: Share | None = None
+    """At least this share of the texts that are given the label have it."""
+    recall: Share | None = None
+    """At least this share of the texts that have the label are given it."""
+    false_positive_rate: Share | None = None
+    """At most this share of the other texts are given the label."""
+
+    @model_validator(mode="after")
+    def _has_one_measure(self) -> Self:
+        if sum(getattr(self, name) is not None for name in get_args(Measure)) != 1:
+            raise ValueError("Give one of `precision`, `recall` and `false_positive_rate`.")
+        return self
+
+    @property
+    def measure(self) -> Measure:
+        return "precision" if self.precision else "recall" if self.recall else "false_positive_rate"
+
+    @property
+    def value(self) -> float:
+        return float(getattr(self, self.measure))
 
 
 class Options(records.Options):
@@ -45,6 +73,12 @@ class Options(records.Options):
     abstain_precision: float | None = Field(None, gt=0, lt=1)
     """Answer `label: null` below the probability at which dev answers are right this often.
     If left out, it is the live version's; null turns abstaining off."""
+    off_topic_rate: float | None = Field(None, ge=0.001, le=0.5)
+    """Turn away texts that are unlike the training texts, and with them this share of those that
+    are on topic. If left out, it is the live version's; null turns it off."""
+    target: Target | None = None
+    """Give one label a threshold of its own, so that it keeps a precision, recall or
+    false-positive rate. If left out, it is the live version's; null turns it off."""
     dev_fraction: float | None = Field(None, ge=0.01, le=0.4)
     test_fraction: float | None = Field(None, ge=0, le=0.4)
     folds: int | None = Field(None, ge=2, le=20)

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from headwater_models.classifier.description import BaseVersion
+from headwater_models.classifier.options import Measure
 from headwater_models.notices import Notice
 from headwater_models.records import Result
 from headwater_models.training.plan import History
@@ -34,6 +35,8 @@ class Metrics(Result):
     coverage: float | None = None
     """The share of rows that an abstaining model answers. The figures above count every row."""
     answered_accuracy: float | None = None
+    off_topic_rate: float | None = None
+    """The share of rows that are turned away as off topic."""
     pearson_r: float | None = None
     pearson_r_interval: Interval | None = None
     """The 95% interval, by Fisher's transformation."""
@@ -47,6 +50,53 @@ class Metrics(Result):
 class ClassifierRoc(Result):
     false_positive_rate: list[float]
     true_positive_rate: list[float]
+    thresholds: list[float | None] = []
+    """Each point gives the label from this probability up. The first gives it to no row, and has
+    null. Empty in a report from 0.1.x."""
+
+
+class Rate(Result):
+    value: float | None
+    interval: Interval | None
+    """Exact bounds, each of which holds with 95% confidence: together, a 90% interval."""
+    rows: int
+    """The denominator."""
+
+
+class LabelRates(Result):
+    """Of the answers as they are served: a text on which the model abstains has no label."""
+
+    label: str
+    precision: Rate
+    recall: Rate
+    false_positive_rate: Rate
+
+
+class TargetReport(Result):
+    """The threshold chosen for a `target`, with figures on the held-out rows that chose it."""
+
+    label: str
+    measure: Measure
+    value: float
+    """As requested."""
+    threshold: float
+    met: bool
+    """Whether the measure's whole interval meets `value`."""
+    with_threshold: LabelRates
+    without_threshold: LabelRates
+    """What the same model would give with no target. The difference is the target's cost."""
+
+
+class OffTopicReport(Result):
+    rate: float
+    """As requested."""
+    interval: Interval
+    """A 90% interval for the share of new on-topic texts that are turned away."""
+    threshold: float
+    rows: int
+    """The held-out texts on which the threshold was chosen."""
+    reference_texts: int
+    """The training texts whose vectors are stored."""
 
 
 class ClassFigures(Result):
@@ -86,6 +136,8 @@ class Figures(Result):
     confusion: Confusion | None = None
     calibration: list[CalibrationBin] = []
     coverage: list[CoverageRow] = []
+    target: LabelRates | None = None
+    """For the label of the version's `target`."""
 
 
 class Suspect(Result):
@@ -135,7 +187,7 @@ class Promotion(Result):
 
 
 class DataAccount(Result):
-    dataset: str
+    dataset: str | None
     sha256: str | None
     dev_sha256: str | None = None
     test_sha256: str | None = None
@@ -146,6 +198,9 @@ class DataAccount(Result):
     duplicate_rows: int
     test_overlap: int
     """Rows of your own test split that repeat a training text. They are left out of the scores."""
+    stored_labels: int = 0
+    """Labels from `POST /v1/models/{name}/labels` that training used."""
+    unlabelled_rows: int = 0
 
 
 class Summary(Result):
@@ -161,11 +216,19 @@ class Summary(Result):
     data: DataAccount
     options: dict[str, Any]
     """The request, with the values that were chosen for it."""
-    measured_on: HeldOut
+    request: dict[str, Any] | None = None
+    """The fields that the user sent, which retraining repeats. Null from 0.1.x."""
+    measured_on: HeldOut | None
+    """Null if the version has not been measured: `metrics.rows` is then 0."""
+    scored_rows: Literal["all", "ordinary", "suggested"] = "all"
+    """`ordinary` leaves out the rows that were suggested for being hard. `suggested` includes them,
+    so new texts will score higher."""
     metrics: Metrics
     temperature: float
     abstain_below: float | None
     label_threshold: float | None
+    off_topic: OffTopicReport | None = None
+    target: TargetReport | None = None
     trials: list[Trial]
     promotion: Promotion
     notices: list[Notice]
@@ -176,8 +239,9 @@ class Report(Summary):
     """The learning curve by step."""
     penalty_path: list[PenaltyPoint] = []
     """The learning curve of a linear head on a frozen encoder, which takes no steps."""
-    dev: Figures
-    """On the dev split or across the folds: the rows that every choice was made on."""
+    dev: Figures | None
+    """On the dev split or across the folds: the rows that every choice was made on. Null if the
+    version has not been measured."""
     test: Figures | None
     test_without_overlap: Metrics | None = None
     """The test metrics, if some test rows repeat a training text."""

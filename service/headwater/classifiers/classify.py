@@ -1,7 +1,7 @@
 """Serves POST /v1/classify, for pretrained classifiers and for those trained here."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -23,8 +23,13 @@ _BYTES_PER_NUMBER = 26
 # An explanation reads its text once for each word.
 _MOST_EXPLAINED_CHARACTERS = 16_000_000
 
+# Sees each prediction before the reply is built, and may give each text's `prediction_id`.
+Observer = Callable[[ServedModel, Sequence[Pair], Prediction], Sequence[str] | None]
 
-async def classify(runtime: Runtime, request: ClassifyRequest) -> ClassifyReply:
+
+async def classify(
+    runtime: Runtime, request: ClassifyRequest, observe: Observer | None = None
+) -> ClassifyReply:
     texts = read_inputs(request.inputs, runtime.settings)
     served = await runtime.model(request.model, "classify")
     description = describe(served.loaded)
@@ -44,6 +49,8 @@ async def classify(runtime: Runtime, request: ClassifyRequest) -> ClassifyReply:
 
     def reply() -> ClassifyReply:
         answers = _answers(prediction, request.top_k)
+        if ids := observe and observe(served, texts, prediction):
+            answers = [one | {"prediction_id": id} for one, id in zip(answers, ids, strict=True)]
         rows = zip(answers, prediction.windows, prediction.truncated, explanations, strict=True)
         results = [
             Classification(
@@ -86,21 +93,22 @@ async def class_outputs(
 def _answers(prediction: Prediction, top_k: int | None) -> list[dict[str, Any]]:
     """For each text, the fields of `Classification` that depend on the task."""
     description, rows = prediction.description, prediction.scores.tolist()
-    labels = description.labels
+    labels, verdicts = description.labels, prediction.verdicts
     if description.task == "numeric":
-        if len(labels) <= 1:
-            return [{"value": value} for [value] in rows]
-        return [{"values": dict(zip(labels, row, strict=True))} for row in rows]
-    answers, verdicts = [], prediction.verdicts
-    for row, chosen, answered in zip(rows, verdicts.chosen, verdicts.answered, strict=True):
+        if len(labels) > 1:
+            return [{"values": dict(zip(labels, row, strict=True))} for row in rows]
+        values = zip(rows, verdicts.reasons, strict=True)
+        return [{"abstained": why} if why else {"value": value} for [value], why in values]
+    answers = []
+    for row, chosen, why in zip(rows, verdicts.chosen, verdicts.reasons, strict=True):
         probs = dict(zip(labels, row, strict=True))
         given = sorted((labels[at] for at in chosen.nonzero()[0]), key=lambda one: -probs[one])
-        answer: dict[str, Any] = {"labels": given}
+        answer: dict[str, Any] = {"labels": [] if why else given}
         if description.task == "single_label":
-            answer = {"label": given[0] if answered else None, "prob": probs[given[0]]}
+            answer = {"prob": max(row)} if why else {"label": given[0], "prob": probs[given[0]]}
         if top_k:
             probs = dict(sorted(probs.items(), key=lambda item: -item[1])[:top_k])
-        answers.append(answer | {"probs": probs})
+        answers.append(answer | {"probs": probs, "abstained": why})
     return answers
 
 

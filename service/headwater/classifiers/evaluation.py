@@ -82,7 +82,8 @@ def check_evaluation(
 def evaluate(request: EvaluationRequest, job: JobContext) -> Evaluation:
     prepared, report = _prepare(request, job.storage, job.settings), job.report
     examples, predictor, unseen = prepared.examples, prepared.predictor, prepared.unseen
-    outcome = Outcome.of(predictor.description, predictor.scores(examples.texts, report), examples)
+    scores, similarity = predictor.outputs(examples.texts, report)
+    outcome = Outcome.of(predictor.description, scores, examples, similarity)
     found, untrained = figures(outcome), None
     if prepared.trained_rows and unseen:
         untrained = metrics(outcome.take(unseen)) if request.include_trained else found.metrics

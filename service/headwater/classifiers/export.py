@@ -1,4 +1,4 @@
-"""Makes the download of a head on a frozen encoder usable alone."""
+"""Adds what a classifier's download needs in order to be served alone."""
 
 import json
 from pathlib import Path
@@ -9,17 +9,24 @@ from headwater.storage.catalog import Catalog
 from headwater_models.card import CARD, read_card
 from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference.encoder import write_tokenizer
+from headwater_models.classifier.inference.reference import REFERENCE
 from headwater_models.transformer.checkpoint import weight_files
 
 
 def encoder_files(catalog: Catalog, folder: Path) -> Files:
-    """The encoder's config, weights and tokenizer, but not its pooling, which the head replaces."""
-    card = read_card(folder)
-    if card is None or (encoder := Description.read(folder).encoder) is None:
+    """A frozen encoder's config, weights and tokenizer, but not its pooling, which the head has.
+
+    The reference vectors derive from training texts, so only a model that needs them has them.
+    """
+    if (card := read_card(folder)) is None:
         return {}
+    description = Description.read(folder)
+    files: Files = {REFERENCE: folder / REFERENCE} if description.off_topic else {}
+    if (encoder := description.encoder) is None:
+        return files
     base = catalog.locate(encoder.source, encoder.revision)
     paths = [base / "config.json", *base.glob("*.safetensors.index.json"), *weight_files(base)]
-    files: Files = {path.relative_to(base).as_posix(): path for path in paths}
+    files |= {path.relative_to(base).as_posix(): path for path in paths}
     files[CARD] = json.dumps(card | {"encoder": None}, indent=1).encode()
     with TemporaryDirectory() as scratch:
         write_tokenizer(base, Path(scratch))

@@ -8,10 +8,12 @@ from headwater.engine.loaded import LoadedModel
 from headwater.engine.loading import Loader, cache_key
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import STORED, ModelVersion
+from headwater.storage.read_locks import read_scope
 from headwater_models.card import read_card
 from headwater_models.classifier.description import PROBE, BaseVersion, text_file
 from headwater_models.classifier.inference.encoder import pooling_of, with_casing
 from headwater_models.classifier.inference.model import Classifier, load_classifier
+from headwater_models.classifier.inference.reference import REFERENCE, Reference
 from headwater_models.transformer import sample_texts
 from headwater_models.transformer.probe import PrecisionSearch, Probe
 from headwater_models.transformer.tokenizer import Text
@@ -52,6 +54,16 @@ async def load(loader: Loader, folder: Path, precision: str) -> LoadedModel:
         base=cache_key(base, step),
         probes=search.comparisons,
     )
+
+
+def read_reference(catalog: Catalog, version: ModelVersion) -> Reference | None:
+    """None for a baseline, an import, a version from 0.1.x, and one made from label names alone.
+
+    It reads the file store, so call it on a thread.
+    """
+    with read_scope():
+        folder = catalog.folder(version)
+        return Reference.read(folder) if (folder / REFERENCE).exists() else None
 
 
 def _base_version(catalog: Catalog, encoder: BaseVersion) -> ModelVersion:

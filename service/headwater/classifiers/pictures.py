@@ -14,6 +14,8 @@ def plot_report(report: AnyReport, plot: ReportPlot) -> Drawing | None:
     if plot == "learning_curve":
         return _loss_curve(report)
     figures = report.test or report.dev
+    if figures is None:
+        return None
     if plot == "roc" and figures.by_class:
         curves = {
             row.label: (row.roc.false_positive_rate, row.roc.true_positive_rate, row.auc)

@@ -1,10 +1,11 @@
 """Compares a new version of a classifier with the live one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from headwater.classifiers.safeguards import lost_safeguard
 from headwater.engine.kind import Decision
 from headwater.errors import ModelUnavailableError
 from headwater.storage.catalog import Catalog
@@ -39,6 +40,8 @@ class NewVersion:
     abstention_off: bool
     """Whether the request gave `abstain_precision: null`."""
     report: Callable[[float], None]
+    safeguards_off: Collection[str] = ()
+    """Those of `off_topic_rate` and `target` that the request gave as null."""
 
 
 def compare(new: NewVersion, catalog: Catalog, live_folder: Path) -> Decision:
@@ -86,7 +89,7 @@ def objection(new: NewVersion, catalog: Catalog, live: ModelVersion) -> str | No
         return "It does not reach the `abstain_precision` that the live version reaches."
     if NO_SIGNAL in added:
         return "It is not clearly better than guessing on its own held-out rows."
-    return None
+    return lost_safeguard(new.calibrated, new.safeguards_off, live)
 
 
 def label_changes(new: NewVersion, catalog: Catalog) -> dict[str, list[str]]:

@@ -48,6 +48,8 @@ def make_report(
         temperature=calibrated.temperature,
         abstain_below=description.abstain_below,
         label_threshold=description.label_threshold if description.task == "multi_label" else None,
+        off_topic=calibrated.off_topic,
+        target=calibrated.target,
         trials=trials,
         promotion=promotion,
         notices=[*spec.notices, *data.notices, *notices, *calibrated.notices],

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from headwater.classifiers.label_checks import check_targets, unknown_label_notices
 from headwater.classifiers.row_reader import PAIR_COLUMN, RowReader, names_of, rows_named
+from headwater.classifiers.safeguards import check_safeguards, inherit_safeguards, turned_off
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import ClassifierRequest
 from headwater.settings import Settings
@@ -38,6 +39,8 @@ class ClassifierSpec(BaseModel):
     notices: list[Notice]
     abstention_off: bool = False
     """Whether the request gave `abstain_precision: null`, rather than leaving it out."""
+    safeguards_off: list[str] = []
+    """Likewise for `off_topic_rate` and `target`."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,15 @@ def check_request(
             message = f"The labels were read as `task: {task}`. Set `task` if that is wrong."
             notices.append(Notice("task_inferred", message))
     _check_options(request, notices)
+    safeguards_off, live = turned_off(request), storage.catalog.stored_live(request.name)
+    request, kept = inherit_safeguards(request, safeguards_off, live)
 
     data = read_data(request, storage, settings)
-    if data.roles.count("train") < _ROWS_TO_TRY_SPLIT:
+    if request.off_topic_rate or request.target:
+        repeats = {at for positions in data.repeats.values() for at in positions}
+        parts = split(data.examples, data.roles, request).without(repeats)
+        check_safeguards(request, data.examples, parts)
+    elif data.roles.count("train") < _ROWS_TO_TRY_SPLIT:
         split(data.examples, data.roles, request)
     if request.word_vectors:
         lines = vector_lines(storage, request.word_vectors, _VECTOR_LINES_CHECKED)
@@ -83,7 +92,12 @@ def check_request(
     base = None if request.word_vectors else _base(request, storage)
     off = "abstain_precision" in request.model_fields_set and request.abstain_precision is None
     return ClassifierSpec(
-        name=request.name, request=request, base=base, notices=notices, abstention_off=off
+        name=request.name,
+        request=request,
+        base=base,
+        notices=notices + kept,
+        abstention_off=off,
+        safeguards_off=safeguards_off,
     )
 
 

@@ -14,6 +14,12 @@ from headwater.classifiers.kind import CLASSIFIER
 from headwater.classifiers.label_checks import label_notices
 from headwater.classifiers.promotion import NewVersion, abstain_precision, label_changes, objection
 from headwater.classifiers.report import make_report, write_report
+from headwater.classifiers.safeguards import (
+    check_safeguards,
+    held_out_rows,
+    inherit_safeguards,
+    lost_safeguard,
+)
 from headwater.classifiers.training_data import (
     ClassifierSpec,
     TrainingData,
@@ -26,6 +32,7 @@ from headwater.schemas.classifiers import TrainedClassifier
 from headwater.storage.model_version import ModelVersion
 from headwater.versions.promotion import decide
 from headwater_models.classifier.data import word_vectors
+from headwater_models.classifier.data.safeguard_rows import needs
 from headwater_models.classifier.data.splits import Split, split
 from headwater_models.classifier.data.vocabulary import vocabulary_notices
 from headwater_models.classifier.inference.encoder import Encoder
@@ -51,10 +58,13 @@ def run(job: JobContext) -> dict[str, Any]:
     spec = ClassifierSpec.model_validate(job.spec)
     live = job.storage.catalog.stored_live(spec.name)
     spec, least_threshold = _inherit_abstention(spec, live)
+    request, kept = inherit_safeguards(spec.request, spec.safeguards_off, live)
+    spec = spec.model_copy(update={"request": request, "notices": spec.notices + kept})
     with memory_advice():
         data = read_data(spec.request, job.storage, job.settings)
         repeats = {at for positions in data.repeats.values() for at in positions}
         parts = _split(job, spec, data, live).without(repeats)
+        check_safeguards(request, data.examples, parts)
         problem = Problem(data.examples, parts, spec.request, choose_device(job.settings.device))
         training = data.examples.take([at for at, role in enumerate(data.roles) if role == "train"])
         notices = label_notices(training, spec.request)
@@ -101,7 +111,9 @@ class _Run:
         encoder = self._encoder()
         if self._needs_interim() and (share := quick_share(self.data.examples, encoder)):
             small = self._sampled(share)
-            small._publish_interim(fit_quickly(small.problem, encoder, self.job))
+            held_out = held_out_rows(small.data.examples, small.problem.split)
+            if all(need.found >= need.needed for need in needs(self.spec.request, held_out)):
+                small._publish_interim(fit_quickly(small.problem, encoder, self.job))
         candidate, trials = fit_transformer(self.problem, encoder, self.job, self._publish_interim)
         interim = self.job.published(INTERIM)
         whole = interim and interim.record["data"]["train_rows"] == len(self.problem.split.train)
@@ -156,6 +168,7 @@ class _Run:
                 folder,
                 self.spec.abstention_off,
                 lambda _: job.report(job.progress.fraction),
+                self.spec.safeguards_off,
             )
 
             def judge() -> Verdict:
@@ -175,8 +188,11 @@ class _Run:
         catalog, policy = self.job.storage.catalog, self.spec.request.promote
         interim = self.job.published(INTERIM)
         if interim and interim == catalog.stored_live(new.name):
-            reason = "It improves on this job's first head."
-            return Promotion(policy=policy, against=interim.version, promoted=True, reason=reason)
+            lost = lost_safeguard(new.calibrated, new.safeguards_off, interim)
+            reason = lost or "It improves on this job's first head."
+            return Promotion(
+                policy=policy, against=interim.version, promoted=not lost, reason=reason
+            )
         decision = decide(
             CLASSIFIER, new, catalog, new.name, policy, partial(objection, new, catalog)
         )

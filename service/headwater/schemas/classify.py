@@ -1,6 +1,6 @@
 """POST /v1/classify"""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -29,14 +29,17 @@ class ClassifyRequest(Request):
 
 class Classification(Reply):
     label: str | None = None
-    """The likeliest label. Null on abstaining, and for multi-label and numeric models."""
+    """The likeliest label, unless the version's `target` decides otherwise. Null on abstaining, and
+    for multi-label and numeric models."""
+    abstained: Literal["unsure", "off_topic"] | None = None
+    """Why the model gives no answer for this text."""
     prob: float | None = _omitted_if_null()
-    """The probability of the likeliest label, even on abstaining."""
+    """The probability of `label` or, on abstaining, of the likeliest label."""
     probs: dict[str, float] | None = _omitted_if_null()
     labels: list[str] | None = _omitted_if_null()
     """The labels that a multi-label model gives, likeliest first."""
     value: float | None = _omitted_if_null()
-    """A numeric model's prediction."""
+    """A numeric model's prediction, unless the text is off topic."""
     values: dict[str, float] | None = _omitted_if_null()
     """The predictions of a numeric model that has several outputs."""
     truncated: bool = False
@@ -46,6 +49,8 @@ class Classification(Reply):
     windows: int = 1
     """The number of pieces in which the text was read."""
     explanation: list[Contribution] | None = _omitted_if_null()
+    prediction_id: str | None = _omitted_if_null()
+    """Names this answer, to give its true label later. Only while the model is monitored."""
 
 
 class ClassifyReply(ModelReply):

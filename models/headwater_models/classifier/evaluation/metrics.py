@@ -6,7 +6,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from headwater_models.classifier.data.examples import Examples, Matrix
 from headwater_models.classifier.description import Description
-from headwater_models.classifier.inference.prediction import Verdicts
+from headwater_models.classifier.evaluation.rates import label_rates
+from headwater_models.classifier.inference.verdicts import Flags, Verdicts
 from headwater_models.classifier.report import (
     CalibrationBin,
     ClassFigures,
@@ -23,9 +24,10 @@ from headwater_models.classifier.report import (
     Confusion,
     CoverageRow,
     Figures,
+    LabelRates,
     Metrics,
 )
-from headwater_models.roc import thinned_roc
+from headwater_models.roc import roc_points
 
 Z_95 = 1.959963984540054
 BINS = 10
@@ -45,16 +47,30 @@ class Outcome:
     labels: list[str]
     scores: Matrix
     targets: NDArray[Any]
+    similarity: Matrix | None = None
+    """Each row's similarity to the training texts. Without it, no row is off topic."""
 
     @classmethod
-    def of(cls, description: Description, scores: Matrix, examples: Examples) -> "Outcome":
+    def of(
+        cls,
+        description: Description,
+        scores: Matrix,
+        examples: Examples,
+        similarity: Matrix | None = None,
+    ) -> "Outcome":
         unknown = sorted(set(examples.labels) - set(description.labels))
         labels = [*description.labels, *unknown]
         padded = np.pad(scores, ((0, 0), (0, len(unknown)))) if unknown else scores
-        return cls(description, labels, padded, examples.targets(labels))
+        return cls(description, labels, padded, examples.targets(labels), similarity)
 
     def take(self, rows: Sequence[int] | slice) -> "Outcome":
-        return Outcome(self.description, self.labels, self.scores[rows], self.targets[rows])
+        similarity = None if self.similarity is None else self.similarity[rows]
+        scores, targets = self.scores[rows], self.targets[rows]
+        return Outcome(self.description, self.labels, scores, targets, similarity)
+
+    def under(self, **thresholds: object) -> "Outcome":
+        """The outcome if these fields of the description were different."""
+        return replace(self, description=self.description.model_copy(update=thresholds))
 
     def slices(self) -> Iterator["Outcome"]:
         """Views of a few rows at a time, for work that needs temporary matrices."""
@@ -63,7 +79,17 @@ class Outcome:
 
     @cached_property
     def verdicts(self) -> Verdicts:
-        return Verdicts.of(self.description, self.scores)
+        return Verdicts.of(self.description, self.scores, self.similarity)
+
+    def given(self, label: str) -> Flags:
+        """Whether each row is served with this label."""
+        return self.verdicts.chosen[:, self.labels.index(label)] & self.verdicts.answered
+
+    def has(self, label: str) -> Flags:
+        return np.asarray(self.targets[:, self.labels.index(label)] == 1)
+
+    def rates(self, label: str) -> LabelRates:
+        return label_rates(label, self.given(label), self.has(label))
 
     @cached_property
     def right(self) -> NDArray[np.bool_]:
@@ -122,7 +148,9 @@ class Outcome:
         ranks = np.arange(len(negatives), dtype=np.float64)
         weights = np.r_[negatives, positives]
         true, kept = np.arange(len(weights)) >= len(negatives), weights > 0
-        return _roc(np.r_[ranks, ranks[1::2]][kept], true[kept], weights[kept])
+        # The lowest probability of each rank: 0, the lowest level, just above it, ...
+        lowest = np.r_[0.0, np.column_stack([levels, np.nextafter(levels, 2)]).ravel()]
+        return _roc(np.r_[ranks, ranks[1::2]][kept], true[kept], weights[kept], lowest)
 
     @cached_property
     def calibration(self) -> list[CalibrationBin]:
@@ -131,7 +159,7 @@ class Outcome:
         for part in self.slices():
             probs, happened = part.scores.ravel(), part.targets.ravel()
             if self.description.task == "single_label":
-                probs, happened = part.scores.max(1), part.right
+                probs, happened = part.scores.max(1), part.under(target=None).right
             places = np.minimum((probs * BINS).astype(int), BINS - 1)
             totals += [np.bincount(places, weights, BINS) for weights in (None, probs, happened)]
         return [
@@ -143,12 +171,15 @@ class Outcome:
 
 def metrics(outcome: Outcome) -> Metrics:
     description, rows = outcome.description, len(outcome.scores)
+    off_topic = float(outcome.verdicts.off_topic.mean()) if description.off_topic else None
     if description.task == "numeric":
-        return _numeric(outcome.scores[:, 0], outcome.targets[:, 0])
+        numeric = _numeric(outcome.scores[:, 0], outcome.targets[:, 0])
+        return numeric.model_copy(update={"off_topic_rate": off_topic})
     right, bins = outcome.right, outcome.calibration
     gaps = sum(part.rows * abs(part.mean_prob - part.frequency) for part in bins)
-    abstains = description.abstain_below
-    answered = None if abstains is None else _coverage(outcome, abstains)
+    least = description.abstain_below
+    abstains = least is not None or description.safeguarded
+    answered = _coverage(outcome, least or 0.0) if abstains else None
     label_sets = Counter(map(bytes, np.packbits(outcome.targets == 1, 1)))
     return Metrics(
         rows=rows,
@@ -163,6 +194,7 @@ def metrics(outcome: Outcome) -> Metrics:
         calibration_error=gaps / sum(part.rows for part in bins),
         coverage=answered.coverage if answered else None,
         answered_accuracy=answered.precision if answered else None,
+        off_topic_rate=off_topic,
     )
 
 
@@ -175,6 +207,7 @@ def figures(outcome: Outcome) -> Figures:
         by_class=[_class_figures(outcome, at) for at in range(len(outcome.labels))],
         micro_roc=outcome.micro_curve[0],
         calibration=outcome.calibration,
+        target=outcome.rates(description.target.label) if description.target else None,
     )
     if description.task == "multi_label":
         return found
@@ -237,17 +270,24 @@ def _class_figures(outcome: Outcome, at: int) -> ClassFigures:
     )
 
 
-def _roc(scores: Matrix, true: NDArray[np.bool_], weights: Matrix | None = None) -> Curve:
+def _roc(
+    scores: Matrix, true: Flags, weights: Matrix | None = None, probs: Matrix | None = None
+) -> Curve:
+    """If the scores are ranks, `probs` has the probability of each."""
     if true.all() or not true.any():
         return None, None
-    false_rates, true_rates, auc = thinned_roc(true, scores, ROC_POINTS, weights)
-    x, y = false_rates.round(5).tolist(), true_rates.round(5).tolist()
-    return ClassifierRoc(false_positive_rate=x, true_positive_rate=y), auc
+    curve = roc_points(true, scores, ROC_POINTS, weights)
+    finite = curve.thresholds[1:]
+    thinned = ClassifierRoc(
+        false_positive_rate=curve.false_rates.round(5).tolist(),
+        true_positive_rate=curve.true_rates.round(5).tolist(),
+        thresholds=[None, *(finite if probs is None else probs[finite.astype(int)]).tolist()],
+    )
+    return thinned, curve.area
 
 
 def _coverage(outcome: Outcome, threshold: float) -> CoverageRow:
-    abstaining = outcome.description.model_copy(update={"abstain_below": threshold})
-    answered = Verdicts.of(abstaining, outcome.scores).answered
+    answered = outcome.under(abstain_below=threshold).verdicts.answered
     precision = _ratio((outcome.right & answered).sum(), answered.sum())
     return CoverageRow(threshold=threshold, coverage=answered.mean(), precision=precision)
 

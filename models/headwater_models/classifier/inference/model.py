@@ -5,6 +5,7 @@ from pathlib import Path
 
 from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference.head import Head
+from headwater_models.classifier.inference.reference import Reference
 from headwater_models.classifier.inference.static import StaticBody
 
 
@@ -15,14 +16,18 @@ class Classifier:
     description: Description
     head: Head
     static: StaticBody | None = None
+    reference: Reference | None = None
+    """Loaded only if the model turns away off-topic texts."""
 
     @property
     def bytes(self) -> int:
         weights = self.static.encoder.parameters() if self.static else ()
-        return self.head.bytes + sum(weight.nbytes for weight in weights)
+        reference = self.reference.bytes if self.reference else 0
+        return self.head.bytes + reference + sum(weight.nbytes for weight in weights)
 
 
 def load_classifier(folder: Path) -> Classifier:
     description = Description.read(folder)
     static = None if description.body == "transformer" else StaticBody.read(folder)
-    return Classifier(description, Head.read(folder), static)
+    reference = Reference.read(folder) if description.off_topic else None
+    return Classifier(description, Head.read(folder), static, reference)

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from headwater_models.classifier.data.examples import Matrix, Pair
@@ -16,6 +14,7 @@ from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference.encoder import map_in_batches
 from headwater_models.classifier.inference.head import pool_windows
 from headwater_models.classifier.inference.model import Classifier
+from headwater_models.classifier.inference.verdicts import Verdicts
 from headwater_models.classifier.objective import predictions
 from headwater_models.transformer.kinds import Overflow
 from headwater_models.transformer.model import Transformer
@@ -23,21 +22,7 @@ from headwater_models.transformer.tokenizer import Tokenizer
 from headwater_models.transformer.tokens import WindowedText
 
 _INLINE_ROWS = 256  # more are pooled on a thread, so as not to block the event loop
-
-
-@dataclass(frozen=True)
-class Verdicts:
-    chosen: NDArray[np.bool_]
-    """(texts, labels): the likeliest label, or each label that reaches a multi-label threshold."""
-    answered: NDArray[np.bool_]
-    """(texts,): false where the model abstains."""
-
-    @classmethod
-    def of(cls, description: Description, scores: Matrix) -> "Verdicts":
-        answered = scores.max(1) >= (description.abstain_below or -np.inf)
-        if description.task == "multi_label":
-            return cls(scores >= description.label_threshold, answered)
-        return cls(scores.argmax(1)[:, None] == np.arange(scores.shape[1]), answered)
+_INLINE_COMPARED_ROWS = 1  # comparing a text with the reference vectors takes up to a millisecond
 
 
 @dataclass(frozen=True)
@@ -49,6 +34,8 @@ class Prediction:
     """(texts, outputs), before any softmax or sigmoid. A numeric model's values."""
     windows: list[int]
     truncated: list[bool]
+    similarity: Matrix | None = None
+    """Each text's similarity to the training texts, if the model turns away off-topic texts."""
 
     @cached_property
     def scores(self) -> Matrix:
@@ -57,7 +44,7 @@ class Prediction:
 
     @cached_property
     def verdicts(self) -> Verdicts:
-        return Verdicts.of(self.description, self.scores)
+        return Verdicts.of(self.description, self.scores, self.similarity)
 
 
 def description_of(classifier: Classifier | None, transformer: Transformer | None) -> Description:
@@ -103,14 +90,18 @@ async def predict(
         lengths, counts = list(map(len, windows)), [len(text.windows) for text in encoded]
         truncated = [text.truncated for text in encoded]
 
+    reference = classifier.reference if classifier else None
+
     def join() -> Prediction:
         pooled = pool_windows(torch.stack(rows), lengths, counts)
         vectors, logits = (pooled, classifier.head(pooled)) if classifier else (None, pooled)
         if description.offset:
             logits = logits.double() + description.offset
-        return Prediction(description, vectors, logits, counts, truncated)
+        similarity = reference.similarity(pooled) if reference else None
+        return Prediction(description, vectors, logits, counts, truncated, similarity)
 
-    return join() if len(rows) <= _INLINE_ROWS else await asyncio.to_thread(join)
+    inline = _INLINE_COMPARED_ROWS if reference else _INLINE_ROWS
+    return join() if len(rows) <= inline else await asyncio.to_thread(join)
 
 
 def _static_cost(text: Pair) -> int:

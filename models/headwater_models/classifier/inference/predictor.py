@@ -51,18 +51,28 @@ class Predictor:
 
     def scores(self, texts: Sequence[Pair], report: Callable[[float], None]) -> Matrix:
         """Probabilities or values, (texts, outputs)."""
+        return self.outputs(texts, report)[0]
+
+    def outputs(
+        self, texts: Sequence[Pair], report: Callable[[float], None]
+    ) -> tuple[Matrix, Matrix | None]:
+        """The scores and, if the model turns away off-topic texts, each text's similarity."""
         scores = np.empty((len(texts), len(self.description.labels) or 1))
+        similarity = np.empty(len(texts)) if self.description.off_topic else None
         sizes = [len(text) + len(pair or "") + ROW_CHARACTERS for text, pair in texts]
         done, total = 0, max(1, sum(sizes))
         for batch in batches(sizes, CHARACTERS_AT_ONCE):
             work = predict(self._trained, self._transformer, [texts[at] for at in batch])
-            scores[batch] = asyncio.run(work).scores
+            prediction = asyncio.run(work)
+            scores[batch] = prediction.scores
+            if similarity is not None:
+                similarity[batch] = prediction.similarity
             if not np.isfinite(scores[batch]).all():
                 message = "This model gives NaN or infinity. Replace its weights."
                 raise InputError(message, code="model_damaged", param="model")
             done += sum(sizes[at] for at in batch)
             report(done / total)
-        return scores
+        return scores, similarity
 
     @cached_property
     def _trained(self) -> Classifier | None:

@@ -1,29 +1,44 @@
 """Calibrates a trained candidate, chooses its thresholds and scores its held-out rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
-from headwater_models.classifier.data.examples import Examples
+from headwater_models.classifier.data.examples import Examples, Matrix
+from headwater_models.classifier.data.safeguard_rows import needs
 from headwater_models.classifier.description import BaseVersion, Description
 from headwater_models.classifier.evaluation.metrics import Outcome, beats_chance
 from headwater_models.classifier.evaluation.thresholds import abstention_threshold, label_threshold
 from headwater_models.classifier.inference.encoder import MODULES
 from headwater_models.classifier.inference.head import Head
+from headwater_models.classifier.inference.reference import Reference
 from headwater_models.classifier.objective import predictions, temperature
+from headwater_models.classifier.recipes import safeguards
+from headwater_models.classifier.recipes.neighbors import find_neighbors
 from headwater_models.classifier.recipes.problem import Candidate, Problem
-from headwater_models.classifier.report import HeldOut, Suspect
+from headwater_models.classifier.report import HeldOut, OffTopicReport, Suspect, TargetReport
 from headwater_models.notices import Notice
 
 # In standard deviations of a numeric label. At this distance from 0, fp32 resolves only 1% of one.
 _FARTHEST_CENTER = 1e5
 SUSPECTS = 50
+_ROWS_TO_DOUBT = 100  # of a model with named labels, whose first rows are picked for being hard
 QUOTED_CHARACTERS = 1000
 NO_SIGNAL = "no_better_than_chance"
 UNREACHED = "precision_not_reached"
+_NO_SIGNAL_NOTICE = Notice(
+    NO_SIGNAL,
+    "On held-out rows the model is not clearly better than guessing. Check the labels, or add "
+    "rows.",
+)
+_OFFSET_NOTICE = Notice(
+    "coarse_values",
+    "The labels are too far from 0 for fp32, so the head predicts their difference from their "
+    "mean. Headwater adds the mean back; a download has it as `offset`.",
+)
 
 
 @dataclass(frozen=True)
@@ -33,9 +48,13 @@ class Calibrated:
     description: Description
     head: Head
     temperature: float
-    dev: Outcome
+    dev: Outcome | None
+    """None if no row was held out."""
     test: Outcome | None
     notices: list[Notice]
+    reference: Reference | None
+    off_topic: OffTopicReport | None
+    target: TargetReport | None
 
     @property
     def dev_examples(self) -> Examples:
@@ -49,9 +68,11 @@ class Calibrated:
         self.candidate.write_body(folder)
         self.head.write(folder, MODULES if self.description.body == "transformer" else ())
         self.description.write(folder)
+        if self.reference:
+            self.reference.write(folder)
 
     def fold_scores(self) -> list[float | None]:
-        if not self.problem.split.folds:
+        if not (self.dev and self.problem.split.folds):
             return []
         ends = np.cumsum([len(fold) for fold in self.candidate.held_out.folds])
         parts = np.split(np.arange(ends[-1]), ends[:-1])
@@ -59,7 +80,7 @@ class Calibrated:
 
     def suspects(self) -> list[Suspect]:
         """The wrong answers with the highest loss."""
-        found = _suspects(self.dev, self.dev_examples, self.dev_kind)
+        found = _suspects(self.dev, self.dev_examples, self.dev_kind) if self.dev else []
         if self.test:
             examples = self.problem.examples.take(self.problem.split.test)
             found += _suspects(self.test, examples, "test")
@@ -73,61 +94,85 @@ def calibrate(
 
     A model that abstains does so below `least_threshold` at least.
     """
-    goal, held_out = problem.goal, candidate.held_out
-    divisor = temperature(goal.task, held_out.outputs, goal.targets[held_out.rows])
+    goal, options, held_out = problem.goal, problem.options, candidate.held_out
+    rows, test_rows = held_out.rows, problem.split.test
+    divisor = candidate.temperature or (
+        temperature(goal.task, held_out.outputs, goal.targets[rows]) if rows else 1.0
+    )
     scale = goal.spread / divisor
 
-    def outcome(description: Description, outputs: Tensor, rows: list[int]) -> Outcome:
-        scores = predictions(goal.task, outputs.double() * scale + goal.center).numpy()
-        return Outcome.of(description, scores, problem.examples.take(rows))
+    def scores_of(outputs: Tensor) -> Matrix:
+        return predictions(goal.task, outputs.double() * scale + goal.center).numpy()
 
-    dev = outcome(candidate.description, held_out.outputs, held_out.rows)
-    decided: dict[str, object] = {"encoder": base if candidate.method == "head" else None}
-    notices = []
-    if goal.task == "multi_label":
-        decided["label_threshold"] = label_threshold(dev)
-    if wanted := problem.options.abstain_precision:
-        threshold, reached = abstention_threshold(dev, wanted)
-        decided["abstain_below"] = threshold = max(
-            threshold, least_threshold, 0 if reached else wanted
-        )
-        if not reached:
-            message = (
-                f"No threshold shows a precision of {wanted:g} on {len(held_out.rows):,} held-out "
-                f"rows, so the model answers only from a probability of {threshold:.3g}. To have "
-                "it answer more, add rows or lower `abstain_precision`."
-            )
-            notices.append(Notice(UNREACHED, message))
-    if not beats_chance(dev):
-        message = (
-            "On held-out rows the model is not clearly better than guessing. Check the labels, "
-            "or add rows."
-        )
-        notices.append(Notice(NO_SIGNAL, message))
+    neighbors = find_neighbors(problem, candidate, scores_of)
+    examples = problem.examples.take(rows)
+    for need in needs(options, examples, len(neighbors.typical) if neighbors else 0):
+        if need.found < need.needed:
+            raise need.refusal(f"Add rows, or set `{need.option}` to null.")
     offset = goal.center if abs(goal.center) > _FARTHEST_CENTER * goal.spread else 0.0
+    # Each threshold is chosen with those before it in force.
+    decided: dict[str, object] = {"encoder": base if candidate.method == "head" else None}
+    dev, off_topic, target, notices = None, None, None, []
+    if rows:
+        similarity = neighbors.held_out if neighbors else None
+        dev = Outcome.of(candidate.description, scores_of(held_out.outputs), examples, similarity)
+    if goal.task == "multi_label":
+        fitted = label_threshold(dev) if dev else 0.5
+        decided["label_threshold"] = candidate.label_threshold or fitted
+    if rate := options.off_topic_rate:
+        assert neighbors is not None
+        decided["off_topic"], off_topic = safeguards.choose_off_topic(problem, rate, neighbors)
+    if options.target and dev:
+        so_far = dev.under(**decided)
+        decided["target"], target = safeguards.choose_target(problem, options.target, so_far, rows)
+        notices.append(safeguards.target_notice(target))
+    if wanted := options.abstain_precision:
+        found = abstention_threshold(dev.under(**decided), wanted) if dev else (0.0, False)
+        threshold, reached = found
+        threshold = max(threshold, least_threshold, 0 if reached else wanted)
+        decided["abstain_below"] = threshold
+        notices += [] if reached else [_unreached(wanted, len(rows), threshold)]
+    doubtful = len(rows) >= _ROWS_TO_DOUBT or not problem.labels
+    if dev and doubtful and not beats_chance(dev):
+        notices.append(_NO_SIGNAL_NOTICE)
     if offset:
-        message = (
-            "The labels are too far from 0 for fp32, so the head predicts their difference from "
-            "their mean. Headwater adds the mean back; a download has it as `offset`."
-        )
-        notices.append(Notice("coarse_values", message))
+        notices.append(_OFFSET_NOTICE)
+
     description = candidate.description.model_copy(update=decided | {"offset": offset})
-    test = problem.split.test
+    test = None
+    if test_rows:
+        similarity = neighbors.test if neighbors else None
+        scores = scores_of(candidate.test_outputs)
+        test = Outcome.of(description, scores, problem.examples.take(test_rows), similarity)
     return Calibrated(
         problem,
         candidate,
         description,
         candidate.head.rescaled(scale, goal.center - offset),
         divisor,
-        replace(dev, description=description),
-        outcome(description, candidate.test_outputs, test) if test else None,
+        dev.under(**decided, offset=offset) if dev else None,
+        test,
         notices,
+        neighbors.reference if neighbors else None,
+        off_topic,
+        target,
     )
 
 
+def _unreached(wanted: float, rows: int, threshold: float) -> Notice:
+    message = (
+        f"No threshold shows a precision of {wanted:g} on {rows:,} held-out rows, so the model "
+        f"answers only from a probability of {threshold:.3g}. To have it answer more, add rows or "
+        "lower `abstain_precision`."
+    )
+    return Notice(UNREACHED, message)
+
+
 def _suspects(outcome: Outcome, examples: Examples, split: HeldOut) -> list[Suspect]:
+    outcome = outcome.under(target=None)
     numeric, losses, chosen = examples.task == "numeric", outcome.losses, outcome.verdicts.chosen
     wrong = np.arange(len(losses)) if numeric else np.flatnonzero(~outcome.right)
+    wrong = wrong[np.array(examples.rows)[wrong] > 0]  # the others are not rows of the data set
     suspects = []
     for at in wrong[np.argsort(-losses[wrong])][:SUSPECTS]:
         (text, pair), truth = examples.texts[at], examples.truths[at]

@@ -96,5 +96,6 @@ def fit_head(
         test_outputs=final(vectors[split.test]),
         chosen=chosen,
         write_body=encoder.write_pooling,
+        vectors=vectors.__getitem__,
     )
     return candidate, heads

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from headwater_models.classifier.data.examples import Examples
+from headwater_models.classifier.data.examples import Examples, Matrix
 from headwater_models.classifier.data.splits import Split
 from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference.head import Head
@@ -84,3 +84,7 @@ class Candidate:
     """Set by a recipe whose held-out rows are too few, or too unusual, to fit them on alone."""
     unlabelled: Tensor | None = None
     """The vectors of a sample of the unlabelled texts, (texts, width)."""
+    vectors: Callable[[list[int]], Tensor] | None = None
+    """The encoder's vectors of the examples at these positions. None for a baseline."""
+    fold_similarity: Sequence[Matrix] = ()
+    """For each fold, its rows' similarity to the other folds, if each tuned its own encoder."""

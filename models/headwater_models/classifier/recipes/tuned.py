@@ -7,12 +7,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from headwater_models.batching import batches
 from headwater_models.classifier.data.class_sizes import class_sizes, short_classes
-from headwater_models.classifier.inference.encoder import Encoder, Window, write_tokenizer
+from headwater_models.classifier.data.examples import Matrix
+from headwater_models.classifier.data.safeguard_rows import is_ample
+from headwater_models.classifier.inference.encoder import (
+    BATCH_TOKENS,
+    Encoder,
+    Window,
+    write_tokenizer,
+)
 from headwater_models.classifier.objective import calibrated_losses, dev_score, temperature
 from headwater_models.classifier.recipes.frozen import embed, fit_head
+from headwater_models.classifier.recipes.neighbors import fold_similarity
 from headwater_models.classifier.recipes.pairs import PairTask, overlaps
 from headwater_models.classifier.recipes.problem import Candidate, Problem, Validation
 from headwater_models.classifier.recipes.rounds import Rounds, Schedule
@@ -46,8 +56,14 @@ def fit_transformer(
     def promising(so_far: Validation) -> bool:
         return bool(problem.options.folds) or _compare(problem, frozen.held_out, so_far)[0]
 
+    similarities: list[Matrix] = []
+
+    def measure_fold(task: TuningTask) -> None:
+        vectors = partial(_vectors, task, encoder, partial(supervisor.report, 0))
+        similarities.append(fold_similarity(problem, vectors, task.setup.dev))
+
     try:
-        held_out = rounds.validate(promising=promising)
+        held_out = rounds.validate(measure_fold if problem.split.folds else None, promising)
     except TrainingError as error:
         # The default learning rate diverged: fall back to the frozen head.
         if error.code == "diverged" and method == "auto" and not problem.options.learning_rate:
@@ -71,6 +87,8 @@ def fit_transformer(
         test_outputs=task.outputs(problem.split.test),
         chosen={"max_length": encoder.max_tokens} | asdict(rounds.schedule),
         write_body=write_body,
+        vectors=partial(_vectors, task, encoder, partial(supervisor.report, 0.99)),
+        fold_similarity=similarities,
     )
     return tuned, trials
 
@@ -85,6 +103,22 @@ def usual_schedule(rows: int, outputs: int, width: int) -> Schedule:
 def learns_overlap(problem: Problem, encoder: Encoder) -> bool:
     """In a decoder, the first text of a pair cannot see the second."""
     return problem.description.pairs and not encoder.transformer.network.geometry.causal
+
+
+@torch.no_grad()
+def _vectors(
+    task: TuningTask, encoder: Encoder, heartbeat: Callable[[], None], examples: list[int]
+) -> Tensor:
+    """The tuned encoder's vectors, in the precision that the frozen one runs in."""
+    vectors, bf16 = (
+        torch.empty(len(examples), encoder.width),
+        encoder.transformer.precision != "fp32",
+    )
+    for batch in batches([task.sizes[at] for at in examples], BATCH_TOKENS):
+        heartbeat()
+        with torch.autocast(task.device.type, torch.bfloat16, enabled=bf16):
+            vectors[batch] = task.vectors([examples[at] for at in batch]).cpu()
+    return vectors
 
 
 def _rounds(
@@ -117,7 +151,8 @@ def _rounds(
 
 
 def _rounds_to_run(problem: Problem) -> int:
-    """Every fold if `folds` was given. Otherwise, enough to choose by and to score each class."""
+    """Every fold if `folds` was given. Otherwise, enough to choose by, to score each class and
+    to set the thresholds."""
     folds, options = problem.split.folds, problem.options
     if options.folds or not folds:
         return len(folds) or 1
@@ -125,7 +160,7 @@ def _rounds_to_run(problem: Problem) -> int:
     sizes = class_sizes(problem.examples.take(problem.split.train))
     while count < len(folds):
         held_out = problem.examples.take([at for fold in folds[:count] for at in fold])
-        if not short_classes(class_sizes(held_out), sizes):
+        if not short_classes(class_sizes(held_out), sizes) and is_ample(options, held_out):
             break
         count += 1
     return min(count, len(folds))

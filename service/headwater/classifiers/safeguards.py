@@ -1,6 +1,6 @@
 """Keeps `off_topic_rate` and `target` through retraining, and checks that the data allow them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import ClassifierRequest
@@ -9,9 +9,11 @@ from headwater.tables.table import quoted
 from headwater_models.classifier.data.examples import Examples
 from headwater_models.classifier.data.safeguard_rows import needs
 from headwater_models.classifier.data.splits import Split
+from headwater_models.classifier.inference.predictor import Predictor
 from headwater_models.classifier.options import BASELINES, Options
+from headwater_models.classifier.promotion.safeguard_losses import off_topic_loss, target_loss
+from headwater_models.classifier.promotion.shared_rows import SharedRows
 from headwater_models.classifier.recipes.calibration import Calibrated
-from headwater_models.classifier.recipes.safeguards import TARGET_MISSED
 from headwater_models.notices import Notice
 
 SAFEGUARDS = ("off_topic_rate", "target")
@@ -84,10 +86,36 @@ def lost_safeguard(new: Calibrated, off: Collection[str], live: ModelVersion) ->
     for name in SAFEGUARDS:
         if getattr(theirs, name) and not getattr(ours, name) and name not in off:
             return f"It lacks the live version's `{name}`. Set it, or set it to null."
-    missed_before = any(one["code"] == TARGET_MISSED for one in live.record.get("notices", []))
-    if new.target and not new.target.met and not missed_before:
+    if new.target and not new.target.met and not _missed_target(live):
         return "It does not reach its `target` on held-out rows."
     return None
+
+
+def adds_safeguard(new: Calibrated, live: ModelVersion | None) -> bool:
+    """Whether the new version has a safeguard that the live one lacks, sets otherwise or misses."""
+    ours, theirs = new.problem.options, safeguards_of(live)
+    changed = any(getattr(ours, name) not in (None, getattr(theirs, name)) for name in SAFEGUARDS)
+    return changed or bool(new.target and new.target.met and live and _missed_target(live))
+
+
+def safeguard_loss(
+    rows: SharedRows,
+    options: Options,
+    predictors: tuple[Predictor, Predictor],
+    live: ModelVersion | None,
+    report: Callable[[float], None],
+) -> str | None:
+    """How the new version, the first of `predictors`, does clearly worse under its safeguards."""
+    (ours, theirs), rate = predictors, options.off_topic_rate
+    target = options.target if options.target == safeguards_of(live).target else None
+    if not (rate or target) or not (paired := rows.unseen()):
+        return None
+    loss = off_topic_loss(paired, ours, rate, report) if rate else None
+    return loss or (target_loss(paired, ours, theirs, target) if target else None)
+
+
+def _missed_target(version: ModelVersion) -> bool:
+    return not (version.record.get("target") or {}).get("met", True)
 
 
 def _refusal(option: str, cause: str, fix: str, code: str = "invalid_input") -> InvalidError:

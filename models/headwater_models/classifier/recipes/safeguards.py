@@ -13,7 +13,6 @@ from headwater_models.classifier.recipes.problem import Problem
 from headwater_models.classifier.report import OffTopicReport, Rate, TargetReport
 from headwater_models.notices import Notice
 
-TARGET_MISSED = "target_not_reached"
 PROB_WEIGHT = 0.3
 
 
@@ -73,7 +72,7 @@ def target_notice(report: TargetReport) -> Notice:
     if report.met:
         return Notice("target_threshold", message)
     missed = f"No threshold shows a `{report.measure}` of {report.value:g}."
-    return Notice(TARGET_MISSED, f"{missed} {message} Check the labels, or add rows.")
+    return Notice("target_not_reached", f"{missed} {message} Check the labels, or add rows.")
 
 
 def _shown(rate: Rate) -> str:

@@ -1,7 +1,7 @@
 """FastAPI dependencies. Each is `async`, because FastAPI runs any other in a thread."""
 
-from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, Protocol
 
 from fastapi import Depends, Header, Request
 from pydantic import BaseModel
@@ -13,7 +13,9 @@ from headwater.schemas.jobs import Job
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 
-Submit = Callable[[str, BaseModel], Awaitable[Job]]
+
+class Submit(Protocol):
+    async def __call__(self, kind: str, spec: BaseModel, *, short: bool = False) -> Job: ...
 
 
 def _from_app_state(name: str) -> Any:
@@ -46,10 +48,11 @@ async def _submit(
         ),
     ] = None,
 ) -> Submit:
-    async def submit(kind: str, spec: BaseModel) -> Job:
+    async def submit(kind: str, spec: BaseModel, *, short: bool = False) -> Job:
         sent = [request.path_params, request.state.json] if idempotency_key else None
+        queue = partial(jobs.submit, idempotency_key=idempotency_key or None, sent=sent)
         return await run_in_threadpool(
-            lambda: jobs.submit(kind, spec.model_dump(mode="json"), idempotency_key or None, sent)
+            lambda: queue(kind, spec.model_dump(mode="json"), short=short)
         )
 
     return submit

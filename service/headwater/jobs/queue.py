@@ -48,9 +48,18 @@ class JobQueue:
         )
 
     def submit(
-        self, kind: str, spec: dict[str, Any], idempotency_key: str | None = None, sent: Any = None
+        self,
+        kind: str,
+        spec: dict[str, Any],
+        idempotency_key: str | None = None,
+        sent: Any = None,
+        *,
+        short: bool = False,
     ) -> Job:
-        """Queue a job, or return the earlier one with this idempotency key and `sent` request."""
+        """Queue a job, or return the earlier one with this idempotency key and `sent` request.
+
+        A `short` job is expected to take seconds, and waits only for other short ones.
+        """
         fingerprint = hashlib.sha256(json.dumps([kind, sent], sort_keys=True).encode()).hexdigest()
         name = spec.get("name")
         with self._database.write() as connection:
@@ -82,6 +91,7 @@ class JobQueue:
                     fingerprint=fingerprint,
                     crashes=0,
                     sealed=False,
+                    short=short,
                 )
             )
             self.enqueue(connection, job.id)

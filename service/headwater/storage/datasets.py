@@ -12,7 +12,7 @@ from headwater.errors import ConflictError, NotFoundError
 from headwater.storage.artifacts import Artifacts, DamagedError, file_hash
 from headwater.storage.database import Database
 from headwater.storage.job_inputs import unfinished_jobs
-from headwater.storage.schema import datasets
+from headwater.storage.schema import datasets, policies
 
 TABLE = "table.parquet"
 
@@ -75,11 +75,16 @@ class Datasets:
             ) from error
 
     def delete(self, id: str) -> None:
-        dataset = self.get(id)
+        artifacts = [self.get(id).artifact]
         with self._database.write() as connection:
             self.check_unused(connection, id)
             connection.execute(datasets.delete().where(datasets.c.id == id))
-        self._artifacts.discard(dataset.artifact)
+            for table, policy in policies():
+                if policy.dataset:
+                    removal = table.delete().where(table.c[policy.dataset] == id).returning(table)
+                    rows = connection.execute(removal).mappings()
+                    artifacts += [row[column] for row in rows for column in policy.files]
+        self._artifacts.discard(*artifacts)
         self._database.erase_deleted()
 
     def check_unused(self, connection: sa.Connection, id: str) -> None:

@@ -9,7 +9,7 @@ metadata = sa.MetaData()
 
 @dataclass(frozen=True)
 class Policy:
-    """How backup, restore, the orphan sweep and model deletion treat a table's rows."""
+    """How backup, restore, the orphan sweep and deletions treat a table's rows."""
 
     backup: bool
     files: tuple[str, ...] = ()
@@ -18,6 +18,8 @@ class Policy:
     """The column that names the model with which the row is deleted."""
     version: str | None = None
     """With `model`, the column that names the version with which the row is deleted."""
+    dataset: str | None = None
+    """The column that names the data set with which the row is deleted."""
 
 
 def policies() -> list[tuple[sa.Table, Policy]]:
@@ -107,6 +109,7 @@ jobs = sa.Table(
     sa.Column("attempts", sa.Integer, nullable=False),  # only the latest attempt may write
     sa.Column("crashes", sa.Integer, nullable=False),
     sa.Column("sealed", sa.Boolean, nullable=False),  # true once it is too late to cancel
+    sa.Column("short", sa.Boolean, nullable=False, server_default=sa.false()),  # its queue
     sa.Column("created", sa.Double, nullable=False, index=True),
     sa.Column("started", sa.Double),
     sa.Column("finished", sa.Double),
@@ -131,4 +134,56 @@ workers = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("seen", sa.Double, nullable=False),  # last heartbeat, on the database's clock
     info={"policy": Policy(backup=False)},
+)
+
+# A label holds its own copy of its text, so it stays when a data set is deleted.
+labels = sa.Table(
+    "labels",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("sequence", sa.BigInteger, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("text_key", sa.BigInteger, nullable=False),  # shared by the entries of one text
+    sa.Column("copy_key", sa.BigInteger),  # null without a text
+    sa.Column("text", sa.JSON, nullable=False),  # [text, text_pair], or JSON's null
+    sa.Column("labels", sa.Text, nullable=False),  # a JSON list, as text so that it can be grouped
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("labeller", sa.Text),
+    sa.Column("prediction_id", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("dataset", sa.Text),
+    sa.UniqueConstraint("id", name="labels_once_per_id"),
+    sa.Index("ix_labels_text", "model", "text_key", "sequence"),
+    info={"policy": Policy(backup=True, model="model")},
+)
+
+# The texts that were offered for labelling or were skipped, by their hashes alone.
+suggestions = sa.Table(
+    "suggestions",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("copy_key", sa.BigInteger, primary_key=True),
+    sa.Column("reason", sa.Text),
+    sa.Column("dataset", sa.Text),
+    sa.Column("labeller", sa.Text),
+    sa.Column("offered", sa.Double, nullable=False),
+    sa.Column("skipped", sa.Boolean, nullable=False),
+    info={"policy": Policy(backup=True, model="model", dataset="dataset")},
+)
+
+# Not backed up: vectors are large, and are computed again when they are next needed.
+pool_parts = sa.Table(
+    "pool_parts",
+    metadata,
+    sa.Column("pool", sa.Text, primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
+    sa.Column("dataset", sa.Text, nullable=False),
+    sa.Column("model", sa.Text),  # with `version`, the encoder if it is a stored one
+    sa.Column("version", sa.Integer),
+    sa.Column("artifact", sa.Text, nullable=False),
+    info={
+        "policy": Policy(
+            backup=False, files=("artifact",), model="model", version="version", dataset="dataset"
+        )
+    },
 )

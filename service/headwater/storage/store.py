@@ -18,7 +18,9 @@ from headwater.storage.artifacts import Artifacts
 from headwater.storage.catalog import Catalog
 from headwater.storage.database import Database
 from headwater.storage.datasets import Datasets
+from headwater.storage.labels import Labels
 from headwater.storage.permissions import private_folder, restrict
+from headwater.storage.pools import Pools
 from headwater.storage.registry import Registry
 
 ORPHAN_SECONDS = 6 * 3600
@@ -49,6 +51,8 @@ class Storage:
         self.datasets = Datasets(self.database, self.artifacts)
         self.catalog = Catalog(settings, self.database, self.artifacts)
         self.registry = Registry(self.database, self.artifacts, self.catalog)
+        self.labels = Labels(self.database, self.catalog)
+        self.pools = Pools(self.database, self.artifacts, self.scratch)
 
         self._closed = threading.Event()
         if self.database.postgres:

@@ -16,7 +16,9 @@ from headwater.storage.store import Storage
 @pytest.mark.parametrize("table", schema.metadata.tables.values(), ids=str)
 def test_every_table_declares_its_policy(table):
     policy = table.info["policy"]
-    assert {*policy.files, policy.model, policy.version} - {None} <= set(table.c.keys())
+    assert {*policy.files, policy.model, policy.version, policy.dataset} - {None} <= {
+        *table.c.keys()
+    }
     assert {name for name in table.c.keys() if "artifact" in name} <= set(policy.files)  # noqa: SIM118
     assert "model" not in table.c or policy.model == "model"
     assert "version" not in table.c or policy.version == "version"

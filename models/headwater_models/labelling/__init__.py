@@ -1,0 +1,1 @@
+"""Choosing the texts that are worth labelling."""

@@ -1,0 +1,254 @@
+"""The labels that people give a classifier's texts. A text's latest entry is its label."""
+
+import hashlib
+import json
+import time
+import unicodedata
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from headwater.errors import NotFoundError
+from headwater.schemas.text import Pair
+from headwater.storage.catalog import Catalog
+from headwater.storage.database import Database
+from headwater.storage.schema import labels, models, suggestions
+from headwater_models.duplicates import copy_key
+
+RANDOM = "random"
+_PAGE_ROWS = 1000
+_later = labels.alias("later")
+_IS_CURRENT = ~sa.exists().where(
+    _later.c.model == labels.c.model,
+    _later.c.text_key == labels.c.text_key,
+    _later.c.sequence > labels.c.sequence,
+)
+
+
+def text_key(text: Pair) -> int:
+    """Equal for texts that differ only in spacing or Unicode form. Stored, so it never changes."""
+    sides = (unicodedata.normalize("NFC", side) for side in text if side is not None)
+    return _hash("\n".join(" ".join(side.split()) for side in sides))
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+@dataclass(frozen=True)
+class NewLabel:
+    text: Pair | None
+    """None for a prediction whose text was not kept."""
+    labels: tuple[str, ...]
+    """One for a single-label model, and any number for a multi-label one."""
+    prediction_id: str | None = None
+
+    @property
+    def key(self) -> int:
+        return text_key(self.text) if self.text else _hash(f"\t{self.prediction_id}")
+
+
+@dataclass(frozen=True)
+class StoredLabel:
+    id: str
+    sequence: int
+    """Rises with each of the model's entries."""
+    text: Pair | None
+    labels: tuple[str, ...]
+    created: float
+    labeller: str | None
+    prediction_id: str | None
+    reason: str | None
+    """Why the text was suggested. None if it was not."""
+    dataset: str | None
+    """The data set from which it was suggested."""
+    current: bool
+    """False once a later entry has replaced it."""
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the text was drawn at random from its pool, so that a score on it is fair."""
+        return self.reason == RANDOM
+
+
+@dataclass(frozen=True)
+class Added:
+    ids: list[str]
+    replaced: int
+    total: int
+
+
+class Labels:
+    def __init__(self, database: Database, catalog: Catalog) -> None:
+        self._database = database
+        self._catalog = catalog
+
+    def add(self, model: str, items: Sequence[NewLabel], labeller: str | None = None) -> Added:
+        """All or nothing. Entries are only appended, so callers at the same time lose nothing."""
+        rows: list[dict[str, Any]] = [
+            {
+                "id": f"lbl_{uuid.uuid4().hex[:20]}",
+                "text_key": item.key,
+                "copy_key": item.text and copy_key(item.text),
+                "text": item.text,
+                "labels": json.dumps(sorted(set(item.labels))),
+                "prediction_id": item.prediction_id,
+            }
+            for item in items
+        ]
+        keys = [row["copy_key"] for row in rows]
+        with self._database.write() as connection:
+            check_model_exists(connection, self._catalog, model)
+            last = connection.scalar(sa.select(sa.func.max(labels.c.sequence)).where(_of(model)))
+            before, offers = _total(connection, model), _offers(connection, model, keys)
+            shared = {"model": model, "labeller": labeller, "created": time.time()}
+            for sequence, row in enumerate(rows, (last or 0) + 1):
+                reason, dataset = offers.get(row["copy_key"], (None, None))
+                row |= shared | {"sequence": sequence, "reason": reason, "dataset": dataset}
+            connection.execute(labels.insert(), rows)
+            total = _total(connection, model)
+        return Added([row["id"] for row in rows], len(rows) - (total - before), total)
+
+    def current(self, model: str) -> list[StoredLabel]:
+        """Each text's latest label at one moment, in the order in which the texts were first
+        labelled. Only labels that have a text."""
+        query = _entries(model).where(labels.c.copy_key.is_not(None)).order_by(labels.c.sequence)
+        latest = {row.text_key: row for row in self._database.rows(query)}
+        return list(map(_stored, latest.values()))
+
+    def newest_first(
+        self, model: str, *, before: int | None = None, replaced: bool = False
+    ) -> Iterator[StoredLabel]:
+        """The entries before a sequence number, read a page at a time."""
+        query = _entries(model).order_by(labels.c.sequence.desc()).limit(_PAGE_ROWS)
+        query = query if replaced else query.where(_IS_CURRENT)
+        while rows := self._database.rows(
+            query if before is None else query.where(labels.c.sequence < before)
+        ):
+            yield from map(_stored, rows)
+            before = rows[-1].sequence
+
+    def history(self, model: str, id: str) -> list[StoredLabel]:
+        """Every entry for the text of this one, newest first."""
+        query = _entries(model).where(_same_text(model, id)).order_by(labels.c.sequence.desc())
+        if not (rows := self._database.rows(query)):
+            raise _not_found(model, id)
+        return list(map(_stored, rows))
+
+    def by_prediction(self, model: str) -> dict[str, tuple[str, ...]]:
+        """The labels of each prediction that got some, with later corrections of its text."""
+        given = labels.alias("given")
+        same = (given.c.model == labels.c.model) & (given.c.text_key == labels.c.text_key)
+        query = (
+            sa.select(given.c.prediction_id, labels.c.labels)
+            .join_from(given, labels, same)
+            .where(_of(model), _IS_CURRENT, given.c.prediction_id.is_not(None))
+            .order_by(labels.c.sequence)
+        )
+        return {row[0]: tuple(json.loads(row[1])) for row in self._database.rows(query)}
+
+    def copy_keys(self, model: str) -> list[int]:
+        """The `copy_key` of each labelled text."""
+        query = sa.select(labels.c.copy_key).where(_of(model), labels.c.copy_key.is_not(None))
+        return [key for (key,) in self._database.rows(query)]
+
+    def counts(self, model: str) -> Counter[str]:
+        """How many texts have each label."""
+        query = sa.select(labels.c.labels, sa.func.count().label("texts"))
+        query = query.where(_of(model), _IS_CURRENT)
+        counts: Counter[str] = Counter()
+        for row in self._database.rows(query.group_by(labels.c.labels)):
+            counts.update(dict.fromkeys(json.loads(row.labels), row.texts))
+        return counts
+
+    def total(self, model: str) -> int:
+        with self._database.connect() as connection:
+            return _total(connection, model)
+
+    def undo(self, model: str, id: str) -> None:
+        """Delete one entry. If it was its text's latest, the one before it counts again."""
+        if not self._delete(model, labels.c.id == id):
+            raise _not_found(model, id)
+
+    def delete(self, model: str, id: str) -> int:
+        """Delete this entry's text with all its entries, and return their number."""
+        if not (deleted := self._delete(model, _same_text(model, id))):
+            raise _not_found(model, id)
+        return deleted
+
+    def delete_all(self, model: str, dataset: str | None = None) -> int:
+        """Delete every entry, or those of the texts that were suggested from one data set."""
+        keys = sa.select(_later.c.text_key).filter_by(model=model, dataset=dataset)
+        return self._delete(model, labels.c.text_key.in_(keys) if dataset else sa.true())
+
+    def _delete(self, model: str, which: sa.ColumnElement[bool]) -> int:
+        with self._database.write() as connection:
+            deleted = connection.execute(labels.delete().where(_of(model), which)).rowcount
+        self._database.erase_deleted()
+        return deleted
+
+
+def check_model_exists(connection: sa.Connection, catalog: Catalog, model: str) -> None:
+    """Call in a write transaction, so that no row outlives a model that was deleted just now."""
+    live = sa.select(models.c.live_version).filter_by(name=model)
+    if not catalog.is_pretrained(model) and connection.scalar(live) is None:
+        raise NotFoundError(
+            f"Model {model!r} has been deleted.", code="model_not_found", param="name"
+        )
+
+
+def _of(model: str) -> sa.ColumnElement[bool]:
+    return labels.c.model == model
+
+
+def _same_text(model: str, id: str) -> sa.ColumnElement[bool]:
+    return labels.c.text_key.in_(sa.select(_later.c.text_key).filter_by(model=model, id=id))
+
+
+def _entries(model: str) -> sa.Select[Any]:
+    return sa.select(labels, _IS_CURRENT.label("current")).where(_of(model))
+
+
+def _stored(row: sa.Row[Any]) -> StoredLabel:
+    return StoredLabel(
+        id=row.id,
+        sequence=row.sequence,
+        text=row.text and (row.text[0], row.text[1]),
+        labels=tuple(json.loads(row.labels)),
+        created=row.created,
+        labeller=row.labeller,
+        prediction_id=row.prediction_id,
+        reason=row.reason,
+        dataset=row.dataset,
+        current=bool(row.current),
+    )
+
+
+def _total(connection: sa.Connection, model: str) -> int:
+    texts = sa.func.count(labels.c.text_key.distinct())
+    return connection.scalars(sa.select(texts).where(_of(model))).one()
+
+
+def _offers(
+    connection: sa.Connection, model: str, keys: list[int | None]
+) -> dict[int, tuple[str | None, str | None]]:
+    """The reason for which each of these texts was suggested, and its data set."""
+    query = sa.select(*suggestions.c["copy_key", "reason", "dataset"]).filter_by(model=model)
+    pages = (keys[start : start + _PAGE_ROWS] for start in range(0, len(keys), _PAGE_ROWS))
+    return {
+        row.copy_key: (row.reason, row.dataset)
+        for page in pages
+        for row in connection.execute(query.where(suggestions.c.copy_key.in_(page)))
+    }
+
+
+def _not_found(model: str, id: str) -> NotFoundError:
+    return NotFoundError(
+        f"Model {model!r} has no label {id!r}. GET /v1/models/{model}/labels lists them.",
+        code="label_not_found",
+        param="id",
+    )

@@ -1,14 +1,17 @@
 """PostgreSQL and S3 that freeze, move or turn read-only harm only the calls that need them."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 import sqlalchemy as sa
 
 from headwater.errors import UnavailableError
 from headwater.jobs.attempt import Attempt
+from headwater.jobs.context import JobContext
 from headwater.worker.liveness import Liveness
 from tests.support.calls import ok, refusal, upload
 from tests.support.journey import HOUSES, REVIEWS, fit, predict
@@ -162,3 +165,23 @@ def test_a_job_that_no_worker_would_run_is_queued_again(make_rig):
     rig.go()
     assert [rig.finish(job).status for job in (failed, stolen)] == ["succeeded"] * 2
     assert rig.published("failed") == rig.published() == WHOLE
+
+
+def test_a_checkpoint_that_an_outage_held_up_is_stored_before_the_next(make_rig):
+    rig = make_rig({})
+    id = rig.submit()
+
+    def next_attempt():
+        attempt = Attempt.begin(rig.storage.database, id)
+        return JobContext(attempt, rig.settings, rig.storage, rig.folder, threading.Event(), None)
+
+    def save(name, text):
+        job.save(name, lambda folder: (folder / "file").write_text(text))
+
+    job = next_attempt()
+    with patch.object(rig.storage.artifacts, "put", side_effect=UnavailableError("down")):
+        save("split", "rows"), save("weights", "step 1")
+    save("weights", "step 2")
+    job = next_attempt()
+    loaded = [(job.load(name) / "file").read_text() for name in ("split", "weights")]
+    assert loaded == ["rows", "step 2"]

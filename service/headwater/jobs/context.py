@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shutil
 import tempfile
 import threading
 import time
@@ -54,6 +55,7 @@ class JobContext:
         self._stopping = stopping
         self._reported = -math.inf
         self._saved = time.monotonic()
+        self._unsaved: dict[str, Path] = {}
         # (time, fraction) of recent reports, so that a slow start does not skew the ETA.
         self._recent: deque[tuple[float, float]] = deque(maxlen=40)
         self._reports_while_stopping = 0
@@ -93,19 +95,31 @@ class JobContext:
         return overdue or self._stopping.is_set()
 
     def save(self, name: str, write: Callable[[Path], None]) -> None:
-        with tempfile.TemporaryDirectory(dir=self.scratch) as folder, suppress(UnavailableError):
-            write(Path(folder))
-            self._attempt.check()  # or a database outage would orphan one upload after another
-            artifact = self.storage.artifacts.put(Path(folder))
-            try:
-                replaced = self._attempt.replace_checkpoint(name, artifact, self.progress.fraction)
-            except AttemptOver:
-                self.storage.artifacts.discard(artifact)
-                raise
-            self.storage.artifacts.discard(*replaced)
+        """During an outage, checkpoints wait on this disk and are stored in order later.
+
+        Skipping one would let a restart pair weights with a split that they were not trained on.
+        """
+        if replaced := self._unsaved.pop(name, None):
+            shutil.rmtree(replaced)
+        write(folder := Path(tempfile.mkdtemp(dir=self.scratch)))
+        self._unsaved[name] = folder
+        with suppress(UnavailableError):
+            for waiting in list(self._unsaved):
+                self._store_checkpoint(waiting, self._unsaved[waiting])
+                shutil.rmtree(self._unsaved.pop(waiting))
         self._saved = time.monotonic()
         if self._stopping.is_set():
             raise WorkerStopping
+
+    def _store_checkpoint(self, name: str, folder: Path) -> None:
+        self._attempt.check()  # or a database outage would orphan one upload after another
+        artifact = self.storage.artifacts.put(folder)
+        try:
+            replaced = self._attempt.replace_checkpoint(name, artifact, self.progress.fraction)
+        except AttemptOver:
+            self.storage.artifacts.discard(artifact)
+            raise
+        self.storage.artifacts.discard(*replaced)
 
     def load(self, name: str) -> Path | None:
         def latest() -> Path | None:
@@ -113,7 +127,7 @@ class JobContext:
             return self.storage.artifacts.open(artifact) if artifact else None
 
         try:
-            return self._retry(latest)
+            return self._unsaved.get(name) or self._retry(latest)
         except DamagedError:
             log.warning("A checkpoint is damaged; its work starts over", extra={"job": self.id})
             return None

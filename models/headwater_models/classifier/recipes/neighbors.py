@@ -13,7 +13,7 @@ from headwater_models.classifier.data.safeguard_rows import rows_for_rate
 from headwater_models.classifier.inference.reference import NEIGHBORS, Reference, similarity, unit
 from headwater_models.classifier.recipes.problem import Candidate, Problem
 
-REFERENCE_TEXTS = 8192
+REFERENCE_TEXTS, OFF_TOPIC_REFERENCE_TEXTS = 4096, 8192
 UNLABELLED_SAMPLE = 2048  # their similarities are computed again at each retraining
 ENOUGH_ORDINARY = 100
 
@@ -47,7 +47,7 @@ def find_neighbors(
         return _with_unlabelled(problem, candidate, pool, scores_of)
     if vectors is None or not rows:
         return None
-    reference = _reference(problem.examples, vectors, split.train)
+    reference = _reference(problem, vectors, split.train)
     if not split.folds:
         held_out = similarity(vectors(rows), reference)
     elif candidate.fold_similarity:
@@ -65,7 +65,7 @@ def find_neighbors(
 def fold_similarity(problem: Problem, vectors: Vectors, fold: list[int]) -> Matrix:
     """The similarity of a fold's rows to the other folds."""
     others = sorted(set(problem.split.train) - set(fold))
-    return similarity(vectors(fold), _reference(problem.examples, vectors, others))
+    return similarity(vectors(fold), _reference(problem, vectors, others))
 
 
 def typical_rows(problem: Problem, rows: list[int], enough: int) -> list[int]:
@@ -82,11 +82,11 @@ def _with_unlabelled(
     problem: Problem, candidate: Candidate, pool: Tensor, scores_of: Callable[[Tensor], Matrix]
 ) -> Neighbors:
     """The reference is the labelled and unlabelled texts together, in proportion."""
-    train, vectors = problem.split.train, candidate.vectors
+    train, vectors, size = problem.split.train, candidate.vectors, _size(problem)
     order = torch.randperm(len(pool), generator=torch.Generator().manual_seed(0))
-    share = REFERENCE_TEXTS * len(pool) // (len(pool) + len(train))
+    share = size * len(pool) // (len(pool) + len(train))
     pool = pool[order[: max(share, UNLABELLED_SAMPLE)]]
-    kept = _sample(problem.examples, train, REFERENCE_TEXTS - len(pool))
+    kept = _sample(problem.examples, train, size - len(pool))
     reference = _as_stored(torch.cat([pool, vectors(kept)]) if vectors and kept else pool)
     sample = pool[:UNLABELLED_SAMPLE]
     typical = similarity(sample, reference, skip_nearest=True)
@@ -103,8 +103,13 @@ def _with_unlabelled(
     return Neighbors(reference, held_out, test, scores_of(candidate.head(sample)), typical)
 
 
-def _reference(examples: Examples, vectors: Vectors, rows: list[int]) -> Tensor:
-    return _as_stored(vectors(_sample(examples, rows, REFERENCE_TEXTS)))
+def _reference(problem: Problem, vectors: Vectors, rows: list[int]) -> Tensor:
+    return _as_stored(vectors(_sample(problem.examples, rows, _size(problem))))
+
+
+def _size(problem: Problem) -> int:
+    """Every version stores a reference, so it is smaller where only drift is measured on it."""
+    return OFF_TOPIC_REFERENCE_TEXTS if problem.options.off_topic_rate else REFERENCE_TEXTS
 
 
 def _as_stored(vectors: Tensor) -> Tensor:

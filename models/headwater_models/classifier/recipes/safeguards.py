@@ -13,13 +13,16 @@ from headwater_models.classifier.recipes.problem import Problem
 from headwater_models.classifier.report import OffTopicReport, Rate, TargetReport
 from headwater_models.notices import Notice
 
-PROB_WEIGHT = 0.3
+# In standard deviations of the similarity, whose scale differs greatly between encoders.
+PROB_WEIGHT = 2
 
 
 def choose_off_topic(
     problem: Problem, rate: float, neighbors: Neighbors
 ) -> tuple[OffTopicRule, OffTopicReport]:
-    weight = PROB_WEIGHT if problem.goal.task == "single_label" else 0.0
+    # An on-topic text may have none of a multi-label model's labels.
+    single = problem.goal.task == "single_label"
+    weight = PROB_WEIGHT * float(neighbors.typical.std()) if single else 0.0
     scores = topic_scores(neighbors.typical_scores, neighbors.typical, weight)
     threshold, interval = off_topic_threshold(scores, rate)
     report = OffTopicReport(

@@ -1,7 +1,7 @@
 """Hugging Face's inference tasks, in terms of our own operations."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -76,7 +76,7 @@ async def text_classification(
     def body() -> list[Any]:
         if observe:
             observe(served, texts, outputs)
-        ranked = [_ranked(labels, row) for row in scores]
+        ranked = (_ranked(labels, row) for row in scores)
         decided = _as_decided(ranked, outputs) if description.safeguarded else ranked
         return [row[: parameters.top_k] for row in decided]
 
@@ -268,7 +268,7 @@ def _ranked(labels: Sequence[str], scores: Tensor) -> list[Any]:
     return [{"label": label, "score": score} for label, score in best]
 
 
-def _as_decided(ranked: list[list[Any]], outputs: Prediction) -> Iterator[list[Any]]:
+def _as_decided(ranked: Iterable[list[Any]], outputs: Prediction) -> Iterator[list[Any]]:
     """For each text, first the labels that /v1/classify gives it; nothing where that abstains."""
     labels, verdicts = outputs.description.labels, outputs.verdicts
     for row, chosen, answered in zip(ranked, verdicts.chosen, verdicts.answered, strict=True):

@@ -45,7 +45,9 @@ async def classify(
         # Removing a word can add a token, so a text that just fitted may no longer fit.
         overflow: Overflow = "truncate" if request.overflow == "truncate" else "window"
         for index, (text, whole) in enumerate(zip(texts, prediction.logits, strict=True)):
-            explanations[index] = await _explain(runtime, served, text, whole, overflow)
+            answered = description.task == "single_label" and prediction.verdicts.answered[index]
+            given = int(prediction.verdicts.chosen[index].argmax()) if answered else None
+            explanations[index] = await _explain(runtime, served, text, given, whole, overflow)
 
     def reply() -> ClassifyReply:
         answers = _answers(prediction, request.top_k)
@@ -113,13 +115,18 @@ def _answers(prediction: Prediction, top_k: int | None) -> list[dict[str, Any]]:
 
 
 async def _explain(
-    runtime: Runtime, served: ServedModel, text: Pair, whole: Tensor, overflow: Overflow
+    runtime: Runtime,
+    served: ServedModel,
+    text: Pair,
+    given: int | None,
+    whole: Tensor,
+    overflow: Overflow,
 ) -> list[explain.Contribution]:
     occlusions = await asyncio.to_thread(explain.occlusions, *text)
     if not occlusions:
         return []
     occluded = await class_outputs(runtime, served, occlusions, overflow)
-    return explain.contributions(*text, describe(served.loaded).task, whole, occluded.logits)
+    return explain.contributions(*text, describe(served.loaded).task, whole, occluded.logits, given)
 
 
 def _check_explainable(runtime: Runtime, texts: Sequence[Pair]) -> None:

@@ -26,7 +26,7 @@ class Contribution:
     end: int
     field: Field
     contribution: float
-    """The fall in the top label's log-odds, or in the value, when the word is left out."""
+    """The fall in the label's log-odds, or in the value, when the word is left out."""
 
 
 def occlusions(text: str, text_pair: str | None = None) -> list[tuple[str, str | None]]:
@@ -38,10 +38,18 @@ def occlusions(text: str, text_pair: str | None = None) -> list[tuple[str, str |
 
 
 def contributions(
-    text: str, text_pair: str | None, task: Task, whole: "Tensor", occluded: "Tensor"
+    text: str,
+    text_pair: str | None,
+    task: Task,
+    whole: "Tensor",
+    occluded: "Tensor",
+    given: int | None = None,
 ) -> list[Contribution]:
-    """`whole` (outputs,) is the input's logits; `occluded` has a row for each occlusion."""
-    top = int(whole.argmax())
+    """`whole` (outputs,) is the input's logits; `occluded` has a row for each occlusion.
+
+    The label that is explained is the `given` one, or else the likeliest.
+    """
+    top = int(whole.argmax()) if given is None else given
 
     def score(logits: "Tensor") -> "Tensor":
         if task != "single_label" or len(whole) == 1:

@@ -142,6 +142,8 @@ class Settings(BaseSettings):
     max_terms: PositiveInt = 2048
     max_queue: PositiveInt = 256
     max_jobs: PositiveInt = 256
+    max_kept_texts: PositiveInt = 100_000
+    traffic_buffer_mb: PositiveFloat = 64
 
     def enforce(self, limit: Limit, amount: float, *, param: str | None = None) -> None:
         """Refuse an amount over a limit, naming the limit: 413 for bytes and 422 for counts."""

@@ -30,6 +30,7 @@ from headwater.api.routes import (
     language,
     language_models,
     models,
+    monitoring,
     predict,
     regressions,
     reports,
@@ -39,6 +40,7 @@ from headwater.api.routes import (
 from headwater.engine.runtime import Runtime
 from headwater.jobs.queue import JobQueue
 from headwater.kinds import KINDS
+from headwater.monitoring.recorder import Recorder
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 from headwater.version import __version__
@@ -48,6 +50,7 @@ ROUTERS = (
     datasets.router,
     classifiers.router,
     classify.router,
+    monitoring.router,
     regressions.router,
     predict.router,
     correlations.router,
@@ -86,9 +89,12 @@ def create_app(settings: Settings, storage: Storage) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         runtime = app.state.runtime = Runtime(settings, storage, KINDS)
-        register_metrics(registry, runtime, jobs)
+        recorder = app.state.recorder = Recorder(runtime)
+        register_metrics(registry, runtime, jobs, recorder)
         await runtime.start()
+        recorder.start()
         yield
+        await recorder.close()
         await runtime.close()
 
     app = Application(

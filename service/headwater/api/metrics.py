@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
@@ -12,14 +12,19 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from headwater.engine.runtime import Runtime
-from headwater.errors import UnavailableError
+from headwater.errors import HeadwaterError, UnavailableError
 from headwater.jobs.queue import JobQueue
+from headwater.monitoring.drift import Findings, find_drift
+from headwater.monitoring.recorder import Recorder
 from headwater.schemas.jobs import Status
 
 
-def register_metrics(registry: CollectorRegistry, runtime: Runtime, jobs: JobQueue) -> None:
+def register_metrics(
+    registry: CollectorRegistry, runtime: Runtime, jobs: JobQueue, recorder: Recorder
+) -> None:
     ProcessCollector(registry=registry)
     registry.register(_StateCollector(runtime, jobs))
+    registry.register(_TrafficCollector(recorder))
     runtime.batcher.observe = Histogram(
         "headwater_batch_tokens",
         "Tokens in a batch on the model thread.",
@@ -59,3 +64,50 @@ class _StateCollector(Collector):
                 for status in get_args(Status):
                     jobs.add_metric([status], counts.get(status, 0))
                 yield jobs
+
+
+@dataclass(eq=False)
+class _TrafficCollector(Collector):
+    recorder: Recorder
+    _findings: dict[str, Findings] = field(default_factory=dict)
+
+    def collect(self) -> Iterator[Metric]:
+        writer, models = self.recorder.writer, self.recorder.models.all()
+        for name, meaning, totals in [
+            ("traffic_recorded", "Predictions that this replica has recorded.", writer.recorded),
+            ("traffic_dropped", "Predictions that this replica failed to record.", writer.dropped),
+        ]:
+            counter = Counter(f"headwater_{name}", meaning, labels=["model"])
+            for model in models:
+                counter.add_metric([model.name], totals[model.name])
+            yield counter
+
+        alarm, score, shift = gauges = [
+            Gauge(f"headwater_{name}", meaning, labels=["model"])
+            for name, meaning in [
+                ("drift_alarm", "1 while the live version's traffic has drifted."),
+                ("drift_score", "The evidence for drift, as -log10 of a p-value."),
+                ("label_shift_alarm", "1 while the mix of known labels has changed."),
+            ]
+        ]
+        for name, found in self._latest_findings().items():
+            if found.drift.status != "no_reference":
+                alarm.add_metric([name], found.drift.alarm)
+                score.add_metric([name], found.drift.score or 0)
+                shift.add_metric([name], bool(found.label_shift and found.label_shift.alarm))
+        yield from gauges
+
+    def _latest_findings(self) -> dict[str, Findings]:
+        """During an outage, each model keeps its last findings, so that an alarm stays raised."""
+        storage, findings = self.recorder.runtime.storage, {}
+        for model in self.recorder.models.all():
+            if not model.settings.sample:
+                continue
+            if earlier := self._findings.get(model.name):
+                findings[model.name] = earlier
+            if storage.catalog.connected and storage.database.available:
+                with suppress(HeadwaterError):
+                    live = storage.catalog.resolve(model.name)
+                    findings[model.name] = find_drift(storage, live, model.settings.drift_window)
+        self._findings = findings
+        return findings

@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 PREFIX = "pred_"
-PATTERN = rf"^{PREFIX}[A-Za-z0-9_-]{{44}}$"
+ID = rf"{PREFIX}[A-Za-z0-9_-]{{44}}"
 # The time, the version, a serial number, whether it abstained, whether the text is kept, and a
 # checksum of the labels.
 _FIELDS = struct.Struct(">dIQ??I")
@@ -51,7 +51,7 @@ def new_ids(
 
 def read_id(secret: str, id: str) -> PredictionId | None:
     """None unless the id was made with this secret."""
-    if not re.fullmatch(PATTERN, id):
+    if not re.fullmatch(ID, id):
         return None
     content = urlsafe_b64decode(id.removeprefix(PREFIX))
     fields, signature = content[: _FIELDS.size], content[_FIELDS.size :]

@@ -1,5 +1,6 @@
 """Each model's monitoring settings, as the database holds them."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,3 +54,25 @@ def lock_monitored(connection: sa.Connection, name: str) -> Monitored | None:
 def _in_transaction(connection: sa.Connection) -> bool:
     driver: Any = connection.connection.driver_connection
     return bool(driver.in_transaction)
+
+
+class MonitoredModels:
+    """Every model's settings, kept in memory so that a prediction needs no database."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._models: dict[str, Monitored] = {}
+        self._refreshing = threading.Lock()
+        self.refresh()
+
+    def get(self, name: str) -> Monitored | None:
+        return self._models.get(name)
+
+    def all(self) -> list[Monitored]:
+        return list(self._models.values())
+
+    def refresh(self) -> None:
+        """Blocks."""
+        with self._refreshing:
+            rows = self._database.rows(monitoring.select())
+            self._models = {row.model: Monitored.of(row) for row in rows}

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from headwater.errors import HeadwaterError
 from headwater.settings import Settings
-from headwater.storage import schema
+from headwater.storage import schema, traffic_schema  # noqa: F401 (registers its tables)
 from headwater.storage.artifacts import Artifacts
 from headwater.storage.catalog import Catalog
 from headwater.storage.database import Database

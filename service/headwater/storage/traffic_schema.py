@@ -58,6 +58,7 @@ traffic_similarities = sa.Table(
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("similarity", sa.Double, nullable=False),
+    sa.Column("cluster_score", sa.Double, nullable=False),
     sa.Column("unfamiliar", sa.Boolean, nullable=False),
     sa.Column("likeliest", sa.Integer, nullable=False),  # the index of the likeliest label
     # 16 bits of the text's hash: enough to notice repeats, and too few to identify a text.

@@ -8,6 +8,7 @@ from fastapi import Path, Response
 from headwater import huggingface as tasks
 from headwater.api.arrays import json_reply, model_headers, numbers
 from headwater.api.dependencies import RuntimeDep
+from headwater.api.routes.monitoring import RecorderDep
 from headwater.api.routing import resource
 from headwater.errors import NotFoundError
 from headwater.inspection.token_positions import JSON_NUMBER_BYTES
@@ -39,10 +40,10 @@ Model = Annotated[
     response_model=list[list[ScoredLabel]],
 )
 async def text_classification(
-    model: Model, task: ClassificationTask, runtime: RuntimeDep
+    model: Model, task: ClassificationTask, runtime: RuntimeDep, recorder: RecorderDep
 ) -> Response:
     """For each text, its labels from the likeliest down."""
-    return _reply(await tasks.text_classification(runtime, model, task))
+    return _reply(await tasks.text_classification(runtime, model, task, recorder.observe))
 
 
 @router.post(

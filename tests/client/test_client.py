@@ -16,12 +16,6 @@ from tests.support.journey import HOUSES, REVIEWS
 from tests.support.services import free_ports
 
 
-@pytest.fixture
-def api(server):
-    with Client(server.url) as client:
-        yield client
-
-
 def test_the_public_names_load_no_torch():
     code = "from headwater import *; import sys; print(*{'torch', 'fastapi'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
@@ -108,7 +102,7 @@ def test_listing_jobs_follows_the_pages(api, client, monkeypatch):
             client, client.post("/v1/regressions", json=body, headers={"Prefer": "respond-async"})
         )
     expected = [job["id"] for job in ok(client.get("/v1/jobs?limit=3"))["data"]]
-    monkeypatch.setattr("headwater.client.resources.JOBS_PER_PAGE", 2)
+    monkeypatch.setattr("headwater.client.connection.PAGE_ITEMS", 2)
     assert [job.id for job in api.jobs(limit=3)] == expected
 
 

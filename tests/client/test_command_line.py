@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 
-import pytest
 from typer.testing import CliRunner
 
 from headwater.cli.main import app
@@ -12,19 +11,6 @@ from headwater.version import __version__
 from tests.support.calls import ok
 from tests.support.journey import HOUSES, REVIEWS
 from tests.support.services import free_ports
-
-
-@pytest.fixture
-def headwater(server):
-    def run(*arguments, status=0, input=None):
-        env = {"HEADWATER_URL": server.url}
-        done = CliRunner().invoke(
-            app, list(map(str, arguments)), input, env, catch_exceptions=False
-        )
-        assert done.exit_code == status, done.output
-        return done
-
-    return run
 
 
 def test_help_loads_nothing_heavy():

@@ -13,20 +13,23 @@ from headwater.client import frames, results
 from headwater.client.connection import PART_INPUTS, encode
 from headwater.client.display import Drawable
 from headwater.client.errors import APIError
+from headwater.client.labelling import LabellingCalls
+from headwater.client.monitoring import MonitoringCalls
 from headwater.client.progress import download_progress
-from headwater.client.resources import Data, Resources, path_of
+from headwater.client.resources import Data, path_of
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.completions import Completion
 from headwater.schemas.jobs import Job
 from headwater.schemas.regressions import ReportReply
 from headwater.schemas.tokens import TokenizeReply, VocabularyReply
 
+SAFEGUARDS = ("abstain_precision", "off_topic_rate", "target")
 R = TypeVar("R", bound=BaseModel)
 Inputs = Any
 """A text, or an iterable of texts or `(text, text_pair)`, or a frame with a `text` column."""
 
 
-class Client(Resources):
+class Client(LabellingCalls, MonitoringCalls):
     """A Headwater server. Calls that start a job wait for it, unless `wait=False`."""
 
     def fit(
@@ -64,9 +67,18 @@ class Client(Resources):
         return self._call(ReportReply, "v1/regressions/report", body).report
 
     def train_classifier(
-        self, name: str, dataset: Data, *, wait: bool = True, **fields: Any
+        self, name: str, dataset: Data = None, *, wait: bool = True, **fields: Any
     ) -> Job:
-        return self._submit("v1/classifiers", {"name": name, "dataset": dataset} | fields, wait)
+        """With `labels`, the data set may have no labels, or be left out. None turns off a
+        safeguard that would otherwise be kept from the live version."""
+        nulls = [*SAFEGUARDS, "label_column"] if fields.get("labels") is not None else SAFEGUARDS
+        body = {"name": name, "dataset": dataset} | fields
+        return self._submit("v1/classifiers", body, wait, nulls)
+
+    def retrain(self, name: str, *, wait: bool = True, **fields: Any) -> Job:
+        """Train again with the live version's data and options, and all the labels so far.
+        `fields` replace its options, and None is sent as null."""
+        return self._submit(path_of("models", name) + "/retrain", fields, wait, list(fields))
 
     def train_language_model(
         self, name: str, dataset: Data, *, wait: bool = True, **fields: Any

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -14,6 +14,7 @@ from headwater.client.errors import APIError, UnreachableError
 from headwater.schemas.base import ErrorDetail, ErrorReply
 
 PART_INPUTS = 1024
+PAGE_ITEMS = 1000
 MODEL_HEADERS = ("version", "precision", "revision")
 SIZE_LIMIT_CODES = ("max_inputs", "max_body_bytes", "max_reply_bytes")
 
@@ -43,6 +44,17 @@ class Connection:
 
     def get(self, path: str, **params: Any) -> Any:
         return orjson.loads(self.send("GET", path, params=params).content)
+
+    def get_pages(self, path: str, limit: int | None, **params: Any) -> dict[str, Any]:
+        """A paged list as one reply, with its first `limit` items or all of them."""
+        items: list[Any] = []
+        while True:
+            size = PAGE_ITEMS if limit is None else min(limit - len(items), PAGE_ITEMS)
+            page: dict[str, Any] = self.get(path, limit=size, **params)
+            items += page["data"]
+            if page["next_cursor"] is None or len(items) == limit:
+                return page | {"data": items}
+            params["cursor"] = page["next_cursor"]
 
     def post(
         self, path: str, body: Mapping[str, Any], headers: Mapping[str, str] = {}, **params: Any
@@ -106,15 +118,20 @@ def non_null(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def with_nulls(fields: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Has None sent as null for the fields in `names`, whose null differs from their default."""
+    nulls = {name: orjson.Fragment("null") for name in names if fields.get(name, ...) is None}
+    return {**fields, **nulls}
+
+
 def encode(body: Mapping[str, Any]) -> bytes:
     def to_json(value: Any) -> Any:
         if isinstance(value, BaseModel):
             return value.model_dump(mode="json")
         return value.tolist() if hasattr(value, "tolist") else list(value)
 
-    # The one field whose null is not its default: it turns a `text_pair` column off.
-    nulls = {name: None for name in ["text_pair_column"] if name in body}
-    return orjson.dumps(nulls | non_null(body), default=to_json, option=orjson.OPT_NON_STR_KEYS)
+    fields = non_null(with_nulls(body, ["text_pair_column"]))  # null turns a `text_pair` column off
+    return orjson.dumps(fields, default=to_json, option=orjson.OPT_NON_STR_KEYS)
 
 
 def _api_error(response: httpx.Response) -> APIError:

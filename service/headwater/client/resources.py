@@ -5,6 +5,7 @@ import io
 import os
 import time
 import uuid
+from collections.abc import Collection
 from contextlib import closing
 from functools import partial
 from os import PathLike
@@ -15,7 +16,7 @@ from urllib.parse import quote
 import httpx
 
 from headwater.client import frames
-from headwater.client.connection import Connection, non_null
+from headwater.client.connection import Connection, non_null, with_nulls
 from headwater.client.errors import JobFailedError, UnreachableError
 from headwater.client.progress import Bar
 from headwater.client.results import ClassifierReport, ModelReport
@@ -32,7 +33,6 @@ File = str | PathLike[str]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 RESTART_SECONDS = 120
-JOBS_PER_PAGE = 1000
 
 
 class Resources:
@@ -110,15 +110,8 @@ class Resources:
     ) -> list[ListedJob]:
         """The latest `limit` jobs, 100 by default. `results="full"` keeps large result fields."""
         wanted = 100 if limit is None else limit
-        found: list[ListedJob] = []
-        query = {"status": status, "results": results}
-        while True:
-            size = min(wanted - len(found), JOBS_PER_PAGE)
-            page = JobList.model_validate(self._connection.get("v1/jobs", limit=size, **query))
-            found += page.data
-            if page.next_cursor is None or len(found) >= wanted:
-                return found
-            query["cursor"] = page.next_cursor
+        reply = self._connection.get_pages("v1/jobs", wanted, status=status, results=results)
+        return JobList.model_validate(reply).data
 
     def job(self, job: Job | str) -> Job:
         return Job.model_validate(self._connection.get(path_of("jobs", job)))
@@ -187,9 +180,11 @@ class Resources:
         reply = self._connection.send("DELETE", path, params={"force": True} if force else {})
         return DeletedVersions.model_validate_json(reply.content)
 
-    def _submit(self, path: str, fields: dict[str, Any], wait: bool) -> Job:
+    def _submit(
+        self, path: str, fields: dict[str, Any], wait: bool, nulls: Collection[str] = ()
+    ) -> Job:
         key = {"Idempotency-Key": fields.pop("idempotency_key", None) or uuid.uuid4().hex}
-        reply = self._connection.post(path, self._with_ids(fields), key)
+        reply = self._connection.post(path, with_nulls(self._with_ids(fields), nulls), key)
         job = Job.model_validate_json(reply.content)
         return self.wait(job) if wait else job
 

@@ -9,7 +9,7 @@ from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
 from headwater.client.display import Drawable, Tabular, flatten
-from headwater.schemas import reports
+from headwater.schemas import labelling, monitoring, reports
 from headwater.schemas.attention import AttentionOutline
 from headwater.schemas.base import ModelReply
 from headwater.schemas.classify import ClassifyReply
@@ -74,7 +74,33 @@ class Classifications(ClassifyReply, Tabular):
 
 class ClassifierReport(reports.ClassifierReport, Tabular, Drawable):
     def _rows(self) -> Rows:
-        return map(flatten, (self.test or self.dev).by_class)
+        figures = self.test or self.dev
+        return map(flatten, figures.by_class if figures else [])
+
+
+class Suggestions(labelling.Suggestions, Tabular):
+    pass
+
+
+class Labels(labelling.LabelList, Tabular):
+    def _rows(self) -> Rows:
+        return map(flatten, self.data)
+
+
+class Traffic(monitoring.Traffic, Tabular):
+    def _rows(self) -> Rows:
+        """One for each period that had traffic."""
+        return map(flatten, self.series)
+
+
+class KeptTexts(monitoring.KeptTextList, Tabular):
+    def _rows(self) -> Rows:
+        return map(flatten, self.data)
+
+
+class Disagreements(monitoring.DisagreementList, Tabular):
+    def _rows(self) -> Rows:
+        return map(flatten, self.data)
 
 
 class ModelReport(reports.ModelReport, Drawable):

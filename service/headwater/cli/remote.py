@@ -1,12 +1,8 @@
-"""The commands that call a running server."""
+"""The commands that train, call and list models on a running server."""
 
 import codecs
-import json
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,61 +10,100 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from headwater.cli.printing import escape, print_json, print_notices, print_table
+from headwater.cli.connection import connect, dataset_id, uploaded, wait_for
+from headwater.cli.options import (
+    Classifier,
+    Data,
+    Fields,
+    Json,
+    OffTopicRate,
+    Plot,
+    ReadOptions,
+    Target,
+    Url,
+    Wait,
+    parse_fields,
+    parse_label_names,
+    parse_safeguards,
+)
+from headwater.cli.printing import (
+    answer,
+    date,
+    escape,
+    metrics_line,
+    print_job,
+    print_jobs,
+    print_json,
+    print_notices,
+    print_table,
+)
 from headwater_models.notices import Notice
 
 if TYPE_CHECKING:
     from headwater.client.calls import Client
-    from headwater.schemas.jobs import Job
-
-Url = Annotated[
-    str | None,
-    Option(
-        help="The server. Its key is HEADWATER_API_KEY.",
-        envvar="HEADWATER_URL",
-        show_default="http://127.0.0.1:8000",
-    ),
-]
-Json = Annotated[bool, Option("--json", help="Print the reply as JSON.")]
-Data = Annotated[str, Argument(help="A table's file, or a data set's id.")]
-Fields = Annotated[
-    list[str] | None,
-    Option("--set", metavar="FIELD=VALUE", help="Any other field of the route; JSON or text."),
-]
-ReadOptions = Annotated[
-    list[str] | None,
-    Option(
-        "--read", metavar="OPTION=VALUE", help="How to read the file, such as encoding=latin-1."
-    ),
-]
-Plot = Annotated[Path | None, Option(help="Also save the picture, as .png or .svg.")]
 
 
 def train(
-    name: Annotated[str, Argument(help="The classifier's name.")],
-    data: Data,
+    name: Classifier,
+    data: Annotated[
+        str | None, Argument(help="A table's file, or a data set's id. Optional with --label.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        Option("--label", help="A label's name, or 'name: description'. Rows then need no label."),
+    ] = None,
     text_column: Annotated[str | None, Option(show_default="text")] = None,
     label_column: Annotated[str | None, Option(show_default="label")] = None,
     method: Literal["auto", "head", "finetune", "mlp", "cnn"] = "auto",
     base: Annotated[str | None, Option(help="A served model.", show_default="minilm")] = None,
     test: Annotated[str | None, Option(help="A file or data set to report on.")] = None,
-    wait: Annotated[bool, Option(help="Wait for the job, showing its progress.")] = True,
+    off_topic_rate: OffTopicRate = None,
+    target: Target = None,
+    wait: Wait = True,
     fields: Fields = None,
     read: ReadOptions = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """Train a classifier on a labelled table."""
-    with _client(url) as client:
-        body = {
-            "text_column": text_column,
-            "label_column": label_column,
-            "method": method,
-            "base": base,
-            "test_dataset": test and _dataset(client, test, read),
-        } | _fields(fields)
-        job = client.train_classifier(name, _dataset(client, data, read), wait=False, **body)
-        _print_job(_wait_for(client, job) if wait else job, as_json)
+    """Train a classifier on a labelled table, or from the labels' names."""
+    body: dict[str, Any] = {
+        "labels": parse_label_names(labels) if labels else None,
+        "text_column": text_column,
+        "label_column": label_column,
+        "method": method,
+        "base": base,
+    }
+    body = {field: value for field, value in body.items() if value is not None}
+    body |= parse_safeguards(off_topic_rate, target) | parse_fields(fields)
+    if data is None and "labels" not in body:
+        raise typer.BadParameter("Give a table, or name the labels with --label.")
+    with connect(url) as client:
+        body = {"test_dataset": test and dataset_id(client, test, read)} | body
+        dataset = data and dataset_id(client, data, read)
+        job = client.train_classifier(name, dataset, wait=False, **body)
+        print_job(wait_for(client, job) if wait else job, as_json)
+
+
+def retrain(
+    name: Classifier,
+    data: Annotated[
+        str | None, Argument(help="A file or data set.", show_default="the live version's")
+    ] = None,
+    off_topic_rate: OffTopicRate = None,
+    target: Target = None,
+    wait: Wait = True,
+    fields: Fields = None,
+    read: ReadOptions = None,
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """Train a classifier again, with its options and all the labels given so far."""
+    body = parse_safeguards(off_topic_rate, target) | parse_fields(fields)
+    with connect(url) as client:
+        if data:
+            body["dataset"] = dataset_id(client, data, read)
+        job = client.retrain(name, wait=False, **body)
+        print_job(wait_for(client, job) if wait else job, as_json)
 
 
 def classify(
@@ -86,17 +121,17 @@ def classify(
     """Label texts, or the rows of a table."""
     if file and texts:
         raise typer.BadParameter("Give texts or --file, not both.")
-    with _client(url) as client:
+    with connect(url) as client:
         if file:
-            body = {"model": model, "text_column": text_column} | _fields(fields)
+            body = {"model": model, "text_column": text_column} | parse_fields(fields)
             _classify_table(client, file, read, body, as_json)
             return
         texts = texts or [line.rstrip("\r\n") for line in sys.stdin]
-        reply = client.classify(model, texts, **_fields(fields))
+        reply = client.classify(model, texts, **parse_fields(fields))
     if as_json:
         print_json(reply)
         return
-    answers = ((r.label or r.labels or r.values or r.value, r.prob) for r in reply.results)
+    answers = ((answer(r) or r.values or r.value, r.prob) for r in reply.results)
     print_table(["answer", "prob", "text"], ((*a, t) for a, t in zip(answers, texts, strict=True)))
     print_notices(reply.notices)
 
@@ -114,8 +149,10 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a regression and print its table."""
-    body = {"family": family, "name": name, "report": None if as_json else format} | _fields(fields)
-    with _client(url) as client, _uploaded(client, data, read, keep=bool(name)) as dataset:
+    body = {"family": family, "name": name, "report": None if as_json else format} | parse_fields(
+        fields
+    )
+    with connect(url) as client, uploaded(client, data, read, keep=bool(name)) as dataset:
         reply = client.fit(dataset, formula, **body)
         if plot:
             reply.save_picture(plot)
@@ -138,8 +175,8 @@ def next_(
     as_json: Json = False,
 ) -> None:
     """Show a language model's likeliest next tokens."""
-    with _client(url) as client:
-        reply = client.next_token(prompt, **{"model": model, "top_k": top_k} | _fields(fields))
+    with connect(url) as client:
+        reply = client.next_token(prompt, **{"model": model, "top_k": top_k} | parse_fields(fields))
         if plot:
             reply.save_picture(plot)
     if as_json:
@@ -164,16 +201,16 @@ def jobs(
     """List jobs; or show, wait for, cancel or delete one."""
     if id is None and (wait or cancel or delete):
         raise typer.BadParameter("--wait, --cancel and --delete need a job's id.")
-    with _client(url) as client:
+    with connect(url) as client:
         if id is None:
             found = client.jobs(limit=limit, results="full" if full else "summary")
-            (print_json if as_json else _print_jobs)(found)
+            (print_json if as_json else print_jobs)(found)
             return
         job = client.cancel(id) if cancel else client.job(id)
-        job = _wait_for(client, job) if wait else job
+        job = wait_for(client, job) if wait else job
         if delete:
             client.delete_job(job)
-        _print_job(job, as_json)
+        print_job(job, as_json)
 
 
 def models(
@@ -185,7 +222,7 @@ def models(
     """List models; or show one's versions, promote or roll back."""
     if name is None and promote is not None:
         raise typer.BadParameter("--promote needs a model's name.")
-    with _client(url) as client:
+    with connect(url) as client:
         if name is None:
             found = client.models()
             if as_json:
@@ -201,70 +238,16 @@ def models(
     print_table(
         ["version", "", "created", "metrics"],
         (
-            (v.version, "live" * v.live, _date(v.created), _metrics_line(v.metrics or {}, 3))
+            (v.version, "live" * v.live, date(v.created), metrics_line(v.metrics or {}, 3))
             for v in model.versions
         ),
     )
 
 
-@contextmanager
-def _client(url: str | None) -> Iterator["Client"]:
-    from headwater.client.calls import Client
-    from headwater.client.errors import HeadwaterError, JobFailedError, UnreachableError
-
-    try:
-        with Client(url) as client:
-            yield client
-    except (HeadwaterError, OSError, ValueError) as error:
-        message = " ".join([str(error), *getattr(error, "__notes__", [])])
-        typer.echo(f"Error: {escape(message)}", err=True)
-        raise typer.Exit({UnreachableError: 3, JobFailedError: 4}.get(type(error), 1)) from None
-
-
-def _pairs(assignments: list[str] | None) -> Iterator[tuple[str, str]]:
-    for assignment in assignments or []:
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise typer.BadParameter(f"{assignment!r} must be NAME=VALUE.")
-        yield name, value
-
-
-def _fields(assignments: list[str] | None) -> dict[str, Any]:
-    fields = {}
-    for name, value in _pairs(assignments):
-        try:
-            fields[name] = json.loads(value)
-        except ValueError:
-            fields[name] = value
-    return fields
-
-
-def _dataset(client: "Client", data: str, read: list[str] | None) -> str:
-    if data.startswith("ds_") and not Path(data).exists():
-        return data
-    options: dict[str, list[str]] = {}
-    for name, value in _pairs(read):
-        options.setdefault(name, []).append(value)
-    dataset = client.upload(data, **options)
-    print_notices(dataset.notices)
-    return dataset.id
-
-
-@contextmanager
-def _uploaded(client: "Client", data: str, read: list[str] | None, keep: bool) -> Iterator[str]:
-    """A data set's id. If a file had to be uploaded, it is deleted afterwards, unless `keep`."""
-    dataset = _dataset(client, data, read)
-    try:
-        yield dataset
-    finally:
-        if dataset != data and not keep:
-            client.delete_dataset(dataset)
-
-
 def _classify_table(
     client: "Client", data: str, read: list[str] | None, body: dict[str, Any], as_json: bool
 ) -> None:
-    with _uploaded(client, data, read, keep=False) as dataset, TemporaryDirectory() as folder:
+    with uploaded(client, data, read, keep=False) as dataset, TemporaryDirectory() as folder:
         job = client.bulk("classify", dataset, wait=False, **body)
         try:
             result = client.wait(job).result or {}
@@ -280,45 +263,3 @@ def _classify_table(
                 sys.stdout.buffer.write(table.readline().removeprefix(codecs.BOM_UTF8))
                 shutil.copyfileobj(table, sys.stdout.buffer)
         client.delete_dataset(result["dataset"])
-
-
-def _wait_for(client: "Client", job: "Job") -> "Job":
-    try:
-        return client.wait(job)
-    except KeyboardInterrupt:
-        typer.echo(f"The job continues. To cancel it: headwater jobs {job.id} --cancel", err=True)
-        raise
-
-
-def _print_job(job: "Job", as_json: bool) -> None:
-    if as_json:
-        print_json(job)
-        return
-    _print_jobs([job])
-    result = job.result or {}
-    if "metrics" in result:
-        measured = f" on {result['measured_on']}" if "measured_on" in result else ""
-        typer.echo(f"\n{result['model']}@{result['version']}{measured}: ", nl=False)
-        typer.echo(_metrics_line(result["metrics"], 5))
-    if "promotion" in result:
-        typer.echo(escape(result["promotion"]["reason"]))
-    if job.error:
-        typer.echo(escape(job.error.message))
-    print_notices(Notice(**notice) for notice in result.get("notices", []))
-
-
-def _print_jobs(found: Sequence["Job"]) -> None:
-    rows = []
-    for job in found:
-        done = job.progress and f"{job.progress.fraction:.0%}"
-        rows.append((job.id, job.kind, job.name, job.status, done, _date(job.created)))
-    print_table(["job", "kind", "name", "status", "done", "created"], rows)
-
-
-def _metrics_line(metrics: dict[str, Any], count: int) -> str:
-    texts = [f"{name} {value:.4g}" for name, value in metrics.items() if isinstance(value, float)]
-    return ", ".join(texts[:count])
-
-
-def _date(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M}" if seconds else ""

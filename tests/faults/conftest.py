@@ -35,9 +35,10 @@ class Rig:
         chosen = {f"HEADWATER_{name.upper()}": value for name, value in settings.items()}
         return self._stack.enter_context(Process(WORKER, env | self.env | chosen))
 
-    def submit(self, name="count", **script):
+    def submit(self, name="count", *, short=False, **script):
         (marks := self.folder / f"marks-{name}").mkdir(exist_ok=True)
-        return self.queue.submit("scripted", {"name": name, "marks": str(marks)} | script).id
+        spec = {"name": name, "marks": str(marks)} | script
+        return self.queue.submit("scripted", spec, short=short).id
 
     def visits(self, point, name="count"):
         mark = self.folder / f"marks-{name}" / point

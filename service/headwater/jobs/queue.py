@@ -26,9 +26,8 @@ from headwater.storage.store import Storage
 # migration that queues the unfinished jobs again.
 APPLICATION = "headwater"
 APPLICATION_VERSION = "1"
-QUEUE = "jobs"
+QUEUE, SHORT_QUEUE = "jobs", "short_jobs"
 WORKFLOW = "run_job"
-ENQUEUE = EnqueueOptions(queue_name=QUEUE, workflow_name=WORKFLOW, app_version=APPLICATION_VERSION)
 
 PUBLIC_COLUMNS = [jobs.c[name] for name in Job.model_fields]
 
@@ -112,7 +111,15 @@ class JobQueue:
                     )
 
     def enqueue(self, connection: sa.Connection, id: str) -> None:
-        self._dbos.enqueue_in_transaction(connection, {**ENQUEUE, "workflow_id": id}, id)
+        """The job's row must have been written."""
+        short = connection.scalar(sa.select(jobs.c.short).filter_by(id=id))
+        options = EnqueueOptions(
+            queue_name=SHORT_QUEUE if short else QUEUE,
+            workflow_name=WORKFLOW,
+            app_version=APPLICATION_VERSION,
+            workflow_id=id,
+        )
+        self._dbos.enqueue_in_transaction(connection, options, id)
 
     def requeue(self, id: str) -> None:
         self.delete_workflows([id])
@@ -174,6 +181,16 @@ class JobQueue:
         """Ids, oldest first."""
         query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED)).order_by(jobs.c.created)
         return [row.id for row in self._database.rows(query)]
+
+    def has_short_job(self) -> bool:
+        query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), jobs.c.short)
+        return bool(self._database.rows(query.limit(1)))
+
+    def unfinished_with(self, kind: str, field: str, value: str) -> Job | None:
+        """The oldest unfinished job of a kind whose spec has this value in a field."""
+        query = sa.select(*PUBLIC_COLUMNS).where(jobs.c.kind == kind, jobs.c.status.in_(UNFINISHED))
+        rows = self._database.rows(query.add_columns(jobs.c.spec).order_by(jobs.c.created))
+        return next((Job.model_validate(r) for r in rows if r.spec.get(field) == value), None)
 
     def counts(self) -> dict[str, int]:
         query = sa.select(jobs.c.status, sa.func.count().label("jobs")).group_by(jobs.c.status)

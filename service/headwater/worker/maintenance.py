@@ -39,10 +39,13 @@ class Maintenance:
         self._runner = runner
         self._idle_claims: set[str] = set()
 
-    def start(self, interval: float) -> None:
+    def start_recovery(self, interval: float) -> None:
         stop = self._runner.stopping
         repeat(self._recover_orphans, interval, stop)
         repeat(self._requeue_stranded, STRANDED_SECONDS, stop)
+
+    def start_cleanup(self) -> None:
+        stop = self._runner.stopping
         repeat(self._prune, max(1, min(PRUNE_SECONDS, self._retention or PRUNE_SECONDS)), stop)
         repeat(self._storage.sweep, SWEEP_SECONDS, stop)
         repeat(self._finish_erasures, SWEEP_SECONDS, stop)

@@ -13,23 +13,37 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 
 from headwater.errors import HeadwaterError
 from headwater.jobs.attempt import AttemptOver
-from headwater.jobs.queue import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, JobQueue
+from headwater.jobs.queue import (
+    APPLICATION,
+    APPLICATION_VERSION,
+    QUEUE,
+    SHORT_QUEUE,
+    WORKFLOW,
+    JobQueue,
+)
 from headwater.settings import Settings
 from headwater.storage.store import Storage, repeat
 from headwater.worker.liveness import Liveness
 from headwater.worker.maintenance import Maintenance
 from headwater.worker.runner import Runner
+from headwater.worker.short_jobs import ShortJobProcess
 
+_EXIT_SECONDS = 3  # for the second process to give its job back after draining
 log = logging.getLogger(__name__)
 
 
-def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoReturn:
-    os.nice(settings.worker_nice)  # the API has priority when both share the cores
+def run_worker(
+    settings: Settings, *, until_stdin_closes: bool = False, short: bool = False
+) -> NoReturn:
+    """With `short`, this is the second process of a worker, and takes only short jobs."""
+    if not short:  # which inherits the priority
+        os.nice(settings.worker_nice)  # the API has priority when both share the cores
     storage = Storage(settings)
     queue = JobQueue(settings, storage)
     liveness = Liveness(settings, storage.database)
     runner = Runner(settings, storage, liveness.scratch)
     maintenance = Maintenance(settings, storage, queue, liveness, runner)
+    second = ShortJobProcess(queue, runner.stopping)
     if until_stdin_closes:
         threading.Thread(target=_stop_with_parent, args=[runner.stopping], daemon=True).start()
 
@@ -37,14 +51,19 @@ def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoRet
     interval, stopped = min(0.5, settings.worker_expiry_seconds / 5), threading.Event()
     heartbeat = repeat(liveness.beat, interval, stopped)
     with storage.setup_lock:
-        _launch(storage, liveness.id, runner)
+        _launch(storage, liveness.id, runner, SHORT_QUEUE if short else QUEUE)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: runner.stopping.set())
-    log.info("Worker started", extra={"worker": liveness.id, "pid": os.getpid()})
-    maintenance.start(interval)
+    log.info("Worker started", extra={"worker": liveness.id, "pid": os.getpid(), "short": short})
+    maintenance.start_recovery(interval)
+    if not short:
+        maintenance.start_cleanup()
+        second.watch()
 
     while not runner.stopping.is_set():  # this thread calls no server, so a hang cannot hold it
         time.sleep(0.1)
+    deadline = time.monotonic() + settings.drain_seconds + _EXIT_SECONDS
+    second.stop()
     runner.busy.acquire(timeout=settings.drain_seconds)  # time to checkpoint
     stopped.set()
     heartbeat.join(1)  # or a last beat could register this worker again
@@ -53,11 +72,12 @@ def run_worker(settings: Settings, *, until_stdin_closes: bool = False) -> NoRet
             runner.attempt.release()
     with suppress(HeadwaterError):
         liveness.deregister(liveness.id)
+    second.wait(deadline - time.monotonic())
     log.info("Worker stopped", extra={"worker": liveness.id})
     os._exit(0)  # a normal exit would wait for a step that is still running
 
 
-def _launch(storage: Storage, executor_id: str, runner: Runner) -> None:
+def _launch(storage: Storage, executor_id: str, runner: Runner, queue: str) -> None:
     postgres = storage.database.postgres
     DBOS(
         config={
@@ -82,12 +102,14 @@ def _launch(storage: Storage, executor_id: str, runner: Runner) -> None:
     def run_job(job_id: str) -> None:
         work(job_id)
 
+    DBOS.listen_queues([queue])
     DBOS.launch()
     # One at a time, since a job that kills the process would kill any other job in it.
-    DBOS.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=0.1)
+    for name in (QUEUE, SHORT_QUEUE):
+        DBOS.register_queue(name, worker_concurrency=1, polling_interval_sec=0.1)
 
 
 def _stop_with_parent(stopping: threading.Event) -> None:
-    """`serve` holds the other end of standard input, so it closes however `serve` ends."""
+    """The parent holds the other end of standard input, so it closes however the parent ends."""
     os.read(sys.stdin.fileno(), 1)
     stopping.set()

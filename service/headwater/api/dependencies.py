@@ -36,17 +36,18 @@ RuntimeDep = Annotated[Runtime, _from_app_state("runtime")]
 JobsDep = Annotated[JobQueue, _from_app_state("jobs")]
 
 
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        max_length=255,
+        description="Sent again with the same request, it repeats nothing that the first one did.",
+    ),
+]
+
+
 async def _submit(
-    request: Request,
-    jobs: JobsDep,
-    idempotency_key: Annotated[
-        str | None,
-        Header(
-            alias="Idempotency-Key",
-            max_length=255,
-            description="Sent again with the same request, it returns the first job.",
-        ),
-    ] = None,
+    request: Request, jobs: JobsDep, idempotency_key: IdempotencyKey = None
 ) -> Submit:
     async def submit(kind: str, spec: BaseModel, *, short: bool = False) -> Job:
         sent = [request.path_params, request.state.json] if idempotency_key else None

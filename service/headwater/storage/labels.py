@@ -6,8 +6,8 @@ import time
 import unicodedata
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,6 +18,10 @@ from headwater.storage.catalog import Catalog
 from headwater.storage.database import Database
 from headwater.storage.schema import labels, models, suggestions
 from headwater_models.duplicates import copy_key
+
+Feedback = Callable[[sa.Connection, str, Mapping[str, tuple[str, ...] | None]], None]
+"""Runs in a change's transaction, with the model and the labels, if any, that each affected
+prediction has afterwards."""
 
 RANDOM = "random"
 _PAGE_ROWS = 1000
@@ -33,6 +37,10 @@ def text_key(text: Pair) -> int:
     """Equal for texts that differ only in spacing or Unicode form. Stored, so it never changes."""
     sides = (unicodedata.normalize("NFC", side) for side in text if side is not None)
     return _hash("\n".join(" ".join(side.split()) for side in sides))
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
 
 
 def _hash(text: str) -> int:
@@ -87,22 +95,37 @@ class Labels:
         self._database = database
         self._catalog = catalog
 
-    def add(self, model: str, items: Sequence[NewLabel], labeller: str | None = None) -> Added:
-        """All or nothing. Entries are only appended, so callers at the same time lose nothing."""
+    def add(
+        self,
+        model: str,
+        items: Sequence[NewLabel],
+        labeller: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        feedback: Feedback | None = None,
+    ) -> Added:
+        """All or nothing. Entries are only appended, so callers at the same time lose nothing.
+
+        The same items with the same `idempotency_key` get the same ids, and are stored once.
+        """
+        content = [model, labeller, idempotency_key, [astuple(item) for item in items]]
+        seed = _digest(json.dumps(content)) if idempotency_key else uuid.uuid4().hex
         rows: list[dict[str, Any]] = [
             {
-                "id": f"lbl_{uuid.uuid4().hex[:20]}",
+                "id": f"lbl_{_digest(f'{seed} {at}')}",
                 "text_key": item.key,
                 "copy_key": item.text and copy_key(item.text),
                 "text": item.text,
                 "labels": json.dumps(sorted(set(item.labels))),
                 "prediction_id": item.prediction_id,
             }
-            for item in items
+            for at, item in enumerate(items)
         ]
-        keys = [row["copy_key"] for row in rows]
+        ids, keys = [row["id"] for row in rows], [row["copy_key"] for row in rows]
         with self._database.write() as connection:
             check_model_exists(connection, self._catalog, model)
+            if any(_among(connection, sa.select(labels.c.id), labels.c.id, ids)):
+                return Added(ids, 0, _total(connection, model))
             last = connection.scalar(sa.select(sa.func.max(labels.c.sequence)).where(_of(model)))
             before, offers = _total(connection, model), _offers(connection, model, keys)
             shared = {"model": model, "labeller": labeller, "created": time.time()}
@@ -111,7 +134,8 @@ class Labels:
                 row |= shared | {"sequence": sequence, "reason": reason, "dataset": dataset}
             connection.execute(labels.insert(), rows)
             total = _total(connection, model)
-        return Added([row["id"] for row in rows], len(rows) - (total - before), total)
+            _tell(feedback, connection, model, rows)
+        return Added(ids, len(rows) - (total - before), total)
 
     def current(self, model: str) -> list[StoredLabel]:
         """Each text's latest label at one moment, in the order in which the texts were first
@@ -139,22 +163,10 @@ class Labels:
             raise _not_found(model, id)
         return list(map(_stored, rows))
 
-    def by_prediction(self, model: str) -> dict[str, tuple[str, ...]]:
-        """The labels of each prediction that got some, with later corrections of its text."""
-        given = labels.alias("given")
-        same = (given.c.model == labels.c.model) & (given.c.text_key == labels.c.text_key)
-        query = (
-            sa.select(given.c.prediction_id, labels.c.labels)
-            .join_from(given, labels, same)
-            .where(_of(model), _IS_CURRENT, given.c.prediction_id.is_not(None))
-            .order_by(labels.c.sequence)
-        )
-        return {row[0]: tuple(json.loads(row[1])) for row in self._database.rows(query)}
-
-    def copy_keys(self, model: str) -> list[int]:
-        """The `copy_key` of each labelled text."""
+    def entry_counts(self, model: str) -> Counter[int]:
+        """How often each text has been labelled, by its `copy_key`."""
         query = sa.select(labels.c.copy_key).where(_of(model), labels.c.copy_key.is_not(None))
-        return [key for (key,) in self._database.rows(query)]
+        return Counter(key for (key,) in self._database.rows(query))
 
     def counts(self, model: str) -> Counter[str]:
         """How many texts have each label."""
@@ -169,27 +181,35 @@ class Labels:
         with self._database.connect() as connection:
             return _total(connection, model)
 
-    def undo(self, model: str, id: str) -> None:
+    def undo(self, model: str, id: str, feedback: Feedback | None = None) -> int:
         """Delete one entry. If it was its text's latest, the one before it counts again."""
-        if not self._delete(model, labels.c.id == id):
-            raise _not_found(model, id)
+        return self._delete(model, labels.c.id == id, feedback, id)
 
-    def delete(self, model: str, id: str) -> int:
+    def delete(self, model: str, id: str, feedback: Feedback | None = None) -> int:
         """Delete this entry's text with all its entries, and return their number."""
-        if not (deleted := self._delete(model, _same_text(model, id))):
-            raise _not_found(model, id)
-        return deleted
+        return self._delete(model, _same_text(model, id), feedback, id)
 
-    def delete_all(self, model: str, dataset: str | None = None) -> int:
+    def delete_all(self, model: str, dataset: str | None, feedback: Feedback | None = None) -> int:
         """Delete every entry, or those of the texts that were suggested from one data set."""
         keys = sa.select(_later.c.text_key).filter_by(model=model, dataset=dataset)
-        return self._delete(model, labels.c.text_key.in_(keys) if dataset else sa.true())
+        return self._delete(model, labels.c.text_key.in_(keys) if dataset else sa.true(), feedback)
 
-    def _delete(self, model: str, which: sa.ColumnElement[bool]) -> int:
+    def _delete(
+        self,
+        model: str,
+        which: sa.ColumnElement[bool],
+        feedback: Feedback | None,
+        required_id: str | None = None,
+    ) -> int:
+        removal = labels.delete().where(_of(model), which)
         with self._database.write() as connection:
-            deleted = connection.execute(labels.delete().where(_of(model), which)).rowcount
+            result = connection.execute(removal.returning(*labels.c["text_key", "prediction_id"]))
+            deleted = [row._asdict() for row in result]
+            _tell(feedback, connection, model, deleted)
+        if required_id and not deleted:
+            raise _not_found(model, required_id)
         self._database.erase_deleted()
-        return deleted
+        return len(deleted)
 
 
 def check_model_exists(connection: sa.Connection, catalog: Catalog, model: str) -> None:
@@ -238,12 +258,39 @@ def _offers(
 ) -> dict[int, tuple[str | None, str | None]]:
     """The reason for which each of these texts was suggested, and its data set."""
     query = sa.select(*suggestions.c["copy_key", "reason", "dataset"]).filter_by(model=model)
-    pages = (keys[start : start + _PAGE_ROWS] for start in range(0, len(keys), _PAGE_ROWS))
-    return {
-        row.copy_key: (row.reason, row.dataset)
-        for page in pages
-        for row in connection.execute(query.where(suggestions.c.copy_key.in_(page)))
-    }
+    rows = _among(connection, query, suggestions.c.copy_key, keys)
+    return {row.copy_key: (row.reason, row.dataset) for row in rows}
+
+
+def _tell(
+    feedback: Feedback | None, connection: sa.Connection, model: str, changed: list[dict[str, Any]]
+) -> None:
+    """Pass on the labels that the predictions of the changed entries' texts have now."""
+    if feedback is None:
+        return
+    predictions = sa.select(labels.c.prediction_id).where(_of(model))
+    found = _among(connection, predictions, labels.c.text_key, [r["text_key"] for r in changed])
+    ids = {row["prediction_id"] for row in changed} | {row.prediction_id for row in found}
+    truths: dict[str, tuple[str, ...] | None] = dict.fromkeys(filter(None, ids))
+    given = labels.alias("given")
+    same = (given.c.model == labels.c.model) & (given.c.text_key == labels.c.text_key)
+    query = sa.select(given.c.prediction_id, labels.c.labels).join_from(given, labels, same)
+    query = query.where(_of(model), _IS_CURRENT).order_by(labels.c.sequence)
+    for row in _among(connection, query, given.c.prediction_id, list(truths)):
+        truths[row.prediction_id] = tuple(json.loads(row.labels))
+    if truths:
+        feedback(connection, model, truths)
+
+
+def _among(
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    column: sa.ColumnElement[Any],
+    values: list[Any],
+) -> list[sa.Row[Any]]:
+    """The rows whose column has one of the values, of which a statement can take only so many."""
+    pages = (values[start : start + _PAGE_ROWS] for start in range(0, len(values), _PAGE_ROWS))
+    return [row for page in pages for row in connection.execute(query.where(column.in_(page)))]
 
 
 def _not_found(model: str, id: str) -> NotFoundError:

@@ -37,6 +37,10 @@ class Pool:
     lowercase: bool
 
     @property
+    def encoder(self) -> tuple[object, ...]:
+        return self.source, self.revision, self.pooling, self.max_tokens, self.lowercase
+
+    @property
     def id(self) -> str:
         return hashlib.sha256(json.dumps([_FORMAT, PART_ROWS, *astuple(self)]).encode()).hexdigest()
 
@@ -77,7 +81,8 @@ class Pools:
             try:
                 with read_scope():
                     folder = self._artifacts.open(artifact)
-                    return PoolPart(*(np.load(folder / f"{name}.npy") for name in _ARRAYS))
+                    # Mapped, so that a reader of the keys alone does not read the vectors.
+                    return PoolPart(*(np.load(folder / f"{name}.npy", "c") for name in _ARRAYS))
             except DamagedError:
                 self._database.change(pool_parts.delete().filter_by(artifact=artifact))
                 self._artifacts.discard(artifact)

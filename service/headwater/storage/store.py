@@ -22,6 +22,7 @@ from headwater.storage.labels import Labels
 from headwater.storage.permissions import private_folder, restrict
 from headwater.storage.pools import Pools
 from headwater.storage.registry import Registry
+from headwater.storage.suggestions import Suggestions
 
 ORPHAN_SECONDS = 6 * 3600
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Storage:
         self.catalog = Catalog(settings, self.database, self.artifacts)
         self.registry = Registry(self.database, self.artifacts, self.catalog)
         self.labels = Labels(self.database, self.catalog)
+        self.suggestions = Suggestions(self.database, self.catalog)
         self.pools = Pools(self.database, self.artifacts, self.scratch)
 
         self._closed = threading.Event()

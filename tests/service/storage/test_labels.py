@@ -49,10 +49,33 @@ def test_the_order_of_a_pair_tells_two_texts_apart(storage, publish):
 
 def test_a_predictions_label_follows_corrections_of_its_text(storage, publish):
     publish()
+    told = []
+
+    def feedback(connection, model, truths):
+        told.append(truths)
+
     items = [given("t", "a", prediction_id="p1"), given(None, "a", prediction_id="p2")]
-    storage.labels.add("m", [*items, given("t", "b")])
-    assert storage.labels.by_prediction("m") == {"p1": ("b",), "p2": ("a",)}
+    first, _ = storage.labels.add("m", items, feedback=feedback).ids
+    [correction] = storage.labels.add("m", [given("t", "b")], feedback=feedback).ids
     assert current(storage) == {("t", None): ("b",)}
+    storage.labels.undo("m", correction, feedback)
+    storage.labels.delete("m", first, feedback)
+    assert told == [{"p1": ("a",), "p2": ("a",)}, {"p1": ("b",)}, {"p1": ("a",)}, {"p1": None}]
+
+
+def test_a_skip_or_another_labellers_offer_makes_a_text_unavailable(storage, publish):
+    publish()
+    offers = storage.suggestions
+    offers.offer("m", {1: "random"}, None, "ann")
+    offers.offer("m", {2: "uncertain"}, None, None)
+    assert offers.skip("m", [3, 3], skipped=True) == 1
+    assert [sorted(offers.unavailable("m", who)) for who in ("ann", "bo", None)] == [
+        [3],
+        [1, 3],
+        [1, 3],
+    ]
+    offers.clear_skips("m")
+    assert offers.unavailable("m", "ann") == []
 
 
 def test_labellers_at_the_same_time_lose_nothing(storage, publish):

@@ -19,12 +19,13 @@ UNFAMILIAR_SHARE = 0.05
 _TESTED_SHARES = (0.015, UNFAMILIAR_SHARE)
 # Real traffic is a little less like the training texts than held-out rows of the same file are.
 # Up to this multiple of the expected share is not drift, however many texts show it.
-_TOLERANCE = 1.4
+_TOLERANCE = 1.5
 # Some labels' texts are more varied than others'. This is the correlation between two texts of
 # one label in being unfamiliar.
 _LABEL_CORRELATION = 0.08
 # A label's share is never taken to be known better than this many held-out texts would show it.
 _MOST_LABEL_EVIDENCE = 1000
+_CLUSTERED_TEXTS = 5
 _HIGHEST_SCORE = 99.0
 
 
@@ -54,7 +55,13 @@ def expected_share(held_out: int, share: float = UNFAMILIAR_SHARE) -> float:
     return _rank(held_out, share) / (held_out + 1)
 
 
-def drift_score(held_out: Sample, traffic: Sample) -> float:
+def drift_score(held_out: Sample, traffic: Sample, cluster_scores: Floats) -> float:
+    """The stronger evidence of an excess of unfamiliar texts, and of a cluster of new texts."""
+    # A cluster was found among the texts around it in time, so several must be in this window.
+    return max(excess_score(held_out, traffic), float(np.sort(cluster_scores)[-_CLUSTERED_TEXTS]))
+
+
+def excess_score(held_out: Sample, traffic: Sample) -> float:
     """-log10 of the p-value of the clearest excess of unfamiliar texts, overall or in one label.
 
     It has Bonferroni's correction for the number of tests.
@@ -76,13 +83,13 @@ def drift_score(held_out: Sample, traffic: Sample) -> float:
             for one in (held_out, traffic)
         )
         prior = np.array([mean, 1 - mean])
-        p_values.append(_at_least(seen_low.sum(), texts, *prior * overall_evidence))
+        p_values.append(_at_least(seen_low.sum(), texts, *prior * overall_evidence).item())
         # Each label's own held-out texts refine its share, but only upwards.
         own = (mean * label_evidence + _TOLERANCE * held_low) / (label_evidence + held)
         own, evidence = np.clip(own, mean, 0.9), label_evidence + held
         by_label = _at_least(seen_low, seen, own * evidence, (1 - own) * evidence)
         p_values.append(by_label.min() * np.count_nonzero(seen))
-    return float(_score(min(p_values) * len(p_values)))
+    return float(score_of(min(p_values) * len(p_values)))
 
 
 def label_shift(held_out: Sample, traffic: Sample, labels: int) -> Shift:
@@ -97,7 +104,7 @@ def label_shift(held_out: Sample, traffic: Sample, labels: int) -> Shift:
     # With 1 added to the side that is tested, these are Fisher's exact tests.
     more = _at_least(seen, texts, this + 1, np.maximum(others, 1e-9))
     fewer = _at_least(texts - seen, texts, others + 1, np.maximum(this, 1e-9))
-    scores = _score(2 * np.minimum(more, fewer) * (labels if labels > 2 else 1))
+    scores = score_of(2 * np.minimum(more, fewer) * (labels if labels > 2 else 1))
     return Shift(seen / max(texts, 1), held / held.sum(), scores)
 
 
@@ -109,13 +116,13 @@ def _at_least(count: ArrayLike, trials: ArrayLike, alpha: ArrayLike, beta: Array
     """The beta-binomial's upper tail. SciPy's `sf` is 1 - `cdf`, which cannot go below 1e-16."""
     from scipy.stats import betabinom
 
-    count, trials, alpha, beta = (
-        np.asarray(one)[..., None] for one in (count, trials, alpha, beta)
-    )
-    outcomes = np.arange(trials.max() + 1)
-    terms = betabinom.pmf(outcomes, trials, alpha, beta)
-    return np.asarray((terms * (outcomes >= count)).sum(-1))
+    given = np.stack(np.broadcast_arrays(count, trials, alpha, beta), -1).reshape(-1, 4)
+    distinct, places = np.unique(given, axis=0, return_inverse=True)  # most labels are alike
+    least, *parameters = distinct.T[:, :, None]
+    outcomes = np.arange(distinct[:, 1].max() + 1)
+    terms = betabinom.pmf(outcomes, *parameters) * (outcomes >= least)
+    return np.asarray(terms.sum(1)[places])
 
 
-def _score(p_values: ArrayLike) -> Floats:
+def score_of(p_values: ArrayLike) -> Floats:
     return np.asarray(np.abs(np.log10(np.clip(p_values, 10**-_HIGHEST_SCORE, 1))))

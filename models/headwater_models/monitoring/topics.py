@@ -18,8 +18,8 @@ def group_by_topic(vectors: Tensor, center: Tensor) -> list[list[int]]:
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    centered = unit(unit(vectors) - center).double().numpy()
-    cosines = centered @ centered.T
+    centered = unit(unit(vectors) - center).double()
+    cosines = (centered @ centered.T).numpy()
     distances = np.maximum(1 - cosines[np.triu_indices(len(cosines), 1)], 0)
     numbers = fcluster(linkage(distances, "average"), 1 - _LEAST_COSINE, "distance")
     groups = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]

@@ -69,23 +69,28 @@ def find_drift(storage: Storage, version: ModelVersion, window: int, since: floa
     if (baseline := baseline_of(storage.catalog, version)) is None:
         return Findings(untested)
     rows = _latest_distinct(storage, version, window, since)
-    counts = {"texts": len(rows), "unfamiliar": sum(row.unfamiliar for row in rows)}
+    threshold = drift.unfamiliar_below(baseline.held_out.similarities)
+    counts = {"texts": len(rows), "unfamiliar": sum(row.similarity < threshold for row in rows)}
     if len(rows) < drift.FEWEST_TEXTS:
         return Findings(untested.model_copy(update=counts | {"status": "too_few_texts"}))
     traffic = Sample(
         np.array([row.similarity for row in rows]), np.array([row.likeliest for row in rows])
     )
-    score = drift.drift_score(baseline.held_out, traffic)
+    score = drift.drift_score(
+        baseline.held_out, traffic, np.array([row.cluster_score for row in rows])
+    )
     tested = {
         "status": "tested",
         "alarm": score >= drift.ALARM_SCORE,
         "score": score,
         "expected": len(rows) * drift.expected_share(len(baseline.held_out.similarities)),
     }
+    familiar = [not row.unfamiliar for row in rows]
+    known = Sample(traffic.similarities[familiar], traffic.labels[familiar])
     names = dict(enumerate(baseline.labels))
     return Findings(
         untested.model_copy(update=counts | tested),
-        _label_shift(baseline, traffic) if len(names) > 1 else None,
+        _label_shift(baseline, known) if len(names) > 1 else None,
         tuple(Unfamiliar(row.id, names.get(row.likeliest)) for row in rows if row.unfamiliar),
         baseline,
     )
@@ -97,7 +102,7 @@ def _latest_distinct(
     """The tests take texts to be independent, so a text that was sent many times counts once."""
     table = traffic_similarities
     query = (
-        sa.select(*table.c["id", "similarity", "unfamiliar", "likeliest", "checksum"])
+        table.select()
         .filter_by(model=version.name, version=version.version)
         .where(table.c.created >= since)
         .order_by(table.c.created.desc(), table.c.checksum)  # at random within one request

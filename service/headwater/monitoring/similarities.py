@@ -9,7 +9,7 @@ import zlib
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,38 +24,91 @@ from headwater.schemas.text import Pair
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
 from headwater_models.classifier.inference.prediction import Prediction
-from headwater_models.monitoring.drift import unfamiliar_below
+from headwater_models.classifier.inference.reference import Reference, unit
+from headwater_models.monitoring.clusters import cluster_scores
+from headwater_models.monitoring.drift import ALARM_SCORE, Sample, unfamiliar_below
 
 _WAITING_TEXTS = 2000
-_CACHED_REFERENCES = 2
+# Clusters are sought among this many of a replica's latest texts, so no vector has to be stored.
+_RECENT_TEXTS = 500
+_CACHED_VERSIONS = 3
 
-
-@dataclass(frozen=True, eq=False)
-class _Request:
-    version: ModelVersion
-    created: float
-    vectors: NDArray[np.float32]
+Vector = NDArray[np.float32]
 
 
 class _Waiting(NamedTuple):
-    request: _Request
-    row: int
     id: str
+    version: ModelVersion
+    created: float
+    vector: Vector
     likeliest: int
     checksum: int
 
 
+@dataclass(frozen=True)
+class _Comparer:
+    """Compares one version's texts with its training texts, and with its latest traffic."""
+
+    reference: Reference
+    recent: dict[tuple[int, int], tuple[Vector, float]]
+    """The vector and similarity of each distinct text, by checksum and label, oldest first."""
+
+    def rows(self, texts: Sequence[_Waiting]) -> Iterator[Row]:
+        """For at most `_RECENT_TEXTS` texts."""
+        vectors = torch.from_numpy(np.stack([text.vector for text in texts]))
+        similarities = self.reference.similarity(vectors).tolist()
+        for text, vector, similarity in zip(
+            texts, unit(vectors).numpy(), similarities, strict=True
+        ):
+            self.recent.pop((text.checksum, text.likeliest), None)
+            self.recent[text.checksum, text.likeliest] = vector.copy(), similarity
+        for key in list(self.recent)[:-_RECENT_TEXTS]:
+            del self.recent[key]
+        scores, threshold = self._cluster_scores(), unfamiliar_below(self.reference.held_out)
+        for text, similarity in zip(texts, similarities, strict=True):
+            score = scores[text.checksum, text.likeliest]
+            yield {
+                "id": text.id,
+                "model": text.version.name,
+                "version": text.version.version,
+                "created": text.created,
+                "similarity": similarity,
+                "cluster_score": score,
+                "unfamiliar": similarity < threshold or score >= ALARM_SCORE,
+                "likeliest": text.likeliest,
+                "checksum": text.checksum,
+            }
+
+    def _cluster_scores(self) -> dict[tuple[int, int], float]:
+        vectors, similarities = map(np.array, zip(*self.recent.values(), strict=True))
+        sample = Sample(similarities, np.array([label for _, label in self.recent]))
+        scores = cluster_scores(self.reference, sample, torch.from_numpy(vectors))
+        return dict(zip(self.recent, scores.tolist(), strict=True))
+
+
 class Backlog:
-    """One model's latest texts that have not been compared. Any thread may use it."""
+    """One model's latest texts that have not been compared. Any thread may add to it."""
 
     def __init__(self, monitored: Monitored, catalog: Catalog) -> None:
-        self.secret = monitored.secret
-        self.window = monitored.settings.drift_window
-        self._name = monitored.name
-        self._capacity = max(self.window, _WAITING_TEXTS)
+        self.monitored = monitored
+        self._capacity = max(monitored.settings.drift_window, _WAITING_TEXTS)
         self._waiting: deque[_Waiting] = deque(maxlen=self._capacity)
         self._lock = threading.Lock()
-        self._reference = lru_cache(_CACHED_REFERENCES)(partial(read_reference, catalog))
+
+        @lru_cache(_CACHED_VERSIONS)
+        def comparer(version: ModelVersion) -> _Comparer | None:
+            reference = read_reference(catalog, version)
+            return _Comparer(reference, {}) if reference else None
+
+        self._comparer = comparer
+
+    def serves(self, monitored: Monitored) -> bool:
+        """False once the model or its traffic has been deleted, or its window has changed."""
+        then, now = (
+            (one.secret, one.traffic_deleted, one.settings.drift_window)
+            for one in (self.monitored, monitored)
+        )
+        return then == now
 
     def add(
         self,
@@ -68,51 +121,43 @@ class Backlog:
     ) -> None:
         """`rows` are the places of the recorded texts among the request's."""
         assert prediction.vectors is not None
-        # Shuffled, so that the latest few of a sorted request are a fair sample of it.
-        rows = random.sample(rows, min(len(rows), self._capacity))
-        vectors = prediction.vectors.to("cpu", torch.float32).numpy()[rows]
-        request = _Request(version, created, vectors)
+        vectors = prediction.vectors.to("cpu", torch.float32).numpy()
         likeliest = prediction.scores.argmax(1).tolist()
+        # Shuffled, so that the latest few of a sorted request are a fair sample of it.
         waiting = [
-            _Waiting(request, row, ids[at], likeliest[at], _checksum(texts[at]))
-            for row, at in enumerate(rows)
+            _Waiting(
+                ids[at], version, created, vectors[at].copy(), likeliest[at], _checksum(texts[at])
+            )
+            for at in random.sample(rows, min(len(rows), self._capacity))
         ]
         with self._lock:
             self._waiting.extend(waiting)
 
     def compare(self, most: int | None) -> Iterator[Row]:
         """Rows of `traffic_similarities` for all that wait, or for `most` of the latest window."""
-        with self._lock:
-            waiting = list(self._waiting)
-            latest = range(len(waiting))[-self.window :] if most else range(len(waiting))
-            taken = set(random.sample(latest, min(most or len(latest), len(latest))))
-            self._waiting.clear()
-            self._waiting.extend(one for at, one in enumerate(waiting) if at not in taken)
         versions: defaultdict[ModelVersion, list[_Waiting]] = defaultdict(list)
-        for at in taken:
-            versions[waiting[at].request.version].append(waiting[at])
+        for text in self._take(most):
+            versions[text.version].append(text)
         for version, texts in versions.items():
             try:
-                reference = self._reference(version)
+                comparer = self._comparer(version)
             except HeadwaterError:  # it has been deleted, or the file store is unavailable
                 continue
-            if reference is None:
+            if comparer is None:
                 continue
-            vectors = np.stack([one.request.vectors[one.row] for one in texts])
-            similarities = reference.similarity(torch.from_numpy(vectors)).tolist()
-            threshold = unfamiliar_below(reference.held_out)
-            for one, similarity in zip(texts, similarities, strict=True):
-                yield {
-                    "id": one.id,
-                    "model": self._name,
-                    "version": version.version,
-                    "created": one.request.created,
-                    "similarity": similarity,
-                    "cluster_score": 0,
-                    "unfamiliar": similarity < threshold,
-                    "likeliest": one.likeliest,
-                    "checksum": one.checksum,
-                }
+            for end in reversed(range(len(texts), 0, -_RECENT_TEXTS)):
+                yield from comparer.rows(texts[max(end - _RECENT_TEXTS, 0) : end])
+
+    def _take(self, most: int | None) -> list[_Waiting]:
+        with self._lock:
+            waiting = list(self._waiting)
+            self._waiting.clear()
+            if most is None:
+                return waiting
+            latest = range(len(waiting))[-self.monitored.settings.drift_window :]
+            taken = set(random.sample(latest, min(most, len(latest))))
+            self._waiting.extend(text for at, text in enumerate(waiting) if at not in taken)
+        return [waiting[at] for at in sorted(taken)]
 
 
 def _checksum(text: Pair) -> int:

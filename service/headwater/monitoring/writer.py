@@ -11,6 +11,7 @@ from headwater.monitoring.answers import Counts
 from headwater.monitoring.batches import RECORD_BYTES, Batch, Buffer, Entry, write_batch
 from headwater.monitoring.settings import Monitored, MonitoredModels
 from headwater.monitoring.similarities import Backlog
+from headwater.schemas.monitoring import LARGEST_WINDOW
 
 TICK_SECONDS = 0.25
 # A replica is busy if its model thread worked for over this share of the last tick. It then writes
@@ -54,8 +55,7 @@ class Writer:
 
     def backlog(self, monitored: Monitored) -> Backlog:
         backlog = self._backlogs.get(monitored.name)
-        wanted = monitored.secret, monitored.settings.drift_window
-        if backlog is None or (backlog.secret, backlog.window) != wanted:
+        if backlog is None or not backlog.serves(monitored):
             backlog = self._backlogs[monitored.name] = Backlog(
                 monitored, self._runtime.storage.catalog
             )
@@ -71,7 +71,7 @@ class Writer:
             self._write(_BUSY_COMPARISONS)
 
     def catch_up(self) -> None:
-        self._write(max((one.window for one in list(self._backlogs.values())), default=1))
+        self._write(LARGEST_WINDOW)
 
     def _write(self, comparisons: int | None) -> None:
         """Raises if the database is unavailable. The same batches are then tried again."""
@@ -101,7 +101,7 @@ class Writer:
             batch(entry.monitored.name, entry.monitored.secret).entries.append(entry)
         for name, backlog in list(self._backlogs.items()) if compare else ():
             if rows := list(backlog.compare(comparisons)):
-                batch(name, backlog.secret).similarities.extend(rows)
+                batch(name, backlog.monitored.secret).similarities.extend(rows)
             elif not ((monitored := self._models.get(name)) and monitored.settings.sample):
                 del self._backlogs[name]
 

@@ -57,7 +57,7 @@ class KeptText(Answer):
     text: str
     text_pair: str | None
     unfamiliar: bool | None
-    """Whether it is far from the training texts. Null if that was not measured."""
+    """Whether it is far from the training texts, or in a new cluster. Null if not measured."""
 
 
 class KeptTextList(Reply):

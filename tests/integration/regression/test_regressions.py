@@ -288,7 +288,7 @@ def test_a_text_predicts_through_its_embedding(client, post, predict):
     data = DATA[:60].assign(note=lambda d: [f"a {'good' if e else 'bad'} film" for e in d.event])
     data = data.assign(y=data.y + 9 * data.event)
     body = {"rows": data.to_dict("records"), "formula": "y ~ text(note) + z"}
-    body |= {"encoder": "tiny-encoder", "name": "notes"}
+    body |= {"encoder": "tiny-encoder", "name": "note-fit"}
     assert refusal(post(**body))["param"] == "validation.group_copies"  # two distinct texts
     body |= {"validation": {"group_copies": False}}
     fit = ok(post(**body))
@@ -297,7 +297,7 @@ def test_a_text_predicts_through_its_embedding(client, post, predict):
     vectors = [row["embedding"] for row in ok(client.post("/v1/embeddings", json=texts))["data"]]
     x = np.column_stack([vectors, data.z])
     theirs = Ridge(fit["penalty"]["lambda"]).fit(x / x.std(axis=0), data.y)
-    results = predict("notes", *body["rows"][:3], {"note": "", "z": 0})["results"]
+    results = predict("note-fit", *body["rows"][:3], {"note": "", "z": 0})["results"]
     values = [*theirs.predict(x[:3] / x.std(axis=0)), None]
     assert [result["value"] for result in results] == approx(values, abs=1e-2)
     job = finish(client, post(headers={"Prefer": "respond-async"}, **body))

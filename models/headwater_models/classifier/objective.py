@@ -62,6 +62,12 @@ def calibrated_losses(task: Task, outputs: Tensor, targets: Tensor) -> Tensor:
     return (calibrated - targets).square().sum(1)
 
 
+def lead(first: Tensor, second: Tensor) -> float:
+    """By how many standard errors the first losses are below the second, row for row."""
+    gains = second - first
+    return float(gains.mean() / (gains.std(correction=0) + 1e-12)) * math.sqrt(len(gains))
+
+
 def dev_score(task: Task, outputs: Tensor, targets: Tensor) -> float | None:
     """Accuracy, micro-F1 at a threshold of 0.5, or Pearson's r."""
     if task == "single_label":
@@ -90,7 +96,7 @@ class Goal:
             center, spread = float(targets[train].mean()), float(targets[train].std()) or 1.0
             return cls(task, ((targets - center) / spread).float(), weights, center, spread)
         targets = targets.float()
-        if task == "single_label":
+        if task == "single_label" and train:
             counts = targets[train].sum(0).clamp(min=1)
             skewed = counts.max() >= SKEWED * counts.min()
             power = {"balanced": 1.0, "auto": 0.5 if skewed else 0.0, "none": 0.0}[class_weight]

@@ -1,12 +1,14 @@
 """Refusals and notices about the labels of a classifier's data."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from headwater.classifiers.row_reader import names_of, rows_named
 from headwater.errors import InvalidError
 from headwater.schemas.classifiers import ClassifierRequest
 from headwater.tables.table import quoted
-from headwater_models.classifier.data.examples import Examples, labels_of
+from headwater_models.classifier.data.examples import NO_ROW, Examples, labels_of
+from headwater_models.classifier.data.splits import LEAST_TO_MEASURE
 from headwater_models.classifier.objective import SKEWED
 from headwater_models.notices import Notice
 
@@ -50,6 +52,30 @@ def check_targets(training: Examples, request: ClassifierRequest) -> None:
         raise error
 
 
+def can_tune(training: Examples, labels: Collection[str]) -> bool:
+    """Whether named classes have the examples that fine-tuning needs: it forgets their names."""
+    return len(set(training.keys)) >= LEAST_TO_MEASURE and set(labels) <= set(training.labels)
+
+
+def check_named_classes(
+    training: Examples, labels: Collection[str], request: ClassifierRequest
+) -> None:
+    if len(labels) > MAX_LABELS:
+        raise InvalidError(
+            f"With the stored labels there are {len(labels):,} classes, and the limit is "
+            f"{MAX_LABELS:,}. Delete or correct some.",
+            code="too_many_labels",
+            param="labels",
+        )
+    if request.method == "finetune" and not can_tune(training, labels):
+        raise InvalidError(
+            f"Fine-tuning needs at least {LEAST_TO_MEASURE} labelled texts, with an example of "
+            "every class. Label more, or leave out `method`.",
+            code="too_few_rows",
+            param="method",
+        )
+
+
 def _too_few_texts(examples: Examples, whole: Examples, column: str) -> InvalidError | None:
     distinct = set(zip(examples.keys, examples.truths, strict=True))
     single, texts, labels = whole.task == "single_label", len(distinct), len(whole.labels)
@@ -83,10 +109,15 @@ def _too_many_labels(count: int) -> InvalidError:
 def label_notices(training: Examples, request: ClassifierRequest) -> list[Notice]:
     notices = []
     counts = Counter(label for truth in training.truths for label in labels_of(truth))
-    if rare := sorted(label for label, count in counts.items() if count < 5):
+    rare = sorted(label for label, count in counts.items() if count < 5)
+    if unused := sorted(set(request.descriptions) - set(counts)) if counts else None:
+        message = f"These labels have no example yet, and rest on their names: {quoted(unused)}."
+        notices.append(Notice("labels_without_examples", message))
+    if rare and not request.labels:
         message = f"Labels with fewer than five rows will seldom be right: {quoted(rare)}."
         notices.append(Notice("rare_labels", message))
-    if training.task == "single_label" and max(counts.values()) >= SKEWED * min(counts.values()):
+    skewed = counts and max(counts.values()) >= SKEWED * min(counts.values())
+    if training.task == "single_label" and skewed:
         weighted = (
             " Smaller classes were given more weight, which raises their probabilities; "
             "`class_weight: none` turns that off."
@@ -100,9 +131,8 @@ def label_notices(training: Examples, request: ClassifierRequest) -> list[Notice
         )
     texts = training.fingerprints
     labellings = Counter(text for text, _ in set(zip(texts, training.truths, strict=True)))
-    conflicts = [
-        row for row, text in zip(training.rows, texts, strict=True) if labellings[text] > 1
-    ]
+    rows = zip(training.rows, texts, strict=True)
+    conflicts = [row for row, text in rows if labellings[text] > 1 and row != NO_ROW]
     if conflicts and training.task != "numeric":
         message = f"Some texts are repeated with different labels, in {rows_named(conflicts)}."
         notices.append(Notice("conflicting_labels", message))

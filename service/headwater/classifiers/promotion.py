@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from headwater.classifiers.safeguards import lost_safeguard
+from headwater.classifiers.safeguards import adds_safeguard, lost_safeguard, safeguard_loss
 from headwater.engine.kind import Decision
 from headwater.errors import ModelUnavailableError
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
 from headwater.tables.table import quoted
 from headwater_models.classifier.data.class_sizes import class_sizes
+from headwater_models.classifier.data.examples import Examples
 from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference.predictor import Predictor
 from headwater_models.classifier.promotion import comparison
@@ -21,6 +22,7 @@ from headwater_models.classifier.recipes.calibration import NO_SIGNAL, UNREACHED
 from headwater_models.errors import InputError
 
 OTHER_TASK = "The live version does another kind of task, so the two cannot be compared."
+WITHDRAWN_SHARE = 0.2
 
 
 def predictor_of(catalog: Catalog, folder: Path, device: str = "cpu") -> Predictor:
@@ -42,6 +44,10 @@ class NewVersion:
     report: Callable[[float], None]
     safeguards_off: Collection[str] = ()
     """Those of `off_topic_rate` and `target` that the request gave as null."""
+    stored_labels: Examples | None = None
+    """The model's stored labels, whether or not this version trained on them."""
+    same_options: bool = False
+    """Whether it is a retraining with the live version's data and options."""
 
 
 def compare(new: NewVersion, catalog: Catalog, live_folder: Path) -> Decision:
@@ -50,13 +56,11 @@ def compare(new: NewVersion, catalog: Catalog, live_folder: Path) -> Decision:
     if description.task != theirs.description.task or theirs.pairs not in (None, description.pairs):
         return Decision(False, OTHER_TASK)
     live, record = catalog.stored_live(new.name), SplitRecord.read(live_folder)
-    precision = problem.options.abstain_precision
+    if record and new.stored_labels:
+        record = record.with_texts(new.stored_labels)
     ours = predictor_of(catalog, new.folder, problem.device)
-    result = comparison.compare(
-        SharedRows(new.calibrated, ours, theirs, record, new.report),
-        class_sizes(problem.examples.take(problem.split.train + problem.split.dev)),
-        same_abstention=bool(live and precision and precision == abstain_precision(live)),
-    )
+    rows = SharedRows(new.calibrated, ours, theirs, record, new.report)
+    result = _comparison(new, rows, live, record)
     details = asdict(result)
     promoted, reason = details.pop("no_worse"), details.pop("reason")
     if promoted and live and record and _may_forget(new, live, record, result):
@@ -65,7 +69,34 @@ def compare(new: NewVersion, catalog: Catalog, live_folder: Path) -> Decision:
             "Its data lack most of the live version's rows, and those have been deleted, so it "
             "cannot be shown to answer them as well. Add the earlier rows to its data."
         )
+    if promoted and (
+        loss := safeguard_loss(rows, problem.options, (ours, theirs), live, new.report)
+    ):
+        promoted, reason = False, loss
     return Decision(promoted, reason, details)
+
+
+def _comparison(
+    new: NewVersion, rows: SharedRows, live: ModelVersion | None, record: SplitRecord | None
+) -> comparison.Comparison:
+    """Few rows cannot show a small gain, so a version that should be better need not prove it."""
+    problem, precision = new.calibrated.problem, new.calibrated.problem.options.abstain_precision
+    same_abstention = bool(live and precision and precision == abstain_precision(live))
+    learnt = problem.examples.take(problem.split.train + problem.split.dev)
+    unmeasured = bool(record and not record.scored)
+    more_labels = bool(new.same_options and record and _keeps_rows(problem.examples, record))
+    if unmeasured or more_labels or adds_safeguard(new.calibrated, live):
+        if result := comparison.compare_leniently(rows, same_abstention=same_abstention):
+            return result
+        if unmeasured or (more_labels and problem.labels):
+            return comparison.Comparison(True, "There are too few labels to compare the two.")
+    return comparison.compare(rows, class_sizes(learnt), same_abstention=same_abstention)
+
+
+def _keeps_rows(examples: Examples, record: SplitRecord) -> bool:
+    """Whether these are the live version's training rows, but for a few that were withdrawn."""
+    trained = set(record.fingerprints["train"])
+    return len(trained - set(examples.fingerprints)) <= WITHDRAWN_SHARE * len(trained)
 
 
 def objection(new: NewVersion, catalog: Catalog, live: ModelVersion) -> str | None:
@@ -121,7 +152,7 @@ def _may_forget(
     its own rows that they must be of another kind.
     """
     examples, trained = new.calibrated.problem.examples, len(record.fingerprints["train"])
-    if record.held or 2 * sum(record.trained_on(examples)) >= trained:
+    if not record.erased or 2 * sum(record.trained_on(examples)) >= trained:
         return False
     own_score = live.record["metrics"].get("macro_f1") or 0
     same_labels = list(new.calibrated.description.labels) == live.record["labels"]

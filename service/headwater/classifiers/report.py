@@ -1,16 +1,37 @@
 """The report of a new version, and the files that store it."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from pydantic import TypeAdapter
 
 from headwater.classifiers.training_data import ClassifierSpec, TrainingData
 from headwater.schemas.classifiers import SplitRows
 from headwater.versions.reports import MISLABELED, REPORT, SPLITS
-from headwater_models.classifier.evaluation.metrics import figures
+from headwater_models.classifier.data.examples import NO_ROW
+from headwater_models.classifier.data.splits import LEAST_TO_MEASURE
+from headwater_models.classifier.evaluation.metrics import figures, metrics
 from headwater_models.classifier.recipes.calibration import Calibrated
-from headwater_models.classifier.report import DataAccount, Promotion, Report, Suspect, Trial
+from headwater_models.classifier.report import (
+    DataAccount,
+    Figures,
+    Metrics,
+    Promotion,
+    Report,
+    Suspect,
+    Trial,
+)
 from headwater_models.notices import Notice
+
+ORDINARY_TO_SCORE = 20
+
+
+@dataclass(frozen=True)
+class _Score:
+    metrics: Metrics
+    rows: Literal["all", "ordinary", "suggested"]
+    notices: list[Notice]
 
 
 def make_report(
@@ -23,9 +44,10 @@ def make_report(
 ) -> Report:
     split, keys = calibrated.problem.split, data.examples.keys
     description, candidate = calibrated.description, calibrated.candidate
-    dev = figures(calibrated.dev)
+    dev = figures(calibrated.dev) if calibrated.dev else None
     test = figures(calibrated.test) if calibrated.test else None
     repeats = {role: len(positions) for role, positions in data.repeats.items()}
+    score = _score(calibrated, test or dev)
     return Report(
         task=description.task,
         labels=list(description.labels),
@@ -41,10 +63,14 @@ def make_report(
             folds=len(split.folds) or None,
             duplicate_rows=data.own_rows - len(set(keys[: data.own_rows])),
             test_overlap=repeats["test"],
+            stored_labels=data.stored_labels,
+            unlabelled_rows=0 if candidate.unlabelled is None else len(candidate.unlabelled),
         ),
         options=spec.request.model_dump(mode="json") | candidate.chosen,
-        measured_on="test" if test else calibrated.dev_kind,
-        metrics=(test or dev).metrics,
+        request=spec.sent,
+        measured_on="test" if test else calibrated.dev_kind if dev else None,
+        scored_rows=score.rows,
+        metrics=score.metrics,
         temperature=calibrated.temperature,
         abstain_below=description.abstain_below,
         label_threshold=description.label_threshold if description.task == "multi_label" else None,
@@ -52,7 +78,7 @@ def make_report(
         target=calibrated.target,
         trials=trials,
         promotion=promotion,
-        notices=[*spec.notices, *data.notices, *notices, *calibrated.notices],
+        notices=[*spec.notices, *data.notices, *notices, *calibrated.notices, *score.notices],
         history=candidate.held_out.history,
         penalty_path=list(candidate.held_out.penalty_path),
         dev=dev,
@@ -62,9 +88,38 @@ def make_report(
     )
 
 
+def _score(calibrated: Calibrated, found: Figures | None) -> _Score:
+    """Rows that were suggested for being hard would understate it, so it is of the others."""
+    outcome, problem = calibrated.test or calibrated.dev, calibrated.problem
+    if not (outcome and found):
+        message = (
+            "This version has not been measured, and its probabilities are rough guesses. Label at "
+            f"least {LEAST_TO_MEASURE} texts and retrain it, or evaluate it on labelled rows."
+        )
+        return _Score(Metrics(rows=0), "all", [Notice("not_measured", message)])
+    rows = problem.split.test or calibrated.candidate.held_out.rows
+    ordinary = [place for place, at in enumerate(rows) if at not in problem.suggested]
+    if not (hard := len(rows) - len(ordinary)):
+        return _Score(found.metrics, "all", [])
+    if len(ordinary) < ORDINARY_TO_SCORE:
+        message = (
+            f"Of the {len(rows):,} rows that were scored, {hard:,} were suggested for being hard, "
+            f"so the model is likely to do better on new texts. From {ORDINARY_TO_SCORE} ordinary "
+            "rows, such as the random ones among the suggestions, the score is of those alone."
+        )
+        return _Score(found.metrics, "suggested", [Notice("scored_on_suggested", message)])
+    message = (
+        f"`metrics` is of the {len(ordinary):,} held-out rows that were not suggested for being "
+        f"hard. The report's other figures include the {hard:,} that were, and are lower."
+    )
+    notices = [Notice("scored_on_ordinary", message)]
+    return _Score(metrics(outcome.take(ordinary)), "ordinary", notices)
+
+
 def write_report(folder: Path, report: Report, data: TrainingData, calibrated: Calibrated) -> None:
     def numbered(positions: list[int]) -> list[int]:
-        return [data.examples.rows[at] for at in sorted(positions) if at < data.own_rows]
+        rows = (data.examples.rows[at] for at in sorted(positions) if at < data.own_rows)
+        return [row for row in rows if row != NO_ROW]
 
     split = calibrated.problem.split
     rows = SplitRows(

@@ -30,6 +30,7 @@ MAX_LABEL_CHARACTERS = 1000
 MAX_LIST_CHARACTERS = 10_000  # enough for a vector over the most labels allowed
 # Squares of larger targets overflow fp32.
 MAX_TARGET = 1e18
+_TRAIN_WITH_LABELS = " Training can also learn from such rows, if `labels` names the classes."
 _INDICATORS = FLAGS | {"yes": True, "no": False}
 
 
@@ -61,10 +62,11 @@ class RowReader:
         for what, param, cells in needed:
             empty = [row for row, cell in zip(rows, cells, strict=True) if cell is None]
             if empty and not columns.skip_bad_rows:
+                unlabelled = what == "label" and self.param == "dataset"
                 raise InvalidError(
                     f"In `{self.param}`, column {quoted(names_of(getattr(columns, param)))} has no "
                     f"{what} in {rows_named(empty)}, counting from 1 after the header. Fix the "
-                    "file, or set `skip_bad_rows`.",
+                    f"file, or set `skip_bad_rows`.{_TRAIN_WITH_LABELS * unlabelled}",
                     code="missing_value",
                     param=param,
                 )
@@ -89,13 +91,15 @@ class RowReader:
             notices.append(Notice("rows_skipped", message))
         return examples, notices
 
-    def infer_task(self) -> Task:
+    def infer_task(self, known: Collection[str] = ()) -> Task:
         name = self.columns.label_column
         if not isinstance(name, str):
             return "multi_label" if name else "single_label"
         column = self.table.column(name, "label_column")
         cells = self._label_cells(name)
         labels = cells.drop_nulls().unique().to_list()
+        if known and not column.is_list and set(labels) <= set(known):
+            return "single_label"
         lists = [items for label in labels if (items := parse_list(label)) is not None]
         if (
             any(len(items) != 1 for items in lists)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from headwater.schemas.base import DatasetId, ModelName, ModelRef, Reply, Request, examples
 from headwater.schemas.datasets import ColumnName
@@ -13,6 +13,9 @@ from headwater_models.transformer.kinds import Task
 
 Label = Annotated[str, Field(min_length=1, max_length=1000)]
 IndicatorColumns = Annotated[list[ColumnName], Field(min_length=2, max_length=1000)]
+ClassName = Annotated[Label, StringConstraints(strip_whitespace=True)]
+ClassDescription = Annotated[str, Field(max_length=2000)]
+_CLASSES = Field(min_length=2, max_length=1000)
 
 
 class LabeledColumns(Request):
@@ -30,11 +33,16 @@ class LabeledColumns(Request):
     """Leave out rows without a text or a label, instead of refusing the data."""
 
 
-class ClassifierRequest(Options, LabeledColumns):
-    model_config = examples({"name": "reviews", "dataset": "ds_0123456789abcdef"})
-
-    name: ModelName
-    dataset: DatasetId
+class ClassifierFields(Options, LabeledColumns):
+    dataset: DatasetId | None = None
+    """Needed unless `labels` is given."""
+    labels: (
+        Annotated[list[ClassName], _CLASSES]
+        | Annotated[dict[ClassName, ClassDescription | None], _CLASSES]
+        | None
+    ) = None
+    """The classes' names, or a description for each name. These alone make a classifier, and the
+    data set's rows without a label then improve it."""
     base: ModelRef = "minilm"
     """Any served encoder or decoder."""
     task: Literal["auto"] | Task = "auto"
@@ -49,6 +57,52 @@ class ClassifierRequest(Options, LabeledColumns):
     promote: Literal["if_better", "always", "never"] = "if_better"
     """Whether the new version goes live. A name's first version always does. `if_better` needs it
     to score no worse than the live version, and to keep that version's labels and abstention."""
+
+
+class RetrainRequest(ClassifierFields):
+    """A field that is left out keeps the value that was sent for the live version."""
+
+    model_config = examples({})
+
+    name: ModelName | None = None
+    """If given, the name in the path."""
+
+
+class ClassifierRequest(ClassifierFields):
+    model_config = examples(
+        {"name": "reviews", "dataset": "ds_0123456789abcdef"},
+        {"name": "tickets", "labels": ["billing", "delivery", "returns"]},
+    )
+
+    name: ModelName
+
+    @property
+    def datasets(self) -> tuple[str | None, ...]:
+        return self.dataset, self.dev_dataset, self.test_dataset
+
+    @property
+    def descriptions(self) -> dict[str, str | None]:
+        """For each of the `labels`."""
+        return self.labels if isinstance(self.labels, dict) else dict.fromkeys(self.labels or ())
+
+    @model_validator(mode="after")
+    def _has_classes(self) -> Self:
+        if not self.labels:
+            if self.label_column is None:
+                raise ValueError("Without a `label_column`, name the classes in `labels`.")
+            return self
+        if len({name.casefold() for name in self.labels}) < len(self.labels):
+            raise ValueError("`labels` has a name twice, or two that differ only in case.")
+        if self.task == "numeric":
+            raise ValueError("`labels` names classes, and `task: numeric` has none.")
+        if self.mlp or self.method in BASELINES:
+            raise ValueError(
+                "Only a linear head on a transformer can start from `labels`. Leave out `head`, "
+                "and the methods `mlp` and `cnn`."
+            )
+        if self.split_column and not self.dataset:
+            raise ValueError("`split_column` needs a `dataset`.")
+        return self
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -67,7 +121,10 @@ class TrainedClassifier(Reply):
     model: str
     version: int
     metrics: Metrics
-    measured_on: HeldOut
+    measured_on: HeldOut | None
+    """Null if the version has not been measured: `metrics.rows` is then 0."""
+    scored_rows: Literal["all", "ordinary", "suggested"] = "all"
+    """`ordinary` leaves out the rows that were suggested for being hard; `suggested` has them."""
     method: str
     trials: list[Trial]
     promotion: Promotion

@@ -41,7 +41,7 @@ def train(tiny, tmp_path):
 
     def train(data, **chosen):
         texts, truths = [(text, None) for text, _ in data], [(label,) for _, label in data]
-        examples = Examples("single_label", texts, truths, list(range(len(data))))
+        examples = Examples("single_label", texts, truths, list(range(1, len(data) + 1)))
         options = Options(method="head", **chosen)
         problem = Problem(examples, split(examples, ["train"] * len(data), options), options)
         calibrated = calibrate(

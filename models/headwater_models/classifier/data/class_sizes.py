@@ -38,7 +38,7 @@ def rare_classes(sizes: Counter[str]) -> set[str]:
 
 def short_classes(held_out: Counter[str], sizes: Counter[str]) -> list[str]:
     """The classes with too few held-out rows for a score. Half of a class is always enough."""
-    rare, share = rare_classes(sizes), ENOUGH_ROWS // len(sizes)
+    rare, share = rare_classes(sizes), ENOUGH_ROWS // max(1, len(sizes))
     return sorted(
         label
         for label, size in sizes.items()

@@ -17,6 +17,8 @@ Pair = tuple[str, str | None]
 Truth = tuple[str, ...] | float  # a row's labels, or its numeric target
 Matrix = NDArray[np.float64]
 
+NO_ROW = 0  # the row number of an example that comes from no data set
+
 
 @dataclass(frozen=True)
 class Examples:

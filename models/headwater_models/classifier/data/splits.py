@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal
 
-from headwater_models.classifier.data.class_sizes import class_sizes, rare_classes
+from headwater_models.classifier.data.class_sizes import MOST_CELLS, class_sizes, rare_classes
 from headwater_models.classifier.data.examples import Examples, Truth, labels_of
+from headwater_models.classifier.data.safeguard_rows import is_ample
 from headwater_models.classifier.options import Options
 from headwater_models.duplicates import copy_groups
 from headwater_models.errors import InputError
-from headwater_models.transformer.kinds import Task
 
 Role = Literal["train", "dev", "test"]
 
@@ -28,6 +28,7 @@ FOLDS = 5
 FEW_TEXTS = 2000
 FEW_PER_CLASS = 40
 MANY_TEXTS, FOLDS_OF_MANY = 100_000, 3  # every fold's inputs are in memory at once
+LEAST_TO_MEASURE = 10  # texts, for a model whose classes are named
 LEAST_RATE = 1e-12  # a smaller share draws no row, and block sizes would overflow a double
 
 
@@ -58,21 +59,27 @@ def split(
     options: Options,
     earlier: Mapping[int, Role] | None = None,
     scorable: Mapping[int, bool] | None = None,
+    *,
+    named: bool = False,
 ) -> Split:
     """Divide the rows that the user left as `train`. Near copies of a text move together.
 
     Both mappings are by fingerprint, and describe the live version. A text keeps its `earlier`
     role, and those that are `scorable` by the live version fill the first folds.
+    If the classes are `named`, they need no example, and too few rows are not held out at all.
     """
     free = [at for at, role in enumerate(given) if role == "train"]
     own = examples.take(free)
+    if named and len(set(own.keys)) < LEAST_TO_MEASURE:
+        held = ([at for at, role in enumerate(given) if role == one] for one in ("dev", "test"))
+        return Split(free, next(held), next(held), [])
     groups = dict(zip(free, _groups(own), strict=True))
     strata: dict[int, str] = {}
     for at in free:
         strata.setdefault(groups[at], _stratum(examples.truths[at]))
     folds = options.folds or 0
     if not folds and "dev" not in given and not options.dev_fraction:
-        folds = _default_folds(own, strata)
+        folds = _default_folds(own, strata, options)
     dev = 0 if folds or "dev" in given else options.dev_fraction or FRACTION
     test = 0 if "test" in given else options.test_fraction
     if test is None:
@@ -99,8 +106,9 @@ def split(
         texts = zip(groups.values(), own.fingerprints, strict=True)
         known = {group: scorable[text] for group, text in texts if scorable and text in scorable}
         train_groups = {at: groups[at] for at in train}
-        fold_rows = _fold(train_groups, strata, folds, options.seed, known, examples.task)
-    if not dev_rows and not fold_rows:
+        learnt = examples.task == "single_label" and not named
+        fold_rows = _fold(train_groups, strata, folds, options.seed, known, keep_single=learnt)
+    if not (dev_rows or fold_rows or named):
         advice = (
             "Add rows." if folds else "Raise `dev_fraction`, or leave it out to cross-validate."
         )
@@ -125,12 +133,13 @@ def _stratum(truth: Truth) -> str:
     return min(truth, default="") if isinstance(truth, tuple) else f"{truth:.0e}"
 
 
-def _default_folds(examples: Examples, strata: Mapping[int, str]) -> int:
+def _default_folds(examples: Examples, strata: Mapping[int, str], options: Options) -> int:
     """0 if a dev split would hold enough rows, and enough of each class."""
     sparse = median(Counter(strata.values()).values()) < FEW_PER_CLASS
     if len(strata) < FEW_TEXTS * (2 if sparse and examples.task == "single_label" else 1):
         return FOLDS
-    if rare_classes(class_sizes(examples)):
+    fits = len(strata) * len(examples.labels) <= MOST_CELLS
+    if rare_classes(class_sizes(examples)) or (fits and not is_ample(options, examples, FRACTION)):
         return FOLDS if len(strata) < MANY_TEXTS else FOLDS_OF_MANY
     return 0
 
@@ -181,7 +190,8 @@ def _fold(
     folds: int,
     seed: int,
     scorable: Mapping[int, bool],
-    task: Task,
+    *,
+    keep_single: bool,
 ) -> list[list[int]]:
     """Each block of `folds` groups of one class goes to the folds in a seeded order."""
     members: defaultdict[str, list[int]] = defaultdict(list)
@@ -189,8 +199,8 @@ def _fold(
         members[strata[group]].append(group)
     chosen: dict[int, int] = {}
     for stratum, of_class in members.items():
-        # A class's only text is never held out: no model could get it right.
-        if len(of_class) == 1 and task == "single_label":
+        # A class's only text is never held out, if no model could get it right without it.
+        if len(of_class) == 1 and keep_single:
             continue
         for block, start in enumerate(range(0, len(of_class), folds)):
             order = sorted((_hash(seed, stratum, block, fold), fold) for fold in range(folds))

@@ -17,6 +17,7 @@ DROPPED_ROWS_FALL = 0.05
 ANSWERED_FALL = 0.1
 SQUARED_ERROR_RISE = 0.2
 SAME_SCORES = 1e-4
+CLEARLY_WORSE = 2.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,30 @@ def compare(rows: SharedRows, sizes: Counter[str], *, same_abstention: bool) -> 
             return result if result.no_worse else second
     advice = "Train with `folds`, or with a `dev_dataset` of new rows."
     return replace(result, no_worse=False, reason=f"{reason} {advice}")
+
+
+def compare_leniently(rows: SharedRows, *, same_abstention: bool) -> Comparison | None:
+    """For a version that is expected to be better: it must only not be clearly worse.
+
+    That holds for the live version's own rows too, since wrong new labels would favour the version
+    that learnt them. None if no row is new to both.
+    """
+    if not (unseen := rows.unseen()):
+        return None
+    result = _scored(unseen, "that neither trained on", same_abstention)
+    rises = _errors(unseen.new) - _errors(unseen.live)
+    reason = _hidden_loss(unseen, same_abstention)
+    if not result.no_worse and _z(rises) > CLEARLY_WORSE:
+        return result
+    if unseen.earlier and _z(rises[unseen.earlier]) > CLEARLY_WORSE:
+        reason = reason or (
+            f"It does clearly worse on the {len(unseen.earlier):,} rows that the live version "
+            "was measured on. Check the new labels."
+        )
+    if reason or result.no_worse:
+        return replace(result, no_worse=not reason, reason=reason or result.reason)
+    reason = f"On {result.rows:,} rows that neither trained on, it is lower by no more than chance."
+    return replace(result, no_worse=True, reason=reason)
 
 
 def _scored(paired: Paired, which: str, same_abstention: bool) -> Comparison:

@@ -25,6 +25,8 @@ class Paired:
     live: Outcome
     dropped: list[int]
     """The positions of the live version's held-out rows that the new data lack."""
+    earlier: list[int]
+    """The positions of all the live version's held-out rows."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,10 @@ class SharedRows:
         every = data + record.examples if record else data
         groups = copy_groups(every.texts)
         stored, unseen = _live_scores(record, every, groups)
+        held_out, dev = calibrated.candidate.held_out.rows, calibrated.dev
         rows = {
             at: _Row(scores, stored[at], unseen[at], dropped=False)
-            for at, scores in zip(
-                calibrated.candidate.held_out.rows, calibrated.dev.scores, strict=True
-            )
+            for at, scores in zip(held_out, dev.scores if dev else (), strict=True)
         }
         trained, present = {groups[at] for at in split.train}, set(data.keys)
         for at in range(len(data), len(every)):
@@ -93,13 +94,15 @@ class SharedRows:
             self._outcome(self._new, examples, [row.new for row in rows]),
             self._outcome(self._live, examples, [row.live for row in rows]),
             [place for place, row in enumerate(rows) if row.dropped],
+            [place for place, row in enumerate(rows) if row.live is not None],
         )
 
     def _outcome(self, model: Predictor, examples: Examples, known: list[Scores | None]) -> Outcome:
         texts = [text for text, row in zip(examples.texts, known, strict=True) if row is None]
         fresh = iter(model.scores(texts, self._report))
         scores = np.array([next(fresh) if row is None else row for row in known])
-        return Outcome.of(model.description, scores, examples)
+        # A target's threshold is the user's choice, not the model's merit, and is judged apart.
+        return Outcome.of(model.description, scores, examples).under(target=None)
 
 
 def _live_scores(

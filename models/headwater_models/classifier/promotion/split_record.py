@@ -1,7 +1,7 @@
 """A version's split and held-out scores, stored for retraining, promotion and evaluation.
 
 The record holds only hashes of texts. The held-out texts are in a file of their own, which is
-deleted with their data set.
+deleted with their data set. The texts of stored labels are not kept: they can be deleted singly.
 """
 
 import json
@@ -10,10 +10,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
 from pydantic import Field
 
 from headwater_models.classifier.data.class_sizes import class_sizes, rare_classes
-from headwater_models.classifier.data.examples import Examples, Pair, Truth, fingerprint, labels_of
+from headwater_models.classifier.data.examples import (
+    NO_ROW,
+    Examples,
+    Pair,
+    Truth,
+    fingerprint,
+    labels_of,
+)
 from headwater_models.classifier.data.splits import Role
 from headwater_models.classifier.description import PRIVATE, PROBE, TEXTS
 from headwater_models.classifier.options import Options
@@ -79,18 +87,23 @@ class SplitRecord(Result):
     trained_keys: list[int] | None = None
     """The `copy_key` of each training text. Null from 0.1.x, whose splits parted near copies."""
     scored: list[HeldScores] = []
+    """In the order of `held`, and then those of stored labels."""
     held: list[HeldText] = Field([], exclude=True)
     """Empty once the data set has been deleted. Releases 0.1.x kept these in the record."""
+    erased: bool = Field(False, exclude=True)
+    """Whether the data set has been deleted."""
 
     @classmethod
     def of(cls, calibrated: "Calibrated", *, own_split: bool, test_dataset: bool) -> Self:
         problem, dev = calibrated.problem, calibrated.dev_examples
-        split, examples, scores = problem.split, problem.examples, calibrated.dev.scores
+        split, examples = problem.split, problem.examples
         roles: dict[Role, list[int]] = {"train": split.train, "dev": split.dev}
         roles["test"] = [] if test_dataset else split.test
+        scores = calibrated.dev.scores if calibrated.dev else np.empty(0)
+        kept = sorted(held_sample(dev), key=lambda at: dev.rows[at] == NO_ROW)
         held = [
             HeldText(text=dev.texts[at], truth=dev.truths[at], scores=scores[at].tolist())
-            for at in held_sample(dev)
+            for at in kept
         ]
         return cls(
             task=dev.task,
@@ -101,7 +114,7 @@ class SplitRecord(Result):
             },
             trained_keys=sorted({examples.keys[at] for at in split.train}),
             scored=list(map(HeldScores.of, held)),
-            held=held,
+            held=held[: sum(dev.rows[at] != NO_ROW for at in kept)],
         )
 
     @classmethod
@@ -113,10 +126,10 @@ class SplitRecord(Result):
         if record.held:
             return record.model_copy(update={"scored": list(map(HeldScores.of, record.held))})
         if (folder / HELD_TEXTS).exists():
-            rows = zip(json.loads((folder / HELD_TEXTS).read_bytes()), record.scored, strict=True)
+            rows = zip(json.loads((folder / HELD_TEXTS).read_bytes()), record.scored, strict=False)
             held = [HeldText(**row, scores=scored.scores) for row, scored in rows]
             return record.model_copy(update={"held": held})
-        return record
+        return record.model_copy(update={"erased": True})
 
     def write(self, folder: Path) -> None:
         (folder / TEXTS).mkdir(parents=True, exist_ok=True)
@@ -124,6 +137,17 @@ class SplitRecord(Result):
         texts = [{"text": row.text, "truth": row.truth} for row in self.held]
         (folder / HELD_TEXTS).write_text(json.dumps(texts))
         (folder / PROBE).write_text(json.dumps([row.text for row in self.held[:PROBE_ROWS]]))
+
+    def with_texts(self, labels: Examples) -> Self:
+        """The record in which `held` also has those of its rows that are among these labels."""
+        scores = {row.fingerprint: row.scores for row in self.scored[len(self.held) :]}
+        rows = zip(labels.texts, labels.truths, labels.fingerprints, strict=True)
+        found = [
+            HeldText(text=text, truth=truth, scores=scores[key])
+            for text, truth, key in rows
+            if key in scores
+        ]
+        return self.model_copy(update={"held": self.held + found})
 
     @cached_property
     def examples(self) -> Examples:

@@ -21,17 +21,20 @@ from headwater_models.classifier.recipes.tasks import HeadTask
 from headwater_models.classifier.recipes.trainable_head import TrainableHead
 from headwater_models.classifier.report import PenaltyPoint
 from headwater_models.supervision import Supervisor
+from headwater_models.training.plan import History
 
 REPORT_TOKENS = 2048
 MLP = Schedule(epochs=20, learning_rate=1e-3, batch_size=64)
 
 
-def embed(encoder: Encoder, texts: Sequence[list[Window]], supervisor: Supervisor) -> Tensor:
+def embed(
+    encoder: Encoder, texts: Sequence[list[Window]], supervisor: Supervisor, name: str = "vectors"
+) -> Tensor:
     """Every text's vector. An interrupted run resumes from the last batch that it saved."""
     sizes = [sum(len(ids) for ids, _ in text) for text in texts]
     vectors = torch.full((len(texts), encoder.width), torch.nan)
     # 0.1.x saved its vectors without lowercasing.
-    name = "lowercased-vectors" if encoder.lowercase else "vectors"
+    name = f"lowercased-{name}" if encoder.lowercase else name
     if saved := supervisor.load(name):
         vectors.copy_(load_file(saved / "vectors.safetensors")["vectors"])
     done, total, fresh = 0, sum(sizes), False
@@ -56,7 +59,7 @@ def fit_head(
 ) -> tuple[Candidate, list[dict[str, Tensor]]]:
     """Also gives each round's head and then the final one, from which fine-tuning starts."""
     split, shape = problem.split, problem.shape(encoder.width, normalize=True)
-    chosen: dict[str, Any] = {"max_length": encoder.max_tokens}
+    chosen: dict[str, Any] = {}
     history, path = None, list[PenaltyPoint]()
     if shape.mlp:
         # Under `auto` and `finetune`, the request's schedule applies to the encoder instead.
@@ -71,13 +74,27 @@ def fit_head(
         heads = [done.head.cpu().state_dict() for done in [*tasks, rounds.final()]]
         chosen |= asdict(schedule)
     else:
-        penalty, heads, path = choose_penalty(
-            shape, vectors, problem.goal, split.rounds, supervisor.report
-        )
+        fits = [LinearFit(shape, vectors, problem.goal, train) for train, _ in split.rounds]
+        held = [rows for _, rows in split.rounds]
+        penalty, heads, path = choose_penalty(fits, held, vectors, problem.goal, supervisor.report)
         if split.folds:
             whole = LinearFit(shape, vectors, problem.goal, split.train)
             heads.append(whole.solve(penalty).state_dict())
         chosen["penalty"] = penalty
+    return head_candidate(problem, encoder, vectors, heads, chosen, history, path), heads
+
+
+def head_candidate(
+    problem: Problem,
+    encoder: Encoder,
+    vectors: Tensor,
+    heads: list[dict[str, Tensor]],
+    chosen: dict[str, Any],
+    history: History | None,
+    path: list[PenaltyPoint],
+) -> Candidate:
+    """`heads` are each round's, and then the final one if that is another."""
+    split, shape = problem.split, problem.shape(encoder.width, normalize=True)
 
     def folded(state: dict[str, Tensor]) -> Head:
         head = TrainableHead(shape)
@@ -88,14 +105,13 @@ def fit_head(
     outputs = [folded(state)(vectors[rows]) for state, rows in zip(heads, held, strict=False)]
     layout: dict[str, Any] = {"pooling": encoder.pooling, "max_tokens": encoder.max_tokens}
     layout["lowercase"] = encoder.lowercase
-    candidate = Candidate(
+    return Candidate(
         method="head",
         description=problem.description.model_copy(update=layout),
         head=final,
         held_out=Validation(held, torch.cat(outputs), history, path),
         test_outputs=final(vectors[split.test]),
-        chosen=chosen,
+        chosen={"max_length": encoder.max_tokens} | chosen,
         write_body=encoder.write_pooling,
         vectors=vectors.__getitem__,
     )
-    return candidate, heads

@@ -16,11 +16,16 @@ MOST_CHARACTERS = 700_000
 LEAST_SAMPLED = 10
 
 
-def quick_share(examples: Examples, encoder: Encoder) -> float | None:
-    """The share of the rows to take, or None if a sample would save little."""
+def quick_characters(encoder: Encoder) -> float:
+    """How much text the encoder embeds in a few seconds."""
     geometry = encoder.transformer.network.geometry
     speed = 1 if encoder.transformer.precision == "fp32" else 2
-    quick = min(MOST_CHARACTERS, speed * QUICK_WORK / (geometry.layers * geometry.width**2))
+    return min(MOST_CHARACTERS, speed * QUICK_WORK / (geometry.layers * geometry.width**2))
+
+
+def quick_share(examples: Examples, encoder: Encoder) -> float | None:
+    """The share of the rows to take, or None if a sample would save little."""
+    quick = quick_characters(encoder)
     characters = sum(len(text) + len(pair or "") for text, pair in examples.texts)
     return quick / characters if characters > 1.5 * quick else None
 

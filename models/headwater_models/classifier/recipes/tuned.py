@@ -20,7 +20,7 @@ from headwater_models.classifier.inference.encoder import (
     Window,
     write_tokenizer,
 )
-from headwater_models.classifier.objective import calibrated_losses, dev_score, temperature
+from headwater_models.classifier.objective import calibrated_losses, dev_score, lead, temperature
 from headwater_models.classifier.recipes.frozen import embed, fit_head
 from headwater_models.classifier.recipes.neighbors import fold_similarity
 from headwater_models.classifier.recipes.pairs import PairTask, overlaps
@@ -50,7 +50,19 @@ def fit_transformer(
         return frozen, []
     if method == "auto":
         on_head(frozen)
+    return fine_tune(problem, encoder, texts, frozen, heads, supervisor)
 
+
+def fine_tune(
+    problem: Problem,
+    encoder: Encoder,
+    texts: list[list[Window]],
+    frozen: Candidate,
+    heads: list[dict[str, Tensor]],
+    supervisor: Supervisor,
+) -> tuple[Candidate, list[Trial]]:
+    """Tunes from the frozen candidate's `heads`. Under `auto` it keeps the better of the two."""
+    method = problem.options.method
     rounds = _rounds(problem, encoder, texts, frozen.held_out, heads, supervisor)
 
     def promising(so_far: Validation) -> bool:
@@ -173,7 +185,7 @@ def _compare(problem: Problem, frozen: Validation, tuned: Validation) -> tuple[b
     each = {name: calibrated_losses(task, one, targets) for name, one in outputs.items()}
     if problem.options.method == "finetune":
         guess = (targets - targets.mean(0)).square().sum(1)
-        if _lead(each["head"], guess) > 4 and _lead(each["finetune"], guess) < 1:
+        if lead(each["head"], guess) > 4 and lead(each["finetune"], guess) < 1:
             raise TrainingError(
                 "Training diverged: the tuned model does no better than guessing, though the "
                 "frozen one did. Try a learning_rate ten times smaller.",
@@ -183,7 +195,7 @@ def _compare(problem: Problem, frozen: Validation, tuned: Validation) -> tuple[b
     else:
         # One small fold is noisy, so the tuned model must then lead by a standard error.
         margin = 1 if len(tuned.rows) < len(frozen.rows) else 0
-        wins = _lead(each["finetune"], each["head"]) > margin
+        wins = lead(each["finetune"], each["head"]) > margin
     return wins, [
         Trial(
             method=name,
@@ -193,9 +205,3 @@ def _compare(problem: Problem, frozen: Validation, tuned: Validation) -> tuple[b
         )
         for name, one in outputs.items()
     ]
-
-
-def _lead(first: Tensor, second: Tensor) -> float:
-    """By how many standard errors the first losses are below the second, row for row."""
-    gains = second - first
-    return float(gains.mean() / (gains.std(correction=0) + 1e-12)) * math.sqrt(len(gains))

@@ -1,0 +1,245 @@
+"""Checks a training request against its data, and makes the spec of its job."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from headwater.classifiers.frozen_vectors import kept_vectors, same_encoder
+from headwater.classifiers.label_checks import can_tune
+from headwater.classifiers.row_reader import PAIR_COLUMN, names_of
+from headwater.classifiers.safeguards import check_safeguards, inherit_safeguards, turned_off
+from headwater.classifiers.stored_labels import current_labels
+from headwater.classifiers.training_data import (
+    ClassifierSpec,
+    Retraining,
+    TrainingData,
+    own_reader,
+    read_data,
+    vector_lines,
+)
+from headwater.errors import InvalidError
+from headwater.schemas.classifiers import ClassifierRequest
+from headwater.settings import Settings
+from headwater.storage.labels import text_key
+from headwater.storage.model_version import ModelVersion
+from headwater.storage.store import Storage
+from headwater.tables.sources import open_dataset
+from headwater.tables.table import Table, quoted
+from headwater_models.card import read_card
+from headwater_models.classifier.data import word_vectors
+from headwater_models.classifier.description import BaseVersion
+from headwater_models.classifier.options import BASELINES
+from headwater_models.notices import Notice
+from headwater_models.transformer.geometry import usable_context
+
+# More rows than this always fill a split, so the check need not draw one.
+_ROWS_TO_TRY_SPLIT = 10_000
+_VECTOR_LINES_CHECKED = 1000
+ROWS_TO_TUNE = 2000  # labelled texts from which `auto` fine-tunes, with `labels` or in retraining
+# A short job embeds no more than this, and fits a head on no more rows × labels.
+_SHORT_CHARACTERS = 200_000
+_SHORT_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class CheckedRequest:
+    spec: ClassifierSpec
+    short: bool
+    """Whether the job should take only seconds."""
+
+
+@dataclass(frozen=True)
+class _PoolSize:
+    unlabelled: int = 0
+    """Distinct texts."""
+    characters: int = 0
+
+
+def check_request(
+    request: ClassifierRequest,
+    storage: Storage,
+    settings: Settings,
+    retraining: Retraining | None = None,
+) -> CheckedRequest:
+    """Refuse a request that is sure to fail, before it is queued."""
+    if not (request.dataset or request.labels):
+        message = "`dataset` is required, unless `labels` names the classes."
+        raise InvalidError(message, code="missing_field", param="dataset")
+    storage.catalog.check_trainable(request.name, "classifier")
+    sent = request.model_dump(mode="json", exclude_unset=True)
+    live = storage.catalog.stored_live(request.name)
+    table = open_dataset(storage.datasets, request.dataset) if request.dataset else None
+    notices = list(retraining.notices) if retraining else []
+    if table:
+        request = _with_columns(request, table, settings, notices, retrains=bool(retraining))
+    elif request.task == "auto":
+        request = request.model_copy(update={"task": "single_label"})
+    if retraining and live and not table and "text_pair_column" not in request.model_fields_set:
+        pair_column = live.record["options"]["text_pair_column"]
+        request = request.model_copy(update={"text_pair_column": pair_column})
+    _check_options(request, notices)
+    safeguards_off = turned_off(request)
+    request, kept = inherit_safeguards(request, safeguards_off, live)
+
+    stored = current_labels(storage, request.name) if retraining else []
+    data = read_data(request, storage, settings, stored)
+    pool = _pool_size(request, table, data) if table and request.labels else _PoolSize()
+    if request.word_vectors:
+        lines = vector_lines(storage, request.word_vectors, _VECTOR_LINES_CHECKED)
+        list(word_vectors.parse(lines))
+    spec = ClassifierSpec(
+        name=request.name,
+        request=request,
+        base=None if request.word_vectors else _base(request, storage),
+        notices=notices + kept,
+        abstention_off="abstain_precision" in sent and request.abstain_precision is None,
+        safeguards_off=safeguards_off,
+        sent=sent,
+        retraining=retraining,
+        tries_tuning=_tries_tuning(request, data, live if retraining else None),
+    )
+    if request.off_topic_rate or request.target:
+        unlabelled = 0 if spec.fine_tunes else pool.unlabelled
+        check_safeguards(request, data.examples, data.split(request), data.labels, unlabelled)
+    elif data.roles.count("train") < _ROWS_TO_TRY_SPLIT:
+        data.split(request)
+    return CheckedRequest(spec, _is_short(spec, data, pool, storage, live))
+
+
+def _with_columns(
+    request: ClassifierRequest,
+    table: Table,
+    settings: Settings,
+    notices: list[Notice],
+    *,
+    retrains: bool,
+) -> ClassifierRequest:
+    """The request with its pair column and its task filled in."""
+    if "text_pair_column" not in request.model_fields_set and PAIR_COLUMN in table.names:
+        taken = PAIR_COLUMN in (request.text_column, *names_of(request.label_column))
+        request = request.model_copy(update={"text_pair_column": None if taken else PAIR_COLUMN})
+    table.column(request.text_column, "text_column")
+    reader = own_reader(request, table, settings)
+    name = reader.columns.label_column
+    if request.label_column and not name and len(table.names) > 1 and not retrains:
+        message = (
+            "The data set has no column `label`, so every row was taken as unlabelled. Set "
+            "`label_column` if another column holds labels."
+        )
+        notices.append(Notice("no_label_column", message))
+    if request.task == "auto":
+        task = reader.infer_task(request.descriptions)
+        request = request.model_copy(update={"task": task})
+        if isinstance(name, str) and (
+            task != "single_label" or (table.column(name).type == "number" and not request.labels)
+        ):
+            message = f"The labels were read as `task: {task}`. Set `task` if that is wrong."
+            notices.append(Notice("task_inferred", message))
+    return request
+
+
+def _pool_size(request: ClassifierRequest, table: Table, data: TrainingData) -> _PoolSize:
+    columns = {"text_column": request.text_column, "text_pair_column": request.text_pair_column}
+    sides = {param: table.texts(name, param) for param, name in columns.items() if name}
+    texts = pl.DataFrame(sides).filter(pl.all_horizontal(pl.all().str.contains(r"\S")))
+    if texts.is_empty():
+        raise InvalidError(
+            f"Column {quoted([request.text_column])} of the data set has no text. Name another "
+            "`text_column`, or leave out `dataset`.",
+            code="too_few_rows",
+            param="dataset",
+        )
+    characters = sum(side.str.len_chars().cast(pl.Int64).sum() for side in texts)
+    labelled = pl.Series([text for text, _ in data.examples.texts], dtype=pl.String)
+    unlabelled = texts.filter(~pl.col("text_column").is_in(labelled.implode()))
+    return _PoolSize(unlabelled.hash_rows().n_unique(), int(characters))
+
+
+def _tries_tuning(
+    request: ClassifierRequest, data: TrainingData, retrained: ModelVersion | None
+) -> bool:
+    """Labelling needs each new version in seconds, so `auto` fits only a head on few labels."""
+    if not (request.labels or retrained):
+        return True
+    training = data.training
+    if request.labels and not can_tune(training, data.labels):
+        return False
+    stepped = request.epochs or request.learning_rate or request.batch_size
+    was_tuned = retrained and retrained.record["method"] == "finetune"
+    return bool(was_tuned or (stepped and request.labels) or len(training) >= ROWS_TO_TUNE)
+
+
+def _is_short(
+    spec: ClassifierSpec,
+    data: TrainingData,
+    pool: _PoolSize,
+    storage: Storage,
+    live: ModelVersion | None,
+) -> bool:
+    request, examples = spec.request, data.examples
+    quick = (request.labels or spec.retraining) and request.method not in BASELINES
+    if not quick or spec.fine_tunes or len(examples) * len(examples.labels) > _SHORT_CELLS:
+        return False
+    known = kept_vectors(spec, storage.catalog, live)
+    new = (text for text in examples.texts if text_key(text) not in known)
+    characters = sum(len(text) + len(pair or "") for text, pair in new)
+    if not (live and same_encoder(spec, live) and _same_pool(request, live)):
+        characters = max(characters, pool.characters)
+    return characters <= _SHORT_CHARACTERS
+
+
+def _same_pool(request: ClassifierRequest, live: ModelVersion) -> bool:
+    """Whether the live version has stored the vectors of this request's unlabelled texts."""
+    options, fields = live.record["options"], ("dataset", "text_column", "text_pair_column")
+    same = all(options[field] == getattr(request, field) for field in fields)
+    return same and bool(live.record["data"].get("unlabelled_rows"))
+
+
+def _check_options(request: ClassifierRequest, notices: list[Notice]) -> None:
+    if {request.text_column, request.text_pair_column} & set(names_of(request.label_column)):
+        raise InvalidError(
+            "The text and the label are the same column. Name two.", param="label_column"
+        )
+    if request.task != "single_label":
+        for param in ("abstain_precision", "class_weight"):
+            if getattr(request, param) not in (None, "auto", "none"):
+                raise InvalidError(
+                    f"`{param}` needs one class a row, and the task is {request.task}. Remove it.",
+                    param=param,
+                )
+    stepped = request.epochs or request.learning_rate or request.batch_size or request.processes > 1
+    if request.method == "head" and not request.mlp and stepped:
+        message = (
+            "A linear head on a frozen encoder takes no gradient steps, so `epochs`, "
+            "`learning_rate`, `batch_size` and `processes` have no effect."
+        )
+        notices.append(Notice("options_unused", message))
+
+
+def _base(request: ClassifierRequest, storage: Storage) -> BaseVersion:
+    version = storage.catalog.describe(storage.catalog.resolve(request.base, param="base"))
+    # A built-in is a transformer, and is not downloaded just to be checked.
+    is_local = version.artifact or request.max_length or version.kind == "regression"
+    is_local = is_local or version.source.startswith("/")
+    folder = storage.catalog.folder(version) if is_local else None
+    card = read_card(folder) if folder else None
+    if card and card["architecture"] != "transformer":
+        raise InvalidError(
+            f"{version.key} is not a pretrained transformer (it is a {card['architecture']} model "
+            "made here), so it cannot be a base. Choose an encoder or a decoder, such as `minilm`, "
+            "`bert` or `gpt2`.",
+            code="wrong_model_kind",
+            param="base",
+        )
+    if folder and request.max_length:
+        from transformers import AutoConfig
+
+        context = usable_context(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+        if request.max_length > context:
+            raise InvalidError(
+                f"{version.key} reads at most {context:,} tokens at once. Lower `max_length`; "
+                "longer texts are pooled over windows.",
+                code="context_length_exceeded",
+                param="max_length",
+            )
+    return BaseVersion.model_validate(version)

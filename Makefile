@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install serve test test-rest test-gpu lint bench
 
@@ -12,11 +12,12 @@ serve: install
 
 # Needs no network beyond the first downloads, no ../shared, no PostgreSQL and no GPU.
 test: .venv/.test
-	$(PYTEST) -m "not slow and not services and not gpu" $(ARGS)
+	$(PYTEST) --numprocesses auto -m "not slow and not services and not gpu" $(ARGS)
 
-# .ci/run shows how to install the programs that the `services` tests start.
+# .ci/run shows how to install the programs that the `services` tests start. These tests spend much
+# of their time waiting for timeouts, so they get more processes than a small machine has cores.
 test-rest: .venv/.test .cache/lm-eval/.installed
-	$(PYTEST) -m "(slow or services) and not gpu" $(ARGS)
+	$(PYTEST) --numprocesses 4 -m "(slow or services) and not gpu" $(ARGS)
 
 # Needs a CUDA device, and a CUDA build of torch.
 test-gpu: .venv/.test

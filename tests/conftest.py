@@ -15,6 +15,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the processes have a core each; more 
     os.environ |= dict.fromkeys(
         ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "HEADWATER_THREADS"], "1"
     )
+    os.environ["HEADWATER_WORKER_NICE"] = "0"  # or other tests would starve this test's worker
+
+# They start first, so that no long file is left running alone at the end.
+LONGEST = ("deployment", "faults", "releases", "test_manual", "integration/classifiers")
 
 settings.register_profile(
     "seeded",
@@ -29,6 +33,10 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that skips")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(LONGEST))
 
 
 @pytest.hookimpl(wrapper=True)

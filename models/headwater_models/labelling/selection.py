@@ -9,12 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from headwater_models.batching import chunk_by_cost
 from headwater_models.labelling.clusters import representatives
 
 Reason = Literal["uncertain", "coverage", "random"]
 
+COVERAGE_SHARE = 0.5  # of the picks, at most
+SAMPLE_TEXTS = 5000
 CANDIDATES_PER_PICK = 10
 LEAST_CANDIDATES, MOST_CANDIDATES = 400, 3000
 _ROWS_AT_ONCE = 16_384
@@ -89,7 +92,7 @@ def choose(parts: Iterable[Texts], wanted: Wanted) -> list[tuple[int, Reason]]:
     covering = _covering(texts, is_open, wanted, count)
     is_open[covering] = False
     hardest = _hardest(texts, is_open, wanted)
-    vectors = torch.nn.functional.normalize(texts.vectors[hardest], dim=1)
+    vectors = normalize(texts.vectors[hardest], dim=1)
     uncertain = hardest[representatives(vectors, count - len(covering))]
 
     picks: list[tuple[int, Reason]] = [(at, "coverage") for at in covering.tolist()]
@@ -117,7 +120,7 @@ def _shortlist(texts: Texts, wanted: Wanted) -> Texts:
     is_open = drawn >= wanted.random_share
     likeliest = _missing_probabilities(texts, is_open, wanted).argmax(0)
     kept = [drawn.argsort()[: wanted.count], _hardest(texts, is_open, wanted), likeliest]
-    return texts[torch.cat(kept).unique()]
+    return texts[torch.cat([*kept, _sample(texts, is_open, wanted)]).unique()]
 
 
 def _hardest(texts: Texts, is_open: Tensor, wanted: Wanted) -> Tensor:
@@ -132,14 +135,31 @@ def _missing_probabilities(texts: Texts, is_open: Tensor, wanted: Wanted) -> Ten
     return logs[:, list(wanted.missing)].masked_fill(~is_open[:, None], -torch.inf)
 
 
-def _covering(texts: Texts, is_open: Tensor, wanted: Wanted, count: int) -> Tensor:
-    """The likeliest text of each class that has no example yet.
+def _sample(texts: Texts, is_open: Tensor, wanted: Wanted) -> Tensor:
+    """A fair sample of the open texts, in which to look for the missing classes."""
+    order = torch.from_numpy(lots(texts.keys.numpy())).argsort()
+    return order[is_open[order]][: SAMPLE_TEXTS if wanted.missing else 0]
 
-    Their share falls as labels are given, since such a class may not be in the pool at all.
+
+def _covering(texts: Texts, is_open: Tensor, wanted: Wanted, count: int) -> Tensor:
+    """One text for each class that has no example yet, the most often predicted class first.
+
+    It is the most typical of the less certain half of the class's texts: the surest text would
+    teach little. Their share falls as labels are given, since a class may not be in the pool.
     """
-    classes = texts.logits.shape[1]
-    limit = math.ceil(count * classes / (classes + wanted.labelled))
-    best = _missing_probabilities(texts, is_open, wanted).max(0)
-    order = best.values.argsort(descending=True, stable=True)
-    positions = best.indices[order][best.values[order].isfinite()].tolist()
-    return torch.tensor(list(dict.fromkeys(positions))[:limit], dtype=torch.long)
+    sample = _sample(texts, is_open, wanted)
+    if not len(sample):
+        return sample
+    sample = sample[margins(texts.logits[sample], wanted.multi_label).argsort(stable=True)]
+    logits, classes = texts.logits[sample], texts.logits.shape[1]
+    given = logits > 0 if wanted.multi_label else logits.argmax(1)[:, None] == torch.arange(classes)
+    likeliest = _missing_probabilities(texts, is_open, wanted).argmax(0).tolist()
+    found = []
+    for label, position in zip(wanted.missing, likeliest, strict=True):
+        if len(members := sample[given[:, label]]):
+            vectors = normalize(texts.vectors[members[: (len(members) + 1) // 2]], dim=1)
+            position = int(members[(vectors @ vectors.mean(0)).argmax()])
+        found.append((-len(members), label, position))
+    limit = math.ceil(COVERAGE_SHARE * count * classes / (classes + wanted.labelled))
+    positions = dict.fromkeys(position for _, _, position in sorted(found))
+    return torch.tensor(list(positions)[:limit], dtype=torch.long)

@@ -40,6 +40,7 @@ def test_as_many_distinct_texts_are_chosen_as_are_wanted_and_exist(distinct, cou
 
 
 def test_reading_a_pool_in_parts_changes_nothing(monkeypatch):
+    monkeypatch.setattr(selection, "SAMPLE_TEXTS", 300)
     texts, request = pool(3000, distinct=2500), wanted(20, 0.1, [1])
     whole = choose([texts], request)
     monkeypatch.setattr(selection, "_ROWS_AT_ONCE", 500)
@@ -61,6 +62,12 @@ def test_a_class_without_an_example_gets_its_likeliest_text_though_it_is_never_p
     texts.logits[:, 2] -= 20
     likeliest = int(texts.logits.softmax(1)[:, 2].argmax()) + 1
     assert choose([texts], wanted(5, missing=[2]))[0] == (likeliest, "coverage")
+
+
+def test_each_class_without_an_example_gets_a_text_that_is_predicted_to_be_of_it():
+    texts = pool(500, classes=5)
+    rows = [row for row, why in choose([texts], wanted(8, missing=[1, 3, 4])) if why == "coverage"]
+    assert sorted(int(texts.logits[row - 1].argmax()) for row in rows) == [1, 3, 4]
 
 
 def test_random_texts_depend_on_neither_the_model_nor_the_size_of_requests():

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.calls import files_holding, finish, ok, upload
-from tests.support.classifiers import as_csv, classify, labelled
+from tests.support.classifiers import as_csv, classify, labelled, train
 from tests.support.server import HEADWATER, Server, environment, until
 
 KEYS = {"HEADWATER_API_KEY": "a" * 32, "HEADWATER_INFERENCE_KEY": "i" * 32}
@@ -15,6 +15,8 @@ GUEST = {"Authorization": f"Bearer {KEYS['HEADWATER_INFERENCE_KEY']}"}
 MARK = "qzmark"
 # In the levels of a factor, which a stored fit needs.
 LEVEL = "qzlevel"
+# In texts that are classified or labelled, and are in no data set.
+SENT = "qzsent"
 MODELS = ["held-out", "folded", "counted", "fit", "job-fit"]
 
 
@@ -41,8 +43,8 @@ def planted(tiny, tmp_path_factory):
     """A server with a model of each kind and an evaluation, all on marked data."""
     flag, data = f"--model=tiny-encoder={tiny['tiny-encoder']}", tmp_path_factory.mktemp("planted")
     with Server(flag, data_dir=data, env=KEYS) as server, server.client() as admin:
-        train, test, other = (upload(admin, texts(seed)) for seed in range(3))
-        head = {"dataset": train, "base": "tiny-encoder", "method": "head"}
+        rows, test, other = (upload(admin, texts(seed)) for seed in range(3))
+        head = {"dataset": rows, "base": "tiny-encoder", "method": "head"}
         fit = {
             "dataset": upload(admin, numbers()),
             "formula": f'y ~ x + factor(g, ref="{LEVEL}b")',
@@ -53,7 +55,7 @@ def planted(tiny, tmp_path_factory):
             ("classifiers", head | {"name": "held-out", "test_dataset": test}),
             ("classifiers", head | {"name": "folded", "folds": 3}),
             ("evaluations", {"model": "folded", "dataset": other, "by": "shop"}),
-            ("language-models", {"name": "counted", "dataset": train, "method": "ngram"}),
+            ("language-models", {"name": "counted", "dataset": rows, "method": "ngram"}),
             ("regressions", fit | {"name": "job-fit"}),
         ]:
             job = admin.post(f"/v1/{route}", json=body, headers={"Prefer": "respond-async"})
@@ -87,6 +89,53 @@ def test_no_cell_and_no_path_reaches_the_inference_key(planted, tiny):
         assert "title_skipped" in codes[0]
         assert codes[1] == codes[0]
     assert MARK not in planted.log
+
+
+@pytest.mark.parametrize("deleted", ["one by one", "all", "expired", "model"])
+def test_traffic_and_labels_are_hidden_from_the_inference_key_and_erased(planted, deleted):
+    name = "held-out" if deleted != "model" else "brief"
+    model, sent = f"/v1/models/{name}", [f"{SENT} {at} x a" for at in range(60)]
+
+    def holders():
+        return files_holding(planted.data_dir, [SENT.encode()])
+
+    with planted.client() as admin, planted.client(headers=GUEST) as guest:
+        if deleted == "model":
+            train(admin, name, labelled(40))
+        ok(admin.put(f"{model}/monitoring", json={}))
+        classify(guest, name, sent)
+        assert ok(admin.get(f"{model}/traffic"))["count"] >= len(sent)
+        assert not holders()
+
+        ok(admin.put(f"{model}/monitoring", json={"keep_text": True}))
+        ids = [result["prediction_id"] for result in classify(guest, name, sent[:3])]
+        items = [{"prediction_id": ids[0], "label": "x"}, {"text": f"{SENT} y", "label": "y"}]
+        labels = ok(admin.post(f"{model}/labels", json={"items": items}))["ids"]
+        assert SENT in admin.post(f"{model}/suggestions", json={"traffic": True}).text
+        if deleted in ("all", "model"):
+            job = finish(admin, admin.post(f"{model}/retrain", json={"promote": "always"}))
+            assert job["status"] == "succeeded", job["error"]
+        for part in ("traffic/texts", "labels", "labels/download"):
+            assert SENT in admin.get(f"{model}/{part}").text
+            assert guest.get(f"{model}/{part}").status_code == 403
+        assert SENT not in f"{replies(guest)} {guest.get(f'{model}/report').text}"
+        assert holders()
+
+        paths = {
+            "one by one": [f"/labels/{id}" for id in labels]
+            + [f"/traffic/texts/{id}" for id in ids],
+            "all": ["/labels?force=true", "/traffic/texts"],
+            "expired": ["/labels?force=true"],
+            "model": ["?force=true"],
+        }
+        assert all(admin.delete(model + path).is_success for path in paths[deleted])
+        if deleted == "expired":
+            ok(admin.put(f"{model}/monitoring", json={"keep_text": True, "keep_days": 2 / 86_400}))
+            classify(guest, name, sent)
+            assert SENT in admin.get(f"{model}/traffic/texts").text
+        until(lambda: not holders(), 10)
+        admin.put(f"{model}/monitoring", json={"sample": 0})
+    assert SENT not in planted.log
 
 
 def test_deleting_data_sets_erases_their_texts_and_the_models_still_answer(planted, tmp_path):

@@ -1,7 +1,7 @@
 """The drift alarm's hits and false alarms, and what monitoring costs, over HTTP with MiniLM.
 
     python -m benchmarks.monitoring drift [--sets banking77 clinc150] [--seeds 0 1]
-    python -m benchmarks.monitoring throughput [--seconds 60]
+    python -m benchmarks.monitoring throughput [--seconds 45]
 
 The classifiers are frozen heads. Run `throughput` on a machine that is doing nothing else.
 """
@@ -23,7 +23,7 @@ from tests.support.calls import finish, ok, upload
 
 WINDOW, NEW_TEXTS, LEFT_OUT = 500, 50, 5
 CLIENTS, BULK_TEXTS = 32, 256
-SETTINGS = {"off": {"sample": 0}, "on": {}, "on, keeping texts": {"keep_text": True}}
+SETTINGS = {"off": {"sample": 0}, "on, keeping texts": {"keep_text": True}}
 
 
 def read(name, file):
@@ -188,7 +188,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     parser.add_argument("--calm", type=int, default=100, help="calm windows for each data set")
     parser.add_argument("--rows", type=int, default=9200, help="training rows, for throughput")
-    parser.add_argument("--seconds", type=float, default=60, help="of load, for throughput")
+    parser.add_argument("--seconds", type=float, default=45, help="of load, for throughput")
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     for part in arguments.parts:

@@ -4,6 +4,8 @@ A new topic that is close to a known one adds few unfamiliar texts. It shows ins
 are nearer to each other than to any training text.
 """
 
+import math
+
 import numpy as np
 from torch import Tensor
 
@@ -25,8 +27,6 @@ def cluster_scores(reference: Reference, recent: Sample, vectors: Tensor) -> Flo
     to its center than the center's similarity, so it holds fewer than `NEIGHBORS` training texts.
     If it is a known topic, its size is the traffic met before that many: negative binomial.
     """
-    from scipy.special import betainc
-
     threshold = unfamiliar_below(reference.held_out, _CENTER_SHARE)
     centers = np.flatnonzero(recent.similarities < threshold)
     inside = (vectors[centers] @ vectors.T).numpy() > recent.similarities[centers, None]
@@ -42,6 +42,15 @@ def cluster_scores(reference: Reference, recent: Sample, vectors: Tensor) -> Flo
         # Traffic texts for each training text, overall and in the members' labels outside it.
         outside = (seen - np.bincount(labels, minlength=width)) / (training * shares)
         odds = max(_LEAST_ODDS, _TOLERANCE * max(len(members) / training, outside[labels].mean()))
-        p_value = betainc(len(labels) - 1, NEIGHBORS, odds / (1 + odds))
+        p_value = _at_least(len(labels) - 1, odds / (1 + odds))
         scores[members] = np.maximum(scores[members], score_of(p_value * len(centers)))
     return scores
+
+
+def _at_least(count: int, chance: float) -> float:
+    """The probability of `count` traffic texts or more before `NEIGHBORS` training texts."""
+    texts = count + NEIGHBORS - 1
+    return sum(
+        math.comb(texts, training) * (1 - chance) ** training * chance ** (texts - training)
+        for training in range(NEIGHBORS)
+    )

@@ -51,10 +51,10 @@ def answers_of(prediction: Prediction) -> list[Given]:
             Given(tuple(names[at] for at in chosen.nonzero()[0]), prob, reason, False)
             for chosen, prob, reason in rows
         ]
-    best, probs = verdicts.chosen.argmax(1).tolist(), scores[verdicts.chosen].tolist()
+    best = zip(verdicts.chosen.argmax(1).tolist(), verdicts.reasons, strict=True)
     return [
-        Given((names[at],), prob, reason, True)
-        for at, prob, reason in zip(best, probs, verdicts.reasons, strict=True)
+        Given((names[at],), scores.item(row, at), reason, True)
+        for row, (at, reason) in enumerate(best)
     ]
 
 

@@ -5,8 +5,8 @@ So any replica can check feedback at once, even on a prediction that was not rec
 
 import hashlib
 import hmac
+import random
 import re
-import secrets
 import struct
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -43,7 +43,7 @@ def new_ids(
 ) -> list[str]:
     """An id for each (abstained, text kept, label checksum) of one request."""
     key, ids = bytes.fromhex(secret), []
-    for serial, answer in enumerate(answers, secrets.randbits(63)):
+    for serial, answer in enumerate(answers, random.getrandbits(63)):
         fields = _FIELDS.pack(created, version, serial, *answer)
         ids.append(PREFIX + urlsafe_b64encode(fields + _signature(key, fields)).decode())
     return ids

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from headwater.classifiers.loading import read_reference
 from headwater.errors import HeadwaterError
@@ -40,7 +41,9 @@ class _Waiting(NamedTuple):
     id: str
     version: ModelVersion
     created: float
-    vector: Vector
+    vectors: Tensor
+    """Those of its request's waiting texts. Its own is at `row`."""
+    row: int
     likeliest: int
     checksum: int
 
@@ -55,7 +58,7 @@ class _Comparer:
 
     def rows(self, texts: Sequence[_Waiting]) -> Iterator[Row]:
         """For at most `_RECENT_TEXTS` texts."""
-        vectors = torch.from_numpy(np.stack([text.vector for text in texts]))
+        vectors = torch.stack([text.vectors[text.row] for text in texts])
         similarities = self.reference.similarity(vectors).tolist()
         for text, vector, similarity in zip(
             texts, unit(vectors).numpy(), similarities, strict=True
@@ -104,11 +107,12 @@ class Backlog:
 
     def serves(self, monitored: Monitored) -> bool:
         """False once the model or its traffic has been deleted, or its window has changed."""
-        then, now = (
-            (one.secret, one.traffic_deleted, one.settings.drift_window)
-            for one in (self.monitored, monitored)
+        then, now = self.monitored, monitored
+        return (
+            then.secret == now.secret
+            and then.traffic_deleted == now.traffic_deleted
+            and then.settings.drift_window == now.settings.drift_window
         )
-        return then == now
 
     def add(
         self,
@@ -120,15 +124,15 @@ class Backlog:
         ids: Sequence[str],
     ) -> None:
         """`rows` are the places of the recorded texts among the request's."""
-        assert prediction.vectors is not None
-        vectors = prediction.vectors.to("cpu", torch.float32).numpy()
-        likeliest = prediction.scores.argmax(1).tolist()
-        # Shuffled, so that the latest few of a sorted request are a fair sample of it.
+        vectors, likeliest = prediction.vectors, prediction.scores.argmax(1).tolist()
+        assert vectors is not None
+        if len(texts) > 1:
+            # Shuffled, so that the latest few of a sorted request are a fair sample of it.
+            rows = random.sample(rows, min(len(rows), self._capacity))
+            vectors = vectors[torch.tensor(rows)]
         waiting = [
-            _Waiting(
-                ids[at], version, created, vectors[at].copy(), likeliest[at], _checksum(texts[at])
-            )
-            for at in random.sample(rows, min(len(rows), self._capacity))
+            _Waiting(ids[at], version, created, vectors, row, likeliest[at], _checksum(texts[at]))
+            for row, at in enumerate(rows)
         ]
         with self._lock:
             self._waiting.extend(waiting)

@@ -26,6 +26,8 @@ REFERENCE = Reference(torch.eye(2)[[0, 0, 0]], np.linspace(0.5, 0.9, 400), np.ar
 
 
 class Replica:
+    name = "mail"
+
     def __init__(self, stack, folder, **settings):
         self.settings = Settings(data_dir=folder / "data", **settings)
         self.storage = stack.enter_context(closing(Storage(self.settings)))
@@ -36,10 +38,10 @@ class Replica:
         self.folder.mkdir(exist_ok=True)
         DESCRIPTION.write(self.folder)
         REFERENCE.write(self.folder)
-        self.storage.registry.publish("mail", "classifier", self.folder, {}, promote=True)
+        self.storage.registry.publish(self.name, "classifier", self.folder, {}, promote=True)
 
     def configure(self, **settings):
-        return asyncio.run(change_settings(self.recorder, "mail", MonitoringRequest(**settings)))
+        return asyncio.run(change_settings(self.recorder, self.name, MonitoringRequest(**settings)))
 
     def refresh(self):
         self.storage.catalog.refresh()
@@ -53,14 +55,14 @@ class Replica:
             DESCRIPTION, vectors, logits, [1] * len(texts), [False] * len(texts)
         )
         loaded = LoadedModel(self.folder, 0)
-        served = ServedModel(self.storage.catalog.resolve("mail"), loaded)
+        served = ServedModel(self.storage.catalog.resolve(self.name), loaded)
         return self.recorder.observe(served, [(text, None) for text in texts], prediction)
 
     def write(self):
         self.recorder.writer.tick()
 
     def traffic(self, since=0, interval=None):
-        return asyncio.run(read_traffic(self.recorder, "mail", since, interval, None))
+        return asyncio.run(read_traffic(self.recorder, self.name, since, interval, None))
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import tarfile
 import threading
 import time
 from contextlib import closing
@@ -18,6 +19,7 @@ from headwater.monitoring.texts import kept_texts
 from headwater.settings import Settings
 from headwater.storage import traffic_schema as tables
 from headwater.storage.store import Storage
+from tests.support.journey import ROOT
 
 
 def stored(replica, table):
@@ -220,3 +222,18 @@ def test_a_backup_has_the_settings_and_feedback_but_no_traffic(replica, tmp_path
     with closing(Storage(settings)) as restored:
         assert read_monitored(restored.database, "mail") == read_monitored(database, "mail")
         assert restored.database.rows(sa.select(tables.traffic_feedback.c.id)) == [(ids[0],)]
+
+
+def test_a_classifier_from_0_1_1_is_counted_and_told_to_retrain(start_replica, database, tmp_path):
+    with tarfile.open(ROOT / "tests/releases/0.1.1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    replica = start_replica()  # SQLite migrates in place; PostgreSQL is filled from the backup
+    if database:
+        restore_backup(replica.settings, tmp_path / "backup.tar")
+        replica.refresh()
+    stored = [one for one in replica.storage.catalog.live() if one.artifact]
+    replica.name = next(one.name for one in stored if one.kind == "classifier")
+    assert [notice.code for notice in replica.configure().notices] == ["no_reference"]
+    replica.predict(*map(str, range(60)))
+    traffic = replica.traffic()
+    assert (traffic.count, traffic.drift.status) == (60, "no_reference")

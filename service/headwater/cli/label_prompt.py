@@ -17,6 +17,7 @@ from headwater.schemas.jobs import UNFINISHED, Job
 from headwater.schemas.labelling import Suggestion
 
 BATCH = 10
+ROWS_TO_TUNE = 2000  # from this many labelled texts, `auto` retrains by fine-tuning
 HELP = (
     "Enter accepts what is marked *. Or type a number, part of a name, or +NAME for a new label.\n"
     "/s skips, /u undoes, /r retrains, /l lists the labels, /q ends."
@@ -73,8 +74,10 @@ class LabelPrompt:
         self._name = name
         self._source = {"count": BATCH, "labeller": f"terminal-{uuid.uuid4().hex[:6]}"} | source
         record = live_record(client, name)
-        quick = record.get("options", {}).get("method") == "head"
-        self._every = BATCH * quick if retrain_every is None else retrain_every
+        # A model that was made from names alone learns from the texts that are being labelled.
+        adopted = () if record.get("data", {}).get("dataset") else ("dataset", "text_column")
+        self._retraining = {field: source[field] for field in adopted if source.get(field)}
+        self._every = BATCH * _retrains_quickly(record) if retrain_every is None else retrain_every
         self._several = record.get("task") == "multi_label"
         self._classes = list(client.labels(name, 1).counts)
         self._queue: deque[Suggestion] = deque()
@@ -174,7 +177,7 @@ class LabelPrompt:
 
     def _retrain(self) -> None:
         self._changes = 0
-        self._job = self._client.retrain(self._name, wait=False)
+        self._job = self._client.retrain(self._name, wait=False, **self._retraining)
 
     def _follow_retraining(self) -> None:
         """The job runs while the user goes on labelling."""
@@ -196,9 +199,18 @@ class LabelPrompt:
         if result["measured_on"]:
             score += f" on {result['metrics']['rows']:,} held-out texts"
         if result.get("scored_rows") == "suggested":
-            score += ", many of them chosen for being hard"
+            score += ", which were suggested and are not typical"
         verdict = "is live" if result["promotion"]["promoted"] else "did not go live"
         typer.echo(f"{self._name}@{result['version']} {verdict}: {score}.")
+
+
+def _retrains_quickly(record: dict[str, Any]) -> bool:
+    """Whether retraining fits only a head."""
+    if record.get("method") != "head":
+        return False
+    return bool(
+        record["options"]["method"] == "head" or record["data"]["train_rows"] < ROWS_TO_TUNE
+    )
 
 
 def _guess(suggestion: Suggestion) -> list[str]:

@@ -72,10 +72,10 @@ def parse_safeguards(off_topic_rate: float | None, target: str | None) -> dict[s
     return fields
 
 
-def parse_label_names(labels: list[str]) -> list[str] | dict[str, str]:
+def parse_label_names(labels: list[str]) -> list[str] | dict[str, str | None]:
     """Each is `name` or `name: description`."""
     parts = [label.partition(": ") for label in labels]
-    described = {name: description or name for name, _, description in parts}
+    described = {name: description or None for name, _, description in parts}
     if len(described) < len(labels):
         raise typer.BadParameter("A label is named twice.")
     return described if any(description for *_, description in parts) else list(described)

@@ -67,6 +67,21 @@ class Console:
         self.page.locator("input[type=file]").set_input_files(file)
         self.settle()
 
+    def text_to_label(self):
+        """The text that the Label view shows, once it takes a decision."""
+        return self.page.locator(".labelling[data-ready=true] .passage").text_content()
+
+    def decide(self, *keys):
+        """Press keys in the Label view, and wait for the outcome. Returns the text on show."""
+        text, outcome = self.text_to_label(), self.page.locator(".labelling .last")
+        before = outcome.text_content()
+        for key in keys:
+            self.page.keyboard.press(key)
+        expect(outcome).not_to_have_text(before)
+        self.page.locator(".labelling[data-ready=true]").wait_for()
+        self.settle()
+        return text
+
     def rows(self, table):
         rows = self.page.locator(f"[aria-label='{table}'] tbody tr")
         return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(c => c.textContent))")

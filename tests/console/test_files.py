@@ -34,6 +34,6 @@ def test_an_unchanged_file_is_not_sent_again(client):
     assert client.get("/console/icon.svg", headers={"If-None-Match": tag}).status_code == 200
 
 
-@pytest.mark.parametrize("name", ["houses.csv", "reviews.csv"])
+@pytest.mark.parametrize("name", ["houses.csv", "inbox.csv", "reviews.csv"])
 def test_the_examples_are_those_of_the_manual(name):
     assert (FOLDER / "examples" / name).read_bytes() == (EXAMPLES / name).read_bytes()

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -139,6 +140,33 @@ def test_train_reports_mistakes_promotes_and_rolls_back(console, client):
     expect(page.locator(".answer")).to_have_text(MARKUP)
 
 
+def test_train_takes_label_names_and_safeguards_and_classify_explains_them(console, client):
+    texts = [{"text": row["text"]} for row in labelled(20)]
+    page = start_training(console, client, texts, "console-guarded", "head")
+    console.field("Label names").fill("x: x x x\ny")
+    console.button("Train").click()
+    expect(page.get_by_text("so it has no score")).to_be_visible()
+    assert console.rows("Versions")[0][4] == "Not measured"
+
+    console.open(f"train/{upload(client, as_csv(labelled(200)))}")
+    page.get_by_text("Off-topic texts, and a target").click()
+    console.field("Off-topic texts").select_option("on")
+    console.field("On-topic texts given up, %").fill("7")
+    console.field("Target").select_option("false_positive_rate")
+    console.field("Of the label").fill("x")
+    console.field("Value, %").fill("10")
+    console.field("Go live").select_option("always")
+    console.button("Train").click()
+    expect(console.field("What the target costs")).to_be_visible()
+    report = ok(client.get("/v1/models/console-guarded/report"))
+    assert (report["off_topic"]["rate"], report["target"]["value"]) == (0.07, 0.1)
+
+    console.open("classify/console-guarded")
+    console.type("q?! 7")
+    expect(page.locator(".answer")).to_have_text("Off topic")
+    expect(page.get_by_text("unlike those that the model was trained on")).to_be_visible()
+
+
 def test_a_job_shows_its_loss_outlives_the_page_and_can_be_cancelled(console, client):
     page = start_training(console, client, labelled(40), "console-endless", "finetune")
     console.field("Epochs").fill("10000")
@@ -241,15 +269,17 @@ def test_every_view_starts_with_a_working_example_that_fits_a_phone(console):
     console.page.set_viewport_size({"width": 340, "height": 700})
     examples = {
         "data": "example-houses.csv",
-        "regress": "price ~ area + rooms + age",
+        "regress": r"price ~ area \+ rooms \+ age",
         "train": "Press Train",
+        "label": "example-inbox.csv",
         "classify": "POSITIVE",
+        "watch": "Traffic|Monitoring is off|No prediction",
         "language": "␣tea",
         "attention": "“it” attends to “river”",
     }
     for view, shown in examples.items():
         page = console.open(view)
-        expect(console.field("Results")).to_contain_text(shown)
+        expect(console.field("Results")).to_contain_text(re.compile(shown))
         expect(page.get_by_role("alert")).to_have_count(0)
         expect(page.get_by_role("group", name="Python")).to_be_visible()
         assert console.overflow() == 0, view

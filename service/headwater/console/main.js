@@ -1,21 +1,27 @@
 // The page: which view is open, the API key and the theme.
 // A view is a function that returns {element, refresh}. It is cached, to keep its inputs.
 
+import { readAddress } from "./parts/address.js";
 import { apiKey, setApiKey } from "./parts/api.js";
 import { attention } from "./views/attention.js";
 import { classify } from "./views/classify.js";
 import { data } from "./views/data.js";
+import { label } from "./views/label.js";
 import { language } from "./views/language.js";
 import { regress } from "./views/regress.js";
 import { train } from "./views/train.js";
+import { watch } from "./views/watch.js";
 
-const VIEWS = new Map(Object.entries({ data, regress, train, classify, language, attention }));
+const VIEWS = new Map(
+  Object.entries({ data, regress, train, label, classify, watch, language, attention }),
+);
 const instances = new Map();
 const main = document.querySelector("main");
 
-// The address is `#view`, or `#view/choice` to choose a model or a data set in it.
+// A link may choose a model or a data set in a view. A view with `keepsAddress` writes its choices
+// back to the address; for the others they are removed, or a reload would override a later choice.
 function open() {
-  const [wanted, choice] = location.hash.slice(1).split("/");
+  const [wanted, ...choices] = readAddress();
   const name = VIEWS.has(wanted) ? wanted : "data";
   if (!instances.has(name)) instances.set(name, VIEWS.get(name)());
   const view = instances.get(name);
@@ -26,14 +32,16 @@ function open() {
   const focusInside = main.contains(document.activeElement);
   if (!view.element.isConnected) main.replaceChildren(view.element);
   if (focusInside && !main.contains(document.activeElement)) main.focus();
-  if (choice) history.replaceState(null, "", `#${name}`); // or a reload would override a later choice
-  view.refresh(choice);
+  if (choices.length && !view.keepsAddress) history.replaceState(null, "", `#${name}`);
+  view.refresh(...choices);
 }
 
 const key = document.querySelector("#key");
 key.value = apiKey();
 key.addEventListener("change", () => {
   setApiKey(key.value);
+  // These start afresh from the address, so that they show nothing that the old key could read.
+  for (const [name, view] of instances) if (view.keepsAddress) instances.delete(name);
   open();
 });
 document.querySelector("#access").addEventListener("submit", (event) => event.preventDefault());

@@ -1,18 +1,23 @@
 // Calls to the public API. Every address is relative to the page, so a proxy may add a prefix.
-// A call is {path, method?, query?, body?, file?, accept?}. Snippets are generated from calls.
+// A call is {path, method?, query?, body?, file?, accept?, idempotencyKey?}. Snippets are generated
+// from calls.
 
 export const ROOT = new URL(".", location.href).href;
 
 export class ApiError extends Error {
-  constructor(message, status = 0) {
+  constructor(message, status = 0, code = null) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
 // The key lasts as long as the tab.
 export const apiKey = () => sessionStorage.getItem("headwater-key") ?? "";
 export const setApiKey = (key) => sessionStorage.setItem("headwater-key", key.trim());
+
+// `crypto.randomUUID` is unavailable over plain HTTP.
+export const newIdempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 export const methodOf = (call) => call.method ?? (call.body || call.file ? "POST" : "GET");
 export const modelPath = (name) => `v1/models/${encodeURIComponent(name).replace("%40", "@")}`;
@@ -28,6 +33,7 @@ export async function send(call, signal, retries = 3) {
   if (/[^ -~]/.test(apiKey())) throw new ApiError("An API key holds only plain ASCII.", 401);
   if (apiKey()) headers.Authorization = `Bearer ${apiKey()}`;
   if (call.body) headers["Content-Type"] = "application/json";
+  if (call.idempotencyKey) headers["Idempotency-Key"] = call.idempotencyKey;
   const body = call.file ?? (call.body && JSON.stringify(call.body));
   // A picture and its JSON share an address, so neither may come from the browser's cache.
   const options = { method: methodOf(call), headers, body, signal, cache: "no-store" };
@@ -43,7 +49,7 @@ export async function send(call, signal, retries = 3) {
   }
   const reply = await response.json().catch(() => null); // a proxy's error page is not JSON
   const message = reply?.error?.message ?? `The server answered with status ${response.status}.`;
-  throw new ApiError(message, response.status);
+  throw new ApiError(message, response.status, reply?.error?.code);
 }
 
 export const json = async (call, signal) => (await send(call, signal)).json();

@@ -10,10 +10,14 @@ export function frame({ title, lede, controls, results, snippets, submit }) {
     event.preventDefault();
     submit?.();
   };
+  const form = html("form.controls", { "aria-label": "Inputs", onsubmit }, controls);
+  // The browser can point at a bad field only if it is not folded away.
+  const unfold = ({ target }) => target.closest("details")?.setAttribute("open", "");
+  form.addEventListener("invalid", unfold, { capture: true });
   return html(
     "div.view",
     html("div.heading", html("h1", title), html("p", lede)),
-    html("form.controls", { "aria-label": "Inputs", onsubmit }, controls),
+    form,
     html("section.results", { "aria-label": "Results" }, results),
     snippets.element,
   );
@@ -33,6 +37,11 @@ export function field(label, control, hint) {
 }
 
 export const checkbox = (attributes) => html("input", { type: "checkbox", ...attributes });
+export const numberInput = (attributes) => html("input", { type: "number", ...attributes });
+export const percentInput = (attributes) =>
+  numberInput({ min: 0, max: 100, step: "any", ...attributes });
+// The share that a percentage field holds, without the last digit's noise that dividing leaves.
+export const shareOf = (input) => Number((input.valueAsNumber / 100).toPrecision(12));
 export const checkField = (label, box) => html("label.check", box, html("span", label));
 export const button = (label, onclick) => html("button", { type: "button", onclick }, label);
 export const textArea = (text, oninput, rows = 4) =>

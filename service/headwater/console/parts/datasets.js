@@ -4,7 +4,11 @@ import { json, send } from "./api.js";
 import { offer, select } from "./controls.js";
 import { count } from "./numbers.js";
 
-const ORIGINS = { "houses.csv": "invented figures", "reviews.csv": "invented and model-labelled" };
+const ORIGINS = {
+  "houses.csv": "invented figures",
+  "reviews.csv": "invented and model-labelled",
+  "inbox.csv": "invented, without labels",
+};
 const EXAMPLES = Object.keys(ORIGINS);
 const storedName = (example) => `example-${example}`;
 const uploading = new Map(); // so that two views, or two quick choices, store an example once
@@ -18,14 +22,18 @@ export class DatasetMenu {
     this.element = select([[example, storedName(example)]], onchange);
   }
 
-  async list(wanted, signal) {
+  // `others` are further [value, label] choices. Returns whether `wanted` is among them all.
+  async list(wanted, signal, others = []) {
     const { data } = await json({ path: "v1/datasets" }, signal);
     const own = data.filter(({ name }) => !EXAMPLES.map(storedName).includes(name));
     const choices = [
       ...EXAMPLES.map((example) => [example, storedName(example)]),
       ...own.map((one) => [one.id, `${nameOf(one)} (${count(one.rows, "row")})`]),
+      ...others,
     ];
-    offer(this.element, choices, wanted, this.element.value);
+    const name = data.find(({ id }) => id === wanted)?.name;
+    const value = EXAMPLES.find((example) => storedName(example) === name) ?? wanted;
+    return offer(this.element, choices, value, this.element.value).value === value;
   }
 
   // The chosen data set, with its columns' summaries and its first rows.

@@ -25,4 +25,6 @@ export function percent(share, places = 1) {
 }
 
 export const pValue = (p) => (p != null && p < 0.001 ? "<0.001" : fixed(p, 3));
+export const time = (seconds) =>
+  new Date(1000 * seconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const count = (n, noun) => `${n.toLocaleString("en-GB")} ${noun}${n === 1 ? "" : "s"}`;

@@ -27,7 +27,7 @@ export class Stage {
     const signal = this.#begin();
     this.element.dataset.state = "loading";
     this.#content.ariaBusy = true;
-    this.#say(`${doing}…`);
+    this.say(`${doing}…`);
     try {
       if (delay) await pause(delay, signal);
       if (model) this.#watchDownload(model, signal).catch(() => {}); // `work` reports any failure
@@ -61,7 +61,8 @@ export class Stage {
     replace(this.#content, result);
   }
 
-  #say(...message) {
+  // What the running task is doing.
+  say(...message) {
     replace(this.#status, html("span.waiting", message));
   }
 
@@ -72,9 +73,9 @@ export class Stage {
       if (!waiting()) return;
       if (download != null) {
         const bar = html("progress", { value: download, "aria-label": "Download" });
-        this.#say(`Downloading ${model}, on its first use only: ${percent(download, 0)}`, bar);
+        this.say(`Downloading ${model}, on its first use only: ${percent(download, 0)}`, bar);
       } else {
-        this.#say(loaded ? `Running ${model}…` : `Loading ${model}…`);
+        this.say(loaded ? `Running ${model}…` : `Loading ${model}…`);
         if (loaded) return;
       }
     }

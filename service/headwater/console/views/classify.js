@@ -1,6 +1,7 @@
 // Classify: type and see probabilities, with words shaded by their contribution.
 
 import { json } from "../parts/api.js";
+import { ABSTENTIONS } from "../parts/classifiers.js";
 import {
   TYPING,
   checkField,
@@ -17,7 +18,7 @@ import { answeredBy, bar, card, notices, scale, shaded, table } from "../parts/d
 import { html } from "../parts/dom.js";
 import { fixed, number } from "../parts/numbers.js";
 import { Snippets, pythonCall } from "../parts/snippets.js";
-import { Stage } from "../parts/stage.js";
+import { Stage, withCode } from "../parts/stage.js";
 
 const EXAMPLES = {
   Mixed: "The plot is thin, but the acting is wonderful and I left smiling.",
@@ -25,6 +26,13 @@ const EXAMPLES = {
   Sarcasm: "Great, the handle came off on the first day.",
 };
 const MAX_LABELS = 10;
+const REASONS = {
+  off_topic:
+    "The text is unlike those that the model was trained on, so its `off_topic_rate` turns it " +
+    "away. The model's scores say little about such a text.",
+  unsure: "The answer's probability is below the threshold that `abstain_precision` set.",
+  target: "The model's `target` gives one label a threshold of its own, which decided this answer.",
+};
 
 export function classify() {
   const stage = new Stage();
@@ -51,7 +59,7 @@ export function classify() {
     const [result] = reply.results;
     return [
       notices(reply.notices),
-      card("Answer", answeredBy(reply), answer(result), probabilities(result)),
+      card("Answer", answeredBy(reply), answer(result), reason(result), probabilities(result)),
       result.explanation && explanation(texts, result),
     ];
   }
@@ -77,11 +85,18 @@ export function classify() {
 
 const ranked = (probs) => Object.entries(probs).sort(([, a], [, b]) => b - a);
 
-function answer({ label, labels, value, values }) {
+function answer({ label, labels, value, values, abstained }) {
   const outputs = values && Object.entries(values).map(([name, one]) => `${name}: ${number(one)}`);
   const several = labels ?? outputs;
   const text = several ? several.join(", ") || "No label" : value == null ? label : number(value);
-  return html("p.answer", { "aria-live": "polite" }, text ?? "Too unsure to answer");
+  return html("p.answer", { "aria-live": "polite" }, ABSTENTIONS[abstained] ?? text);
+}
+
+// Why the answer is not simply the likeliest label.
+function reason({ label, probs, abstained }) {
+  const overruled = label != null && probs && probs[label] < ranked(probs)[0][1];
+  const why = REASONS[abstained ?? (overruled && "target")];
+  return why && html("p", withCode(why));
 }
 
 function probabilities({ probs }) {

@@ -26,7 +26,7 @@ export function data() {
     type: "file",
     onchange: () => {
       if (chooser.files.length) upload(chooser.files[0]);
-      chooser.value = ""; // so that the same file can be chosen uploadAgain, after it is edited
+      chooser.value = ""; // so that the same file can be chosen again, after it is edited
     },
   });
   const zone = html(
@@ -60,6 +60,7 @@ export function data() {
       "p.links",
       html("a", { href: `#regress/${target}` }, "Fit a regression to it"),
       html("a", { href: `#train/${target}` }, "Train a classifier on it"),
+      html("a", { href: `#label//${target}` }, "Label its texts"),
       datasets.example &&
         html("a", { href: `console/examples/${target}`, download: true }, "Download it"),
     );

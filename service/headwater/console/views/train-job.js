@@ -1,9 +1,11 @@
 // A training job as it runs: its progress, its loss and a way to cancel it.
 
 import { json, pause } from "../parts/api.js";
+import { chart, line } from "../parts/chart.js";
+import { isUnfinished } from "../parts/classifiers.js";
 import { button } from "../parts/controls.js";
 import { card } from "../parts/display.js";
-import { html, replace, svg } from "../parts/dom.js";
+import { html, replace } from "../parts/dom.js";
 import { fixed, number, percent } from "../parts/numbers.js";
 import { failure } from "../parts/stage.js";
 
@@ -16,15 +18,13 @@ const STATUS_LABELS = {
   cancelled: "Cancelled",
 };
 
-export const isUnfinished = ({ status }) => status === "queued" || status === "running";
-
 // `ended` gets the finished job, or nothing if the job can no longer be read.
 export function watchJob(job, signal, ended) {
   const path = `v1/jobs/${job.id}`;
   const status = html("span", { "aria-live": "polite" });
   const bar = html("progress", { "aria-label": "Progress" });
   const detail = html("small");
-  const chart = html("div");
+  const loss = html("div");
   const errorBox = html("div");
   const showError = (error) => replace(errorBox, failure(error));
   const cancel = button("Cancel", () =>
@@ -41,7 +41,7 @@ export function watchJob(job, signal, ended) {
     if (progress?.loss == null || progress.fraction === last?.fraction) return;
     if (!last || progress.step < last.step) runs.push([]);
     runs.at(-1).push(progress);
-    replace(chart, lossChart(runs));
+    replace(loss, lossChart(runs));
   }
 
   async function poll() {
@@ -64,7 +64,7 @@ export function watchJob(job, signal, ended) {
     job.id,
     html("div.job", bar, cancel),
     detail,
-    chart,
+    loss,
     errorBox,
   );
   element.tabIndex = -1;
@@ -88,22 +88,12 @@ function describe({ fraction, epoch, step, loss, eta_seconds: left }) {
 // The loss over the whole job, so the lines grow across a fixed axis.
 function lossChart(runs) {
   const top = runs.flat().reduce((most, { loss }) => Math.max(most, loss), 0) || 1;
-  const place = ({ fraction, loss }) => `${100 * fraction},${100 * (1 - loss / top)}`;
-  // The first point is given twice, so that a run of one report shows as a dot.
-  const line = (run) => svg("polyline", { points: [run[0], ...run].map(place).join(" ") });
+  const place = ({ fraction, loss }) => [100 * fraction, 100 * (1 - loss / top)];
   const label = `Training loss, lately ${number(runs.at(-1).at(-1).loss, 3)}`;
-  const box = {
-    viewBox: "0 0 100 100",
-    preserveAspectRatio: "none",
-    role: "img",
-    "aria-label": label,
-  };
   const caption =
     runs.length > 1 ? "Training loss: a line for each fold or method" : "Training loss";
-  return html(
-    "div.loss",
-    html("div.up", html("small", number(top, 2)), html("small", "0")),
-    svg("svg", box, runs.map(line)),
-    html("div.across", html("small", "start"), html("small", caption), html("small", "end")),
+  return chart(
+    { label, up: [number(top, 2), "0"], across: ["start", caption, "end"] },
+    runs.map((run) => line(run.map(place))),
   );
 }

@@ -1,13 +1,15 @@
 // A classifier's versions, which of them is live, and the report of one.
 
 import { json, modelPath } from "../parts/api.js";
+import { SCORED_ROWS } from "../parts/classifiers.js";
 import { button } from "../parts/controls.js";
 import { card, figures, notices, table } from "../parts/display.js";
 import { html } from "../parts/dom.js";
-import { count, fixed, number, percent } from "../parts/numbers.js";
+import { count, fixed, number, percent, time } from "../parts/numbers.js";
 import { picture } from "../parts/picture.js";
 import { pythonCall } from "../parts/snippets.js";
 import { Stage, withCode } from "../parts/stage.js";
+import { safeguardCards } from "./train-safeguards.js";
 
 const HELD_OUT = {
   test: "the test split",
@@ -32,7 +34,8 @@ export function versionsPanel(onCall) {
       const model = await json({ path: modelPath(name) }, signal);
       const path = `${modelPath(`${name}@${version ?? model.version}`)}/report`;
       const report = await json({ path }, signal);
-      return [versionTable(model, report.version), report.dev && reportCards(report, path, signal)];
+      const cards = report.dev ? reportCards(report, path, signal) : unmeasured(report);
+      return [versionTable(model, report.version), cards];
     };
     stage.run("Reading the report", load, { next });
   }
@@ -55,10 +58,9 @@ export function versionsPanel(onCall) {
       version === shown
         ? html("strong", `${id}@${version}`)
         : button(`${id}@${version}`, () => show(id, version));
-    const when = { dateStyle: "medium", timeStyle: "short" };
     const columns = [
       ["Report", open, "link"],
-      ["Trained", ({ created }) => new Date(1000 * created).toLocaleString("en-GB", when), "quiet"],
+      ["Trained", ({ created }) => time(created), "quiet"],
       ["Method", ({ record }) => record.method ?? "imported", "quiet"],
       ["Held-out rows", ({ metrics }) => number(metrics?.rows)],
       ["Score on them", ({ metrics }) => headline(metrics)],
@@ -68,6 +70,8 @@ export function versionsPanel(onCall) {
     const next = html(
       "p.links",
       html("a", { href: `#classify/${id}` }, `Try ${id} on your own text`),
+      html("a", { href: `#label/${id}` }, "Label more texts"),
+      html("a", { href: `#watch/${id}` }, "Watch its traffic"),
     );
     return card("Versions", "", table("Versions", columns, rows), next);
   }
@@ -75,8 +79,19 @@ export function versionsPanel(onCall) {
   return { element: stage.element, show };
 }
 
-const headline = (metrics) =>
-  metrics?.rmse != null ? `RMSE ${number(metrics.rmse, 3)}` : percent(metrics?.accuracy);
+function headline(metrics) {
+  if (!metrics?.rows) return "Not measured";
+  return metrics.rmse != null ? `RMSE ${number(metrics.rmse, 3)}` : percent(metrics.accuracy);
+}
+
+const unmeasured = (report) => [
+  card(
+    `Report of ${report.model}@${report.version}`,
+    "",
+    html("p.empty", "This version has not been measured, so it has no score."),
+  ),
+  notices(report.notices ?? []),
+];
 
 function reportCards(report, path, signal) {
   const { metrics, promotion, mislabeled } = report;
@@ -93,10 +108,12 @@ function reportCards(report, path, signal) {
       `Report of ${report.model}@${report.version}`,
       `On ${count(metrics.rows, "row")}, by ${HELD_OUT[report.measured_on]}`,
       keyFigures(metrics),
+      report.scored_rows !== "all" && html("p", SCORED_ROWS[report.scored_rows]),
       held.by_class.length > 0 && classTable(held.by_class),
       html("small", "When it was trained: ", withCode(promotion.reason)),
     ),
     notices(report.notices),
+    safeguardCards(report),
     mislabeled &&
       card("Worst mistakes", "Either the model or the label is wrong", mistakes(mislabeled)),
     html("div.gallery", plots.filter(Boolean).map(draw)),

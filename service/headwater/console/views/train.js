@@ -1,6 +1,13 @@
 // Train: start a job, watch its loss, cancel; read the report; promote or roll back.
 
-import { json } from "../parts/api.js";
+import { json, newIdempotencyKey } from "../parts/api.js";
+import {
+  BASES,
+  isUnfinished,
+  labelNamesField,
+  nameInput,
+  textColumn,
+} from "../parts/classifiers.js";
 import { field, frame, more, offer, offerModels, select } from "../parts/controls.js";
 import { DatasetMenu, nameOf } from "../parts/datasets.js";
 import { card, table } from "../parts/display.js";
@@ -8,7 +15,8 @@ import { html, replace } from "../parts/dom.js";
 import { count } from "../parts/numbers.js";
 import { Snippets, pythonCall } from "../parts/snippets.js";
 import { Stage } from "../parts/stage.js";
-import { isUnfinished, watchJob } from "./train-job.js";
+import { watchJob } from "./train-job.js";
+import { safeguardControls } from "./train-safeguards.js";
 import { versionsPanel } from "./train-versions.js";
 
 const METHODS = [
@@ -23,7 +31,6 @@ const PROMOTIONS = [
   ["always", "Always"],
   ["never", "Never"],
 ];
-const BASES = ["encoder", "masked_lm", "causal_lm", "classifier"];
 
 export function train() {
   const setup = new Stage();
@@ -35,12 +42,9 @@ export function train() {
   const text = select([], showColumns);
   const label = select([], showColumns);
   const names = html("datalist", { id: "classifiers" });
-  const name = html("input", {
+  const name = nameInput({
     value: "reviews",
-    required: true,
     list: names.id,
-    pattern: "[\\w.\\-]{1,64}",
-    title: "Letters, digits, full stops, hyphens and underscores",
     onchange: () => {
       changed();
       versions.show(name.value);
@@ -56,6 +60,9 @@ export function train() {
     onchange: changed,
   });
   const promote = select(PROMOTIONS, changed);
+  const labelNames = labelNamesField("With them, rows need no label.", changed);
+  const labelNamesFold = more("Start from label names", labelNames.element);
+  const safeguards = safeguardControls(changed);
   const start = html("button.primary", "Train");
   let dataset; // undefined while one is being read
   let offered; // the id of the data set whose columns the menus hold
@@ -66,11 +73,13 @@ export function train() {
       name: name.value,
       dataset: dataset.id,
       text_column: text.value,
-      label_column: label.value,
+      label_column: label.value || null,
+      labels: labelNames.read(),
       base: base.value,
       method: method.value,
       epochs: epochs.value ? epochs.valueAsNumber : undefined,
       promote: promote.value === "if_better" ? undefined : promote.value,
+      ...safeguards.read(),
     };
     const python = [pythonCall("job = client.train_classifier", body), "print(job.result)"];
     return { path: "v1/classifiers", body, python };
@@ -99,16 +108,25 @@ export function train() {
     });
   }
 
+  function submit() {
+    if (!dataset || busy) return;
+    const call = { ...trainCall(), idempotencyKey: newIdempotencyKey() };
+    follow(() => json(call)); // Try again sends the same key, so it makes no second job
+  }
+
   function offerColumns() {
     const { columns } = dataset;
     offered = dataset.id;
     const all = columns.map(nameOf);
     const byVariety = columns.toSorted((a, b) => a.distinct - b.distinct);
-    offer(text, all, "text", byVariety.findLast(({ type }) => type === "text")?.name);
-    offer(label, all, "label", byVariety.find(({ distinct }) => distinct > 1)?.name);
+    offer(text, all, textColumn(dataset));
+    const likeliest = byVariety.find((one) => one.distinct > 1 && one.name !== text.value);
+    offer(label, [["", "None"], ...all], "label", likeliest?.name);
   }
 
   function showColumns() {
+    labelNames.control.required = !label.value;
+    labelNamesFold.open ||= !label.value;
     if (dataset) setup.show(preview(dataset, datasets.origin, text.value, label.value));
     changed();
   }
@@ -155,6 +173,8 @@ export function train() {
       field("Name", name, "Training under a name again adds a version."),
       names,
       field("Method", method),
+      labelNamesFold,
+      safeguards.element,
       more(
         "More options",
         field("Base model", base),
@@ -165,17 +185,18 @@ export function train() {
     ],
     results: [setup.element, jobs.element, versions.element],
     snippets,
-    submit: () => dataset && !busy && follow(() => json(trainCall())),
+    submit,
   });
   return { element, refresh };
 }
 
 function preview(dataset, origin, text, label) {
   const column = (name) => [name, (row) => html("span.clipped", String(row[name] ?? "–")), "words"];
-  const { distinct } = dataset.columns.find(({ name }) => name === label);
+  const labels = dataset.columns.find(({ name }) => name === label);
+  const about = origin ?? (labels ? count(labels.distinct, "distinct label") : "no labels");
   return card(
     nameOf(dataset),
-    `${count(dataset.rows, "row")} · ${origin ?? count(distinct, "distinct label")}`,
-    table("First rows", [column(text), column(label)], dataset.head.slice(0, 3)),
+    `${count(dataset.rows, "row")} · ${about}`,
+    table("First rows", [column(text), labels && column(label)], dataset.head.slice(0, 3)),
   );
 }

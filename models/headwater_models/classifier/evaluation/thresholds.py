@@ -55,11 +55,12 @@ def off_topic_threshold(scores: Matrix, rate: float) -> tuple[float, Interval]:
     """The score below which on average at most `rate` of new texts fall, and that share's interval.
 
     Whatever the scores' distribution, the share below the k-th lowest of n is Beta(k, n + 1 - k).
+    A standard error is kept to spare, or else half of all models would exceed the rate.
     """
     from scipy.special import betaincinv
 
     rows = len(scores)
-    rank = max(1, math.floor(rate * (rows + 1) + 1e-9))
+    rank = max(1, math.floor(rate * (rows + 1) - math.sqrt(rows * rate * (1 - rate))))
     lower, upper = betaincinv(rank, rows + 1 - rank, [RISK, 1 - RISK]).tolist()
     return float(np.sort(scores)[rank - 1]), (lower, upper)
 

@@ -85,7 +85,9 @@ def test_the_off_topic_rate_holds_on_average_and_its_interval_covers_it(rows):
     samples = np.random.default_rng(0).random((1000, rows))
     found = [off_topic_threshold(scores, 0.02) for scores in samples]
     shares, (lower, upper) = np.array([share for share, _ in found]), found[0][1]
-    assert 0.02 - 1 / (rows + 1) < shares.mean() < 0.02 + 3 * shares.std() / np.sqrt(len(shares))
+    least = 0.02 - np.sqrt(0.02 * 0.98 / rows) - 1 / (rows + 1)
+    assert least < shares.mean() < 0.02 + 3 * shares.std() / np.sqrt(len(shares))
+    assert (shares <= 0.02).mean() > (0.8 if rows > 100 else 0.6)
     assert ((lower < shares) & (shares < upper)).mean() == pytest.approx(0.9, abs=0.03)
 
 

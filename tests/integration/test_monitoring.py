@@ -99,6 +99,10 @@ def test_a_new_topic_raises_the_alarm_and_a_shift_of_labels_does_not(client, wat
     assert (drift["alarm"], shift["alarm"]) == (False, True)
     assert {one["label"]: round(one["share"], 1) for one in shift["labels"]} == {"x": 0.8, "y": 0.2}
 
+    drift, _ = drift_after(texts(300, 0))  # training texts, which are evidence neither way
+    assert not drift["alarm"]
+    assert drift["expected"] < 0.05 * drift["texts"] / 2
+
     generator = random.Random(0)
     new = [" ".join(generator.choices("qrs", k=8)) for _ in range(50)]
     drift, shift = drift_after(texts(250, 3) + new)

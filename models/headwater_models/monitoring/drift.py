@@ -36,6 +36,9 @@ class Sample:
     labels: Integers
     """The index of each text's likeliest label."""
 
+    def where(self, chosen: NDArray[np.bool_]) -> "Sample":
+        return Sample(self.similarities[chosen], self.labels[chosen])
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -66,6 +69,8 @@ def excess_score(held_out: Sample, traffic: Sample) -> float:
 
     It has Bonferroni's correction for the number of tests.
     """
+    if not len(traffic.labels):
+        return 0
     width = int(max(held_out.labels.max(), traffic.labels.max())) + 1
     size, texts = len(held_out.labels), len(traffic.labels)
     held, seen = (np.bincount(one.labels, minlength=width) for one in (held_out, traffic))

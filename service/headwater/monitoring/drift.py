@@ -17,6 +17,7 @@ from headwater.storage.store import Storage
 from headwater.storage.traffic_schema import traffic_similarities
 from headwater_models.classifier.description import Description
 from headwater_models.monitoring import drift
+from headwater_models.monitoring.copies import COPY_SIMILARITY
 from headwater_models.monitoring.drift import Sample
 from headwater_models.notices import Notice
 
@@ -76,17 +77,17 @@ def find_drift(storage: Storage, version: ModelVersion, window: int, since: floa
     traffic = Sample(
         np.array([row.similarity for row in rows]), np.array([row.likeliest for row in rows])
     )
+    unseen = traffic.where(traffic.similarities < COPY_SIMILARITY)
     score = drift.drift_score(
-        baseline.held_out, traffic, np.array([row.cluster_score for row in rows])
+        baseline.held_out, unseen, np.array([row.cluster_score for row in rows])
     )
     tested = {
         "status": "tested",
         "alarm": score >= drift.ALARM_SCORE,
         "score": score,
-        "expected": len(rows) * drift.expected_share(len(baseline.held_out.similarities)),
+        "expected": len(unseen.labels) * drift.expected_share(len(baseline.held_out.similarities)),
     }
-    familiar = [not row.unfamiliar for row in rows]
-    known = Sample(traffic.similarities[familiar], traffic.labels[familiar])
+    known = traffic.where(np.array([not row.unfamiliar for row in rows]))
     names = dict(enumerate(baseline.labels))
     return Findings(
         untested.model_copy(update=counts | tested),

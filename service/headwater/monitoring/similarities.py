@@ -27,6 +27,7 @@ from headwater.storage.model_version import ModelVersion
 from headwater_models.classifier.inference.prediction import Prediction
 from headwater_models.classifier.inference.reference import Reference, unit
 from headwater_models.monitoring.clusters import cluster_scores
+from headwater_models.monitoring.copies import COPY_SIMILARITY, similarities_of
 from headwater_models.monitoring.drift import ALARM_SCORE, Sample, unfamiliar_below
 
 _WAITING_TEXTS = 2000
@@ -54,22 +55,23 @@ class _Comparer:
 
     reference: Reference
     recent: dict[tuple[int, int], tuple[Vector, float]]
-    """The vector and similarity of each distinct text, by checksum and label, oldest first."""
+    """The vector and similarity of each distinct text that is no copy, by checksum and label."""
 
     def rows(self, texts: Sequence[_Waiting]) -> Iterator[Row]:
         """For at most `_RECENT_TEXTS` texts."""
         vectors = torch.stack([text.vectors[text.row] for text in texts])
-        similarities = self.reference.similarity(vectors).tolist()
+        similarities = similarities_of(self.reference, vectors).tolist()
         for text, vector, similarity in zip(
             texts, unit(vectors).numpy(), similarities, strict=True
         ):
             self.recent.pop((text.checksum, text.likeliest), None)
-            self.recent[text.checksum, text.likeliest] = vector.copy(), similarity
+            if similarity < COPY_SIMILARITY:
+                self.recent[text.checksum, text.likeliest] = vector.copy(), similarity
         for key in list(self.recent)[:-_RECENT_TEXTS]:
             del self.recent[key]
         scores, threshold = self._cluster_scores(), unfamiliar_below(self.reference.held_out)
         for text, similarity in zip(texts, similarities, strict=True):
-            score = scores[text.checksum, text.likeliest]
+            score = scores.get((text.checksum, text.likeliest), 0)
             yield {
                 "id": text.id,
                 "model": text.version.name,
@@ -83,6 +85,8 @@ class _Comparer:
             }
 
     def _cluster_scores(self) -> dict[tuple[int, int], float]:
+        if not self.recent:
+            return {}
         vectors, similarities = map(np.array, zip(*self.recent.values(), strict=True))
         sample = Sample(similarities, np.array([label for _, label in self.recent]))
         scores = cluster_scores(self.reference, sample, torch.from_numpy(vectors))

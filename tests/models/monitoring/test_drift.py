@@ -5,6 +5,7 @@ from scipy.stats import fisher_exact
 
 from headwater_models.classifier.inference.reference import Reference, similarity, unit
 from headwater_models.monitoring.clusters import cluster_scores
+from headwater_models.monitoring.copies import similarities_of
 from headwater_models.monitoring.drift import (
     ALARM_SCORE,
     Sample,
@@ -94,3 +95,12 @@ def test_topics_come_largest_first_without_stray_texts():
     vectors = common + directions + 0.05 * torch.randn(19, 64)
     groups = group_by_topic(vectors, unit(common[None])[0])
     assert list(map(sorted, groups)) == [list(range(5, 17)), list(range(5))]
+
+
+@pytest.mark.parametrize("spread", [1, 0.03])
+def test_only_a_copy_of_a_training_text_has_a_similarity_of_one(spread):
+    torch.manual_seed(0)
+    training, unseen = unit(1 + spread * torch.randn(400, 32)).split(200)
+    reference = Reference(training, np.zeros(1), np.zeros(1, dtype=int))
+    assert (similarities_of(reference, 3 * training) == 1).all()
+    assert similarities_of(reference, unseen) == pytest.approx(reference.similarity(unseen))

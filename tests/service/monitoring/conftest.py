@@ -21,8 +21,10 @@ from headwater_models.classifier.inference.prediction import Prediction
 from headwater_models.classifier.inference.reference import Reference
 
 DESCRIPTION = Description(task="single_label", labels=("ham", "spam"))
-# A text that starts with "new" has a similarity of 0, and any other has 1.
-REFERENCE = Reference(torch.eye(2)[[0, 0, 0]], np.linspace(0.5, 0.9, 400), np.arange(400) % 2)
+# A text that starts with "new" has a similarity of 0, and any other has 0.95.
+REFERENCE = Reference(
+    torch.tensor([[0.95, 0, 0.0975**0.5]] * 3), np.linspace(0.5, 0.9, 400), np.arange(400) % 2
+)
 
 
 class Replica:
@@ -49,7 +51,7 @@ class Replica:
 
     def predict(self, *texts):
         """A text is spam if it has that word."""
-        vectors = torch.eye(2)[[int(text.startswith("new")) for text in texts]]
+        vectors = torch.eye(3)[[int(text.startswith("new")) for text in texts]]
         logits = torch.eye(2)[[int("spam" in text) for text in texts]]
         prediction = Prediction(
             DESCRIPTION, vectors, logits, [1] * len(texts), [False] * len(texts)

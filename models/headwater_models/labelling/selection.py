@@ -16,7 +16,8 @@ from headwater_models.labelling.clusters import representatives
 
 Reason = Literal["uncertain", "coverage", "random"]
 
-COVERAGE_SHARE = 0.5  # of the picks, at most
+COVERING_SHARE = 0.25  # of the picks, at most
+EXPLORING_LABELS = 20  # for each class. Past that many, a missing class may not be in the pool
 SAMPLE_TEXTS = 5000
 CANDIDATES_PER_PICK = 10
 LEAST_CANDIDATES, MOST_CANDIDATES = 400, 3000
@@ -62,6 +63,10 @@ class Wanted:
         due = np.floor((self.labelled + np.arange(self.count + 1)) * self.random_share + 1e-9)
         return np.flatnonzero(np.diff(due)).tolist()
 
+    def exploring_share(self, classes: int) -> float:
+        fading = min(1, EXPLORING_LABELS * classes / max(1, self.labelled))
+        return fading * len(self.missing) / classes
+
     @property
     def candidates(self) -> int:
         return min(max(CANDIDATES_PER_PICK * self.count, LEAST_CANDIDATES), MOST_CANDIDATES)
@@ -76,8 +81,13 @@ def lots(keys: NDArray[np.int64]) -> NDArray[np.float64]:
     return (keys.view(np.uint64) * _MIXER) / 2.0**64
 
 
-def choose(parts: Iterable[Texts], wanted: Wanted) -> list[tuple[int, Reason]]:
-    """Rows, each with the reason for it. No two are copies. Only a shortlist is kept in memory."""
+def choose(
+    parts: Iterable[Texts], wanted: Wanted, examples: Tensor | None = None
+) -> list[tuple[int, Reason]]:
+    """Rows, each with the reason for it. No two are copies. Only a shortlist is kept in memory.
+
+    `examples` are the vectors of labelled texts. They are needed only while a class is missing.
+    """
     kept: list[Texts] = []
     for some in chunk_by_cost(filter(len, parts), len, _ROWS_AT_ONCE):
         kept = [_shortlist(Texts.joined([*kept, *some]), wanted)]
@@ -90,6 +100,11 @@ def choose(parts: Iterable[Texts], wanted: Wanted) -> list[tuple[int, Reason]]:
 
     count = wanted.count - len(places)
     covering = _covering(texts, is_open, wanted, count)
+    is_open[covering] = False
+    known = None if examples is None else torch.cat([examples, texts.vectors[covering]])
+    share = min(round(count * wanted.exploring_share(texts.logits.shape[1])), count - len(covering))
+    exploring = _exploring(texts, _sample(texts, is_open, wanted), known, share)
+    covering = torch.cat([covering, exploring])
     is_open[covering] = False
     hardest = _hardest(texts, is_open, wanted)
     vectors = normalize(texts.vectors[hardest], dim=1)
@@ -160,6 +175,19 @@ def _covering(texts: Texts, is_open: Tensor, wanted: Wanted, count: int) -> Tens
             vectors = normalize(texts.vectors[members[: (len(members) + 1) // 2]], dim=1)
             position = int(members[(vectors @ vectors.mean(0)).argmax()])
         found.append((-len(members), label, position))
-    limit = math.ceil(COVERAGE_SHARE * count * classes / (classes + wanted.labelled))
+    limit = math.ceil(COVERING_SHARE * count * classes / (classes + wanted.labelled))
     positions = dict.fromkeys(position for _, _, position in sorted(found))
     return torch.tensor(list(positions)[:limit], dtype=torch.long)
+
+
+def _exploring(texts: Texts, sample: Tensor, known: Tensor | None, count: int) -> Tensor:
+    """Typical texts of the half of the sample that is farthest from any labelled text.
+
+    This finds classes whose names say nothing: the model is wrongly sure of their texts.
+    """
+    vectors = normalize(texts.vectors[sample], dim=1)
+    if count and known is not None:
+        nearest = (vectors @ normalize(known, dim=1).T).amax(1)
+        farthest = nearest.argsort(stable=True)[: max(len(sample) // 2, count)]
+        sample, vectors = sample[farthest], vectors[farthest]
+    return sample[representatives(vectors, count)]

@@ -86,12 +86,12 @@ def _own_labels(
     embedder: Embedder, model: Labelled, source: Source | None
 ) -> dict[int, tuple[str, ...]]:
     """By row."""
-    if not (source and source.columns and len(filled := set(source.label_cells()["row"]))):
+    if not (source and source.columns):
         return {}
-    reader = RowReader(source.table, source.columns, embedder.runtime.settings)
+    reader = RowReader(source.table, source.columns, embedder.runtime.settings, partial=True)
     examples, _ = reader.read(embedder.description.task, model.classes)
     rows = zip(examples.rows, examples.truths, strict=True)
-    return {row: labels_of(truth) for row, truth in rows if row in filled}
+    return {row: labels_of(truth) for row, truth in rows}
 
 
 def _doubted(

@@ -1,6 +1,6 @@
 """What has been labelled so far, which decides what is worth suggesting next."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from headwater.labelling.classes import Labelled
 from headwater.labelling.vectors import Embedder
 from headwater.schemas.labelling import SuggestionRequest
+from headwater.storage.pools import PoolPart
 from headwater_models.classifier.promotion.split_record import SplitRecord
 from headwater_models.labelling.selection import Wanted
+
+MOST_EXAMPLES = 3000
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Training:
 class Progress:
     closed: NDArray[np.int64]
     """The sorted `copy_key` of each text that must not be offered."""
+    labelled: NDArray[np.int64]
     wanted: Wanted
 
     @classmethod
@@ -69,7 +73,16 @@ class Progress:
         wanted = Wanted(
             request.count, request.random_share, model.multi_label, missing, len(labelled)
         )
-        return cls(np.union1d(labelled, others), wanted)
+        return cls(np.union1d(labelled, others), labelled, wanted)
+
+    def examples(self, parts: Iterable[PoolPart]) -> torch.Tensor | None:
+        """The vectors of some of the pool's labelled texts, if a class is still to be found."""
+        found = []
+        for part in parts if self.wanted.missing and len(self.labelled) else ():
+            found += list(part.vectors[np.isin(part.keys, self.labelled)])
+            if len(found) >= MOST_EXAMPLES:
+                break
+        return torch.from_numpy(np.stack(found[:MOST_EXAMPLES])) if found else None
 
     def open_positions(self, keys: NDArray[np.int64]) -> NDArray[np.intp]:
         ends = [np.searchsorted(self.closed, keys, side) for side in ("left", "right")]

@@ -65,6 +65,8 @@ class Source:
         embedder.runtime.settings.enforce("max_characters", texts.longest, param="text_column")
 
         label = usual("label_column", "label")
+        if trained.get("label_column", "") is None:  # training was told to ignore the labels
+            label = None
         if "label_column" in request.model_fields_set:
             label = request.label_column and table.column(request.label_column, "label_column").name
         if not label or not set(names_of(label)) <= set(table.names) - {text, pair}:

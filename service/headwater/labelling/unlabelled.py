@@ -20,7 +20,7 @@ from headwater.schemas.monitoring import KeptText
 from headwater.storage.database import Database
 from headwater.storage.pools import PoolPart
 from headwater_models.labelling.clusters import representatives
-from headwater_models.labelling.selection import Texts, choose, lots
+from headwater_models.labelling.selection import Texts, Wanted, choose, lots
 
 LATEST_TEXTS = 5000
 UNFAMILIAR_TEXTS = 1000
@@ -46,7 +46,8 @@ def from_dataset(
             open_keys.append((kept := part.take(progress.open_positions(part.keys))).keys)
             yield embedder.scored(kept)
 
-    chosen = choose(open_texts(), progress.wanted)
+    examples = progress.examples(embedder.stored_parts(source.texts))
+    chosen = choose(open_texts(), progress.wanted, examples)
     texts = source.texts.at([row for row, _ in chosen])
     advice = " `label_column: null` ignores the data set's own labels." * bool(len(own))
     picks = [Pick(texts[row], reason, row) for row, reason in chosen]
@@ -62,7 +63,9 @@ async def from_traffic(embedder: Embedder, model: Labelled, request: SuggestionR
         progress = Progress.of(embedder, model, request)
         first = np.sort(np.unique(part.keys, return_index=True)[1])
         available = part.take(first[progress.open_positions(part.keys[first])])
-        chosen = _traffic_rows(embedder, progress, available, kept, latest)
+        chosen = _traffic_rows(
+            embedder, progress.wanted, available, progress.examples([part]), kept, latest
+        )
         picks = [
             Pick((kept[at].text, kept[at].text_pair), reason, None, kept[at].prediction_id)
             for at, reason in chosen
@@ -73,10 +76,15 @@ async def from_traffic(embedder: Embedder, model: Labelled, request: SuggestionR
 
 
 def _traffic_rows(
-    embedder: Embedder, progress: Progress, part: PoolPart, kept: list[KeptText], latest: int
+    embedder: Embedder,
+    wanted: Wanted,
+    part: PoolPart,
+    examples: torch.Tensor | None,
+    kept: list[KeptText],
+    latest: int,
 ) -> list[tuple[int, Reason]]:
     """Up to half are unlike the training texts, since the model is often wrongly sure of those."""
-    wanted, is_latest = progress.wanted, part.rows < latest
+    is_latest = part.rows < latest
     is_unfamiliar = np.array([bool(kept[at].unfamiliar) for at in part.rows], dtype=bool)
     is_unfamiliar &= (lots(part.keys) >= wanted.random_share) | ~is_latest
     unfamiliar = part.take(np.flatnonzero(is_unfamiliar))
@@ -88,7 +96,7 @@ def _traffic_rows(
         (int(unfamiliar.rows[at]), "unfamiliar") for at in positions
     ]
     rest = replace(wanted, count=wanted.count - len(chosen))
-    return [*chosen, *choose([embedder.scored(others)], rest)]
+    return [*chosen, *choose([embedder.scored(others)], rest, examples)]
 
 
 def _traffic(database: Database, model: Labelled) -> tuple[list[KeptText], int]:

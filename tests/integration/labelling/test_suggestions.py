@@ -74,6 +74,20 @@ def test_each_unlabelled_text_is_offered_until_it_is_labelled_or_skipped(client,
     assert deleted == {"deleted": 28, "total": 0}
 
 
+def test_a_model_made_from_names_covers_its_classes_and_embeds_no_text_again(client, server):
+    rows = labelled(90, "xyz")
+    body = {"dataset": upload(client, as_csv([{"text": row["text"]} for row in rows]))}
+    body |= {"name": "from-names", "labels": [*"xyz"], "base": "tiny-encoder"}
+    assert finish(client, client.post("/v1/classifiers", json=body))["status"] == "succeeded"
+    stored, reasons = vector_files(server), []
+    for _ in range(2):
+        results = ok(ask(client, "from-names"))["results"]
+        reasons.append({one["reason"] for one in results})
+        label(client, "from-names", [rows[one["row"] - 1] for one in results])
+    assert reasons == [{"coverage", "random"}, {"uncertain", "random"}]
+    assert vector_files(server) == stored
+
+
 def test_two_labellers_are_offered_different_texts(client, model):
     dataset = upload(client, as_csv(distinct_texts(100)[50:]))
     ann, bo, again = (rows_of(client, model, dataset=dataset, labeller=who) for who in "ABA")

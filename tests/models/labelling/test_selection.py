@@ -66,8 +66,22 @@ def test_a_class_without_an_example_gets_its_likeliest_text_though_it_is_never_p
 
 def test_each_class_without_an_example_gets_a_text_that_is_predicted_to_be_of_it():
     texts = pool(500, classes=5)
-    rows = [row for row, why in choose([texts], wanted(8, missing=[1, 3, 4])) if why == "coverage"]
-    assert sorted(int(texts.logits[row - 1].argmax()) for row in rows) == [1, 3, 4]
+    first = choose([texts], wanted(12, missing=[1, 3, 4]))[:3]
+    assert sorted(int(texts.logits[row - 1].argmax()) for row, _ in first) == [1, 3, 4]
+
+
+def test_a_missing_class_is_found_though_the_model_is_sure_that_its_texts_are_of_another():
+    texts = pool(900)
+    groups = texts.rows % 3
+    texts.logits[:] = torch.eye(3)[groups % 2] * torch.tensor([1, 1, 9])[groups, None]
+    texts.logits[:, 2] = -torch.tensor([9, 9, 30])[groups]
+    texts.vectors[:] = texts.vectors / 20 + torch.eye(8)[groups]
+
+    def found(missing):
+        chosen = choose([texts], wanted(12, missing=missing, labelled=2), torch.eye(8)[:2])
+        return {row % 3 for row, _ in chosen}
+
+    assert found([2]) - found([]) == {2}
 
 
 def test_random_texts_depend_on_neither_the_model_nor_the_size_of_requests():

@@ -28,11 +28,3 @@ def roc_points(
     kept = np.unique(np.linspace(0, len(true_rates) - 1, points).round().astype(np.intp))
     area = float(np.trapezoid(true_rates, false_rates))
     return RocCurve(false_rates[kept], true_rates[kept], thresholds[kept], area)
-
-
-def thinned_roc(
-    truth: NDArray[np.bool_], scores: Floats, points: int, weights: Floats | None = None
-) -> tuple[Floats, Floats, float]:
-    """The curve's false and true positive rates, and its area."""
-    curve = roc_points(truth, scores, points, weights)
-    return curve.false_rates, curve.true_rates, curve.area

@@ -56,6 +56,12 @@ def check_safeguards(
     if request.off_topic_rate and request.method in BASELINES:
         cause = f"`method: {request.method}` has no sentence vectors to tell what is off topic by"
         raise _refusal("off_topic_rate", cause, "Use another method")
+    if request.off_topic_rate and request.method == "finetune" and split.folds:
+        cause = (
+            "These data would be cross-validated, and an off-topic threshold from the folds' "
+            "fine-tuned encoders does not hold for the final one"
+        )
+        raise _refusal("off_topic_rate", cause, "Give a `dev_fraction`, use `method: head`")
     if target := request.target:
         if examples.task == "numeric":
             raise _refusal("target", "A numeric task has no labels", "Set another `task`")

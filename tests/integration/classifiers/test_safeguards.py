@@ -97,14 +97,20 @@ def test_retraining_keeps_a_safeguard_until_it_is_turned_off(client):
 
 
 def test_a_tuned_multi_label_model_has_both_safeguards(client):
-    rows = [row | {"label": "x|z" if row["label"] == "x" else "y"} for row in labelled(120)]
-    options = {"method": "finetune", "epochs": 1, "folds": 2}
+    rows = [row | {"label": "x|z" if row["label"] == "x" else "y"} for row in labelled(300)]
+    options = {"method": "finetune", "epochs": 1, "dev_fraction": 0.4, "test_fraction": 0}
     target = {"label": "z", "recall": 0.8}
     train(client, "guarded-tuned", rows, off_topic_rate=0.02, target=target, **options)
     found = report(client, "guarded-tuned")
     assert found["target"]["met"] and found["off_topic"]["rows"] == 120
     usual, odd = classify(client, "guarded-tuned", [rows[0]["text"], OFF_TOPIC[0]])
     assert "z" in usual["labels"] and (odd["labels"], odd["abstained"]) == ([], "off_topic")
+
+
+def test_an_off_topic_threshold_never_comes_from_the_folds_tuned_encoders(client):
+    options = {"method": "auto", "folds": 2, "off_topic_rate": 0.02}
+    result = train(client, "guarded-folds", labelled(120), **options)
+    assert (result["method"], result["trials"]) == ("head", [])
 
 
 @pytest.mark.parametrize(
@@ -120,6 +126,11 @@ def test_a_tuned_multi_label_model_has_both_safeguards(client):
             "Lower",
         ),
         ({"off_topic_rate": 0.1, "method": "cnn"}, "invalid_input", "another method"),
+        (
+            {"off_topic_rate": 0.1, "method": "finetune", "folds": 2},
+            "invalid_input",
+            "dev_fraction",
+        ),
     ],
 )
 def test_a_safeguard_that_cannot_be_kept_is_refused_at_once(client, options, code, words):

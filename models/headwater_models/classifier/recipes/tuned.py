@@ -63,6 +63,8 @@ def fine_tune(
 ) -> tuple[Candidate, list[Trial]]:
     """Tunes from the frozen candidate's `heads`. Under `auto` it keeps the better of the two."""
     method = problem.options.method
+    if problem.options.off_topic_rate and problem.split.folds:
+        return frozen, []  # a threshold from the folds' encoders would not hold for the final one
     rounds = _rounds(problem, encoder, texts, frozen.held_out, heads, supervisor)
 
     def promising(so_far: Validation) -> bool:

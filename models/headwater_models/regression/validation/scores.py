@@ -9,7 +9,7 @@ from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.numerics.blocks import Floats, Mask, heartbeat
 from headwater_models.regression.results import CurvePoint, Roc, Scores
-from headwater_models.roc import thinned_roc
+from headwater_models.roc import roc_points
 
 ROC_POINTS = 200
 
@@ -105,9 +105,11 @@ def _roc_curves(outcome: Outcome, y: Floats, probs: Floats, weights: Floats) -> 
     for name, actual, predicted, counts in columns[1:] if one_curve else [*columns, micro]:
         heartbeat()
         if actual.any() and not actual.all() and not np.isnan(predicted).any():
-            false, true, auc = thinned_roc(actual, predicted, ROC_POINTS, counts)
-            rates = {"false_positive_rate": false.tolist(), "true_positive_rate": true.tolist()}
-            curves.append(Roc(class_=name, auc=auc, **rates))
+            curve = roc_points(actual, predicted, ROC_POINTS, counts)
+            false, true = curve.false_rates.tolist(), curve.true_rates.tolist()
+            curves.append(
+                Roc(class_=name, auc=curve.area, false_positive_rate=false, true_positive_rate=true)
+            )
     return curves
 
 

@@ -41,7 +41,9 @@ def test_the_readmes_walk_through(server, tmp_path):
     program("curl")
     printed = run(server, ROOT / "README.md", "bash", tmp_path)
     for expected in (
-        '"label":"negative"',
+        '"label":"billing"',
+        '"added":1',
+        '"prediction_id":',
         '"term":"district[suburb]"',
         '"token":" time"',
         '"attention":[[[[',

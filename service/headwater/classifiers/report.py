@@ -104,13 +104,13 @@ def _score(calibrated: Calibrated, found: Figures | None) -> _Score:
     if len(ordinary) < ORDINARY_TO_SCORE:
         message = (
             f"Of the {len(rows):,} rows that were scored, {hard:,} were suggested for being hard, "
-            f"so the model is likely to do better on new texts. From {ORDINARY_TO_SCORE} ordinary "
-            "rows, such as the random ones among the suggestions, the score is of those alone."
+            f"so this is no estimate for new texts. From {ORDINARY_TO_SCORE} ordinary rows, such "
+            "as the random ones among the suggestions, the score is of those alone."
         )
         return _Score(found.metrics, "suggested", [Notice("scored_on_suggested", message)])
     message = (
         f"`metrics` is of the {len(ordinary):,} held-out rows that were not suggested for being "
-        f"hard. The report's other figures include the {hard:,} that were, and are lower."
+        f"hard. The report's other figures include the {hard:,} that were."
     )
     notices = [Notice("scored_on_ordinary", message)]
     return _Score(metrics(outcome.take(ordinary)), "ordinary", notices)

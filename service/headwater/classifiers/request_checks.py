@@ -62,7 +62,7 @@ def check_request(
     retraining: Retraining | None = None,
 ) -> CheckedRequest:
     """Refuse a request that is sure to fail, before it is queued."""
-    if not (request.dataset or request.labels):
+    if not (request.dataset or request.labels or retraining):
         message = "`dataset` is required, unless `labels` names the classes."
         raise InvalidError(message, code="missing_field", param="dataset")
     storage.catalog.check_trainable(request.name, "classifier")
@@ -71,18 +71,21 @@ def check_request(
     table = open_dataset(storage.datasets, request.dataset) if request.dataset else None
     notices = list(retraining.notices) if retraining else []
     if table:
-        request = _with_columns(request, table, settings, notices, retrains=bool(retraining))
+        request = _with_columns(request, table, settings, notices)
     elif request.task == "auto":
         request = request.model_copy(update={"task": "single_label"})
     if retraining and live and not table and "text_pair_column" not in request.model_fields_set:
         pair_column = live.record["options"]["text_pair_column"]
         request = request.model_copy(update={"text_pair_column": pair_column})
-    _check_options(request, notices)
+    _check_options(request)
     safeguards_off = turned_off(request)
     request, kept = inherit_safeguards(request, safeguards_off, live)
 
     stored = current_labels(storage, request.name) if retraining else []
     data = read_data(request, storage, settings, stored)
+    tries_tuning = _tries_tuning(request, data, live if retraining else None)
+    head_only = request.method == "head" or (request.method == "auto" and not tries_tuning)
+    notices += _unused_option_notices(request) if head_only else []
     pool = _pool_size(request, table, data) if table and request.labels else _PoolSize()
     if request.word_vectors:
         lines = vector_lines(storage, request.word_vectors, _VECTOR_LINES_CHECKED)
@@ -96,7 +99,7 @@ def check_request(
         safeguards_off=safeguards_off,
         sent=sent,
         retraining=retraining,
-        tries_tuning=_tries_tuning(request, data, live if retraining else None),
+        tries_tuning=tries_tuning,
     )
     if request.off_topic_rate or request.target:
         unlabelled = 0 if spec.fine_tunes else pool.unlabelled
@@ -111,8 +114,6 @@ def _with_columns(
     table: Table,
     settings: Settings,
     notices: list[Notice],
-    *,
-    retrains: bool,
 ) -> ClassifierRequest:
     """The request with its pair column and its task filled in."""
     if "text_pair_column" not in request.model_fields_set and PAIR_COLUMN in table.names:
@@ -121,7 +122,7 @@ def _with_columns(
     table.column(request.text_column, "text_column")
     reader = own_reader(request, table, settings)
     name = reader.columns.label_column
-    if request.label_column and not name and len(table.names) > 1 and not retrains:
+    if request.label_column and not name and len(table.names) > 1:
         message = (
             "The data set has no column `label`, so every row was taken as unlabelled. Set "
             "`label_column` if another column holds labels."
@@ -164,9 +165,8 @@ def _tries_tuning(
     training = data.training
     if request.labels and not can_tune(training, data.labels):
         return False
-    stepped = request.epochs or request.learning_rate or request.batch_size
     was_tuned = retrained and retrained.record["method"] == "finetune"
-    return bool(was_tuned or (stepped and request.labels) or len(training) >= ROWS_TO_TUNE)
+    return bool(was_tuned or _sets_steps(request) or len(training) >= ROWS_TO_TUNE)
 
 
 def _is_short(
@@ -195,7 +195,7 @@ def _same_pool(request: ClassifierRequest, live: ModelVersion) -> bool:
     return same and bool(live.record["data"].get("unlabelled_rows"))
 
 
-def _check_options(request: ClassifierRequest, notices: list[Notice]) -> None:
+def _check_options(request: ClassifierRequest) -> None:
     if {request.text_column, request.text_pair_column} & set(names_of(request.label_column)):
         raise InvalidError(
             "The text and the label are the same column. Name two.", param="label_column"
@@ -207,13 +207,19 @@ def _check_options(request: ClassifierRequest, notices: list[Notice]) -> None:
                     f"`{param}` needs one class a row, and the task is {request.task}. Remove it.",
                     param=param,
                 )
-    stepped = request.epochs or request.learning_rate or request.batch_size or request.processes > 1
-    if request.method == "head" and not request.mlp and stepped:
-        message = (
-            "A linear head on a frozen encoder takes no gradient steps, so `epochs`, "
-            "`learning_rate`, `batch_size` and `processes` have no effect."
-        )
-        notices.append(Notice("options_unused", message))
+
+
+def _sets_steps(request: ClassifierRequest) -> bool:
+    return any((request.epochs, request.learning_rate, request.batch_size, request.processes > 1))
+
+
+def _unused_option_notices(request: ClassifierRequest) -> list[Notice]:
+    """For a request that trains only a head."""
+    message = (
+        "A linear head on a frozen encoder takes no gradient steps, so `epochs`, "
+        "`learning_rate`, `batch_size` and `processes` have no effect."
+    )
+    return [Notice("options_unused", message)] if _sets_steps(request) and not request.mlp else []
 
 
 def _base(request: ClassifierRequest, storage: Storage) -> BaseVersion:

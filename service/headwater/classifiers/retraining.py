@@ -38,9 +38,9 @@ def retraining_request(
     for field in DATASETS:
         if field not in changed and fields.get(field):
             _check_present(storage, live, field, fields[field])
-    if "labels" not in changed and (fields.get("labels") or not fields.get("dataset")):
+    if "labels" not in changed and fields.get("labels"):
         # The classes that stored labels added stay, even if those labels have been deleted.
-        fields["labels"] = _with_classes(fields.get("labels"), live.record["labels"]) or None
+        fields["labels"] = _with_classes(fields["labels"], live.record["labels"])
     try:
         request = ClassifierRequest.model_validate(fields)
     except ValidationError as error:
@@ -117,14 +117,16 @@ def _check_present(storage: Storage, live: ModelVersion, field: str, id: str) ->
         ) from None
 
 
-def _with_classes(labels: list[str] | Fields | None, classes: list[str]) -> list[str] | Fields:
+def _with_classes(labels: list[str] | Fields, classes: list[str]) -> list[str] | Fields:
     if isinstance(labels, dict):
         return labels | {name: None for name in classes if name not in labels}
-    return list(dict.fromkeys([*(labels or ()), *classes]))
+    return list(dict.fromkeys([*labels, *classes]))
 
 
 def _same_options(earlier: Fields, request: ClassifierRequest) -> bool:
-    """Whether it differs at most by new classes, and by options that change no weight."""
+    """Whether it differs at most by new classes, a new pool and options that change no weight."""
     before, ignored = ClassifierRequest.model_validate(earlier), {"labels", *_NOT_REPEATED}
+    if request.labels:  # the data set may be only a pool. Promotion checks that no row is lost.
+        ignored |= {"dataset", "text_column"}
     same = before.model_dump(exclude=ignored) == request.model_dump(exclude=ignored)
     return same and before.descriptions.items() <= request.descriptions.items()

@@ -195,6 +195,12 @@ def _read_own_rows(
             code="unknown_label",
             param="labels",
         )
+    if request.labels and request.task == "multi_label" and 0 < len(examples) < table.rows:
+        message = (
+            f"{table.rows - len(examples):,} rows with an empty label cell were taken as "
+            "unlabelled. Write `[]` for a row to which no label applies."
+        )
+        notices.append(Notice("empty_is_unlabelled", message))
     return examples, notices
 
 

@@ -49,6 +49,8 @@ def run(job):
         return {}, not (spec.get("only_first") and job.storage.catalog.stored_live(spec["name"]))
 
     with patch.object(job.storage.artifacts, "put", lambda f: (put(f), reach("uploaded"))[0]):
-        version = job.publish_judged(spec["name"], "regression", job.scratch, decide, stage="last")
+        version = job.publish_with_decision(
+            spec["name"], "regression", job.scratch, decide, stage="last"
+        )
     reach("published")
     return {"model": version.name, "version": version.version}

@@ -222,7 +222,7 @@ class Summary(Result):
     """Null if the version has not been measured: `metrics.rows` is then 0."""
     scored_rows: Literal["all", "ordinary", "suggested"] = "all"
     """`ordinary` leaves out the rows that were suggested for being hard. `suggested` includes them,
-    so new texts will score higher."""
+    so it is no estimate for new texts."""
     metrics: Metrics
     temperature: float
     abstain_below: float | None

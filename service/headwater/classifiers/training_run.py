@@ -105,7 +105,7 @@ class TrainingRun:
                 record = report.model_dump(mode="json", include=set(Summary.model_fields))
                 return record, promotion.promoted
 
-            return job.publish_judged(
+            return job.publish_with_decision(
                 request.name, "classifier", folder, judge, stage=stage, final=stage == FINAL
             )
 

@@ -132,7 +132,7 @@ class JobContext:
             log.warning("A checkpoint is damaged; its work starts over", extra={"job": self.id})
             return None
 
-    def publish_judged(
+    def publish_with_decision(
         self,
         name: str,
         kind: str,
@@ -146,7 +146,7 @@ class JobContext:
         is called again if the live version changes before this one is stored. Once the `final`
         stage is stored, cancelling has no effect."""
         origin = Origin(self.id, stage, partial(self._attempt.fence, sealed=final))
-        publish = self.storage.registry.publish_judged
+        publish = self.storage.registry.publish_with_decision
         return self._retry(lambda: publish(name, kind, folder, decide, origin))
 
     def published(self, stage: str) -> ModelVersion | None:

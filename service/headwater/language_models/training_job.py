@@ -76,4 +76,4 @@ def _train(job: JobContext, spec: LanguageSpec, folder: Path) -> ModelVersion:
         record = report.model_dump(mode="json", include=set(LanguageModelSummary.model_fields))
         return record, promotion.promoted
 
-    return job.publish_judged(spec.name, spec.kind, folder, compare, stage=STAGE)
+    return job.publish_with_decision(spec.name, spec.kind, folder, compare, stage=STAGE)

@@ -37,7 +37,7 @@ async def _fit(job: JobContext) -> RegressionReply:
     # One thread, because a worker leaves BLAS its own threads.
     pool = AnalysisPool(job.settings.model_copy(update={"threads": 1}))
     context = Context(Runtime(job.settings, job.storage, job.kinds()), pool)
-    publish = partial(job.publish_judged, stage=STAGE)
+    publish = partial(job.publish_with_decision, stage=STAGE)
     task: asyncio.Task[RegressionReply] = asyncio.create_task(
         operations.fit(context, request, publish, progress=fractions.append)
     )

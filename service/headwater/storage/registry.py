@@ -43,9 +43,9 @@ class Registry:
         self, name: str, kind: str, folder: Path, record: dict[str, Any], *, promote: bool
     ) -> ModelVersion:
         """Store a folder as the name's next version. A name's first version always goes live."""
-        return self.publish_judged(name, kind, folder, lambda: (record, promote))
+        return self.publish_with_decision(name, kind, folder, lambda: (record, promote))
 
-    def publish_judged(
+    def publish_with_decision(
         self,
         name: str,
         kind: str,

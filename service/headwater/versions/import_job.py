@@ -34,7 +34,7 @@ def run(job: JobContext) -> dict[str, Any]:
     if request.encoder_only and kind == "encoder":
         record["encoder_only"] = True
     verdict = record, request.promote == "always"
-    version = job.publish_judged(request.name, kind, folder, lambda: verdict, stage="import")
+    version = job.publish_with_decision(request.name, kind, folder, lambda: verdict, stage="import")
     return {"model": version.name, "version": version.version, "revision": version.revision}
 
 

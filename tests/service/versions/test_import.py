@@ -16,11 +16,11 @@ def import_edited(source, folder, edits, **options):
     shutil.copytree(source, folder, dirs_exist_ok=True)
     for name, fields in edits.items():
         (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | fields))
-    job = Mock(spec=["report", "publish_judged", "spec", "storage"])
+    job = Mock(spec=["report", "publish_with_decision", "spec", "storage"])
     job.spec = {"name": "mine", "source": "org/model", **options}
     job.storage = SimpleNamespace(catalog=SimpleNamespace(locate=lambda *_: folder))
     import_job.run(job)
-    return job.publish_judged.call_args.args[1]
+    return job.publish_with_decision.call_args.args[1]
 
 
 @pytest.mark.parametrize(

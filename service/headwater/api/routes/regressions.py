@@ -63,7 +63,7 @@ async def fit_regression(
         drawing = await context.pool.run(lambda: fit_picture(regression, plot, [x, y]))
         return await picture.draw(drawing)
 
-    publish = context.storage.registry.publish_judged
+    publish = context.storage.registry.publish_with_decision
     return await operations.fit(context, request, publish, draw=draw if picture else None)
 
 

@@ -40,11 +40,7 @@ $(BIN)/python:
 	$(PIP) --editable .
 	touch $@
 
-.venv/.test .venv/.# Needs a CUDA device, and a CUDA build of torch.
-test-gpu: .venv/.test
-	$(BIN)/pytest -m gpu --no-skips $(ARGS)
-
-lint: .venv/.%: .venv/.installed
+.venv/.test .venv/.lint: .venv/.%: .venv/.installed
 	$(PIP) --editable ".[$*]"
 	touch $@
 

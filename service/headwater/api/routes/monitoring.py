@@ -32,6 +32,9 @@ async def _catch_up(request: Request) -> None:
 RecorderDep = Annotated[Recorder, Depends(_recorder)]
 CAUGHT_UP = [Depends(_catch_up)]
 Name = Annotated[str, Path(examples=["sentiment"])]
+PredictionId = Annotated[
+    str, Path(description="From `/v1/classify`.", examples=["pred_" + "A" * 44])
+]
 Limit = Annotated[int, Query(ge=1, le=1000, examples=[20])]
 Cursor = Annotated[
     str | None, Query(pattern=listing.CURSOR, description="The `next_cursor` of the previous page.")
@@ -101,7 +104,7 @@ def delete_kept_texts(name: Name, storage: StorageDep) -> None:
     status_code=204,
     dependencies=CAUGHT_UP,
 )
-def delete_kept_text(name: Name, prediction_id: str, storage: StorageDep) -> None:
+def delete_kept_text(name: Name, prediction_id: PredictionId, storage: StorageDep) -> None:
     """The text of one prediction."""
     operations.delete_text(storage, name, prediction_id)
 

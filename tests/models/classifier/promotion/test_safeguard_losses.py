@@ -38,7 +38,9 @@ def version(threshold):
 )
 def test_two_versions_are_compared_at_their_own_thresholds(new, live, words):
     target = Target(label="spam", false_positive_rate=0.01)
-    loss = target_loss(Paired(EXAMPLES, OUTCOME, OUTCOME, []), version(new), version(live), target)
+    loss = target_loss(
+        Paired(EXAMPLES, OUTCOME, OUTCOME, [], []), version(new), version(live), target
+    )
     assert words in loss if words else loss is None
 
 
@@ -49,5 +51,5 @@ def test_turning_away_rows_that_only_the_live_version_had_is_a_loss(turned_away,
         description=PLAIN.model_copy(update={"off_topic": rule}),
         outputs=lambda texts, _: (SCORES[: len(texts)], np.arange(len(texts)) >= turned_away),
     )
-    paired = Paired(EXAMPLES, OUTCOME, OUTCOME, list(range(100)))
+    paired = Paired(EXAMPLES, OUTCOME, OUTCOME, list(range(100)), list(range(100)))
     assert bool(off_topic_loss(paired, new, 0.02, id)) == stays_back

@@ -67,7 +67,7 @@ def test_auto_keeps_the_head_if_its_own_rate_diverges(tiny, monkeypatch):
 
 @pytest.mark.parametrize(("lead", "method", "folds"), [(2, "finetune", 5), (0, "head", 1)])
 def test_a_lead_on_one_small_fold_must_hold_on_the_others(tiny, monkeypatch, lead, method, folds):
-    monkeypatch.setattr(tuned, "_lead", lambda *_: lead)
+    monkeypatch.setattr(tuned, "lead", lambda *_: lead)
     runs, run = [], tuned.Rounds._run
     monkeypatch.setattr(tuned.Rounds, "_run", lambda *given: runs.append(given[1]) or run(*given))
     encoder = Encoder.load(tiny["tiny-encoder"])

@@ -24,14 +24,14 @@ def evaluation(client, model, rows, **options):
 
 
 def test_a_worse_version_goes_live_only_when_told_to(client):
-    train(client, "abstaining", labelled(100))
+    train(client, "held-back-twice", labelled(100))
     worse = shuffled_labels(labelled(100))
-    assert not train(client, "abstaining", worse)["promotion"]["promoted"]
-    assert live(client, "abstaining") == 1
-    train(client, "abstaining", labelled(100), promote="never")
-    assert live(client, "abstaining") == 1
-    train(client, "abstaining", worse, promote="always")
-    assert live(client, "abstaining") == 4
+    assert not train(client, "held-back-twice", worse)["promotion"]["promoted"]
+    assert live(client, "held-back-twice") == 1
+    train(client, "held-back-twice", labelled(100), promote="never")
+    assert live(client, "held-back-twice") == 1
+    train(client, "held-back-twice", worse, promote="always")
+    assert live(client, "held-back-twice") == 4
 
 
 def test_a_better_version_goes_live_and_says_which_labels_it_adds(client):

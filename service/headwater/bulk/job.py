@@ -10,9 +10,9 @@ import polars as pl
 
 from headwater.bulk.operations import FLAGS, Columns
 from headwater.bulk.parts import Parts
-from headwater.bulk.plan import BATCH_INPUTS, Batch, Plan, plan_for
+from headwater.bulk.plan import BATCH_INPUTS, Plan, plan_for
 from headwater.engine.runtime import Runtime
-from headwater.jobs.context import REPORT_SECONDS, JobContext
+from headwater.jobs.context import JobContext, with_heartbeat
 from headwater.schemas.bulk import REQUESTS, BulkResult, BulkSpec, Provenance
 from headwater.tables.sources import open_dataset, store_frame
 from headwater.tables.table import quoted
@@ -78,25 +78,17 @@ async def _compute(job: JobContext, plan: Plan, parts: Parts) -> Columns:
     runtime = Runtime(settings, job.storage, job.kinds())
     done = 0.0
 
-    async def supervised(batch: Batch) -> Columns:
-        # One long text can take minutes, so keep reporting, which checks for cancellation.
-        task = asyncio.create_task(batch.run(runtime))
-        try:
-            while not task.done():
-                job.report(done * _COMPUTING)
-                parts.checkpoint()
-                await asyncio.wait([task], timeout=REPORT_SECONDS)
-            return task.result()
-        finally:
-            task.cancel()
+    def heartbeat() -> None:  # one long text can take minutes
+        job.report(done * _COMPUTING)
+        parts.checkpoint()
 
     try:
         batches = plan.batches()
         for batch in islice(batches, len(parts)):
             done = batch.fraction
-        trial = await supervised(plan.trial)
+        trial = await with_heartbeat(plan.trial.run(runtime), heartbeat)
         for batch in batches:
-            found = await supervised(batch)
+            found = await with_heartbeat(batch.run(runtime), heartbeat)
             # Overflow notices count a single batch. The job makes its own from all rows.
             parts.add(found.frame, [n for n in found.answered.notices if n.code not in FLAGS])
             done = batch.fraction

@@ -1,5 +1,6 @@
 """What a running job is given: its spec, storage, progress reports, checkpoints and publishing."""
 
+import asyncio
 import logging
 import math
 import shutil
@@ -7,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,23 @@ if TYPE_CHECKING:
 REPORT_SECONDS = 0.5
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+
+async def with_heartbeat(
+    work: Awaitable[T], heartbeat: Callable[[], None], seconds: float = REPORT_SECONDS
+) -> T:
+    """Await `work`, and call `heartbeat` periodically. If that raises, the work is cancelled.
+
+    A job learns that it must stop only from `report`, so the heartbeat should call that.
+    """
+    task = asyncio.ensure_future(work)
+    try:
+        while not task.done():
+            heartbeat()
+            await asyncio.wait([task], timeout=seconds)
+        return task.result()
+    finally:
+        task.cancel()
 
 
 class JobContext:

@@ -70,10 +70,7 @@ def label_file(
     table = Table(pl.LazyFrame(series), described, len(entries), format, [])
     with TemporaryDirectory(dir=storage.scratch) as folder:
         path = Path(folder, "download")
-        if format == "csv":
-            export.write_csv(table, path, escape=spreadsheet)
-        else:
-            export.write_parquet(table, path)
+        export.write(table, path, format, escape=spreadsheet)
         return path.read_bytes()
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from headwater.embeddings.pools import PoolTexts
 from headwater.engine.runtime import Runtime
-from headwater.jobs.context import REPORT_SECONDS, JobContext
+from headwater.jobs.context import JobContext, with_heartbeat
 from headwater.labelling.vectors import Embedder
 from headwater.schemas.labelling import EmbeddedPool
 from headwater.tables.sources import open_dataset
@@ -35,30 +35,21 @@ def run(job: JobContext) -> dict[str, Any]:
 
 
 async def _embed(job: JobContext, request: PoolRequest) -> EmbeddedPool:
-    runtime = Runtime(job.settings, job.storage, job.kinds())
+    runtime, fractions = Runtime(job.settings, job.storage, job.kinds()), [0.0]
+
+    def heartbeat() -> None:
+        job.report(fractions[-1])
+        if job.checkpoint_due():  # only to show progress, which resets the count of crashes
+            job.save("progress", lambda folder: (folder / "progress").touch())
+
     try:
         embedder = Embedder(runtime, await runtime.model(request.model, "classify"))
         pool = embedder.pool(request.dataset, request.text_column, request.text_pair_column)
         texts = PoolTexts.of(open_dataset(job.storage.datasets, request.dataset), pool)
-        await _supervise(job, embedder, texts)
+        await with_heartbeat(embedder.embed_pool(texts, fractions.append), heartbeat)
     finally:
         await runtime.close()
     version = embedder.served.version
     return EmbeddedPool(
         model=version.name, version=version.version, dataset=pool.dataset, texts=len(texts.order)
     )
-
-
-async def _supervise(job: JobContext, embedder: Embedder, texts: PoolTexts) -> None:
-    """Reports while a part is embedded too, since a report is what notices a cancellation."""
-    fractions = [0.0]
-    task = asyncio.create_task(embedder.embed_pool(texts, fractions.append))
-    try:
-        while not task.done():
-            job.report(fractions[-1])
-            if job.checkpoint_due():  # only to show progress, which resets the count of crashes
-                job.save("progress", lambda folder: (folder / "progress").touch())
-            await asyncio.wait([task], timeout=REPORT_SECONDS)
-        task.result()
-    finally:
-        task.cancel()

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from headwater.engine.runtime import Runtime
-from headwater.jobs.context import JobContext
+from headwater.jobs.context import JobContext, with_heartbeat
 from headwater.regression import operations, saved_fits
 from headwater.regression.context import Context
 from headwater.regression.thread_pool import AnalysisPool
@@ -32,20 +32,13 @@ def run(job: JobContext) -> dict[str, Any]:
 
 
 async def _fit(job: JobContext) -> RegressionReply:
-    """Report progress while the fit runs. A report raises if the job must stop."""
     request, fractions = RegressionSpec.model_validate(job.spec).request, [0.0]
     # One thread, because a worker leaves BLAS its own threads.
     pool = AnalysisPool(job.settings.model_copy(update={"threads": 1}))
     context = Context(Runtime(job.settings, job.storage, job.kinds()), pool)
     publish = partial(job.publish_with_decision, stage=STAGE)
-    task: asyncio.Task[RegressionReply] = asyncio.create_task(
-        operations.fit(context, request, publish, progress=fractions.append)
-    )
+    fit = operations.fit(context, request, publish, progress=fractions.append)
     try:
-        while not task.done():
-            job.report(fractions[-1])
-            await asyncio.wait([task], timeout=POLL_SECONDS)
-        return task.result()
+        return await with_heartbeat(fit, lambda: job.report(fractions[-1]), POLL_SECONDS)
     finally:
-        task.cancel()
         await context.runtime.close()

@@ -2,6 +2,7 @@
 
 import codecs
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
@@ -15,6 +16,14 @@ FORMULA_START = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 INNER_FORMULA_START = r'([;\r\n]"*)(=|[+\-@][^;\r\n]*[(|!])'
 # These characters separate cells or rows in some spreadsheet's default settings.
 NEEDS_QUOTES = r'[",;\t\r\n]'
+
+
+def write(table: Table, path: Path, format: Literal["csv", "parquet"], *, escape: bool) -> None:
+    """`escape` applies to CSV alone."""
+    if format == "csv":
+        write_csv(table, path, escape=escape)
+    else:
+        write_parquet(table, path)
 
 
 def write_parquet(table: Table, path: Path) -> None:

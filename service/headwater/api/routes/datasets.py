@@ -128,10 +128,7 @@ def download_dataset(
     table = open_dataset(storage.datasets, id)
     with TemporaryDirectory(dir=storage.scratch) as folder:
         path = Path(folder, "download")
-        if format == "csv":
-            export.write_csv(table, path, escape=spreadsheet)
-        else:
-            export.write_parquet(table, path)
+        export.write(table, path, format, escape=spreadsheet)
         # An open file stays readable after it is deleted, so an aborted reply leaves no file.
         size, file = path.stat().st_size, path.open("rb")
     headers = {

@@ -1,21 +1,23 @@
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.server import Server
+from tests.support.server import Process, Server, until
 from tests.support.services import Postgres, Seaweed
 from tests.support.tiny_models import tiny_models
 
 SHARED = Path(__file__).parents[2] / "shared"
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # the processes have a core each; more threads would spin
-    os.environ |= dict.fromkeys(
-        ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "HEADWATER_THREADS"], "1"
-    )
-    os.environ["HEADWATER_WORKER_NICE"] = "0"  # or other tests would starve this test's worker
+# For parallel runs. The processes have a core each, so more threads would spin, and a worker of low
+# priority would be starved by the other tests.
+PARALLEL = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "HEADWATER_THREADS"], "1"
+) | {"HEADWATER_WORKER_NICE": "0"}
 
 # They start first, so that no long file is left running alone at the end.
 LONGEST = ("deployment", "faults", "releases", "test_manual", "integration/classifiers")
@@ -33,6 +35,23 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that skips")
+
+
+def pytest_configure(config):
+    """Before a parallel run's processes start, give them their variables and `preloaded.py`."""
+    if not config.getoption("numprocesses", None):
+        return
+    os.environ |= PARALLEL
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    folder = stack.enter_context(TemporaryDirectory())
+    quiet = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    command = [sys.executable, "-m", "tests.support.preloaded", folder]
+    stack.enter_context(
+        Process(command, quiet | {"HF_HUB_DISABLE_TELEMETRY": "1"}, cwd=config.rootpath)
+    )
+    until(lambda: os.access(f"{folder}/python", os.X_OK))
+    os.environ["PRELOADED_FOLDER"] = folder
 
 
 def pytest_collection_modifyitems(items):

@@ -23,6 +23,36 @@ def environment(**variables):
     return kept | {name: str(value) for name, value in variables.items()}
 
 
+def preloaded(command, env):
+    """The command, made to start from `preloaded.py` if a test run has that and it is the same."""
+    folder = os.environ.get("PRELOADED_FOLDER")
+    read_at_import = any(not name.startswith(("HEADWATER_", "AWS_")) for name in env) or any(
+        re.search("(?i)offline|threads", str(word)) for word in [*command, *env]
+    )
+    if folder and list(command[:3]) == HEADWATER and not read_at_import:
+        return [Path(folder) / "python", *command[1:]]
+    return command
+
+
+def running(process):
+    """The process, or the fork that does its work if it was started from `preloaded.py`."""
+    with suppress(KeyError, OSError, psutil.NoSuchProcess):
+        link = Path(os.environ["PRELOADED_FOLDER"]) / str(process.pid)
+        if str(link.with_name("python")) in process.cmdline():
+            return psutil.Process(int(link.readlink().name))
+    return process
+
+
+def children(process):
+    with suppress(psutil.NoSuchProcess):
+        return [running(child) for child in process.children() if child.status() != "zombie"]
+    return []
+
+
+def descendants(process):
+    return [one for child in children(process) for one in (child, *descendants(child))]
+
+
 def until(condition, seconds=90, pause=0.05):
     """Wait for a true value and return it."""
     deadline = time.monotonic() + seconds
@@ -36,7 +66,7 @@ class Process:
     def __init__(self, command, env=None, cwd=None, user=None):
         self._output = tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [str(part) for part in command],
+            [str(part) for part in preloaded(command, env or {})],
             env=environment(**(env or {})),
             cwd=cwd,
             user=user,
@@ -44,7 +74,10 @@ class Process:
             stdout=self._output,
             stderr=subprocess.STDOUT,
         )
-        self.pid = self.process.pid
+
+    @property
+    def pid(self):
+        return running(psutil.Process(self.process.pid)).pid
 
     @property
     def log(self):
@@ -58,7 +91,7 @@ class Process:
         return until(found, 180)
 
     def children(self):
-        return psutil.Process(self.pid).children(recursive=True)
+        return descendants(psutil.Process(self.pid))
 
     def memory(self):
         """Resident bytes of this process alone."""
@@ -67,7 +100,10 @@ class Process:
     def kill(self):
         """kill -9, with all that it started."""
         if self.process.poll() is None:
-            for process in [psutil.Process(self.pid), *self.children()]:
+            family = []
+            with suppress(psutil.NoSuchProcess):
+                family = [psutil.Process(self.pid), *self.children()]
+            for process in family:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
             self.process.wait()
@@ -113,5 +149,4 @@ class Server(Process):
 
     def worker(self):
         """The worker that `serve` runs now."""
-        children = psutil.Process(self.pid).children
-        return until(lambda: next((c for c in children() if c.status() != "zombie"), None))
+        return until(lambda: children(psutil.Process(self.pid)))[0]

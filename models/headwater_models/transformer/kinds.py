@@ -5,7 +5,7 @@ from typing import Literal
 
 from headwater_models.transformer.files import read_json
 
-Kind = Literal["classifier", "causal_lm", "masked_lm", "encoder"]
+Kind = Literal["classifier", "tagger", "causal_lm", "masked_lm", "encoder"]
 Task = Literal["single_label", "multi_label", "numeric"]
 Overflow = Literal["error", "truncate", "window"]
 

@@ -8,7 +8,7 @@ from headwater_models.errors import InputError
 from headwater_models.notices import Notice
 from headwater_models.regression.design.outcome import Outcome, learn_outcome
 from headwater_models.regression.design.sample import Sample
-from headwater_models.regression.design.terms import Specification, listing
+from headwater_models.regression.design.terms import Factor, Specification, listing
 from headwater_models.regression.numerics.blocks import Floats, blocks
 from headwater_models.regression.numerics.factorization import householder
 from headwater_models.regression.options import FitOptions, Penalty, Sweep, Validation
@@ -94,21 +94,23 @@ def _nested(small: Estimate, large: Estimate) -> bool:
 
 
 def with_degree(specification: Specification, column: str | None, degree: int) -> Specification:
-    """The model with every use of a numeric column raised to a polynomial."""
-    numeric = specification.columns("number")
+    """The model with this degree for every use of a numeric column. A spline's is its df."""
+    numeric = list(dict.fromkeys(f.column for f in specification.factors if f.role == "number"))
     column = numeric[0] if column is None and len(numeric) == 1 else column
     if column not in numeric:
         raise InputError(
             f"Set `sweep.column` to one of the numeric predictors: {listing(numeric) or 'none'}.",
             param="sweep.column",
         )
-    powers = tuple(range(1, degree + 1))
-    terms = (
-        tuple(
-            replace(f, powers=powers) if (f.column, f.role) == (column, "number") else f for f in t
-        )
-        for t in specification.terms
-    )
+
+    def raised(factor: Factor) -> Factor:
+        if (factor.column, factor.role) != (column, "number"):
+            return factor
+        if factor.spline:
+            return replace(factor, spline=degree)
+        return replace(factor, powers=tuple(range(1, degree + 1)))
+
+    terms = (tuple(map(raised, term)) for term in specification.terms)
     return replace(specification, terms=tuple(dict.fromkeys(terms)))
 
 

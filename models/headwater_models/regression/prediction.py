@@ -8,6 +8,7 @@ from headwater_models.notices import Notice
 from headwater_models.regression.design.layout import Encoded
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import listing
+from headwater_models.regression.design.variables import Variable
 from headwater_models.regression.model import Model
 from headwater_models.regression.numerics.blocks import Floats, Indices, Mask
 from headwater_models.regression.results import Prediction
@@ -82,13 +83,17 @@ def _unscorable(
             reason = f"{column} has the level {level}, unseen in the fit{known}"
             yield np.array([row]), reason
     for variable in declared.variables:
-        if not variable.component:
-            values = sample.number(variable.column, variable.component)
-            yield where(np.isnan(values)), f"{variable.column} is missing or not a number"
+        if variable.component == 0:
+            missing = np.isnan(variable.values(sample))
+            yield where(missing), f"{variable.column} is missing or not a number"
+        elif variable.component is None:
+            for column in variable.factor.sources:
+                yield where(np.isnan(sample.number(column))), f"{column} is missing or not a number"
             outside = ~np.isfinite(variable.values(sample))
-            yield where(outside), f"{variable.transform}({variable.column}) does not exist"
-    if exposure := model.outcome.specification.exposure:
-        yield where(~(sample.number(exposure) > 0)), f"{exposure} is missing or not positive"
+            yield where(outside), f"{variable.factor.name} does not exist"
+    if offset := model.outcome.specification.offset:
+        logs = Variable.of(offset).values(sample)
+        yield where(~np.isfinite(logs)), f"{offset.column} is missing or not positive"
     unseen_combination = "its combination of levels and values never occurred in the fit"
     yield where(encoded.unseen_combination), unseen_combination
     if encoded.inconsistent.any() and not _shrinks_constants(model):
@@ -117,10 +122,8 @@ def _notices(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> It
         yield Notice("unscored_rows", f"Rows with no prediction: {lost:,}. Each has its `reason`.")
     outside = []
     for variable in model.layout.declared.variables:
-        if variable.component is None:
-            values = variable.values(sample)[scored]
-            if ((values < variable.bounds[0]) | (values > variable.bounds[1])).any():
-                outside.append(variable.column)
+        if variable.component is None and variable.extrapolates(sample)[scored].any():
+            outside.append(variable.column)
     if outside:
         yield Notice(
             "extrapolation",
@@ -131,7 +134,7 @@ def _notices(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> It
             "not_estimable",
             f"{_aliased_columns(model)} was constant in the fit, so its coefficient is taken as 0.",
         )
-    if specification.response.transform:
+    if specification.response.transform or specification.response.expression:
         yield Notice("transformed_response", f"The values are of {specification.response.name}.")
     if model.dispersion is not None and specification.weights not in (None, *sample.numbers):
         yield Notice(

@@ -16,6 +16,7 @@ from headwater_models.regression.design.outcome import learn_outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.term_columns import count_columns, widest_category
 from headwater_models.regression.design.terms import (
+    TRIALS_ADVICE,
     Factor,
     Specification,
     distinct,
@@ -97,10 +98,12 @@ def make_fit_plan(
     for name, param in [*groupings, *((condition.column, "where") for condition in where)]:
         table.column(name, param)
     factors = [f for each in specifications for f in (each.response, *each.factors)]
-    measures = [name for s in specifications for name in (s.weights, s.exposure) if name]
+    factors += [each.offset for each in specifications if each.offset]
+    measures = [each.weights for each in specifications if each.weights]
 
     def columns(role: str, more: Iterable[str] = ()) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*(f.column for f in factors if f.role == role), *more]))
+        read = (name for factor in factors if factor.role == role for name in factor.sources)
+        return tuple(dict.fromkeys([*read, *more]))
 
     needs = Needs(
         columns("number", measures),
@@ -116,6 +119,15 @@ def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specif
     """The model, with each column's role resolved from its type."""
     parsed = _parse_terms(table, terms, options)
     param = "formula" if terms.formula else "predictors"
+    if parsed.random or parsed.failures:
+        raise InvalidError(
+            "Random effects, as in (1|subject), are not supported. Use factor(subject) for fixed "
+            "effects, or `cluster` for clustered standard errors."
+            if parsed.random
+            else f"cbind() is not supported. {TRIALS_ADVICE}",
+            code="invalid_formula",
+            param="formula",
+        )
     family, exposure = options.family, options.exposure or parsed.exposure
     event = level_text(options.event)
     reference = level_text(options.reference) or parsed.response.reference
@@ -123,16 +135,19 @@ def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specif
     if options.exposure and parsed.exposure:
         message = "`exposure` is in the formula already. Leave it out."
         raise InvalidError(message, code="incompatible_options", param="exposure")
-    for name, field in ((options.weights, "weights"), (exposure, "exposure")):
+    for name, field in ((options.weights, "weights"), (options.exposure, "exposure")):
         if name:
             _resolve_role(table, Factor(name, "number"), field)
+    if parsed.offset:
+        _resolve_role(table, parsed.offset, "exposure")
     resolved = distinct(
         [tuple(_resolve_role(table, f, param) for f in term) for term in parsed.terms]
     )
+    sources = parsed.response.sources  # one computed from several columns may be fitted on them
     for term in resolved:
-        if any(factor.column == parsed.response.column for factor in term):
+        if len(sources) == 1 and any(sources[0] in factor.sources for factor in term):
             raise InvalidError(
-                f"{quoted([parsed.response.column])} is the response. Take it out of `{param}`.",
+                f"{quoted(sources)} is the response. Take it out of `{param}`.",
                 code="response_as_predictor",
                 param=param,
             )
@@ -142,8 +157,14 @@ def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specif
         raise InvalidError("The model is empty. Add a predictor or the intercept.", param=param)
     field = "formula" if terms.formula else "response"
     response = replace(_response(table, parsed.response, family, field), reference=reference)
-    return Specification(
-        response, tuple(resolved), parsed.intercept, family, event, options.weights, exposure
+    return replace(
+        parsed,
+        response=response,
+        terms=tuple(resolved),
+        family=family,
+        event=event,
+        weights=options.weights,
+        exposure=exposure,
     )
 
 
@@ -184,19 +205,24 @@ def _parse_terms(table: Table, terms: TermOptions, options: OutcomeOptions) -> S
 
 
 def _resolve_role(table: Table, factor: Factor, param: str) -> Factor:
-    column = table.column(factor.column, param)
     if factor.role == "auto":
         categorical = table.is_categorical(factor.column, param)
         return replace(factor, role="category" if categorical else "number")
-    if factor.role == "number" and column.type == "text":
-        table.numbers(factor.column, param)  # raises, unless the column is empty
+    for name in factor.sources:
+        if table.column(name, param).type == "text" and factor.role == "number":
+            table.numbers(name, param)  # raises, unless the column is empty
     return factor
 
 
 def _response(table: Table, response: Factor, family: str, param: str) -> Factor:
-    column = table.column(response.column, param)
     if response.transform and not FAMILIES[family].linear:
         raise InvalidError("Only a gaussian fit takes a transformed response.", param=param)
+    if response.expression:
+        if FAMILIES[family].max_classes:
+            message = f"The response of a {family} fit is a column of classes. {TRIALS_ADVICE}"
+            raise InvalidError(message, param=param)
+        return _resolve_role(table, response, param)
+    column = table.column(response.column, param)
     if FAMILIES[family].max_classes:
         return replace(response, role="category")
     if response.role == "category" or (column.type == "text" and column.missing < table.rows):

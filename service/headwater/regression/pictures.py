@@ -67,7 +67,7 @@ def _default_plot(regression: Regression, numeric: list[str], axes: list[str]) -
     result, outcome = regression.result, regression.estimate.outcome
     if result.trace and not axes:
         return "loss"
-    columns = {f.column for f in outcome.specification.factors}
+    columns = {name for factor in outcome.specification.factors for name in factor.sources}
     shown = axes or (numeric if len(numeric) == len(columns) else [])
     if len(shown) == 2 and result.classes:
         return "boundary"
@@ -80,7 +80,7 @@ def _curve(regression: Regression, column: str) -> Drawing:
     x = sample.number(column)
     grid = np.linspace(x.min(), x.max(), GRID)
     curve = profile(regression.model, sample, {column: grid}, result.confidence)
-    others = any(factor.column != column for factor in outcome.specification.factors)
+    others = any(factor.sources != (column,) for factor in outcome.specification.factors)
     note = "Other numbers are at their means, and categories at their reference levels."
     return partial(
         plots.fitted_curve,

@@ -24,10 +24,10 @@ def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Setting
     specification = model.outcome.specification
     roles: dict[str, list[str]] = {"number": [], "category": [], "text": []}
     for factor in specification.factors:
-        roles[factor.role].append(factor.column)
+        roles[factor.role] += factor.sources
     given = {name.strip() for row in rows for name in row}
-    if specification.exposure:
-        roles["number"].append(specification.exposure)
+    if specification.offset:
+        roles["number"] += specification.offset.sources
     if specification.weights in given and model.dispersion is not None:
         roles["number"].append(str(specification.weights))
     needed = dict.fromkeys(name for names in roles.values() for name in names)

@@ -90,7 +90,7 @@ class RowFilter:
 def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> LoadedSample:
     """The rows that pass `where` and have every column needed."""
     row_filter = RowFilter(table, where)
-    table = row_filter.table
+    table, filtered = row_filter.table, row_filter.kept.copy()
     numbers = read_numbers(table, needs.numbers)
     categories = {}
     for name in dict.fromkeys(needs.categories):
@@ -107,7 +107,8 @@ def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> Loade
     if needs.weights:
         row_filter.drop(numbers[needs.weights] == 0, "zero_weight", needs.weights)
     notices = table.notices([*needs.names, *(c.column for c in where)]) + row_filter.notices()
-    sample = Sample(np.flatnonzero(row_filter.kept), numbers, categories)
+    incomplete = Sample(np.flatnonzero(filtered & ~row_filter.kept), numbers)
+    sample = Sample(np.flatnonzero(row_filter.kept), numbers, categories, incomplete=incomplete)
     columns = map(table.column, numbers)
     notations = {column.name: Notation(column.unit, column.decimal_comma) for column in columns}
     return LoadedSample(sample, texts, row_filter.dropped, notices, notations)

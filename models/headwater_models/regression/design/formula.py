@@ -1,75 +1,35 @@
 """A small grammar for R-style formulas. Nothing in a formula is ever evaluated.
 
-formula := factor "~" sum
+formula := (factor | "cbind(" arithmetic "," arithmetic ")") "~" sum
 sum     := ["-"] item (("+" | "-") item)*
-item    := "0" | "1" | "offset(log(" name "))" | cross
+item    := "0" | "1" | "offset(log(" arithmetic "))" | random | cross
+random  := "(" sum ("|" | "||") group ("/" group)* ")"
+group   := name (":" name)*
 cross   := product ("*" product)*
 product := power (":" power)*
 power   := ("(" sum ")" | "." | factor) ["^" integer]
-factor  := name | function "(" factor ["," argument] ")"
+
+`factor_parser` has the rules for `factor` and `arithmetic`.
 """
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NoReturn, cast, get_args
 
-from headwater_models.errors import InputError
+from headwater_models.regression.design.expressions import OPERATORS, Expression
+from headwater_models.regression.design.factor_parser import CATEGORIES, FactorParser, unwrapped
 from headwater_models.regression.design.terms import (
     TRIALS_ADVICE,
     Factor,
+    RandomTerm,
     Specification,
     Term,
     distinct,
-    listing,
 )
-from headwater_models.regression.options import MAX_DEGREE, Transform
+from headwater_models.regression.design.tokens import BAR, FormulaError
 
-MAX_DEPTH = 16
 MAX_TERMS = 4096
+MAX_RANDOM_TERMS = 64
 MAX_ORDER = 8
 MAX_WORK = 200_000  # terms generated in total, which bounds the parsing time
-
-TOKEN = re.compile(
-    r"""(?P<space>\s+)
-      | (?P<quoted>`(?:[^`\\]|\\.)+`)
-      | (?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-      | (?P<number>[0-9]+(?:\.[0-9]+)?(?![\w.]))
-      | (?P<name>\w[\w.]*|\.[\w.]+)
-      | (?P<sign>\*\*|%in%|.)""",
-    re.VERBOSE | re.DOTALL,
-)
-CATEGORIES = ("factor", "as.factor", "C")
-FUNCTIONS = (*CATEGORIES, "poly", "I", "scale", "text", *get_args(Transform))
-UNSUPPORTED = {
-    "|": "Random effects, as in (1|subject), are not supported. Use factor(subject) for fixed "
-    "effects, or `cluster` for clustered standard errors",
-    "/": "Nesting and division with `/` are not supported. To nest b in a, write a + a:b. For a "
-    "ratio, add it to the table as a column. Put a name that contains `/` in `backticks`",
-    "%in%": "Nesting with `%in%` is not supported. Write a:b",
-}
-ARITHMETIC = (
-    "A formula takes no arithmetic, but for whole powers as in I(x^2). Add the computed values to "
-    "the table as a column, or put a name that contains symbols in `backticks`"
-)
-EQUIVALENTS = {
-    "*": "For a product write a:b",
-    "+": "For log(x + 1) write log1p(x)",
-    "0.5": "For a square root write sqrt(x)",
-}
-OPERATORS = (*"+-*/^:<>=!&|%(", "%in%")
-
-
-class FormulaError(InputError):
-    def __init__(self, message: str) -> None:
-        super().__init__(message, code="invalid_formula", param="formula")
-
-
-@dataclass(frozen=True)
-class Token:
-    kind: str
-    text: str
-    position: int
 
 
 def parse(
@@ -82,39 +42,62 @@ def parse(
     return _Parser(formula, columns, check_column).formula()
 
 
-class _Parser:
+class _Parser(FactorParser):
     def __init__(
         self, formula: str, columns: Sequence[str], check_column: Callable[[str], object]
     ) -> None:
-        self.tokens: list[Token] = []
-        for match in TOKEN.finditer(formula):
-            kind, text = str(match.lastgroup), match.group()
-            if kind in ("quoted", "string"):
-                text = re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.DOTALL)
-            elif text in ("`", '"', "'"):  # stop now, or each further quote rescans the rest
-                raise FormulaError(f"The {text} at character {match.end()} is never closed.")
-            if kind != "space":
-                self.tokens.append(Token(kind, "^" if match.group() == "**" else text, match.end()))
-        self.tokens = [Token("end", "", len(formula)), *reversed(self.tokens)]  # a stack
+        super().__init__(formula)
         self.columns, self.check_column = columns, check_column
-        self.in_response = True
-        self.intercept = True
-        self.exposure: str | None = None
+        self.intercept = True  # of the formula, or of the random effect that is being read
+        self.in_random = False
+        self.offset: Factor | None = None
+        self.random: list[RandomTerm] = []
         self.work = 0
 
     def formula(self) -> Specification:
-        response = self.factor(0)
-        if self.at_operator() and any(self.is_sign(token, "~") for token in self.tokens):
-            self.refuse_arithmetic()
-        if response.powers != (1,) or response.standardize or response.role == "text":
-            raise FormulaError("The response is a column, or its log or square root.")
-        self.columns = [name for name in self.columns if name != response.column]
+        response, failures = self.response()
+        used = {*response.sources, *(failures.columns if failures else ())}
+        self.columns = [name for name in self.columns if name not in used]
         self.expect("~")
-        self.in_response = False
         terms = self.sum(0)
-        if self.tokens[-1].kind != "end":
+        if self.peek().kind != "end":
             self.fail("+ or the end")
-        return Specification(response, tuple(terms), self.intercept, exposure=self.exposure)
+        return Specification(
+            response,
+            tuple(terms),
+            self.intercept,
+            exposure=self.offset.column if self.offset else None,
+            exposure_expression=self.offset.expression if self.offset else None,
+            failures=failures,
+            random=tuple(dict.fromkeys(self.random)),
+        )
+
+    def response(self) -> tuple[Factor, Expression | None]:
+        """The response, and the failures if it is the successes."""
+        failures = None
+        if self.at_call("cbind"):
+            del self.tokens[-2:]
+            response = self.argument(0)
+            self.expect(",")
+            failures = self.arithmetic(1, 0)
+            self.expect(")")
+        else:
+            response = self.factor(0)
+        if self.peek().is_sign(*OPERATORS) and any(token.is_sign("~") for token in self.tokens):
+            raise FormulaError(
+                "Put arithmetic on the response inside I(), as in I(a - b) ~ x, and a name that "
+                "contains symbols in `backticks`." + f" {TRIALS_ADVICE}" * self.peek().is_sign("/")
+            )
+        if (
+            len(response.powers) > 1
+            or response.spline
+            or response.standardize
+            or response.role == "text"
+        ):
+            raise FormulaError("The response is a column, or a transform or arithmetic of columns.")
+        if response.powers != (1,):
+            response = Factor.computed(unwrapped(response))
+        return response, failures
 
     def sum(self, depth: int) -> list[Term]:
         terms: dict[frozenset[Factor], Term] = {}
@@ -125,8 +108,8 @@ class _Parser:
                     terms.setdefault(frozenset(term), term)
                 else:
                     terms.pop(frozenset(term), None)
-                    for factor in term:
-                        self.check_column(factor.column)
+                    for column in (column for factor in term for column in factor.sources):
+                        self.check_column(column)
             self.charge_work(0, len(terms))
             if self.accept("+"):
                 adding = not self.accept("-")
@@ -136,16 +119,22 @@ class _Parser:
                 return list(terms.values())
 
     def item(self, depth: int, adding: bool) -> list[Term]:
-        token = self.tokens[-1]
+        token, outermost = self.peek(), depth == 0 and adding and not self.in_random
+        if self.at_random_term():
+            if not outermost:
+                raise FormulaError(f"{BAR}.")
+            self.random_term()
+            return []
         if depth == 0 and token.kind == "number" and token.text in ("0", "1"):
             self.intercept = (self.tokens.pop().text == "1") == adding
             return []
-        if depth == 0 and adding and self.at_call() and token.text == "offset":
+        if outermost and self.at_call("offset"):
             del self.tokens[-2:]
             factor = self.argument(depth)
-            if factor != Factor(factor.column, "number", "log") or self.exposure:
+            plain = Factor(factor.column, "number", "log", expression=factor.expression)
+            if factor != plain or self.offset:
                 raise FormulaError("The only offset is one offset(log(exposure)).")
-            self.exposure = factor.column
+            self.offset = factor
             self.expect(")")
             return []
         terms = self.product(depth)
@@ -154,6 +143,46 @@ class _Parser:
             terms = distinct(terms + others + self.multiply(terms, others))
         return terms
 
+    def at_random_term(self) -> bool:
+        """Whether brackets open here that hold a bar outside any inner brackets."""
+        level = 0
+        for token in reversed(self.tokens):
+            level += token.is_sign("(") - token.is_sign(")")
+            if level < 1 or (level == 1 and token.is_sign("|", "||")):
+                return level == 1
+        return False
+
+    def random_term(self) -> None:
+        """Expands as lme4 does: `a/b` to `a` and `b:a`, and `||` to one effect for each term."""
+        self.expect("(")
+        fixed_intercept, self.intercept, self.in_random = self.intercept, True, True
+        terms, intercept = tuple(self.sum(0)), self.intercept
+        self.intercept, self.in_random = fixed_intercept, False
+        if not terms and not intercept:
+            raise FormulaError("A random effect is empty. Give it an intercept, as in (1 | g).")
+        effects = [(terms, intercept)]
+        if self.accept("||"):
+            effects = [((), True)] if intercept else []
+            effects += [((term,), False) for term in terms]
+        else:
+            self.expect("|")
+        groups: tuple[str, ...] = ()
+        while not groups or self.accept("/"):
+            groups = tuple(dict.fromkeys([*self.group(), *groups]))
+            self.random += [RandomTerm(groups, *effect) for effect in effects]
+            if len(self.random) > MAX_RANDOM_TERMS:
+                raise FormulaError(f"Past the limit on random effects: {MAX_RANDOM_TERMS}.")
+        if not self.accept(")"):
+            self.fail("`)`. For crossed groups, write (1 | a) + (1 | b)")
+
+    def group(self) -> list[str]:
+        names: list[str] = []
+        while not names or self.accept(":"):
+            names.append(self.factor(0).column if self.at_call(*CATEGORIES) else self.name())
+            if len(names) > MAX_ORDER:
+                raise FormulaError(f"Past the limit on an interaction: {MAX_ORDER} predictors.")
+        return names
+
     def product(self, depth: int) -> list[Term]:
         terms = self.power(depth)
         while self.accept(":"):
@@ -161,6 +190,8 @@ class _Parser:
         return terms
 
     def power(self, depth: int) -> list[Term]:
+        if self.at_random_term():
+            raise FormulaError(f"{BAR}.")
         if self.accept("("):
             base = self.sum(self.deeper(depth))
             self.expect(")")
@@ -180,95 +211,6 @@ class _Parser:
                 terms = distinct(terms + self.multiply(terms, base))
         return terms
 
-    def factor(self, depth: int) -> Factor:
-        if self.tokens[-1].kind not in ("name", "quoted"):
-            self.fail("a column's name (put one with spaces or symbols in `backticks`)")
-        if not self.at_call():
-            return Factor(self.tokens.pop().text)
-        function = self.tokens.pop().text
-        if function == "cbind" and self.in_response:
-            raise FormulaError(f"cbind() is not supported. {TRIALS_ADVICE}")
-        if function not in FUNCTIONS:
-            raise FormulaError(
-                f"The function {listing([function])}() is not supported. "
-                f"Formulas know {', '.join(FUNCTIONS)} and offset."
-            )
-        self.expect("(")
-        factor = self.apply(function, self.argument(depth))
-        if self.at_operator():
-            self.refuse_arithmetic()
-        if not self.accept(")"):
-            self.fail(f"`)`: {function}() takes no further argument")
-        return factor
-
-    def argument(self, depth: int) -> Factor:
-        """A function's first argument, which may not be an expression."""
-        if self.tokens[-1].kind == "number" or self.at_operator():
-            self.refuse_arithmetic()
-        factor = self.factor(self.deeper(depth))
-        if self.at_operator() and not self.is_sign(self.tokens[-1], "^"):
-            self.refuse_arithmetic()
-        return factor
-
-    def at_operator(self) -> bool:
-        return self.tokens[-1].kind == "sign" and self.tokens[-1].text in OPERATORS
-
-    def refuse_arithmetic(self) -> NoReturn:
-        token = self.tokens[-1]
-        found = f"The formula has {token.text[:40]!r} at character {token.position}"
-        hints = [EQUIVALENTS[token.text]] if token.text in EQUIVALENTS else []
-        if self.in_response and token.text == "/":
-            hints = [TRIALS_ADVICE.removesuffix(".")]
-        raise FormulaError(". ".join([found, ARITHMETIC, *hints]) + ".")
-
-    def apply(self, function: str, inner: Factor) -> Factor:
-        if function in ("poly", "I", "scale"):
-            allowed = inner.role in ("auto", "number") and inner.powers == (1,)
-        else:
-            allowed = inner.role == "auto"
-        if not allowed:
-            raise FormulaError(f"{function}() cannot be applied to {listing([inner.formula])}.")
-        if function in CATEGORIES:
-            return replace(inner, role="category", reference=self.reference())
-        if function == "text":
-            return replace(inner, role="text")
-        number = replace(inner, role="number")
-        if function == "scale":
-            return replace(number, standardize=True)
-        if function == "I":
-            if not self.accept("^"):
-                return number
-            if not self.tokens[-1].text.isdigit():
-                self.refuse_arithmetic()
-            return replace(number, powers=(self.degree(),))
-        if function != "poly":
-            return replace(number, transform=cast(Transform, function))
-        self.expect(",")
-        self.keyword("degree")
-        number = replace(number, powers=tuple(range(1, self.degree() + 1)))
-        if self.accept(","):
-            if not (self.keyword("raw") and self.tokens[-1].text in ("TRUE", "T", "True")):
-                self.fail("raw = TRUE: orthogonal polynomials are not supported")
-            self.tokens.pop()
-        return number
-
-    def reference(self) -> str | None:
-        if not self.accept(","):
-            return None
-        if not self.keyword("ref", "reference"):
-            self.fail('ref = "level"')
-        if self.tokens[-1].kind not in ("string", "number"):
-            self.fail("a level in quotes")
-        return self.tokens.pop().text
-
-    def degree(self) -> int:
-        if self.tokens[-1].kind != "number" or not self.tokens[-1].text.isdigit():
-            self.fail("a whole number")
-        text = self.tokens.pop().text
-        if len(text) > 3 or not 1 <= int(text) <= MAX_DEGREE:
-            raise FormulaError(f"Past the limit on a degree, which runs from 1 to {MAX_DEGREE}.")
-        return int(text)
-
     def multiply(self, left: list[Term], right: list[Term]) -> list[Term]:
         self.charge_work((len(left) + 1) * (len(right) + 1), 0)
         terms = distinct([a + b for a in left for b in right])
@@ -281,44 +223,3 @@ class _Parser:
         self.work += work
         if self.work > MAX_WORK or terms > MAX_TERMS:
             raise FormulaError(f"Past the limit on a formula's terms: {MAX_TERMS:,}.")
-
-    def deeper(self, depth: int) -> int:
-        if depth >= MAX_DEPTH:
-            raise FormulaError(f"Past the limit on nested brackets: {MAX_DEPTH}.")
-        return depth + 1
-
-    def at_call(self) -> bool:
-        return self.tokens[-1].kind == "name" and self.is_sign(self.tokens[-2], "(")
-
-    def keyword(self, *names: str) -> bool:
-        token = self.tokens[-1]
-        if token.kind != "name" or token.text not in names:
-            return False
-        self.tokens.pop()
-        self.expect("=")
-        return True
-
-    @staticmethod
-    def is_sign(token: Token, sign: str) -> bool:
-        return token.kind == "sign" and token.text == sign
-
-    def accept(self, sign: str) -> bool:
-        found = self.is_sign(self.tokens[-1], sign)
-        if found:
-            self.tokens.pop()
-        return found
-
-    def expect(self, sign: str) -> None:
-        if not self.accept(sign):
-            self.fail(f"`{sign}`")
-
-    def fail(self, wanted: str) -> NoReturn:
-        token = self.tokens[-1]
-        # In (1 + x|subject) the parser stops at the 1, before the sign that explains it.
-        sign = "|" if any(self.is_sign(ahead, "|") for ahead in self.tokens) else token.text
-        if sign in UNSUPPORTED:
-            raise FormulaError(f"{UNSUPPORTED[sign]}.")
-        found = "ends" if token.kind == "end" else f"has {token.text[:40]!r}"
-        raise FormulaError(
-            f"The formula {found} at character {token.position}, where it needs {wanted}."
-        )

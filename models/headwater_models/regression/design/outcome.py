@@ -1,14 +1,14 @@
 """The response, with its weights and offset, as the solvers need it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from headwater_models.errors import InputError
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.term_columns import put_first
-from headwater_models.regression.design.terms import TRIALS_ADVICE, Specification, listing
+from headwater_models.regression.design.terms import TRIALS_ADVICE, Factor, Specification, listing
 from headwater_models.regression.design.variables import Variable, learn_variable
 from headwater_models.regression.families import Family, families_that
 from headwater_models.regression.numerics.blocks import Floats, Mask
@@ -36,8 +36,8 @@ class Outcome:
         return None if column is None else sample.number(column)
 
     def offset(self, sample: Sample) -> Floats | None:
-        column = self.specification.exposure
-        return None if column is None else np.log(sample.number(column))[:, None]
+        factor = self.specification.offset
+        return Variable.of(factor).values(sample)[:, None] if factor else None
 
     def eta(self, sample: Sample, matrix: Floats, coefficients: Floats) -> Floats:
         """The linear predictor, (rows, outputs)."""
@@ -71,20 +71,24 @@ class Outcome:
 
 def learn_outcome(specification: Specification, sample: Sample) -> Outcome:
     response, family = specification.response, specification.family_type
-    for column, param in ((specification.weights, "weights"), (specification.exposure, "exposure")):
-        if column is not None:
-            values = sample.number(column)
+    measures = {
+        "weights": Factor(specification.weights) if specification.weights else None,
+        "exposure": specification.offset,
+    }
+    for param, factor in measures.items():
+        if factor:
+            values = Variable.of(replace(factor, transform=None)).values(sample)
             need = "must be positive, from 1e-100 to 1e100"
-            _refuse(sample, (values < 1e-100) | (values > 1e100), column, need, param)
+            _refuse(sample, ~((values >= 1e-100) & (values <= 1e100)), factor.column, need, param)
     if family.max_classes:
         return Outcome(specification, Variable(response.column), _classes(specification, sample))
-    variable = Variable(response.column)
+    variable = Variable.of(response)
     if family.linear:
         variable = learn_variable(response, sample, centered=specification.intercept)
     values = variable.values(sample)
     if family.counts:
         need = "must be a count, from 0 to 1e15"
-        _refuse(sample, (values < 0) | (values > 1e15), response.column, need, "response")
+        _refuse(sample, ~((values >= 0) & (values <= 1e15)), response.column, need, "response")
     may_be_constant = not (family.linear and specification.intercept)
     if values.min() == values.max() and not (may_be_constant and values[0]):
         raise InputError(

@@ -32,21 +32,40 @@ class Categories:
 class Sample:
     """Whole columns of a table, and which of their rows are used. A missing number is NaN."""
 
-    rows: Indices  # ascending
+    rows: Indices  # ascending. With `counts` a row may repeat, each time for some of its cases
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     categories: Mapping[str, Categories] = field(default_factory=dict)
     vectors: Mapping[str, Floats] = field(default_factory=dict)  # (table rows, width)
     copies: Indices | None = None  # (table rows,): equal for rows whose texts are near copies
+    counts: Floats | None = None  # (rows,): how many cases each row stands for
+    incomplete: "Sample | None" = None  # the rows that pass the filter, but lack a value
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def cases(self) -> int:
+        return len(self.rows) if self.counts is None else int(self.counts.sum())
+
+    @property
+    def row_counts(self) -> Floats:
+        return np.ones(len(self.rows)) if self.counts is None else self.counts
+
     def take(self, positions: Indices | slice) -> "Sample":
-        return replace(self, rows=self.rows[positions])
+        counts = None if self.counts is None else self.counts[positions]
+        return replace(self, rows=self.rows[positions], counts=counts)
+
+    def merged(self) -> "Sample":
+        """The same cases, with no row repeated."""
+        if self.counts is None:
+            return self
+        rows, positions = np.unique(self.rows, return_inverse=True)
+        return replace(self, rows=rows, counts=np.bincount(positions, self.counts).astype(float))
 
     def number(self, column: str, component: int | None = None) -> Floats:
         values = self.numbers[column] if component is None else self.vectors[column][:, component]
-        return values if len(values) == len(self.rows) else values[self.rows]
+        whole = self.counts is None and len(values) == len(self.rows)
+        return values if whole else values[self.rows]
 
     def category(self, column: str) -> Categories:
         whole = self.categories[column]

@@ -13,7 +13,7 @@ from headwater_models.regression.design.terms import Factor, Specification, Term
 INTERCEPT = "(Intercept)"
 
 Levels = Mapping[str, tuple[str, ...]]
-Quantity = tuple[Factor, int | None]  # a number, or one component of an embedding
+Quantity = tuple[Factor, int | None]  # a number, or one component of an embedding or a spline
 Powers = tuple[tuple[int, int], ...]  # (quantity, power), sorted
 Indicators = tuple[tuple[str, int], ...]  # (column, level's position), sorted
 
@@ -83,7 +83,7 @@ def lay_out(
     quantities: dict[Quantity, int] = {}
     all_choices = _choices(specification, sample, levels)
     for index, (term, choices) in enumerate(zip(specification.terms, all_choices, strict=True)):
-        source = ":".join(factor.column for factor in term)
+        source = ":".join(column for factor in term for column in factor.sources)
         for picks in itertools.product(*reversed(choices)):  # as in R, the first varies fastest
             names, shown, indicators = [], [], []
             powers: Counter[int] = Counter()
@@ -93,10 +93,12 @@ def lay_out(
                     names.append(f"{factor.column}[{shown[-1]}]")
                     indicators.append((factor.column, pick))
                     continue
-                component, power = (pick, 1) if factor.role == "text" else (None, pick)
+                several = factor.role == "text" or factor.spline
+                component, power = (pick, 1) if several else (None, pick)
                 quantity = (replace(factor, powers=(1,)), component)
                 powers[quantities.setdefault(quantity, len(quantities))] += power
-                suffix = f"[{pick}]" if component is not None else f"^{power}" * (power > 1)
+                number = pick + bool(factor.spline)  # R counts a spline's columns from 1
+                suffix = f"[{number}]" if several else f"^{power}" * (power > 1)
                 names.append(factor.name + suffix)
             level, product = ":".join(shown) if shown else None, tuple(sorted(powers.items()))
             columns.append(
@@ -128,7 +130,7 @@ def _choices(
             elif factor.role == "text":
                 choices.append(range(sample.vectors[factor.column].shape[1]))
             else:
-                choices.append(factor.powers)
+                choices.append(range(factor.spline) if factor.spline else factor.powers)
         result.append(choices)
     return result
 

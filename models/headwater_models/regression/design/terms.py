@@ -1,18 +1,18 @@
 """A model's specification: its response, terms and family, independent of any data."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from headwater_models.regression.design.expressions import Expression, quote, quoted_name
 from headwater_models.regression.families import FAMILIES, Family
 from headwater_models.regression.options import FamilyName, Interaction, Level, Predictor, Transform
 
 Role = Literal["auto", "number", "category", "text"]
 
 TRIALS_ADVICE = (
-    "For successes out of trials, give each row twice, with `family: binomial`: once with the "
-    "response 1 and its successes in the `weights` column, and once with 0 and its failures."
+    "For successes out of trials, make the successes the response, and set `trials` to the column "
+    "of trials, with `family: binomial`."
 )
 
 
@@ -20,12 +20,23 @@ TRIALS_ADVICE = (
 class Factor:
     """One column's part in a term. An `auto` role is resolved from the column's type."""
 
-    column: str
+    column: str  # or the text of `expression`
     role: Role = "auto"
     transform: Transform | None = None
     standardize: bool = False
     powers: tuple[int, ...] = (1,)
     reference: str | None = None
+    expression: Expression | None = None  # computed in place of the column, before any transform
+    spline: int | None = None  # the degrees of freedom of a natural spline
+
+    @staticmethod
+    def computed(expression: Expression) -> "Factor":
+        return Factor(expression.text, "number", expression=expression)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The table's columns that it reads."""
+        return self.expression.columns if self.expression else (self.column,)
 
     @property
     def name(self) -> str:
@@ -40,23 +51,40 @@ class Factor:
 
     @property
     def formula(self) -> str:
-        plain = re.fullmatch(r"[^\W\d][\w.]*", self.column)
-        text = self._wrap(self.column if plain else _quote(self.column, "`"))
+        text = self._wrap(self.column if self.expression else quoted_name(self.column))
         if self.role == "text":
             return f"text({text})"
         if self.role == "category":
-            reference = "" if self.reference is None else ", ref=" + _quote(self.reference, '"')
+            reference = "" if self.reference is None else ", ref=" + quote(self.reference, '"')
             return f"factor({text}{reference})"
         if len(self.powers) > 1:
             return f"poly({text}, {len(self.powers)})"
         return text if self.powers == (1,) else f"I({text}^{self.powers[0]})"
 
     def _wrap(self, text: str) -> str:
+        enclosed = self.transform or self.standardize or self.spline
+        if self.expression and not (enclosed or self.expression.is_call):
+            return f"I({text})"
         text = f"{self.transform}({text})" if self.transform else text
-        return f"scale({text})" if self.standardize else text
+        text = f"scale({text})" if self.standardize else text
+        return f"ns({text}, {self.spline})" if self.spline else text
 
 
 Term = tuple[Factor, ...]
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """Correlated effects that vary by group, as in `(1 + x | g)`."""
+
+    groups: tuple[str, ...]  # columns, whose combinations of levels are the groups
+    terms: tuple[Term, ...] = ()  # the slopes
+    intercept: bool = True
+
+    @property
+    def formula(self) -> str:
+        left = " + ".join([str(int(self.intercept)), *map(_formula, self.terms)])
+        return f"({left} | {':'.join(map(quoted_name, self.groups))})"
 
 
 @dataclass(frozen=True)
@@ -67,7 +95,10 @@ class Specification:
     family: FamilyName = "gaussian"
     event: str | None = None
     weights: str | None = None
-    exposure: str | None = None
+    exposure: str | None = None  # a column, or the text of `exposure_expression`
+    exposure_expression: Expression | None = None
+    failures: Expression | None = None  # of `cbind(successes, failures)`
+    random: tuple[RandomTerm, ...] = ()
 
     @property
     def factors(self) -> Iterator[Factor]:
@@ -77,17 +108,32 @@ class Specification:
     def family_type(self) -> type[Family]:
         return FAMILIES[self.family]
 
+    @property
+    def offset(self) -> Factor | None:
+        if self.exposure is None:
+            return None
+        return Factor(self.exposure, "number", "log", expression=self.exposure_expression)
+
     def columns(self, role: Role) -> list[str]:
-        """The distinct predictor columns that have this role."""
-        return list(dict.fromkeys(f.column for f in self.factors if f.role == role))
+        """The distinct columns that the predictors of this role read."""
+        return list(dict.fromkeys(c for f in self.factors if f.role == role for c in f.sources))
 
     @property
     def formula(self) -> str:
-        parts = [":".join(factor.formula for factor in term) for term in self.terms]
-        if self.exposure:
-            parts.append(f"offset({Factor(self.exposure, transform='log').formula})")
+        parts = [*map(_formula, self.terms), *(term.formula for term in self.random)]
+        if self.offset:
+            parts.append(f"offset({self.offset.formula})")
         right = " + ".join(parts if self.intercept else ["0", *parts]) or "1"
-        return f"{replace(self.response, role='auto').formula} ~ {right}"
+        left = replace(self.response, role="auto").formula
+        return (
+            f"cbind({left}, {self.failures.text}) ~ {right}"
+            if self.failures
+            else f"{left} ~ {right}"
+        )
+
+
+def _formula(term: Term) -> str:
+    return ":".join(factor.formula for factor in term)
 
 
 def label(term: Term) -> str:
@@ -130,7 +176,3 @@ def _factor_of(predictor: Predictor) -> Factor:
     role: Role = "auto" if predictor == Predictor(column=predictor.column) else "number"
     powers = tuple(range(1, predictor.degree + 1))
     return Factor(predictor.column, role, predictor.transform, predictor.standardize, powers)
-
-
-def _quote(text: str, mark: str) -> str:
-    return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark

@@ -206,8 +206,9 @@ def _interpretation(fit: Estimate, result: Fit) -> Iterator[Notice]:
                 f"{name} is read as a category, and has {len(levels):,} levels in {result.n:,} "
                 "rows. If it is a date give it as a number, and if it is prose set `text`.",
             )
-    # Powers and interactions raise the VIF of their own columns, which is harmless.
-    uses = Counter(f.column for f in fit.outcome.specification.factors for _ in f.powers)
+    # Powers, splines and interactions raise the VIF of their own columns, which is harmless.
+    factors = fit.outcome.specification.factors
+    uses = Counter(c for f in factors for c in f.sources for _ in range(f.spline or len(f.powers)))
     plain = (c for c in result.coefficients if c.level is None and uses[c.column or ""] == 1)
     if inflated := list(dict.fromkeys(c.term for c in plain if (c.vif or 0) > 10)):
         yield Notice(

@@ -1,16 +1,21 @@
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headwater_models.regression.design.formula import FormulaError, parse
+from headwater_models.regression.design.formula import parse
+from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Factor, Specification, label
+from headwater_models.regression.design.tokens import FormulaError
+from headwater_models.regression.design.variables import Variable
 
 PIECES = [
     *"~+-*:^().,=|/`\"'\\ 012",
     *("a", "b", "y", "`a b`", "**", "50", "1e9", "2.5", "٣", "²", "TRUE", "raw", "ref", "degree"),
     *("poly(", "factor(", "I(", "log(", "scale(", "text(", "offset(", "%in%"),
+    *("ns(", "exp(", "||", "(1|", ">", "==", "&", ".5", "a)", "I(a", "^2)", "+b)", ",2)"),
 ]
 
 
@@ -26,6 +31,11 @@ PIECES = [
         ("I(a**2) + poly(scale(log(b)), 3, raw = TRUE)", ["a^2", "poly(scale(log(b)), 3)"]),
         ("`rain mm` + Höhe.m + 2nd + `a|b`", ["rain mm", "Höhe.m", "2nd", "a|b"]),
         ("1", []),
+        (
+            "I(a/b) + log(a+1) + I(exp(-a)) + I(a*b)",
+            ["I(a/b)", "log(a + 1)", "exp(-a)", "I(a * b)"],
+        ),
+        ("ns(log(a), df = 3):b + scale(a - b)", ["ns(log(a), 3):b", "scale(a - b)"]),
     ],
 )
 def test_formulas_expand_as_in_r(right, terms):
@@ -40,24 +50,23 @@ def test_the_intercept_can_be_removed(right):
 @pytest.mark.parametrize(
     ("formula", "words"),
     [
-        ("y ~ a + (1|subject)", "Random effects"),
-        ("y ~ s(a)", r"s\(\) is not supported"),
+        ("y ~ a + 1|subject", "brackets of its own"),
+        ("y ~ a:(1|subject)", "brackets of its own"),
+        ("y ~ (1 + (1|a)|b)", "brackets of its own"),
+        ("y ~ (1|a + b)", "crossed groups"),
+        ("y ~ (0|a)", "empty"),
+        ("y ~ s(a)", r"s\(\) is not supported.*ns\(x, 4\)"),
+        ("y ~ ns(a, knots = 3)", "degrees of freedom"),
         ("y ~ __import__('os').system('true')", r"__import__\(\) is not supported"),
         ("y ~ a^2", r"I\(x\^2\)"),
-        ("y ~ I(a + b)", "no arithmetic"),
-        ("y ~ a/b", "Nesting"),
-        ("y ~ a + (1 + a|subject)", "Random effects"),
-        ("y ~ I(wt/hp)", "no arithmetic.*as a column"),
-        ("y ~ log(wt/hp)", "no arithmetic.*as a column"),
-        ("y ~ I(1/hp)", "no arithmetic.*as a column"),
-        ("y ~ I(hp^2/wt)", "no arithmetic.*as a column"),
-        ("y ~ I(a > 1 | b > 1)", "no arithmetic.*as a column"),
-        ("y ~ a + offset(log(n/1000))", "no arithmetic.*as a column"),
-        ("y ~ I(a * b)", "write a:b"),
-        ("y ~ I(a^0.5)", r"sqrt\(x\)"),
-        ("log(y + 1) ~ a", "log1p"),
-        ("dead/n ~ a", "successes out of trials"),
-        ("cbind(dead, alive) ~ a", "successes out of trials"),
+        ("y ~ a/b", r"Nesting.*I\(a/b\)"),
+        ("y ~ I(scale(a) * 2)", "cannot be used in arithmetic"),
+        ("y ~ factor(a + b)", "cannot be applied"),
+        ("y ~ I(g == 'a')", "no text in quotes"),
+        ("y ~ I(1 + 2)", "constant"),
+        ("y ~ I(" + "a + " * 2000 + "a)", "limit on arithmetic"),
+        ("y ~ I(" + "-" * 2000 + "a)", "nested brackets"),
+        ("dead/n ~ a", "`trials`"),
         ("y ~ poly(a, 1000000)", "limit on a degree"),
         ("y ~ poly(a, 2, raw = FALSE)", "orthogonal"),
         ("y ~ " + "(" * 5000 + "a", "nested brackets"),
@@ -71,6 +80,42 @@ def test_the_intercept_can_be_removed(right):
 def test_unsupported_syntax_is_refused_by_name(formula, words):
     with pytest.raises(FormulaError, match=words):
         parse(formula)
+
+
+@pytest.mark.parametrize(
+    ("right", "written"),
+    [
+        ("x + (1|g)", "x + (1 | g)"),
+        ("(x|g) + (0 + z|h)", "(1 + x | g) + (0 + z | h)"),
+        ("0 + x + (x * z - 1|g)", "0 + x + (0 + x + z + x:z | g)"),
+        ("(x + z||g)", "(1 | g) + (0 + x | g) + (0 + z | g)"),
+        ("(1|a/b/c)", "(1 | a) + (1 | b:a) + (1 | c:b:a)"),
+        ("(I(x > 0 | z > 0)|a:`b c`)", "(1 + I(x > 0 | z > 0) | a:`b c`)"),
+    ],
+)
+def test_random_effects_expand_as_in_lme4(right, written):
+    assert parse(f"y ~ {right}").formula == f"y ~ {written}"
+    assert parse(f"y ~ {written}") == parse(f"y ~ {right}")
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("I(a - b - 1)", lambda a, b: a - b - 1),
+        ("I(-a^2 + a/b * 1e-1)", lambda a, b: -(a**2) + a / b * 0.1),
+        ("I(a^b^.5 * 2^-a)", lambda a, b: a**b**0.5 * 2**-a),
+        ("I(I(a + b) * I(a^2)^3)", lambda a, b: (a + b) * a**6),
+        ("log(log(a + 1)^2)", lambda a, b: np.log(np.log(a + 1) ** 2)),
+        ("I((a - 2) * (a > 2 & b <= 4))", lambda a, b: (a - 2) * ((a > 2) & (b <= 4))),
+        ("abs(sqrt(a) - b)", lambda a, b: abs(a**0.5 - b)),
+    ],
+)
+def test_arithmetic_has_the_precedence_of_r_and_keeps_missing_values(term, expected):
+    a, b = np.array([1, 3, 2.5, np.nan]), np.array([2.0, 4, 5, 1])
+    sample, parsed = Sample(np.arange(4), {"a": a, "b": b}), parse(f"y ~ {term}")
+    for specification in (parsed, parse(parsed.formula)):
+        values = Variable.of(specification.terms[0][0]).values(sample)
+        np.testing.assert_allclose(values, expected(a, b), rtol=1e-14)
 
 
 def columns_of(specification):

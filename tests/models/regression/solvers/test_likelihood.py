@@ -231,7 +231,7 @@ def test_firths_poisson_fit_adds_a_half_to_each_groups_count():
 @pytest.mark.parametrize("dead", [[1, 4, 9, 13, 18], [4, 4, 4, 12, 12]])
 def test_proportions_are_refused_with_advice_that_gives_their_fit(dead):
     data = pd.DataFrame({"dose": range(5), "n": 20, "p": np.divide(dead, 20)})
-    with pytest.raises(InputError, match=r"proportions.*each row twice") as caught:
+    with pytest.raises(InputError, match=r"proportions.*`trials`") as caught:
         fit(data, "p ~ dose", family="binomial", weights="n")
     assert "multinomial" not in caught.value.message
     twice = pd.concat([data.assign(p=1, n=dead), data.assign(p=0, n=data.n - dead)])

@@ -33,6 +33,8 @@ SIZES = {
     "modernbert": _USUAL | {"local_attention": 8, "cls_token_id": 0, "sep_token_id": 2},
     "mpnet": _OFFSET,
     "gpt_neox": _USUAL,
+    "qwen2": _USUAL | {"num_key_value_heads": 2},
+    "qwen3": _USUAL | {"num_key_value_heads": 1, "head_dim": 12},
     "opt": _USUAL | {"ffn_dim": 48, "word_embed_proj_dim": 32},
     "bart": {
         "d_model": 32,
@@ -46,6 +48,7 @@ _AUTO = {
     "classifier": "AutoModelForSequenceClassification",
     "causal_lm": "AutoModelForCausalLM",
     "masked_lm": "AutoModelForMaskedLM",
+    "tagger": "AutoModelForTokenClassification",
     "encoder": "AutoModel",
 }
 

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 import torch
 
-CAUSAL = ["tiny-gpt2", "tiny-llama", "tiny-neox"]
+CAUSAL = ["tiny-gpt2", "tiny-llama", "tiny-opt"]
 MASKED = ["tiny-bert", "tiny-roberta", "tiny-modernbert"]
 
 

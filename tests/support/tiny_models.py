@@ -23,6 +23,7 @@ NAMES = [
     "tiny-llama",
     "tiny-modernbert",
     "tiny-neox",
+    "tiny-opt",
 ]
 
 
@@ -103,6 +104,12 @@ def _build(root):
             sized | marks | {"bos_token_id": 2, "eos_token_id": 3, "local_attention": 16},
         ),
         "tiny-neox": (tf.GPTNeoXForCausalLM, gpt2, sized | ends),
+        # This family runs in transformers, and the others on the packed forward pass.
+        "tiny-opt": (
+            tf.OPTForCausalLM,
+            gpt2,
+            small | ends | {"ffn_dim": 64, "max_position_embeddings": CONTEXT},
+        ),
     }
     for seed, (name, (kind, tokenizer, options)) in enumerate(recipes.items()):
         torch.manual_seed(seed)

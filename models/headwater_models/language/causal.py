@@ -23,6 +23,8 @@ class SpecialTokens:
     """Placed between input and output, in a model trained on such pairs."""
     adds_start: bool = False
     """Whether completions add `start` by default, because training did."""
+    stop_strings: tuple[bytes, ...] = ()
+    """Generation also stops at the token that completes one of these."""
 
 
 @dataclass
@@ -39,7 +41,7 @@ Past = Cache | FixedState  # what a model keeps of a sequence; `fork` gives an i
 
 
 class CausalModel(Protocol):
-    """Called on one thread, with gradients off."""
+    """Called with gradients off, perhaps by several threads at once on different pasts."""
 
     @property
     def special_tokens(self) -> SpecialTokens: ...
@@ -70,5 +72,5 @@ class CausalModel(Protocol):
         ...
 
     def logits(self, states: Tensor) -> Tensor:
-        """A new (rows, vocabulary) float32 tensor; -inf for a token of probability 0."""
+        """A new (rows, vocabulary) float32 tensor on any device; -inf for an impossible token."""
         ...

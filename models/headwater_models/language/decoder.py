@@ -37,7 +37,10 @@ class Decoder:
 
         ends = known(tokenizer.eos_id, getattr(config, "eos_token_id", None))
         starts = known(tokenizer.bos_id, getattr(config, "bos_token_id", None)) + ends
-        if stops := known(_generation_config(folder).get("eos_token_id")):
+        generation = _generation_config(folder)
+        strings = generation.get("stop_strings") or []
+        strings = strings if isinstance(strings, list) else [strings]
+        if stops := known(generation.get("eos_token_id")):
             # transformers stops at these alone. Training here ends texts with the tokenizer's.
             ends = stops + known(tokenizer.eos_id if card else None)
         special_tokens = SpecialTokens(
@@ -45,6 +48,7 @@ class Decoder:
             ends=frozenset(ends),
             separator=tuple((card or {}).get("separator") or ()),
             adds_start=card is not None or tokenizer.encode("a").parts[:1] == [None],
+            stop_strings=tuple(text.encode() for text in strings if text and isinstance(text, str)),
         )
         return cls(transformer.network, special_tokens, tokenizer.context)
 
@@ -62,7 +66,7 @@ class Decoder:
             Segment(ids, rows=range(len(ids) - count, len(ids)), cache=past)
             for ids, past, count in zip(sequences, pasts, keep, strict=True)
         ]
-        return torch.cat(self.network.hidden(segments))
+        return torch.cat(self.network.states(segments))
 
     def logits(self, states: Tensor) -> Tensor:
         return self.network.logits(states)

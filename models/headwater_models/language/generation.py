@@ -2,14 +2,13 @@
 
 import codecs
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from headwater_models.language.causal import CausalModel, Past
-from headwater_models.language.causal_inputs import CausalInput, run_causal
-from headwater_models.language.logprobs import LogprobParams
 from headwater_models.language.sampling import Floats, Sampler, best_ids
 from headwater_models.language.token_table import TokenTable
+from headwater_models.transformer.cache import KeyValueCache
 
 Finish = Literal["stop", "length"] | None
 
@@ -40,6 +39,21 @@ class Detokenizer:
         return text[:safe]
 
 
+class StopStrings:
+    """A model's own stop strings. As in transformers, one may begin in the prompt, and the token
+    that completes it is kept whole."""
+
+    def __init__(self, stops: Sequence[bytes] = (), prompt: bytes = b"") -> None:
+        self._stops = stops
+        self._longest = max(map(len, stops), default=1)
+        self._tail = prompt[-self._longest :]
+
+    def completed_by(self, piece: bytes) -> bool:
+        text, old = self._tail + piece, len(self._tail)
+        self._tail = text[-self._longest :]
+        return any(stop in text[max(0, old - len(stop) + 1) :] for stop in self._stops)
+
+
 @dataclass(frozen=True)
 class Step:
     """One sampled token. The log-probabilities are taken before any sampling option applies."""
@@ -63,29 +77,35 @@ class Generation:
     ends: frozenset[int]
     remaining: int
     top: int = 0
-    _last_token: int = -1
+    stop_strings: StopStrings = field(default_factory=StopStrings)
+    last_token: int = -1
     _shared: bool = True
 
     def draw(self, logprobs: Floats) -> Step:
-        token = self._last_token = self.sampler.draw(logprobs)
+        token = self.last_token = self.sampler.draw(logprobs)
         self.remaining -= 1
         ended = token in self.ends
         offset = self.detokenizer.length
         silent = ended and token in self.token_table.special_ids  # an end token such as "." is text
         piece = b"" if silent else self.token_table.pieces[token]
+        ended |= self.stop_strings.completed_by(piece)
         text = self.detokenizer.add(piece, final=ended or not self.remaining)
         stopped = ended or self.detokenizer.stopped
         top = {best: float(logprobs[best]) for best in best_ids(logprobs, self.top).tolist()}
         finish: Finish = "stop" if stopped else None if self.remaining else "length"
         return Step(token, float(logprobs[token]), top, offset, text, finish)
 
-    def next_input(self) -> CausalInput:
+    def own_past(self) -> Past:
         if self._shared:
             self.past, self._shared = self.past.fork(), False
-        return CausalInput([self._last_token], LogprobParams(last=True), self.past)
+            if isinstance(self.past, KeyValueCache):
+                self.past.growing = True
+        return self.past
 
 
 def advance(model: CausalModel, generations: Sequence[Generation]) -> list[Step]:
     """Run one decoding step: feed each generation its last token, and sample the next."""
-    results = run_causal(model, [generation.next_input() for generation in generations])
-    return [each.draw(scores.last) for each, scores in zip(generations, results, strict=True)]
+    tokens = [[generation.last_token] for generation in generations]
+    states = model.forward(tokens, [each.own_past() for each in generations], [1] * len(tokens))
+    logprobs = model.logits(states).log_softmax(-1).cpu().numpy()
+    return [each.draw(row) for each, row in zip(generations, logprobs, strict=True)]

@@ -5,10 +5,11 @@ One row of GPT-2's logits is 200 kB, so logits are computed a slice of rows at a
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from headwater_models.language.sampling import BITS_PER_NAT, Floats, Integers, LogitsWarper
@@ -59,13 +60,15 @@ class TokenScores:
     top_logprobs: Floats  # (targets, top)
     selected: Floats  # (targets, named)
     last: Floats  # (vocabulary,), or empty
+    last_shift: Floats  # (1,), or empty: `last` plus this gives the logits, if there is no warper
 
     @classmethod
     def empty(cls, targets: int, top: int = 0, selected: int = 0) -> Self:
         logprob, entropy_bits, rank, mass_on = np.full((4, targets), np.nan, np.float32)
         top_ids = np.zeros((targets, top), np.int64)
         best, chosen = (np.full((targets, width), np.nan, np.float32) for width in (top, selected))
-        return cls(logprob, entropy_bits, rank, mass_on, top_ids, best, chosen, logprob[:0])
+        none = logprob[:0]
+        return cls(logprob, entropy_bits, rank, mass_on, top_ids, best, chosen, none, none)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -86,10 +89,13 @@ def score_tokens(
     width: int,
     all_params: Sequence[LogprobParams],
 ) -> list[TokenScores]:
-    """Compute the scores of several inputs, whose rows are concatenated in `states`."""
+    """Compute the scores of several inputs, whose rows are concatenated in `states`.
+
+    The logits are reduced on their own device, and only the scores are copied to the host.
+    """
     slices = _slices(states, logits, width)
     pending = states[:0]
-    block = max(1, BLOCK_LOGITS // width)
+    block = max(1, (BLOCK_LOGITS if states.is_cpu else SLICE_LOGITS) // width)
     results = []
     for params in all_params:
         top = min(params.top, width)
@@ -99,12 +105,13 @@ def score_tokens(
             if not len(pending):
                 pending = next(slices)
             count = min(block, len(pending), params.rows - done)
-            logprobs = _normalized(pending[:count], params.warper)
-            pending = pending[count:]
+            raw, pending = pending[:count], pending[count:]
+            logprobs = _normalized(raw, params.warper)
             if targets := params.targets[done : done + count]:
                 _record(scores, done, logprobs[: len(targets)], targets, params)
             if len(targets) < count:
-                scores = replace(scores, last=logprobs[-1].numpy().copy())
+                shift = _host(raw[-1:].amax(1) - logprobs[-1:].amax(1))
+                scores = replace(scores, last=_host(logprobs[-1]).copy(), last_shift=shift)
             done += count
         results.append(scores)
     return results
@@ -113,34 +120,38 @@ def score_tokens(
 def _slices(states: Tensor, logits: Callable[[Tensor], Tensor], width: int) -> Iterator[Tensor]:
     # A multiple of 16 rows, which the tuned linear layers need not pad.
     for rows in states.split(max(1, SLICE_LOGITS // width // 16) * 16):
-        yield logits(rows).cpu()
+        yield logits(rows)
 
 
 def _normalized(logits: Tensor, warper: LogitsWarper) -> Tensor:
     logprobs = logits.log_softmax(-1, dtype=torch.float32)
     if warper == LogitsWarper():
         return logprobs
-    return torch.from_numpy(np.stack([warper(row) for row in logprobs.numpy()]))
+    return torch.from_numpy(np.stack([warper(row) for row in _host(logprobs)]))
 
 
 def _record(
     scores: TokenScores, first: int, logprobs: Tensor, targets: Sequence[int], params: LogprobParams
 ) -> None:
     rows = slice(first, first + len(targets))
-    chosen = logprobs.gather(1, torch.tensor(targets)[:, None])
-    scores.logprob[rows] = chosen[:, 0].numpy()
+    chosen = logprobs.gather(1, torch.tensor(targets, device=logprobs.device)[:, None])
+    scores.logprob[rows] = _host(chosen[:, 0])
     if top := scores.top_ids.shape[1]:
         best = logprobs.max(1, keepdim=True) if top == 1 else logprobs.topk(top)
-        scores.top_logprobs[rows], scores.top_ids[rows] = (part.numpy() for part in best)
+        scores.top_logprobs[rows], scores.top_ids[rows] = map(_host, best)
     if params.selected:
-        scores.selected[rows] = logprobs[:, list(params.selected)].numpy()
+        scores.selected[rows] = _host(logprobs[:, list(params.selected)])
     if not params.rank_and_entropy and params.mass_on is None:
         return
     probs = logprobs.exp()
     if params.mass_on is not None:
-        scores.mass_on[rows] = (probs @ params.mass_on).log().numpy()
+        scores.mass_on[rows] = _host((probs @ params.mass_on.to(probs.device)).log())
     if params.rank_and_entropy:
         nats = probs.mul_(logprobs).nansum(1).abs()  # an impossible token gives 0 × -inf
-        scores.entropy_bits[rows] = nats.numpy() * BITS_PER_NAT
+        scores.entropy_bits[rows] = _host(nats) * BITS_PER_NAT
         # Counting in floats is several times faster than counting booleans.
-        scores.rank[rows] = torch.gt(logprobs, chosen, out=probs).sum(1).numpy() + 1
+        scores.rank[rows] = _host(torch.gt(logprobs, chosen, out=probs).sum(1)) + 1
+
+
+def _host(values: Tensor) -> NDArray[Any]:
+    return values.cpu().numpy()

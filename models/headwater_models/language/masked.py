@@ -43,7 +43,7 @@ class MaskedRunner:
             for group in by_sequence.values()
         ]
         order = [index for group in by_sequence.values() for index in group]
-        states = torch.cat(self.network.hidden(segments))
+        states = torch.cat(self.network.states(segments))
         all_params = [masked_inputs[index].params for index in order]
         results = score_tokens(
             states, self.network.logits, self.network.geometry.vocabulary, all_params

@@ -12,6 +12,7 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 
 BITS_PER_NAT = 1 / math.log(2)
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -27,26 +28,71 @@ class LogitsWarper:
         if self == LogitsWarper():
             return logprobs
         scores = logprobs.astype(np.float64) - logprobs.max()
-        if self.temperature == 0:
-            _keep_best(scores, 1)
-        else:
-            with np.errstate(over="ignore"):
-                scores /= self.temperature
-        if self.top_k is not None and self.top_k < len(scores):
-            _keep_best(scores, self.top_k)
-        if self.top_p < 1:
-            mass = np.cumsum(np.sort(np.exp(scores))[::-1])
-            _keep_best(scores, int(np.searchsorted(mass, self.top_p * mass[-1])) + 1)
         with np.errstate(over="ignore"):
+            scores /= self.temperature or 1
+            scores[~_is_best(logprobs, self._kept(self._weights(logprobs)))] = -np.inf
             return np.asarray(scores - math.log(np.exp(scores).sum()), np.float32)
 
+    def sample(self, logprobs: Floats, uniform: float) -> int:
+        """The token at this quantile of the warped distribution, in the order of the ids."""
+        weights = self._weights(logprobs)
+        if (count := self._kept(weights)) < len(weights):
+            weights *= _is_best(logprobs, count)
+        # Find the block and then the token, since a running sum of everything is slow.
+        starts = np.arange(0, len(weights), _BLOCK)
+        mass = np.add.reduceat(weights, starts, dtype=np.float64).cumsum()
+        block = _first_above(mass, uniform * mass[-1])
+        within = weights[starts[block] :][:_BLOCK].cumsum(dtype=np.float64)
+        left = uniform * mass[-1] - (mass[block - 1] if block else 0)
+        return block * _BLOCK + _first_above(within, left)
 
-def _keep_best(scores: NDArray[np.float64], count: int) -> None:
-    """Set all but the best `count` scores to -inf. Ties go to the lowest ids."""
+    def _weights(self, logprobs: Floats) -> Floats:
+        """Proportional to the probabilities at this temperature."""
+        weights: Floats = logprobs - logprobs.max()
+        if self.temperature != 1:
+            with np.errstate(over="ignore"):
+                weights /= max(self.temperature, 1e-30)
+        return np.exp(weights, out=weights)
+
+    def _kept(self, weights: Floats) -> int:
+        """How many of the likeliest tokens pass the filters."""
+        count = 1 if self.temperature == 0 else min(self.top_k or len(weights), len(weights))
+        if self.top_p == 1 or count == 1:
+            return count
+        best = np.partition(weights, -count)[-count:] if count < len(weights) else weights.copy()
+        return _fewest_holding(best, self.top_p * best.sum(dtype=np.float64))
+
+
+def _fewest_holding(weights: Floats, mass: float) -> int:
+    """How many of the largest weights add up to `mass`. It reorders them.
+
+    A quickselect by mass: each round keeps the half that holds the boundary, so the time is linear
+    whatever the distribution.
+    """
+    count = 0
+    while len(weights) > _BLOCK:
+        half = len(weights) // 2
+        weights.partition(half)
+        if (upper := weights[half:].sum(dtype=np.float64)) >= mass:
+            weights = weights[half:]
+        else:
+            count, mass, weights = count + len(weights) - half, mass - upper, weights[:half]
+    sums = np.sort(weights)[::-1].cumsum(dtype=np.float64)
+    return count + min(int(sums.searchsorted(mass)) + 1, len(weights))
+
+
+def _is_best(scores: Floats, count: int) -> NDArray[np.bool_]:
+    """Marks the best `count` scores. Ties go to the lowest ids."""
     threshold = np.partition(scores, -count)[-count]
-    scores[scores < threshold] = -np.inf
-    tied = np.flatnonzero(scores == threshold)
-    scores[tied[count - np.count_nonzero(scores > threshold) :]] = -np.inf
+    best: NDArray[np.bool_] = scores >= threshold
+    if extra := np.count_nonzero(best) - count:
+        best[np.flatnonzero(scores == threshold)[-extra:]] = False
+    return best
+
+
+def _first_above(sums: NDArray[np.float64], target: float) -> int:
+    """Where running sums pass `target`; or where they end, if rounding has put it past them."""
+    return int(sums.searchsorted(min(target, math.nextafter(sums[-1], 0)), side="right"))
 
 
 def best_ids(logprobs: Floats, count: int) -> Integers:
@@ -87,9 +133,7 @@ class Sampler:
         if self._sampling.warper.temperature == 0:
             token = int(scores.argmax())
         else:
-            scores = self._sampling.warper(scores)
-            mass = np.cumsum(np.exp(scores - scores.max()), dtype=np.float64)
-            token = int(np.searchsorted(mass, self._random.random() * mass[-1], side="right"))
+            token = self._sampling.warper.sample(scores, self._random.random())
         self._drawn[token] += 1
         return token
 

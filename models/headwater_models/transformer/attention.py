@@ -1,146 +1,107 @@
 """Attention over sequences that are packed end to end, without padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import accumulate, groupby
+from itertools import groupby
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from headwater_models.transformer.cache import KeyValueCache
+from headwater_models.transformer.cache import Append, KeyValueCache
 from headwater_models.transformer.network import Segment
+from headwater_models.transformer.positions import Pattern
+
+# Queries of (rows, heads, head_dim), keys and then values of (tokens, 2 × key_heads, head_dim), and
+# the layer's index -> (rows, heads × head_dim)
+Attend = Callable[[Tensor, Tensor, int], Tensor]
+
+# A layer with a window takes this many queries at a time, so that its work is linear in the length.
+_BAND = 96
 
 
 @dataclass(frozen=True)
-class Run:
-    """Adjacent sequences of the same shape, whose attention is computed in one call."""
+class _Run:
+    """Adjacent sequences of the same shape, or a band of one, whose attention is one call."""
 
     count: int
     length: int
-    queries: int
-    mask: Tensor | None  # (queries, keys), True where a query may attend
+    queries: range  # the first sequence's, among the batch's rows
+    keys: range
+    mask: Tensor | None
     triangular: bool
-    cache: KeyValueCache | None
+    append: Append | None
 
 
-def wanted_rows(segment: Segment) -> Sequence[int]:
-    positions = range(len(segment))
-    return positions if segment.rows is None else [positions[row] for row in segment.rows]
+class RunAttention:
+    """One call of torch's fused attention for each run of sequences."""
+
+    def __init__(self, segments: Sequence[Segment], pattern: Pattern, like: Tensor) -> None:
+        """Only each segment's wanted rows are queries. `like` has their dtype and device."""
+        self._runs = list(_plan(segments, pattern, like))
+
+    def __call__(self, q: Tensor, kv: Tensor, layer: int) -> Tensor:
+        heads, key_heads, parts = q.shape[1], kv.shape[1] // 2, []
+        for run in self._runs:
+            if run.append:
+                keys, values = run.append(layer, kv[run.keys.start : run.keys.stop])
+            else:
+                keys, values = _by_sequence(kv, run.keys, run.count, run.length).chunk(2, dim=1)
+            if run.queries:
+                queries = _by_sequence(q, run.queries, run.count, len(run.queries))
+                output = F.scaled_dot_product_attention(
+                    *(queries, keys, values, run.mask),
+                    is_causal=run.triangular,
+                    enable_gqa=heads != key_heads,
+                )
+                parts.append(output.transpose(1, 2).reshape(-1, heads * q.shape[2]))
+        if padding := q.shape[0] - sum(part.shape[0] for part in parts):
+            parts.append(q.new_zeros(padding, heads * q.shape[2]))
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
-def plan_runs(
-    segments: Sequence[Segment], *, causal: bool, pruned: bool, device: torch.device
-) -> list[Run]:
-    """With `pruned`, only each segment's wanted rows are queries; otherwise all rows are."""
+def _plan(segments: Sequence[Segment], pattern: Pattern, like: Tensor) -> Iterator[_Run]:
+    window = pattern.window
 
-    def shape(segment: Segment) -> tuple[int, Sequence[int], object]:
-        return len(segment), wanted_rows(segment) if pruned else range(len(segment)), segment.cache
+    def shape(index: int) -> tuple[int, Sequence[int], object, int | None]:
+        segment = segments[index]
+        banded = window is not None and len(segment.wanted) > _BAND
+        return len(segment), segment.wanted, segment.cache, index if banded else None
 
-    runs = []
-    for (length, rows, past_cache), members in groupby(segments, shape):
-        assert past_cache is None or isinstance(past_cache, KeyValueCache)
-        past = 0 if past_cache is None else past_cache.length
-        sees_all = not causal or all(row == length - 1 for row in rows)
-        triangular = not sees_all and past == 0 and rows == range(length)
-        mask = None
-        if not sees_all and not triangular:
-            keys = torch.arange(past + length, device=device)
-            mask = keys <= past + torch.tensor(rows, device=device)[:, None]
-        runs.append(Run(len(list(members)), length, len(rows), mask, triangular, past_cache))
-    return runs
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor, runs: list[Run], layer: int, layers: int) -> Tensor:
-    """(queries, heads, head_dim) and two of (tokens, key_heads, head_dim) -> (queries, width)."""
-    if q.is_cuda and _is_ragged(runs) and ragged_kernel_works(q.device, q.dtype, q.shape[2]):
-        return attend_ragged(q, k, v, runs)
-    return _attend_runs(q, k, v, runs, layer, layers)
-
-
-def _attend_runs(
-    q: Tensor, k: Tensor, v: Tensor, runs: list[Run], layer: int, layers: int
-) -> Tensor:
-    grouped = q.shape[1] != k.shape[1]
-    parts = []
     query_row = key_row = 0
-    for run in runs:
-        queries = _by_sequence(q, query_row, run.count, run.queries)
-        keys = _by_sequence(k, key_row, run.count, run.length)
-        values = _by_sequence(v, key_row, run.count, run.length)
-        query_row += run.count * run.queries
-        key_row += run.count * run.length
-        if run.cache is not None:
-            keys, values = run.cache.stage(layer, layers, keys, values).split(1)
-        if run.queries:
-            output = F.scaled_dot_product_attention(
-                queries, keys, values, run.mask, is_causal=run.triangular, enable_gqa=grouped
+    for (length, wanted, cache, banded), members in groupby(range(len(segments)), shape):
+        assert cache is None or isinstance(cache, KeyValueCache)
+        count, past = len(list(members)), cache.length if cache else 0
+        size = len(wanted) if banded is None else _BAND
+        for start in range(0, len(wanted) or 1, size or 1):
+            rows, keys = wanted[start : start + size], range(length)
+            first, last = min(rows, default=length), max(rows, default=0)
+            masked = first < length - 1 if pattern.causal else pattern.distance_bias is not None
+            if window is not None:
+                keys = keys[max(first - window, 0) : last + window + 1]
+                masked = max(last - keys.start, keys.stop - 1 - first) > window
+            triangular = pattern.causal and masked and not past and rows == keys
+            mask = None
+            if rows and masked and not triangular:
+                seen = torch.arange(keys.start - past, keys.stop, device=like.device)
+                mask = pattern.mask(torch.tensor(rows, device=like.device), seen)[None].to(
+                    like.dtype
+                )
+            yield _Run(
+                count,
+                length,
+                range(query_row + start, query_row + start + len(rows)),
+                range(key_row + keys.start, key_row + keys.stop),
+                mask,
+                triangular,
+                cache.stage(length) if cache else None,
             )
-            parts.append(output.transpose(1, 2).flatten(0, 1))
-    if query_row < len(q) or not parts:
-        parts.append(torch.zeros_like(q[query_row:]))  # padding rows
-    return (parts[0] if len(parts) == 1 else torch.cat(parts)).flatten(1)
+        query_row += count * len(wanted)
+        key_row += count * length
 
 
-def attend_ragged(q: Tensor, k: Tensor, v: Tensor, runs: list[Run]) -> Tensor:
-    """Attention for sequences of different lengths, in one call of CUDA's varlen kernel."""
-    from torch.nn.attention import varlen
-
-    query_counts = [run.queries for run in runs for _ in range(run.count)]
-    key_counts = [run.length for run in runs for _ in range(run.count)]
-    starts = [[0, *accumulate(query_counts)], [0, *accumulate(key_counts)]]
-    query_starts, key_starts = torch.tensor(starts, dtype=torch.int32, device=q.device)
-    output = varlen.varlen_attn(
-        q[: sum(query_counts)],
-        k[: sum(key_counts)],
-        v[: sum(key_counts)],
-        query_starts,
-        key_starts,
-        max(query_counts),
-        max(key_counts),
-        enable_gqa=q.shape[1] != k.shape[1],
-    )
-    assert isinstance(output, Tensor)
-    return F.pad(output.flatten(1), (0, 0, 0, len(q) - len(output)))
-
-
-@cache
-def ragged_kernel_works(device: torch.device, dtype: torch.dtype, head_dim: int) -> bool:
-    """Tests the varlen kernel on a sample. It needs half precision and a recent GPU."""
-    sample = torch.randn(12, 3, 2, head_dim, generator=torch.Generator().manual_seed(0))
-    q, k, v = sample.to(device, dtype).unbind(1)
-    runs = [Run(2, 3, 1, None, False, None), Run(1, 5, 5, None, False, None)]
-    try:
-        found = attend_ragged(q, k, v, runs)
-    except (AssertionError, ImportError, RuntimeError, TypeError, ValueError):
-        return False
-    return found.allclose(_attend_runs(q, k, v, runs, 0, 1), atol=0.03)
-
-
-def _is_ragged(runs: list[Run]) -> bool:
-    """Whether there are several lengths, and no mask or cache."""
-    plain = (run.queries and not (run.triangular or run.cache) and run.mask is None for run in runs)
-    return len(runs) > 1 and all(plain)
-
-
-def _by_sequence(x: Tensor, start: int, count: int, length: int) -> Tensor:
-    """A view of packed rows as (count, heads, length, head_dim)."""
-    row, head, _ = x.stride()
-    return x.as_strided(
-        (count, x.shape[1], length, x.shape[2]),
-        (length * row, head, row, 1),
-        x.storage_offset() + start * row,
-    )
-
-
-def rotation(positions: Tensor, head_dim: int, theta: float) -> tuple[Tensor, Tensor]:
-    """Rotary cosines and signed sines (Su et al. 2021), each (tokens, 1, head_dim)."""
-    rates = 1 / theta ** (torch.arange(0, head_dim, 2, device=positions.device) / head_dim)
-    angles = positions[:, None, None] * rates
-    cos, sin = angles.cos(), angles.sin()
-    return torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
-
-
-def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    return (x * cos).addcmul_(x.roll(x.shape[-1] // 2, -1), sin).to(x.dtype)
+def _by_sequence(x: Tensor, rows: range, count: int, spacing: int) -> Tensor:
+    """A view as (count, heads, len(rows), head_dim), of sequences that start `spacing` apart."""
+    (row, head, _), (_, heads, head_dim) = x.stride(), x.shape
+    offset = x.storage_offset() + rows.start * row
+    return x.as_strided((count, heads, len(rows), head_dim), (spacing * row, head, row, 1), offset)

@@ -8,7 +8,7 @@ from torch import Tensor
 from headwater_models.errors import InputError
 from headwater_models.transformer.files import unsupported, weight_names
 
-_OLD_NAMES = {".gamma": ".weight", ".beta": ".bias"}
+_OLD_NAMES = {".gamma": ".weight", ".beta": ".bias", "embed_out.weight": "lm_head.weight"}
 
 
 def weight_files(folder: Path) -> list[Path]:

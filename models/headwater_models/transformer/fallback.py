@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from headwater_models.transformer.attention import wanted_rows
 from headwater_models.transformer.checkpoint import missing_weights, weight_files
 from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.geometry import first_position, geometry_of
@@ -22,6 +22,7 @@ _AUTO_CLASSES = {
     "classifier": "AutoModelForSequenceClassification",
     "causal_lm": "AutoModelForCausalLM",
     "masked_lm": "AutoModelForMaskedLM",
+    "tagger": "AutoModelForTokenClassification",
     "encoder": "AutoModel",
 }
 _ENCODER_CLASSES = {
@@ -31,6 +32,7 @@ _ENCODER_CLASSES = {
     "longt5": "LongT5EncoderModel",
     "switch_transformers": "SwitchTransformersEncoderModel",
 }
+_BODY_OUTPUT: ContextVar[Any] = ContextVar("body_output")
 
 
 def model_class(config: Any, kind: Kind) -> Any:
@@ -92,8 +94,13 @@ class TransformersNetwork:
         self._kind = kind
         self._device = device
         config = model.config.get_text_config()
-        # For an encoder-decoder, hidden states and attention come from the encoder.
-        self._body = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+        self._body = _body_of(model)
+        # Other threads may be in the model, so each way of running it has a copy of its modules.
+        self._eager = _sharing_weights(model)  # the fused kernels never form the attention maps
+        self._head = _sharing_weights(model)
+        # Some heads, such as OPT's, call the decoder inside their base model.
+        inner = _body_of(self._head)
+        getattr(inner, "decoder", inner).forward = lambda *_, **__: _BODY_OUTPUT.get()
         causal = kind == "causal_lm" or any(
             getattr(module, "is_causal", False) is True for module in self._body.modules()
         )
@@ -111,6 +118,9 @@ class TransformersNetwork:
             self._check_causal()
 
     def hidden(self, segments: Sequence[Segment], layer: int | None = None) -> list[Tensor]:
+        return [states.cpu() for states in self.states(segments, layer)]
+
+    def states(self, segments: Sequence[Segment], layer: int | None = None) -> list[Tensor]:
         depth = self.geometry.layers if layer is None else layer
         check_fits(self.geometry, segments, depth)
         inner = depth < self.geometry.layers
@@ -126,7 +136,7 @@ class TransformersNetwork:
             cache = segments[index].cache
             assert isinstance(cache, ReplayCache)
             cache.ids, cache.state = [*cache.ids, *segments[index].ids], state
-        return [states[index][list(wanted_rows(one))].cpu() for index, one in enumerate(segments)]
+        return [states[index][list(one.wanted)] for index, one in enumerate(segments)]
 
     def hidden_by_layer(
         self, segments: Sequence[Segment], layer: int | None = None
@@ -141,14 +151,12 @@ class TransformersNetwork:
         output = copy.copy(self._template)
         output["last_hidden_state"] = hidden[None].to(self._device)
         one_token = torch.zeros(1, 1, dtype=torch.long, device=self._device)
-        # Some heads, such as OPT's, call the decoder inside their base model.
-        body = getattr(self._body, "decoder", self._body)
-        body.forward = lambda *_, **__: output
+        before = _BODY_OUTPUT.set(output)
         try:
-            logits: Tensor = self._model(input_ids=one_token).logits[0]
+            logits: Tensor = self._head(input_ids=one_token).logits[0]
         finally:
-            del body.forward
-        return logits.cpu()
+            _BODY_OUTPUT.reset(before)
+        return logits.to(hidden.device)
 
     def class_logits(self, segments: Sequence[Segment]) -> Tensor:
         if self._kind != "classifier":
@@ -159,23 +167,22 @@ class TransformersNetwork:
         groups = (
             [[index] for index in range(len(segments))] if unbatched else _group_by_shape(segments)
         )
-        logits: dict[int, Tensor] = {}
-        for group in groups:
-            batch = self._model(**self._inputs(segments, group)).logits
-            logits |= dict(zip(group, batch, strict=True))
-        return torch.stack([logits[index] for index in range(len(segments))]).cpu()
+        return torch.stack(self._head_logits(segments, groups)).cpu()
+
+    def token_logits(self, segments: Sequence[Segment]) -> list[Tensor]:
+        if self._kind != "tagger":
+            raise missing_head("tagging")
+        check_fits(self.geometry, segments, 0)
+        logits = self._head_logits(segments, _group_by_shape(segments))
+        return [rows[list(one.wanted)].cpu() for rows, one in zip(logits, segments, strict=True)]
 
     def new_cache(self) -> ReplayCache:
         return ReplayCache(bytes_per_token=8 * self.geometry.layers * self.geometry.width)
 
     def trace(self, segment: Segment, depth: int | None = None) -> Iterator[LayerTrace]:
         check_fits(self.geometry, [segment], depth or 0)
-        usual = self._model.config._attn_implementation
-        self._model.set_attn_implementation("eager")  # the fused kernels never form the maps
-        try:
-            output = self._body(**self._inputs([segment], [0]), output_attentions=True)
-        finally:
-            self._model.set_attn_implementation(usual)
+        self._eager.set_attn_implementation("eager")
+        output = _body_of(self._eager)(**self._inputs([segment], [0]), output_attentions=True)
         maps = getattr(output, "attentions", None) or ()
         square = (len(segment), len(segment))
         if len(maps) != self.geometry.layers or any(one.shape[2:] != square for one in maps):
@@ -197,6 +204,13 @@ class TransformersNetwork:
             ):
                 return module.weight[getattr(module, "offset", self._first_position) :].cpu()
         return None
+
+    def _head_logits(self, segments: Sequence[Segment], groups: list[list[int]]) -> list[Tensor]:
+        logits: dict[int, Tensor] = {}
+        for group in groups:
+            batch = self._model(**self._inputs(segments, group)).logits
+            logits |= dict(zip(group, batch, strict=True))
+        return [logits[index] for index in range(len(segments))]
 
     def _continue(self, segment: Segment) -> tuple[Tensor, Any]:
         cache = segment.cache
@@ -231,7 +245,7 @@ class TransformersNetwork:
     def _body_output(self) -> Any:
         """A sample output of the body. Raises if `logits` disagrees with the whole model."""
         ids = torch.arange(5, 9, device=self._device)[None]
-        expected = self._model(input_ids=ids).logits[0].cpu()
+        expected = self._model(input_ids=ids).logits[0]
         self._template = self._body(input_ids=ids)
         found = self.logits(self._template.last_hidden_state[0])
         if found.shape != expected.shape or not found.allclose(expected, atol=1e-3):
@@ -240,6 +254,15 @@ class TransformersNetwork:
                 "its body, so it cannot be served as a language model."
             )
         return self._template
+
+
+def _body_of(model: Any) -> Any:
+    """For an encoder-decoder, hidden states and attention come from the encoder."""
+    return model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+
+
+def _sharing_weights(model: Any) -> Any:
+    return copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
 
 
 def _group_by_shape(segments: Sequence[Segment | None]) -> list[list[int]]:

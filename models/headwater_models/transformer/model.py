@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from headwater_models.transformer.architectures import architecture_of
+from headwater_models.transformer.architectures import UntunedError, architecture_of
 from headwater_models.transformer.checkpoint import Checkpoint
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.files import unsupported
@@ -43,6 +43,8 @@ class Transformer:
     labels: tuple[str, ...] = ()
     """A classifier's labels, in the order of its logits."""
     task: Task = "single_label"
+    untuned: str | None = None
+    """For a model that runs in transformers, what the packed forward pass lacks."""
 
     @property
     def precision(self) -> str:
@@ -93,25 +95,13 @@ def load_transformer(
     config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     _check_supported(folder, config)
     tokenizer = tokenizer or Tokenizer.load(folder, context=usable_context(config))
-    architecture = architecture_of(config)
     network: Network
-    if architecture is None or (kind == "causal_lm" and not architecture.causal):
+    untuned = None
+    try:
+        network = _load_packed(folder, config, kind, precision, device, tokenizer, calibration)
+    except UntunedError as error:
+        untuned = str(error)
         network = TransformersNetwork(folder, config, kind, torch.device(device))
-    else:
-        checkpoint = Checkpoint(folder, architecture.names.prefix)
-        dtype = HALF_DTYPES.get(precision, torch.float32)
-
-        def build(kind: Kind, make: Callable[[Affine], Linear]) -> PackedNetwork:
-            reader = WeightReader(checkpoint, architecture, dtype, torch.device(device), make)
-            return PackedNetwork(config, architecture, reader.read(config, kind), precision)
-
-        if precision == "int8":
-            quantizer = Quantizer()
-            texts = tokenizer.encode_windows(calibration, "truncate", limit=_CALIBRATION_TOKENS)
-            build("encoder", quantizer.observed).hidden([t.windows[0].segment() for t in texts])
-            network = build(kind, quantizer.quantized)
-        else:
-            network = build(kind, make_float)
     default = Pooling(("lasttoken",) if network.geometry.causal else ("mean",))
     return Transformer(
         kind,
@@ -119,9 +109,37 @@ def load_transformer(
         tokenizer,
         pooling or read_pooling(folder, config, default),
         config,
-        labels=class_labels(config) if kind == "classifier" else (),
+        labels=class_labels(config) if kind in ("classifier", "tagger") else (),
         task=task_of(config),
+        untuned=untuned,
     )
+
+
+def _load_packed(
+    folder: Path,
+    config: Any,
+    kind: Kind,
+    precision: str,
+    device: str,
+    tokenizer: Tokenizer,
+    calibration: Sequence[Text],
+) -> PackedNetwork:
+    architecture = architecture_of(config)
+    if kind == "causal_lm" and not architecture.causal:
+        raise UntunedError("a next-token head on an encoder")
+    checkpoint = Checkpoint(folder, architecture.prefix)
+    dtype = HALF_DTYPES.get(precision, torch.float32)
+
+    def build(kind: Kind, make: Callable[[Affine], Linear]) -> PackedNetwork:
+        reader = WeightReader(checkpoint, architecture, dtype, torch.device(device), make)
+        return PackedNetwork(config, architecture, reader.read(config, kind), precision)
+
+    if precision != "int8":
+        return build(kind, make_float)
+    quantizer = Quantizer()
+    texts = tokenizer.encode_windows(calibration, "truncate", limit=_CALIBRATION_TOKENS)
+    build("encoder", quantizer.observed).hidden([text.windows[0].segment() for text in texts])
+    return build(kind, quantizer.quantized)
 
 
 def _check_supported(folder: Path, config: Any) -> None:

@@ -1,7 +1,8 @@
-"""The interface of a forward pass. Results are always fp32 tensors on the CPU."""
+"""The interface of a forward pass. Results are fp32, and on the CPU unless a method says not."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, Self
 
 import torch
@@ -50,6 +51,13 @@ class Segment:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @cached_property
+    def wanted(self) -> Sequence[int]:
+        """`rows`, counted from the start. A range if it is all of them."""
+        every = range(len(self.ids))
+        rows = every if self.rows is None else [every[row] for row in self.rows]
+        return every if len(rows) == len(every) and list(rows) == list(every) else rows
+
 
 @dataclass(frozen=True)
 class LayerTrace:
@@ -60,14 +68,17 @@ class LayerTrace:
     values: Tensor | None = None
     causal: bool = False
     maps: Tensor | None = None  # (heads, tokens, tokens), if the back end computed them
+    mask: Tensor | None = None  # likewise: a window's -inf or a bias by distance, added to scores
 
     def scores(self, heads: Sequence[int] | None = None) -> Tensor | None:
-        """q·k / √head_dim as (heads, query, key), -inf where masked. None if not available."""
+        """q·k / √head_dim + any bias, as (heads, query, key); -inf where masked."""
         if self.queries is None or self.keys is None:
             return None
         chosen = slice(None) if heads is None else list(heads)
         scale: float = self.queries.shape[-1] ** -0.5
         scores = (self.queries[chosen] @ self.keys[chosen].mT).mul_(scale)
+        if self.mask is not None:
+            scores += self.mask[chosen]
         if self.causal:
             scores.masked_fill_(torch.ones(scores.shape[1:], dtype=torch.bool).triu_(1), -torch.inf)
         return scores
@@ -99,6 +110,10 @@ class Network(Protocol):
         """
         ...
 
+    def states(self, segments: Sequence[Segment], layer: int | None = None) -> list[Tensor]:
+        """`hidden`, left on the network's device for callers that go on to reduce it."""
+        ...
+
     def hidden_by_layer(
         self, segments: Sequence[Segment], layer: int | None = None
     ) -> Iterator[list[Tensor] | None]:
@@ -106,11 +121,15 @@ class Network(Protocol):
         ...
 
     def logits(self, hidden: Tensor) -> Tensor:
-        """The next-token or masked-token head: (rows, width) -> (rows, vocabulary)."""
+        """The next-token or masked-token head: (rows, vocabulary), on the device of `hidden`."""
         ...
 
     def class_logits(self, segments: Sequence[Segment]) -> Tensor:
         """The checkpoint's own sequence-classification head: (segments, labels)."""
+        ...
+
+    def token_logits(self, segments: Sequence[Segment]) -> list[Tensor]:
+        """The checkpoint's own token-classification head: (rows, labels) for each segment."""
         ...
 
     def new_cache(self) -> Cache: ...

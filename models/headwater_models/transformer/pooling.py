@@ -49,8 +49,9 @@ class Pooler:
 
     def __call__(self, sequences: Sequence[Tokens]) -> Tensor:
         modes = self.pooling.modes
-        states = self.network.hidden([tokens.segment(_ONE_ROW.get(modes)) for tokens in sequences])
+        states = self.network.states([tokens.segment(_ONE_ROW.get(modes)) for tokens in sequences])
         x = torch.cat([torch.stack([pool(one, mode) for one in states]) for mode in modes], dim=1)
+        x = x.cpu()
         for layer in self.pooling.layers:
             x = layer(x)
         return F.normalize(x, dim=1) if self.pooling.normalize else x
@@ -70,5 +71,5 @@ def pool(states: Tensor, mode: Mode) -> Tensor:
         case "mean_sqrt_len_tokens":
             return states.sum(0).div_(len(states) ** 0.5)
         case "weightedmean":
-            weights = torch.arange(1.0, len(states) + 1)
+            weights = torch.arange(1.0, len(states) + 1, device=states.device)
             return weights @ states / weights.sum()

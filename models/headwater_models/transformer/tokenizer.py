@@ -46,6 +46,11 @@ class Tokenizer:
         self.size: int = self._backend.get_vocab_size()
         self.special_ids = frozenset(id_ for id_, token in self._added.items() if token.special)
 
+    @property
+    def backend(self) -> tokenizers.Tokenizer:
+        """The library's tokenizer, to read from. Threads share it, so never change it."""
+        return self._backend
+
     @classmethod
     def from_file(
         cls, file: Path, *, context: int, bos_id: int | None = None, eos_id: int | None = None

@@ -18,7 +18,7 @@ from headwater.schemas.completions import Choice, Completion, CompletionRequest,
 from headwater.settings import Settings
 from headwater.version import __version__
 from headwater_models.language.causal_inputs import CausalInput
-from headwater_models.language.generation import Detokenizer, Generation
+from headwater_models.language.generation import Detokenizer, Generation, StopStrings
 from headwater_models.language.logprobs import LogprobParams, TokenScores
 from headwater_models.language.prefix_cache import Prefix
 from headwater_models.language.prompts import spacing_notices
@@ -177,15 +177,18 @@ class CompletionGenerator:
         return Prefix(ids, past, scores.last), scores
 
     def _generation(self, prefix: Prefix, choice: int) -> Generation:
-        request = self._request
+        request, table = self._request, self._runner.token_table
+        special = self._runner.model.special_tokens
+        ending = prefix.ids[-max(map(len, special.stop_strings), default=1) :]
         return Generation(
             prefix.past,
-            self._runner.token_table,
+            table,
             Sampler(self._sampling, request.seed, choice),
             Detokenizer([request.stop] if isinstance(request.stop, str) else request.stop),
-            self._runner.model.special_tokens.ends,
+            special.ends,
             request.max_tokens,
             request.logprobs or 0,
+            StopStrings(special.stop_strings, b"".join(table.pieces[id_] for id_ in ending)),
         )
 
     def _usage(self) -> Usage:

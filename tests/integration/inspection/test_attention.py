@@ -26,7 +26,7 @@ def maps_of(output):
     return torch.cat(output.attentions).numpy()
 
 
-@pytest.mark.parametrize("model", [*OWN_PASS, "tiny-modernbert", "tiny-neox"])
+@pytest.mark.parametrize("model", [*OWN_PASS, "tiny-modernbert", "tiny-neox", "tiny-opt"])
 def test_maps_are_those_of_transformers_and_rows_sum_to_one(attend, tiny, model):
     reply = ok(attend(model, text_pair=PAIR, bos=False))
     ids, output = inside(tiny[model], TEXT, PAIR)
@@ -167,7 +167,7 @@ def test_long_text_is_refused_or_cut_and_flagged(attend):
         ("tiny-bert", {"layers": []}, "layers"),
         ("tiny-bert", {"overflow": "window"}, "overflow"),
         ("tiny-bert", {"level": "word", "include": ["scores"]}, "level"),
-        ("tiny-neox", {"include": ["queries"]}, "include"),
+        ("tiny-opt", {"include": ["queries"]}, "include"),
     ],
 )
 def test_an_unsupported_request_is_refused_and_names_the_field(attend, model, options, param):

@@ -161,9 +161,9 @@ def test_penalties_follow_openais_formula(complete, tiny):
 
 @pytest.mark.parametrize("stream", [True, False])
 def test_the_work_stops_when_the_client_leaves(server, client, stream):
-    body = {"model": "tiny-neox", "prompt": ["a"] * 64, "n": 128, "max_tokens": 60}
+    body = {"model": "tiny-opt", "prompt": ["a"] * 64, "n": 128, "max_tokens": 60}
     body |= {"logit_bias": ENDLESS, "stream": stream}
-    ok(client.post("/v1/completions", json={"model": "tiny-neox"}))
+    ok(client.post("/v1/completions", json={"model": "tiny-opt"}))
     before = tokens_read(client)
     with server.client(timeout=60 if stream else 0.5) as leaver:
         if stream:
@@ -182,7 +182,7 @@ def test_the_work_stops_when_the_client_leaves(server, client, stream):
     assert 0 < tokens_read(client) - before < 64 * 128 * 60 / 10
     # Its share of the KV cache budget is free again.
     assert (
-        len(ok(client.post("/v1/completions", json={"model": "tiny-neox", "n": 32}))["choices"])
+        len(ok(client.post("/v1/completions", json={"model": "tiny-opt", "n": 32}))["choices"])
         == 32
     )
 

@@ -34,6 +34,7 @@ def refusal(folder):
         ("llama", "LlamaForCausalLM"),
         ("modernbert", "ModernBertForSequenceClassification"),
         ("gpt_neox", "GPTNeoXForCausalLM"),
+        ("opt", "OPTForSequenceClassification"),
     ],
 )
 def test_a_checkpoint_without_the_head_that_it_claims_is_refused(tmp_path, architecture, claimed):
@@ -42,7 +43,7 @@ def test_a_checkpoint_without_the_head_that_it_claims_is_refused(tmp_path, archi
     assert refusal(tmp_path) == "missing_weights"
 
 
-@pytest.mark.parametrize("architecture", ["bert", "mpnet"])
+@pytest.mark.parametrize("architecture", ["bert", "opt"])
 def test_an_encoder_refuses_calls_that_need_a_head(tmp_path, architecture):
     save_checkpoint(tmp_path, architecture, "encoder")
     network = load_transformer(tmp_path).network
@@ -52,7 +53,7 @@ def test_an_encoder_refuses_calls_that_need_a_head(tmp_path, architecture):
         network.class_logits([Segment(IDS)])
 
 
-@pytest.mark.parametrize("architecture", ["bert", "mpnet"])
+@pytest.mark.parametrize("architecture", ["bert", "opt"])
 def test_pickled_weights_are_never_loaded(tmp_path, architecture):
     model = save_checkpoint(tmp_path, architecture, "encoder")
     (tmp_path / "model.safetensors").unlink()
@@ -86,7 +87,7 @@ def test_a_config_that_does_not_describe_its_weights_is_refused(tmp_path):
     assert refusal(tmp_path) == "damaged_model"
 
 
-@pytest.mark.parametrize("architecture", ["bert", "modernbert"])
+@pytest.mark.parametrize("architecture", ["bert", "opt"])
 @pytest.mark.parametrize("form", ["sharded", "renamed shards", "named in the config"])
 def test_weights_are_found_where_transformers_finds_them(tmp_path, architecture, form):
     oracle = save_checkpoint(tmp_path, architecture, "classifier")
@@ -167,7 +168,6 @@ def test_a_t5_encoder_loads_with_or_without_its_decoder(tmp_path, name, head):
 @pytest.mark.parametrize(
     ("name", "dropped"),
     [
-        ("BertForTokenClassification", True),
         ("DistilBertForQuestionAnswering", True),
         ("BertForMultipleChoice", True),
         ("GPT2DoubleHeadsModel", True),

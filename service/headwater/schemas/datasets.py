@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, model_validator
 from headwater.schemas.base import DatasetId, Reply, Request
 from headwater_models.notices import Notice
 
-Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "text"]
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "text", "conll"]
 ColumnType = Literal["number", "integer", "boolean", "text"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -38,7 +38,8 @@ class ReadOptions(Request):
     name: str | None = Field(None, max_length=255, pattern=r"^[^\x00-\x1f]*$")
     """A display name. By default, the name of a multipart file."""
     format: Format | None = None
-    """`text` reads each line as a row of one column, `text`."""
+    """`text` reads each line as a row of one column, `text`. `conll` reads a token and its tag
+    from each line, and makes each sentence a row of `text` and `spans`."""
     encoding: str = Field("utf-8", max_length=40)
     """Such as `windows-1252`, `latin-1`, `utf-16` or `shift_jis`."""
     separator: Literal["comma", "semicolon", "tab", "pipe", "space", "none"] | None = None
@@ -63,6 +64,8 @@ class ReadOptions(Request):
     """What to do with rows that look like totals. By default, only a certain footer is dropped."""
     skip_last: int = Field(0, ge=0, le=1_000_000)
     """Rows to leave out at the end, such as totals or footnotes."""
+    tag_column: int | None = Field(None, ge=1, le=1000)
+    """In a CoNLL file, the column of tags, counted from 1. By default, the last that holds tags."""
     sheet: str | None = Field(None, max_length=255)
     """The name of a workbook's sheet."""
     missing: list[Annotated[str, Field(max_length=255)]] = Field([], max_length=100)
@@ -100,6 +103,8 @@ class Dataset(Reply):
     notices: list[Notice] = []
     provenance: dict[str, Any] | None = None
     """For a job's result: the model, revision and options that made it."""
+    read_options: dict[str, Any] | None = None
+    """The options that the upload gave. Null for a job's result, and for an upload to 0.1.x."""
 
 
 class DatasetList(Reply):

@@ -17,11 +17,19 @@ SAMPLED = 1000
 def json_rows(values: Iterator[Any], is_array: bool, options: ReadOptions) -> Iterator[Any]:
     """`values` are the items of the file's array, or else its top-level values."""
     first = list(islice(values, 2))
+    if first and _is_spacy_example(first[0]):
+        rows = chain(first, values)
+        return ({"text": row[0]} | row[1] if _is_spacy_example(row) else row for row in rows)
     if first and type(first[0]) is list:
         return _from_arrays(first, values, options.header_row)
     if len(first) == 1 and type(first[0]) is dict and options.orient != "records":
         return _from_object(first[0], is_array, options.orient)
     return chain(first, values)
+
+
+def _is_spacy_example(row: Any) -> bool:
+    """Whether it has the form `[text, {"entities": [...]}]` of spaCy's training data."""
+    return type(row) is list and [*map(type, row)] == [str, dict] and "entities" in row[1]
 
 
 def _from_object(whole: Object, is_row: bool, orient: str | None) -> Iterator[Any]:

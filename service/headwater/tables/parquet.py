@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -51,6 +52,9 @@ def _flatten(
         if LISTS_JOINED not in sheet.notices:
             sheet.notices.append(LISTS_JOINED)
         yield name, cells.cast(pl.List(pl.String)).list.join(LIST_SEPARATOR)
+    elif isinstance(dtype, pl.List) and _is_span(dtype.inner):
+        wrapped = pl.struct(v=cells).struct.json_encode()  # only a struct can be encoded
+        yield name, wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").replace("null", None)
     elif dtype.is_nested() or isinstance(dtype, pl.Binary | pl.BaseExtension):
         message = f"Column {quoted([name])} was left out: it holds neither numbers nor text."
         sheet.notices.append(Notice("column_left_out", message))
@@ -62,6 +66,13 @@ def _flatten(
         yield name, cells.dt.total_seconds(fractional=True)
     else:
         yield name, cells if dtype == pl.Boolean else cells.cast(pl.String)
+
+
+def _is_span(dtype: Any) -> bool:
+    """Whether it can be a tagger's span: a struct with a start, or `[start, end, label]`."""
+    if isinstance(dtype, pl.Struct):
+        return not {"start", "start_offset"}.isdisjoint(dtype.to_schema())
+    return bool(dtype == pl.List(pl.String))
 
 
 def _categories(path: Path, file: pl.LazyFrame, sheet: Sheet) -> dict[str, list[str]]:

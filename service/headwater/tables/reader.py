@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
@@ -12,6 +13,7 @@ import polars as pl
 from headwater.errors import InvalidError
 from headwater.schemas.datasets import ReadOptions
 from headwater.settings import MIB, Settings
+from headwater.tables import conll
 from headwater.tables.assembly import Sheet, Spool, assemble, key
 from headwater.tables.binary_formats import BinaryFile, read_binary
 from headwater.tables.delimited import DelimitedParser
@@ -19,6 +21,7 @@ from headwater.tables.layout import NO_SEPARATOR, SAMPLE_CHARACTERS, SEPARATORS,
 from headwater.tables.records import JSON_START, read_json
 from headwater.tables.signatures import SIGNATURE_BYTES, binary_format
 from headwater.tables.table import LINE_ENDS, StoredColumn, Table, quoted
+from headwater_models.batching import chunk_by_cost
 from headwater_models.notices import Notice
 
 BYTE_ORDER_MARK = "\ufeff"
@@ -38,6 +41,17 @@ def read_table(
 ) -> Table:
     """Parse the file once. The table reads from `folder`, which must outlive it.
     `check_cancelled` is called often, and stops the parsing by raising."""
+    table = _parse(path, options, settings, folder, check_cancelled)
+    return replace(table, read_options=options.model_dump(mode="json", exclude_defaults=True))
+
+
+def _parse(
+    path: Path,
+    options: ReadOptions,
+    settings: Settings,
+    folder: Path,
+    check_cancelled: Callable[[], None],
+) -> Table:
     with path.open("rb") as file:
         start = file.read(SIGNATURE_BYTES)
     if not start:
@@ -60,7 +74,10 @@ def read_table(
         return to_table(read_binary(binary, check_cancelled))
     try:
         with _open_text(path, options.encoding) as text:
-            if sheet := _text_sheet(text, options, settings):
+            sample = _sample(text)
+            if layout := conll.find_layout(sample, options):
+                return _read_conll(text, layout, settings, folder, check_cancelled)
+            if sheet := _text_sheet(text, sample, options, settings):
                 return to_table(sheet)
             return _read_lines(text, folder, format is None, check_cancelled)
     except UnicodeError:
@@ -94,20 +111,25 @@ def _open_text(path: Path, encoding: str) -> TextIO:
     )
 
 
-def _text_sheet(file: TextIO, options: ReadOptions, settings: Settings) -> Sheet | None:
-    """None if the file is plain text rather than a table."""
+def _sample(file: TextIO) -> str:
+    """The file's first characters. The file is left at their start, after any byte-order mark."""
     sample = file.read(SAMPLE_CHARACTERS)
     if sample.count("\0") > len(sample) / 8:  # UTF-16 can decode as UTF-8 without an error
         raise UnicodeError
-    skipped = len(sample) - len(sample := sample.removeprefix(BYTE_ORDER_MARK))
+    file.seek(0)
+    file.read(sample.startswith(BYTE_ORDER_MARK))
+    return sample.removeprefix(BYTE_ORDER_MARK)
+
+
+def _text_sheet(
+    file: TextIO, sample: str, options: ReadOptions, settings: Settings
+) -> Sheet | None:
+    """None if the file is plain text rather than a table."""
     format = options.format
     separator = SEPARATORS.get(options.separator or "", "\t" if format == "tsv" else None)
     if format != "text" and (stated := _SEPARATOR_LINE.match(sample)):  # Excel's convention
         separator = separator or stated[1]
-        skipped += stated.end()
-        sample = sample[stated.end() :]
-    file.seek(0)
-    file.read(skipped)
+        sample = sample[len(file.read(stated.end())) :]
 
     if format in ("json", "jsonl") or (not format and not separator and JSON_START.match(sample)):
         return read_json(file, sample, options, settings)
@@ -122,6 +144,25 @@ def _text_sheet(file: TextIO, options: ReadOptions, settings: Settings) -> Sheet
         message = "Read as a table of one column. If it is plain text, upload with `format=text`."
         sheet.notices.append(Notice("one_column", message))
     return sheet
+
+
+def _read_conll(
+    file: TextIO,
+    layout: conll.Layout,
+    settings: Settings,
+    folder: Path,
+    check_cancelled: Callable[[], None],
+) -> Table:
+    spool, sentences = Spool(folder), conll.read_sentences(file, layout, settings)
+    for rows in chunk_by_cost(sentences, lambda row: len(row[0]), MIB):
+        check_cancelled()
+        spool.add(pl.DataFrame(rows, [key(0), key(1)], orient="row"))
+        settings.enforce("max_unpacked_bytes", spool.size)
+    if not spool.rows:
+        raise InvalidError("The file holds tags, but no token.", code="empty_table")
+    names = enumerate(("text", "spans"))
+    columns = [StoredColumn(name=name, type="text", key=key(at)) for at, name in names]
+    return Table(pl.concat(spool.parts), columns, spool.rows, "conll", layout.notices())
 
 
 def _read_lines(

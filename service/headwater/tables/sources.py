@@ -33,6 +33,7 @@ class Description(BaseModel):
     columns: list[StoredColumn]
     notices: list[Notice]
     provenance: dict[str, Any] | None = None
+    read_options: dict[str, Any] | None = None
     doubts: list[Doubt] | None = None
     """None in a data set stored by 0.1.x."""
 
@@ -132,6 +133,7 @@ def store_table(
         columns=table.columns,
         notices=table.file_notices,
         provenance=provenance,
+        read_options=table.read_options,
         doubts=table.doubts,
     )
     return describe(store.add(path, meta.model_dump(mode="json"), name=name, id=id))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -112,6 +112,8 @@ class Table:
     checked: bool = True
     ignored_doubt: str | None = None
     used_rows: NDArray[np.bool_] | None = None
+    read_options: dict[str, Any] | None = None
+    """Those that its upload gave, until it is stored."""
 
     @property
     def names(self) -> list[str]:

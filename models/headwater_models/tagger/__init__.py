@@ -1,0 +1,1 @@
+"""Finding labelled spans in texts: inference, training, scores and promotion."""

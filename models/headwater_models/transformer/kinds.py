@@ -11,6 +11,7 @@ Overflow = Literal["error", "truncate", "window"]
 
 _SUFFIXES: dict[str, Kind] = {
     "ForSequenceClassification": "classifier",
+    "ForTokenClassification": "tagger",
     "ForCausalLM": "causal_lm",
     "LMHeadModel": "causal_lm",
     "ForMaskedLM": "masked_lm",

@@ -1,4 +1,4 @@
-"""Classify, score or embed a data set's column, and store the result as a new data set."""
+"""Classify, tag, score or embed a data set's column, and store the result as a new data set."""
 
 import asyncio
 from collections import Counter

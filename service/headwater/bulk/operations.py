@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
 import polars as pl
 
 from headwater.bulk.regions import lay_out
@@ -12,10 +13,17 @@ from headwater.embeddings.embed import embed
 from headwater.engine.runtime import Runtime
 from headwater.language_models.score import score
 from headwater.schemas.base import ModelReply
-from headwater.schemas.bulk import BulkClassifyRequest, BulkEmbedRequest, BulkScoreRequest
+from headwater.schemas.bulk import (
+    BulkClassifyRequest,
+    BulkEmbedRequest,
+    BulkScoreRequest,
+    BulkTagRequest,
+)
 from headwater.schemas.classify import ClassifyRequest
 from headwater.schemas.score import ScoreOptions, ScoreReply, ScoreRequest
+from headwater.schemas.taggers import TagRequest
 from headwater.schemas.text import Pair, TextPair
+from headwater.taggers.tag import tag
 
 FLAGS = ("truncated", "windowed")
 
@@ -57,6 +65,21 @@ async def classified(
         columns += _by_label("prob_", labels, [one.probs for one in results])
     columns += _flags([(one.truncated, one.windows > 1) for one in results])
     return Columns(pl.DataFrame(columns), reply, {"overflow": overflow})
+
+
+async def tagged(request: BulkTagRequest, runtime: Runtime, rows: Sequence[Pair]) -> Columns:
+    """`spans` is JSON text, in the form that training reads."""
+    texts = [text for text, _ in rows]
+    reply = await tag(
+        runtime, TagRequest(model=request.model, inputs=texts, overflow=request.overflow)
+    )
+    spans = [[span.model_dump() for span in result.spans] for result in reply.results]
+    columns = [
+        pl.Series("spans", [orjson.dumps(own).decode() for own in spans], pl.String),
+        pl.Series("span_count", list(map(len, spans)), pl.Int64),
+        *_flags([(result.truncated, result.windowed) for result in reply.results]),
+    ]
+    return Columns(pl.DataFrame(columns), reply)
 
 
 async def embedded(request: BulkEmbedRequest, runtime: Runtime, rows: Sequence[Pair]) -> Columns:

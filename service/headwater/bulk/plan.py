@@ -18,6 +18,7 @@ from headwater.schemas.bulk import (
     BulkEmbedRequest,
     BulkRequest,
     BulkScoreRequest,
+    BulkTagRequest,
 )
 from headwater.settings import Settings
 from headwater.tables.table import Table, quoted
@@ -72,6 +73,8 @@ class _ByRow:
                 if request.text_pair_column:
                     second = table.check(request.text_pair_column, "text", "text_pair_column").text
                     present &= second.is_not_null()
+            case BulkTagRequest():
+                self._operation = partial(operations.tagged, request)
             case BulkScoreRequest():
                 self._operation = partial(operations.scored, request)
                 clip = _SCORING_TRIAL_CHARACTERS

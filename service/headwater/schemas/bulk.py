@@ -32,6 +32,13 @@ class BulkClassifyRequest(BulkSource):
     """The default is `window` for a classifier trained here, and `error` for any other."""
 
 
+class BulkTagRequest(BulkSource):
+    model_config = examples({"dataset": "ds_0123456789abcdef0123", "model": "names"})
+
+    model: ModelRef
+    overflow: Overflow = "window"
+
+
 class BulkScoreRequest(ScoreOptions, BulkSource):
     model_config = examples(
         {
@@ -77,10 +84,11 @@ class BulkEmbedRequest(EmbeddingOptions, BulkSource):
     model_config = examples({"dataset": "ds_0123456789abcdef0123", "model": "minilm"})
 
 
-BulkRequest = BulkClassifyRequest | BulkScoreRequest | BulkEmbedRequest
-Operation = Literal["classify", "score", "embed"]
+BulkRequest = BulkClassifyRequest | BulkTagRequest | BulkScoreRequest | BulkEmbedRequest
+Operation = Literal["classify", "tag", "score", "embed"]
 REQUESTS: dict[Operation, type[BulkRequest]] = {
     "classify": BulkClassifyRequest,
+    "tag": BulkTagRequest,
     "score": BulkScoreRequest,
     "embed": BulkEmbedRequest,
 }

@@ -34,6 +34,20 @@ class ClassificationTask(_Lenient):
     parameters: ClassificationParameters = ClassificationParameters()
 
 
+class TokenClassificationParameters(_Lenient):
+    aggregation_strategy: Literal["none", "simple", "first", "average", "max"] = "first"
+    """How tokens are grouped, as in transformers' pipeline. `first` gives the spans of /v1/tag."""
+    ignore_labels: list[Label] = Field(["O"], max_length=1000)
+    """Labels to leave out of the reply."""
+
+
+class TokenClassificationTask(_Lenient):
+    model_config = examples({"inputs": "Ada Lovelace lived in London."})
+
+    inputs: Texts
+    parameters: TokenClassificationParameters = TokenClassificationParameters()
+
+
 class FillMaskParameters(_Lenient):
     top_k: int = Field(5, ge=1, le=1000)
     targets: list[Label] | None = Field(None, min_length=1, max_length=256)
@@ -95,6 +109,23 @@ class ZeroShotTask(_Lenient):
 class ScoredLabel(Reply):
     label: str
     score: float
+
+
+class TokenEntity(Reply):
+    entity_group: str | None = None
+    """A span's label. With `aggregation_strategy: none`, `entity` and `index` take its place."""
+    entity: str | None = None
+    """A token's tag, such as `B-PER`."""
+    index: int | None = None
+    """A token's position among the text's tokens."""
+    score: float
+    """The mean probability of its tags."""
+    word: str
+    """Its text, which for an imported model is decoded from its tokens."""
+    start: int
+    """The offset of its first character."""
+    end: int
+    """The offset just after its last character."""
 
 
 class FilledMask(Reply):

@@ -109,7 +109,9 @@ def revision_of(source: str, folder: Path) -> str:
     return "sha256:" + hashlib.sha256(hashes.encode()).hexdigest()[:40]
 
 
-def kind_of(folder: Path) -> str:
+def kind_of(folder: Path, *, encoder_only: bool = False) -> str:
+    if encoder_only and kinds.kind_of(folder) == "tagger":
+        return "encoder"
     if card := read_card(folder):
         made_here = {"ngram": "causal_lm", "lstm": "causal_lm"}
         if card["architecture"] != "transformer":
@@ -119,14 +121,15 @@ def kind_of(folder: Path) -> str:
 
 def kind_of_flag(model: ModelVersion, folder: Path) -> str:
     """A `--model` flag's kind. The flag must ask for the encoder if a head would be dropped."""
-    if not model.record.get("encoder_only") and (head := kinds.unsupported_head(folder)):
+    encoder_only = bool(model.record.get("encoder_only"))
+    if not encoder_only and (head := kinds.unsupported_head(folder)):
         raise ModelUnavailableError(
             f"Model {model.name!r} is a {head}, which Headwater cannot run. To serve its encoder "
             f"alone, for embeddings and attention, end its --model flag with {_ENCODER_SUFFIX}.",
             code="unsupported_model",
             param="model",
         )
-    return kind_of(folder)
+    return kind_of(folder, encoder_only=encoder_only)
 
 
 def _download(source: str, revision: str | None, *, offline: bool) -> Path:

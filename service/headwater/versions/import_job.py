@@ -29,7 +29,7 @@ def run(job: JobContext) -> dict[str, Any]:
         )
     job.report(0.9)
     _check_servable(request, folder)
-    kind = hub.kind_of(folder)
+    kind = hub.kind_of(folder, encoder_only=request.encoder_only)
     record: dict[str, Any] = {"source": request.source, "revision": folder.name}
     if request.encoder_only and kind == "encoder":
         record["encoder_only"] = True

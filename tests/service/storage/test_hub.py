@@ -92,8 +92,8 @@ def test_a_refusal_by_the_hub_names_the_token(remote, refusal):
         hub.fetch(SOURCE, None, offline=False)
 
 
-def test_a_flag_must_ask_for_the_encoder_of_a_tagger(tmp_path):
-    config = {"architectures": ["BertForTokenClassification"], "model_type": "bert"}
+def test_a_flag_must_ask_for_the_encoder_of_a_question_answerer(tmp_path):
+    config = {"architectures": ["BertForQuestionAnswering"], "model_type": "bert"}
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(ModelUnavailableError, match="#encoder"):
         hub.kind_of_flag(hub.parse_model_flag(f"ner={tmp_path}"), tmp_path)

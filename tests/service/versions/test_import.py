@@ -26,7 +26,7 @@ def import_edited(source, folder, edits, **options):
 @pytest.mark.parametrize(
     ("name", "edits"),
     [
-        ("tiny-bert", {"config.json": {"architectures": ["BertForTokenClassification"]}}),
+        ("tiny-bert", {"config.json": {"architectures": ["BertForQuestionAnswering"]}}),
         ("tiny-encoder", {"sentence_bert_config.json": {"modality_config": {"message": {}}}}),
     ],
 )

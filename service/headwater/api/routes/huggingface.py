@@ -1,7 +1,7 @@
 """POST /hf/{task}/{model}, for Hugging Face's `InferenceClient`."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Path, Response
 
@@ -18,20 +18,25 @@ from headwater.schemas.huggingface import (
     FilledMask,
     FillMaskTask,
     ScoredLabel,
+    TokenClassificationTask,
+    TokenEntity,
     ZeroShotTask,
 )
+from headwater.taggers.huggingface import find_entities
 
 router = resource("Hugging Face", access="inference")
 
-Model = Annotated[
-    str,
-    Path(
-        min_length=1,
-        max_length=200,
-        description="A served model: `name` or `name@3`.",
-        examples=["sentiment"],
-    ),
-]
+
+def _model_path(example: str) -> Any:
+    description = "A served model: `name` or `name@3`."
+    return Path(min_length=1, max_length=200, description=description, examples=[example])
+
+
+Classifier = Annotated[str, _model_path("sentiment")]
+Tagger = Annotated[str, _model_path("names")]
+MaskedModel = Annotated[str, _model_path("bert")]
+Encoder = Annotated[str, _model_path("minilm")]
+ZeroShotModel = Annotated[str, _model_path("gpt2")]
 
 
 @router.post(
@@ -40,10 +45,22 @@ Model = Annotated[
     response_model=list[list[ScoredLabel]],
 )
 async def text_classification(
-    model: Model, task: ClassificationTask, runtime: RuntimeDep, recorder: RecorderDep
+    model: Classifier, task: ClassificationTask, runtime: RuntimeDep, recorder: RecorderDep
 ) -> Response:
     """For each text, its labels from the likeliest down."""
     return _reply(await tasks.text_classification(runtime, model, task, recorder.observe))
+
+
+@router.post(
+    "/hf/token-classification/{model:path}",
+    summary="Find spans, as Hugging Face does",
+    response_model=list[TokenEntity | list[TokenEntity]],
+)
+async def token_classification(
+    model: Tagger, task: TokenClassificationTask, runtime: RuntimeDep
+) -> Response:
+    """A text's spans, or a list of them for each of several texts."""
+    return _reply(tasks.TaskReply(*await find_entities(runtime, model, task)))
 
 
 @router.post(
@@ -51,7 +68,7 @@ async def text_classification(
     summary="Fill masks, as Hugging Face does",
     response_model=list[FilledMask | list[FilledMask | list[FilledMask]]],
 )
-async def hf_fill_mask(model: Model, task: FillMaskTask, runtime: RuntimeDep) -> Response:
+async def hf_fill_mask(model: MaskedModel, task: FillMaskTask, runtime: RuntimeDep) -> Response:
     """The likeliest fillings. Several texts, and several masks, each add a level of nesting."""
     return _reply(await tasks.mask_filling(runtime, model, task))
 
@@ -62,7 +79,7 @@ async def hf_fill_mask(model: Model, task: FillMaskTask, runtime: RuntimeDep) ->
     response_model=list[float] | list[list[float]],
 )
 async def feature_extraction(
-    model: Model, task: FeatureExtractionTask, runtime: RuntimeDep
+    model: Encoder, task: FeatureExtractionTask, runtime: RuntimeDep
 ) -> Response:
     """One pooled vector for a text, or a matrix for a list of texts."""
     found = await tasks.feature_extraction(runtime, model, task, JSON_NUMBER_BYTES)
@@ -76,7 +93,7 @@ async def feature_extraction(
     response_model=list[ScoredLabel | list[ScoredLabel]],
 )
 async def zero_shot_classification(
-    model: Model, task: ZeroShotTask, runtime: RuntimeDep
+    model: ZeroShotModel, task: ZeroShotTask, runtime: RuntimeDep
 ) -> Response:
     """Rank labels with a natural language inference model, or with a language model."""
     return _reply(await tasks.zero_shot_classification(runtime, model, task))
@@ -85,8 +102,8 @@ async def zero_shot_classification(
 @router.post("/hf/{task}/{model:path}", include_in_schema=False)
 async def unknown_task(task: str) -> Response:
     raise NotFoundError(
-        f"There is no task {task[:64]!r}. The tasks are text-classification, fill-mask, "
-        "feature-extraction and zero-shot-classification.",
+        f"There is no task {task[:64]!r}. The tasks are text-classification, "
+        "token-classification, fill-mask, feature-extraction and zero-shot-classification.",
         code="unknown_task",
         param="task",
     )

@@ -1,0 +1,1 @@
+"""Serving, training and evaluating taggers, which find labelled spans in texts."""

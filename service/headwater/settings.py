@@ -21,6 +21,7 @@ PUBLISHERS = (
     "BAAI",
     "cross-encoder",
     "distilbert",
+    "dslim",
     "EleutherAI",
     "facebook",
     "FacebookAI",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import labelling, monitoring, remote, service
+from headwater.cli import labelling, monitoring, remote, service, taggers
 from headwater.version import __version__
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ for command in (service.serve, service.worker, service.pull, service.backup, ser
     app.command(rich_help_panel="Run the service")(command)
 for call in (remote.train, remote.classify, remote.fit, remote.next_, remote.jobs, remote.models):
     app.command(call.__name__.rstrip("_"), rich_help_panel="Call a running server")(call)
+for name, tagging in {"train-tagger": taggers.train_tagger, "tag": taggers.tag}.items():
+    app.command(name, rich_help_panel="Call a running server")(tagging)
 for step in (
     labelling.label,
     labelling.suggest,

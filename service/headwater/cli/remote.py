@@ -124,7 +124,7 @@ def classify(
     with connect(url) as client:
         if file:
             body = {"model": model, "text_column": text_column} | parse_fields(fields)
-            _classify_table(client, file, read, body, as_json)
+            print_bulk_result(client, "classify", file, read, body, as_json)
             return
         texts = texts or [line.rstrip("\r\n") for line in sys.stdin]
         reply = client.classify(model, texts, **parse_fields(fields))
@@ -244,11 +244,17 @@ def models(
     )
 
 
-def _classify_table(
-    client: "Client", data: str, read: list[str] | None, body: dict[str, Any], as_json: bool
+def print_bulk_result(
+    client: "Client",
+    operation: str,
+    data: str,
+    read: list[str] | None,
+    body: dict[str, Any],
+    as_json: bool,
 ) -> None:
+    """Run a bulk job on a file or data set, print the new table, and delete what was stored."""
     with uploaded(client, data, read, keep=False) as dataset, TemporaryDirectory() as folder:
-        job = client.bulk("classify", dataset, wait=False, **body)
+        job = client.bulk(operation, dataset, wait=False, **body)
         try:
             result = client.wait(job).result or {}
         finally:

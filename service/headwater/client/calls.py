@@ -17,6 +17,7 @@ from headwater.client.labelling import LabellingCalls
 from headwater.client.monitoring import MonitoringCalls
 from headwater.client.progress import download_progress
 from headwater.client.resources import Data, path_of
+from headwater.client.taggers import Taggings
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.completions import Completion
 from headwater.schemas.jobs import Job
@@ -85,6 +86,10 @@ class Client(LabellingCalls, MonitoringCalls):
     ) -> Job:
         return self._submit("v1/language-models", {"name": name, "dataset": dataset} | fields, wait)
 
+    def train_tagger(self, name: str, dataset: Data, *, wait: bool = True, **fields: Any) -> Job:
+        """`dataset` is a CoNLL file, or rows of text and spans."""
+        return self._submit("v1/taggers", {"name": name, "dataset": dataset} | fields, wait)
+
     def evaluate(self, model: str, dataset: Data, *, wait: bool = True, **fields: Any) -> Job:
         return self._submit("v1/evaluations", {"model": model, "dataset": dataset} | fields, wait)
 
@@ -92,12 +97,16 @@ class Client(LabellingCalls, MonitoringCalls):
         return self._submit("v1/models", {"name": name, "source": source} | fields, wait)
 
     def bulk(self, operation: str, dataset: Data, *, wait: bool = True, **fields: Any) -> Job:
-        """`classify`, `score` or `embed` a column. `result["dataset"]` is the new data set."""
+        """`classify`, `tag`, `score` or `embed` a column. `result["dataset"]` is the new one."""
         return self._submit(f"v1/bulk/{operation}", {"dataset": dataset} | fields, wait)
 
     def classify(self, model: str, inputs: Inputs, **fields: Any) -> results.Classifications:
         body = {"model": model} | fields
         return self._texts(results.Classifications, "v1/classify", inputs, body)
+
+    def tag(self, model: str, inputs: Inputs, **fields: Any) -> Taggings:
+        texts = inputs["text"] if frames.is_frame(inputs) else inputs
+        return self._texts(Taggings, "v1/tag", texts, {"model": model} | fields)
 
     def next_token(self, prompt: str = "", **fields: Any) -> results.NextToken:
         body = {"prompt": prompt} | fields

@@ -14,6 +14,8 @@ JOB_MODULES = {
     "language_model": "headwater.language_models.training_job",
     "pool": "headwater.labelling.pool_job",
     "regression": "headwater.regression.job",
+    "tagger": "headwater.taggers.training_job",
+    "tagger_evaluation": "headwater.taggers.evaluation",
 }
 
 

@@ -44,7 +44,8 @@ def main():
             fit(client, "houses")
             train(client, "reviews", base="minilm")
             known = {"houses": upload(client, HOUSES), "reviews": upload(client, REVIEWS)}
-        limits = {"HEADWATER_MAX_JOBS": 10**6}
+        # With no key, the first generated admin key would shut out every later request.
+        limits = {"HEADWATER_MAX_JOBS": 10**6, "HEADWATER_API_KEY": "conformance"}
         with serve(*flags, "--no-worker", data_dir=data, env=limits) as server:
             env = environment(
                 SCHEMATHESIS_HOOKS="benchmarks.conformance_hooks",
@@ -59,6 +60,7 @@ def main():
                 f"--max-examples={options.examples}",
                 f"--phases={options.phases}",
                 f"--seed={options.seed}",
+                f"--header=Authorization: Bearer {server.key}",
                 "--request-timeout=120",
                 "--suppress-health-check=all",
                 "--generation-database=none",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import labelling, monitoring, remote, service, taggers
+from headwater.cli import labelling, monitoring, remote, service, taggers, team
 from headwater.version import __version__
 
 app = typer.Typer(
@@ -29,6 +29,9 @@ for step in (
     monitoring.traffic,
 ):
     app.command(rich_help_panel="Label and watch a classifier")(step)
+app.add_typer(team.keys, name="keys", rich_help_panel="Share the server")
+for shared in (team.history, service.admin_key):
+    app.command(rich_help_panel="Share the server")(shared)
 
 
 @app.callback(invoke_without_command=True)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from headwater.cli.team import print_secret
 from headwater.errors import HeadwaterError, InvalidError
 from headwater.logs import configure_logs
 
@@ -110,7 +111,7 @@ def pull(
 def backup(
     file: Annotated[Path, Argument(help="The archive to write.")], data_dir: DataDir = None
 ) -> None:
-    """Copy the data sets, models and jobs into one archive. The service may keep running."""
+    """Copy the data sets, models, jobs and keys into one archive. The service may keep running."""
     with _configured(data_dir=data_dir) as settings:
         from headwater.backup import write_backup
 
@@ -126,6 +127,28 @@ def restore(
         from headwater.backup import restore_backup
 
         typer.echo(f"Restored {restore_backup(settings, file)}.")
+
+
+def admin_key(
+    name: Annotated[str, Argument(help="The key's name.")] = "admin",
+    replaces: Annotated[str | None, Option(help="The name of a lost admin key, to revoke.")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Make an admin key in the database itself, so with no key. The service may keep running."""
+    with _configured(data_dir=data_dir) as settings:
+        from pydantic import ValidationError
+
+        from headwater.schemas.keys import KeyRequest
+        from headwater.storage.callers import COMMAND_LINE, acting_as
+        from headwater.storage.store import Storage
+
+        try:
+            request = KeyRequest(name=name, role="admin", replaces=replaces)
+        except ValidationError:
+            raise InvalidError("A key's name is up to 64 letters, digits and `._@+-`.") from None
+        with closing(Storage(settings)) as storage, acting_as(COMMAND_LINE):
+            print_secret(storage.keys.create(request))
+            typer.echo(f"It is for the database {storage.database.url.database}.", err=True)
 
 
 @contextmanager

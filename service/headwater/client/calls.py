@@ -1,7 +1,8 @@
 """`Client`: one method for each route. Keyword arguments are the route's JSON fields."""
 
+import uuid
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from headwater.client.monitoring import MonitoringCalls
 from headwater.client.progress import download_progress
 from headwater.client.resources import Data, path_of
 from headwater.client.taggers import Taggings
+from headwater.client.team import TeamCalls
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.completions import Completion
 from headwater.schemas.jobs import Job
@@ -30,14 +32,15 @@ Inputs = Any
 """A text, or an iterable of texts or `(text, text_pair)`, or a frame with a `text` column."""
 
 
-class Client(LabellingCalls, MonitoringCalls):
+class Client(LabellingCalls, MonitoringCalls, TeamCalls):
     """A Headwater server. Calls that start a job wait for it, unless `wait=False`."""
 
     def fit(
         self, dataset: Data = None, formula: str | None = None, **fields: Any
     ) -> results.Regression:
         fields = self._with_ids({"dataset": dataset, "formula": formula} | fields)
-        return self._call(results.Regression, "v1/regressions", fields)
+        key = {"Idempotency-Key": fields.pop("idempotency_key", None) or uuid.uuid4().hex}
+        return self._call(results.Regression, "v1/regressions", fields, headers=key)
 
     def predict(self, model: str, rows: Any, **fields: Any) -> results.Predictions:
         """`rows` is a frame, a dictionary, or an iterable of dictionaries."""
@@ -171,10 +174,18 @@ class Client(LabellingCalls, MonitoringCalls):
     def neighbors(self, inputs: Inputs, **fields: Any) -> results.Neighbors:
         return self._texts(results.Neighbors, "v1/neighbors", inputs, fields)
 
-    def _call(self, cls: type[R], path: str, body: dict[str, Any], *, binary: bool = False) -> R:
+    def _call(
+        self,
+        cls: type[R],
+        path: str,
+        body: dict[str, Any],
+        *,
+        binary: bool = False,
+        headers: Mapping[str, str] = {},
+    ) -> R:
         with download_progress(self._connection.http, self._progress):
             accept = "application/octet-stream" if binary else "application/json"
-            content = self._connection.post(path, body, {"Accept": accept}).content
+            content = self._connection.post(path, body, {"Accept": accept, **headers}).content
         arrays = load(content) if binary else {}
         fields = orjson.loads(arrays.pop("json").tobytes() if binary else content)
         return self._result(cls, fields | arrays, path, body)

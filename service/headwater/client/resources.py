@@ -101,6 +101,10 @@ class Resources:
         path = path_of("datasets", dataset) + "/plot"
         return self._connection.send("GET", path, params={"column": column} | options).content
 
+    def rename_dataset(self, dataset: Dataset | str, name: str | None) -> Dataset:
+        reply = self._connection.send("PATCH", path_of("datasets", dataset), json={"name": name})
+        return Dataset.model_validate_json(reply.content)
+
     def delete_dataset(self, dataset: Dataset | str) -> None:
         self._connection.send("DELETE", path_of("datasets", dataset))
         self._uploaded.clear()

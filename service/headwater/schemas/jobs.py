@@ -28,6 +28,8 @@ class Job(Reply):
     error: ErrorDetail | None = None
     name: str | None = None
     """The model that the job makes, if it makes one."""
+    key: str | None = None
+    """The name of the API key that submitted it. Null for a job from release 0.1.x."""
     attempts: int = 0
     """How many times a worker has started the job. More than 1 after a restart or a crash."""
     created: float

@@ -154,8 +154,8 @@ def _member(archive: tarfile.TarFile, name: str) -> IO[bytes]:
 def _check_empty(connection: sa.Connection) -> None:
     if any(connection.execute(table.select().limit(1)).first() for table in _tables()):
         raise ConflictError(
-            "The database already holds data sets, models or jobs, and a restore overwrites "
-            "nothing. Point --data-dir or HEADWATER_DATABASE_URL at an empty one."
+            "The database already holds data sets, models, jobs, keys or history, and a restore "
+            "overwrites nothing. Point --data-dir or HEADWATER_DATABASE_URL at an empty one."
         )
 
 

@@ -5,16 +5,18 @@ checks it, and fails once a later attempt has begun or the job has ended.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.jobs import UNFINISHED, Progress
+from headwater.storage.callers import SERVER, Caller
 from headwater.storage.database import Database
 from headwater.storage.job_inputs import without_rows
-from headwater.storage.schema import checkpoints, jobs
+from headwater.storage.keyring import caller_of
+from headwater.storage.schema import api_keys, checkpoints, jobs
 
 
 class AttemptOver(BaseException):
@@ -49,6 +51,15 @@ class Attempt:
         for row in database.rows(claim):
             return cls(database, job_id, row.attempts, row.kind, row.spec, row.served, row.crashes)
         return None
+
+    def caller(self) -> Caller:
+        """The key that submitted the job, with its present limits, even if it is revoked."""
+        keyed = jobs.outerjoin(api_keys, api_keys.c.id == jobs.c.key_id)
+        query = sa.select(jobs.c["key"], api_keys).select_from(keyed)
+        for row in self.database.rows(query.where(jobs.c.id == self.job_id)):
+            caller = caller_of(row) if row.id else Caller(row.key or SERVER.name, "admin")
+            return replace(caller, job=self.job_id)
+        raise AttemptOver
 
     def fence(self, connection: sa.Connection, **values: Any) -> None:
         """Update and lock the job's row, or raise if this attempt no longer owns the job."""

@@ -4,7 +4,7 @@ import json
 
 import sqlalchemy as sa
 
-from headwater.jobs.queue import PUBLIC_COLUMNS
+from headwater.jobs.queue import visible_jobs
 from headwater.schemas.jobs import JobList, ListedJob, Status
 from headwater.storage.database import Database
 from headwater.storage.schema import jobs
@@ -17,7 +17,7 @@ FIELD_BYTES = 2048
 def page_of_jobs(
     database: Database, status: Status | None, limit: int, cursor: str | None, *, full: bool
 ) -> JobList:
-    query = sa.select(*PUBLIC_COLUMNS).order_by(jobs.c.created.desc(), jobs.c.id.desc())
+    query = visible_jobs().order_by(jobs.c.created.desc(), jobs.c.id.desc())
     if status:
         query = query.where(jobs.c.status == status)
     if cursor:

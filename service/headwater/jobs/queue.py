@@ -1,10 +1,9 @@
 """Submitting, reading and cancelling jobs.
 
 All of a job's state is in its row. DBOS holds only the id, and gives it to one worker at a time.
+To a member, another key's job does not exist.
 """
 
-import hashlib
-import json
 import time
 import uuid
 from typing import Any
@@ -14,10 +13,16 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, W
 
 from headwater.errors import ConflictError, NotFoundError, OverloadedError
 from headwater.jobs.attempt import delete_ended_checkpoints
+from headwater.jobs.turns import next_turn
 from headwater.schemas.jobs import UNFINISHED, Job
 from headwater.settings import Settings
+from headwater.storage.callers import SERVER, current_caller, owned
 from headwater.storage.datasets import dataset_not_found
+from headwater.storage.history import record_change
+from headwater.storage.idempotency import Idempotency, key_reused
 from headwater.storage.job_inputs import JobInputs, without_rows
+from headwater.storage.ownership import check_may_publish
+from headwater.storage.quotas import check_job_quota, check_storage_quota, unfinished_job_count
 from headwater.storage.schema import datasets, jobs, versions
 from headwater.storage.store import Storage
 
@@ -50,57 +55,71 @@ class JobQueue:
         self,
         kind: str,
         spec: dict[str, Any],
-        idempotency_key: str | None = None,
-        sent: Any = None,
+        idempotency: Idempotency | None = None,
         *,
         short: bool = False,
     ) -> Job:
-        """Queue a job, or return the earlier one with this idempotency key and `sent` request.
+        """Queue a job for the caller, or return the one that the same request queued earlier.
 
         A `short` job is expected to take seconds, and waits only for other short ones.
         """
-        fingerprint = hashlib.sha256(json.dumps([kind, sent], sort_keys=True).encode()).hexdigest()
-        name = spec.get("name")
+        fingerprint = idempotency.fingerprint(kind) if idempotency else ""
+        caller, name = current_caller.get(), spec.get("name")
+        name = name if name and name.isprintable() else None
         with self._database.write() as connection:
-            if idempotency_key is not None:
-                query = jobs.select().where(jobs.c.idempotency_key == idempotency_key)
+            if idempotency:
+                query = jobs.select().where(jobs.c.idempotency_key == idempotency.key)
                 if earlier := connection.execute(query).first():
-                    return _replayed(earlier, fingerprint)
-            waiting = sa.select(sa.func.count()).where(jobs.c.status.in_(UNFINISHED))
-            if connection.scalars(waiting).one() >= self._max_jobs:
-                raise OverloadedError(
-                    f"{self._max_jobs} jobs are waiting, which is the limit max_jobs. Try again "
-                    "later, cancel some, or raise HEADWATER_MAX_JOBS.",
-                    code="max_jobs",
-                )
+                    if earlier.fingerprint != fingerprint:
+                        raise key_reused(f"job {earlier.id}")
+                    return Job.model_validate(earlier)
+            self._check_room(connection, caller.name)
             self._check_inputs(connection, JobInputs.of(spec))
-            job = Job(
+            if name:
+                check_may_publish(connection, name)
+                check_storage_quota(connection)
+            insert = jobs.insert().values(
                 id=f"job_{uuid.uuid4().hex[:20]}",
                 kind=kind,
-                name=name if name and name.isprintable() else None,
+                name=name,
                 status="queued",
                 created=time.time(),
+                spec=spec,
+                served=self._storage.catalog.flags(),
+                idempotency_key=idempotency and idempotency.key,
+                fingerprint=fingerprint,
+                attempts=0,
+                crashes=0,
+                sealed=False,
+                short=short,
+                owner=caller.owner,
+                key=caller.name,
+                key_id=caller.id,
+                turn=next_turn(connection, caller.name, short),
             )
-            connection.execute(
-                jobs.insert().values(
-                    **job.model_dump(),
-                    spec=spec,
-                    served=self._storage.catalog.flags(),
-                    idempotency_key=idempotency_key,
-                    fingerprint=fingerprint,
-                    crashes=0,
-                    sealed=False,
-                    short=short,
-                )
-            )
+            job = Job.model_validate(connection.execute(insert.returning(*PUBLIC_COLUMNS)).one())
             self.enqueue(connection, job.id)
         return job
 
+    def _check_room(self, connection: sa.Connection, key: str) -> None:
+        """A key with no unfinished job may always queue one, so no key can shut the others out."""
+        check_job_quota(connection)
+        full = unfinished_job_count(connection) >= self._max_jobs
+        if full and unfinished_job_count(connection, sa.func.coalesce(jobs.c["key"], key) == key):
+            raise OverloadedError(
+                f"{self._max_jobs} jobs are waiting, which is the limit max_jobs. Try again "
+                "later, cancel some, or raise HEADWATER_MAX_JOBS.",
+                code="max_jobs",
+            )
+
     def _check_inputs(self, connection: sa.Connection, inputs: JobInputs) -> None:
-        """Refuse a job whose data set or model was deleted after the request was checked."""
+        """Refuse a data set or model that the caller may not use, or that was deleted just now."""
+        visible = sa.select(datasets.c.id).where(owned(datasets.c.owner))
         for field, id in inputs.datasets.items():
-            if not connection.scalar(sa.select(datasets.c.id).filter_by(id=id)):
+            if not connection.scalar(visible.filter_by(id=id)):
                 raise dataset_not_found(id, field)
+        if base := inputs.models.get("base"):
+            self._storage.catalog.check_base(base)
         for field, reference in inputs.models.items():
             name, _, number = reference.partition("@")
             if number and not self._storage.catalog.is_pretrained(name):
@@ -112,12 +131,13 @@ class JobQueue:
 
     def enqueue(self, connection: sa.Connection, id: str) -> None:
         """The job's row must have been written."""
-        short = connection.scalar(sa.select(jobs.c.short).filter_by(id=id))
+        short, turn = connection.execute(sa.select(*jobs.c["short", "turn"]).filter_by(id=id)).one()
         options = EnqueueOptions(
             queue_name=SHORT_QUEUE if short else QUEUE,
             workflow_name=WORKFLOW,
             app_version=APPLICATION_VERSION,
             workflow_id=id,
+            priority=max(turn, 1),  # a job from before there were turns has 0
         )
         self._dbos.enqueue_in_transaction(connection, options, id)
 
@@ -145,7 +165,7 @@ class JobQueue:
 
     def get(self, id: str) -> Job:
         if id.isprintable():
-            for row in self._database.rows(sa.select(*PUBLIC_COLUMNS).where(jobs.c.id == id)):
+            for row in self._database.rows(visible_jobs().where(jobs.c.id == id)):
                 # So that a caller who sees the job succeed can use its model on this replica.
                 self._storage.catalog.refresh()
                 return Job.model_validate(row)
@@ -166,15 +186,22 @@ class JobQueue:
 
     def delete(self, id: str) -> None:
         """Delete the record of a job that has ended. What it made stays."""
-        if self.get(id).status in UNFINISHED:
+        if (job := self.get(id)).status in UNFINISHED:
             raise ConflictError(
                 f"Job {id} has not ended. Wait for it, or cancel it first.", code="job_unfinished"
             )
-        self._database.change(jobs.delete().filter_by(id=id))
+        removal = jobs.delete().filter_by(id=id).returning(jobs.c.owner)
+        with self._database.write() as connection:
+            for owner in connection.scalars(removal).all():
+                before = {"kind": job.kind, "status": job.status}
+                record_change(connection, "delete_job", subject=id, before=before, owner=owner)
         self._database.erase_deleted()
 
     def delete_ended_before(self, cutoff: float) -> None:
-        if self._database.change(jobs.delete().where(jobs.c.finished < cutoff)):
+        with self._database.write() as connection:
+            if count := connection.execute(jobs.delete().where(jobs.c.finished < cutoff)).rowcount:
+                record_change(connection, "delete_old_jobs", before={"jobs": count})
+        if count:
             self._database.erase_deleted()
 
     def unfinished(self) -> list[str]:
@@ -188,7 +215,7 @@ class JobQueue:
 
     def unfinished_with(self, kind: str, field: str, value: str) -> Job | None:
         """The oldest unfinished job of a kind whose spec has this value in a field."""
-        query = sa.select(*PUBLIC_COLUMNS).where(jobs.c.kind == kind, jobs.c.status.in_(UNFINISHED))
+        query = visible_jobs().where(jobs.c.kind == kind, jobs.c.status.in_(UNFINISHED))
         rows = self._database.rows(query.add_columns(jobs.c.spec).order_by(jobs.c.created))
         return next((Job.model_validate(r) for r in rows if r.spec.get(field) == value), None)
 
@@ -196,13 +223,13 @@ class JobQueue:
         query = sa.select(jobs.c.status, sa.func.count().label("jobs")).group_by(jobs.c.status)
         return {row.status: row.jobs for row in self._database.rows(query)}
 
+    def counts_by_key(self) -> list[tuple[str, str, int]]:
+        """The key's name, the status and the number, of unfinished jobs."""
+        groups = jobs.c["key", "status"]
+        query = sa.select(*groups, sa.func.count()).where(jobs.c.status.in_(UNFINISHED))
+        rows = self._database.rows(query.group_by(*groups))
+        return [(key or SERVER.name, status, count) for key, status, count in rows]
 
-def _replayed(earlier: sa.Row[Any], fingerprint: str) -> Job:
-    if earlier.fingerprint != fingerprint:
-        raise ConflictError(
-            f"This Idempotency-Key made job {earlier.id} from a different request. Use a new key "
-            "for a new request.",
-            code="idempotency_key_reused",
-            param="Idempotency-Key",
-        )
-    return Job.model_validate(earlier)
+
+def visible_jobs() -> sa.Select[Any]:
+    return sa.select(*PUBLIC_COLUMNS).where(owned(jobs.c.owner))

@@ -1,4 +1,7 @@
-"""The models that a request may name, kept in memory so that lookups need no database."""
+"""The models that a request may name, kept in memory so that lookups need no database.
+
+Lookups by name give only what the current caller may call.
+"""
 
 import difflib
 import logging
@@ -13,6 +16,7 @@ import sqlalchemy as sa
 
 from headwater.errors import (
     ConflictError,
+    ForbiddenError,
     HeadwaterError,
     ModelUnavailableError,
     NotFoundError,
@@ -21,6 +25,7 @@ from headwater.errors import (
 from headwater.settings import Settings
 from headwater.storage import hub, schema
 from headwater.storage.artifacts import Artifacts, DamagedError
+from headwater.storage.callers import current_caller, name_not_owned
 from headwater.storage.database import Database
 from headwater.storage.model_version import STORED, ModelVersion
 
@@ -33,6 +38,7 @@ class _Snapshot:
     generation: int = -1
     versions: dict[str, dict[int, ModelVersion]] = field(default_factory=dict)
     live: dict[str, ModelVersion] = field(default_factory=dict)
+    owners: dict[str, str | None] = field(default_factory=dict)
 
     def updated(self, generation: int, connection: sa.Connection) -> "_Snapshot":
         """A copy with the changed names read again, and of those only the changed records."""
@@ -45,16 +51,17 @@ class _Snapshot:
         )
         record = sa.case((versions.c.generation > self.generation, versions.c.record))
         query = (
-            sa.select(models.c.name, models.c.live_version, record.label("record"))
+            sa.select(models.c.name, models.c.live_version, models.c.owner, record.label("record"))
             .add_columns(*versions.c["version", "kind", "artifact", "created"])
             .outerjoin_from(models, versions, models.c.name == versions.c.name)
             .where(models.c.name.in_(changed))
             .order_by(models.c.name, versions.c.version)
         )
-        snapshot = _Snapshot(generation, dict(self.versions), dict(self.live))
+        snapshot = _Snapshot(generation, dict(self.versions), dict(self.live), dict(self.owners))
         for name, group in groupby(connection.execute(query), lambda row: row.name):
             rows, known = list(group), snapshot.versions.pop(name, {})
             snapshot.live.pop(name, None)
+            snapshot.owners[name] = rows[0].owner
             if (live := rows[0].live_version) is not None:
                 snapshot.versions[name] = {
                     row.version: known[row.version] if row.record is None else stored_version(row)
@@ -107,8 +114,16 @@ class Catalog:
     def resolve(self, reference: str, *, param: str = "model") -> ModelVersion:
         """Look up `name` (the live version) or `name@3`. Never blocks."""
         name, pinned, number = reference.partition("@")
-        live = self._pretrained.get(name) or self._stored.live.get(name)
-        if live is None:
+        caller, stored = current_caller.get(), self._stored
+        if caller.models is not None and name not in caller.models:
+            raise ForbiddenError(
+                f"This key may not call the model {name[:64]!r}. It is only for "
+                f"{', '.join(sorted(caller.models)[:20])}. Name one of those as the model.",
+                code="model_not_allowed",
+                param=param,
+            )
+        live = self._pretrained.get(name) or stored.live.get(name)
+        if live is None or not caller.may_call(name, self._owner(name, stored)):
             raise NotFoundError(self._not_found_message(name), code="model_not_found", param=param)
         if not pinned:
             return live
@@ -125,7 +140,32 @@ class Catalog:
     def stored_live(self, name: str) -> ModelVersion | None:
         """The name's live version as the database has it now. Blocks."""
         self.refresh()
-        return self._stored.live.get(name)
+        return self._own_live(name)
+
+    def may_call(self, name: str) -> bool:
+        return current_caller.get().may_call(name, self._owner(name, self._stored))
+
+    def owns(self, reference: str) -> bool:
+        """Whether the caller may change the model, and read its data and files."""
+        return current_caller.get().owns(self._owner(reference.partition("@")[0], self._stored))
+
+    def check_owner(self, reference: str, param: str) -> None:
+        version = self.resolve(reference, param=param)
+        if not self.owns(reference):
+            raise ForbiddenError(
+                f"This key did not make {version.name!r}. It may call that model, but not change "
+                "it, nor read its data or files.",
+                code="not_owner",
+                param=param,
+            )
+
+    def check_base(self, reference: str) -> None:
+        """A model's download holds its base's weights. Those of a hub model are no secret."""
+        if current_caller.get().role != "admin":
+            base = self.resolve(reference, param="base")
+            imported = "source" in base.record and "options" not in base.record
+            if base.artifact and not imported:
+                self.check_owner(reference, "base")
 
     def current(self, version: ModelVersion) -> ModelVersion | None:
         """The stored version of this name and number as it is now. None if it was deleted."""
@@ -137,12 +177,15 @@ class Catalog:
 
     def versions(self, name: str) -> list[ModelVersion]:
         """Oldest first."""
+        if not self.may_call(name):
+            return []
         if name in self._pretrained:
             return [self._pretrained[name]]
         return list(self._stored.versions.get(name, {}).values())
 
     def live(self) -> list[ModelVersion]:
-        return list((self._stored.live | self._pretrained).values())
+        live = self._stored.live | self._pretrained
+        return [version for name, version in live.items() if self.may_call(name)]
 
     def to_preload(self) -> list[ModelVersion]:
         """The `--model` flags, then the live stored versions, newest first."""
@@ -197,16 +240,25 @@ class Catalog:
         return described
 
     def check_trainable(self, name: str, kind: str | None) -> None:
-        """Refuse a name that is reserved, or that belongs to a model of another kind."""
+        """Refuse a name that is reserved, or that belongs to another key or kind of model."""
         if name in self._pretrained:
             raise ConflictError(
                 f"{name!r} is the name of a built-in or of a --model flag. Choose another name.",
                 code="name_taken",
                 param="name",
             )
-        live = self._stored.live.get(name)
+        live = self._own_live(name)
         if live and kind and live.kind != kind:
             raise kind_conflict(name, str(live.kind), kind)
+
+    def _own_live(self, name: str) -> ModelVersion | None:
+        stored = self._stored
+        if name in stored.live and not current_caller.get().owns(stored.owners[name]):
+            raise name_not_owned(name)
+        return stored.live.get(name)
+
+    def _owner(self, name: str, stored: _Snapshot) -> str | None:
+        return None if name in self._pretrained else stored.owners.get(name)
 
     def _not_found_message(self, name: str) -> str:
         if "/" in name:

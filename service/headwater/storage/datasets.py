@@ -1,4 +1,7 @@
-"""Stored data sets: one Parquet file each, and a row that describes it."""
+"""Stored data sets: one Parquet file each, and a row that describes it.
+
+To a member, another key's data set does not exist.
+"""
 
 import time
 import uuid
@@ -8,10 +11,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from headwater.errors import ConflictError, NotFoundError
+from headwater.errors import ConflictError, ForbiddenError, NotFoundError
 from headwater.storage.artifacts import Artifacts, DamagedError, file_hash
+from headwater.storage.callers import current_caller, owned
 from headwater.storage.database import Database
+from headwater.storage.history import record_change
 from headwater.storage.job_inputs import unfinished_jobs
+from headwater.storage.quotas import check_storage_quota
 from headwater.storage.schema import datasets, policies
 
 TABLE = "table.parquet"
@@ -25,6 +31,8 @@ class StoredDataset:
     sha256: str
     artifact: str
     description: dict[str, Any]
+    owner: str | None
+    size: int
 
 
 class Datasets:
@@ -48,19 +56,38 @@ class Datasets:
             sha256=file_hash(parquet),
             artifact=self._artifacts.put({TABLE: parquet}),
             description=description,
+            owner=current_caller.get().owner,
+            size=parquet.stat().st_size,
         )
         try:
-            self._database.change(datasets.insert().values(asdict(dataset)))
+            with self._database.write() as connection:
+                connection.execute(datasets.insert().values(asdict(dataset)))
+                check_storage_quota(connection)
         except sa.exc.IntegrityError:
             self._artifacts.discard(dataset.artifact)
             return self.get(dataset.id)
+        except ForbiddenError:
+            self._artifacts.discard(dataset.artifact)
+            raise
         return dataset
 
     def get(self, id: str) -> StoredDataset:
         if id.isprintable():
-            for row in self._database.rows(datasets.select().where(datasets.c.id == id)):
+            for row in self._database.rows(_visible().where(datasets.c.id == id)):
                 return StoredDataset(**row._asdict())
         raise dataset_not_found(id)
+
+    def rename(self, id: str, name: str | None) -> StoredDataset:
+        """The history gets neither name, since a file's name may be a person's."""
+        dataset = self.get(id)
+        if dataset.name != name:
+            with self._database.write() as connection:
+                if connection.execute(
+                    datasets.update().filter_by(id=id).values(name=name)
+                ).rowcount:
+                    record_change(connection, "rename_dataset", subject=id, owner=dataset.owner)
+            self._database.erase_deleted()
+        return self.get(id)
 
     def path(self, id: str) -> Path:
         """The Parquet file, on this machine. It stays until the caller's request or job ends."""
@@ -75,10 +102,15 @@ class Datasets:
             ) from error
 
     def delete(self, id: str) -> None:
-        artifacts = [self.get(id).artifact]
+        dataset = self.get(id)
+        artifacts = [dataset.artifact]
         with self._database.write() as connection:
             self.check_unused(connection, id)
-            connection.execute(datasets.delete().where(datasets.c.id == id))
+            if connection.execute(datasets.delete().where(datasets.c.id == id)).rowcount:
+                before = {"rows": dataset.description.get("rows")}
+                record_change(
+                    connection, "delete_dataset", subject=id, before=before, owner=dataset.owner
+                )
             for table, policy in policies():
                 if policy.dataset:
                     removal = table.delete().where(table.c[policy.dataset] == id).returning(table)
@@ -97,8 +129,12 @@ class Datasets:
 
     def list(self) -> list[StoredDataset]:
         """Newest first."""
-        rows = self._database.rows(datasets.select().order_by(datasets.c.created.desc()))
+        rows = self._database.rows(_visible().order_by(datasets.c.created.desc()))
         return [StoredDataset(**row._asdict()) for row in rows]
+
+
+def _visible() -> sa.Select[Any]:
+    return datasets.select().where(owned(datasets.c.owner))
 
 
 def dataset_not_found(id: str, param: str = "dataset") -> NotFoundError:

@@ -16,6 +16,9 @@ from headwater.errors import NotFoundError
 from headwater.schemas.text import Pair
 from headwater.storage.catalog import Catalog
 from headwater.storage.database import Database
+from headwater.storage.history import record_change
+from headwater.storage.ownership import check_model_owner
+from headwater.storage.quotas import check_storage_quota
 from headwater.storage.schema import labels, models, suggestions
 from headwater_models.duplicates import copy_key
 
@@ -133,7 +136,8 @@ class Labels:
                 reason, dataset = offers.get(row["copy_key"], (None, None))
                 row |= shared | {"sequence": sequence, "reason": reason, "dataset": dataset}
             connection.execute(labels.insert(), rows)
-            total = _total(connection, model)
+            check_storage_quota(connection)
+            total = _record(connection, "add_labels", model, before, len(rows))
             _tell(feedback, connection, model, rows)
         return Added(ids, len(rows) - (total - before), total)
 
@@ -203,8 +207,12 @@ class Labels:
     ) -> int:
         removal = labels.delete().where(_of(model), which)
         with self._database.write() as connection:
+            check_model_owner(connection, model)
+            before = _total(connection, model)
             result = connection.execute(removal.returning(*labels.c["text_key", "prediction_id"]))
             deleted = [row._asdict() for row in result]
+            if deleted:
+                _record(connection, "delete_labels", model, before, len(deleted))
             _tell(feedback, connection, model, deleted)
         if required_id and not deleted:
             raise _not_found(model, required_id)
@@ -219,6 +227,15 @@ def check_model_exists(connection: sa.Connection, catalog: Catalog, model: str) 
         raise NotFoundError(
             f"Model {model!r} has been deleted.", code="model_not_found", param="name"
         )
+    check_model_owner(connection, model)
+
+
+def _record(connection: sa.Connection, action: str, model: str, was: int, changed: int) -> int:
+    """Add the change to the history, as counts alone. Returns the number of labelled texts."""
+    total = _total(connection, model)
+    before, after = {"total": was}, {"total": total, "changed": changed}
+    record_change(connection, action, model=model, before=before, after=after)
+    return total
 
 
 def _of(model: str) -> sa.ColumnElement[bool]:

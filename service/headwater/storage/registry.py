@@ -11,10 +11,15 @@ import sqlalchemy as sa
 
 from headwater.errors import ConflictError, NotFoundError, UnavailableError
 from headwater.storage.artifacts import Artifacts
+from headwater.storage.callers import current_caller
 from headwater.storage.catalog import Catalog, kind_conflict, stored_version
 from headwater.storage.database import Database
+from headwater.storage.history import record_change
+from headwater.storage.idempotency import current_idempotency, key_reused
 from headwater.storage.job_inputs import unfinished_jobs
 from headwater.storage.model_version import STORED, ModelVersion
+from headwater.storage.ownership import check_may_publish, check_model_owner
+from headwater.storage.quotas import check_storage_quota
 from headwater.storage.schema import installation, models, policies, versions
 from headwater.version import __version__
 from headwater_models.card import read_card
@@ -54,8 +59,19 @@ class Registry:
         origin: Origin | None = None,
     ) -> ModelVersion:
         """Like `publish`, but `decide` compares the folder with the live version first. It is
-        called again if the live version changes before the new one is stored."""
+        called again if the live version changes before the new one is stored.
+
+        A request that is retried with its `Idempotency-Key` gets the version that it stored first.
+        """
         self._catalog.check_trainable(name, None)
+        if needs := _base_key(folder):
+            self._catalog.check_base(needs)
+        retry = {}
+        if not origin and (idempotency := current_idempotency.get()):
+            retry = {
+                "idempotency_key": idempotency.key,
+                "fingerprint": idempotency.fingerprint(kind),
+            }
         while True:
             live = self._catalog.stored_live(name)
             try:
@@ -68,9 +84,11 @@ class Registry:
                 "name": name,
                 "kind": kind,
                 "record": record | {"headwater_version": __version__},
-                "needs": _base_key(folder),
+                "needs": needs,
+                "size": sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()),
                 "artifact": self._artifacts.put(folder),
                 "created": time.time(),
+                **retry,
             }
             if published := self._commit(row, promote, live.version if live else None, origin):
                 return published
@@ -81,7 +99,7 @@ class Registry:
         """None if `live` is no longer the live version. Discards the row's files if unused."""
         try:
             with self.changing() as connection:
-                published = None
+                published = _by_idempotency_key(connection, row)
                 if origin:
                     origin.fence(connection)
                     published = _by_stage(connection, origin.job_id, origin.stage)
@@ -105,6 +123,8 @@ class Registry:
         self._check_stored(name)
         with self.changing() as connection:
             _version_numbers(connection, name, version)
+            check_model_owner(connection, name)
+            _record_promotion(connection, name, _live_version(connection, name), version)
             _set_live(connection, name, version)
 
     def delete(self, name: str, version: int | None, *, force: bool) -> list[int]:
@@ -112,6 +132,7 @@ class Registry:
         self._check_stored(name)
         with self.changing() as connection:
             present = _version_numbers(connection, name, version)
+            check_model_owner(connection, name)
             numbers = present if version is None else [version]
             live = _live_version(connection, name)
             whole = numbers == present
@@ -124,6 +145,9 @@ class Registry:
             keys = [f"{name}@{number}" for number in numbers]
             _check_no_dependents(connection, keys)
             _check_no_jobs(connection, {name, *keys})
+            action = "delete_model" if whole else "delete_version"
+            before = {"versions": numbers, "live": live}
+            record_change(connection, action, model=name, version=version, before=before)
             artifacts = _delete_rows(connection, name, None if whole else version)
             _set_live(connection, name, None if whole else live)  # also marks the name as changed
         self._artifacts.discard(*artifacts)
@@ -141,7 +165,7 @@ class Registry:
 
     @contextmanager
     def changing(self) -> Iterator[sa.Connection]:
-        """A write transaction after which every replica's catalog reloads."""
+        """A write transaction after which every replica's catalog and keyring reload."""
         with self._database.write() as connection:
             yield connection
             generation = installation.c.generation
@@ -152,6 +176,7 @@ class Registry:
 
 def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> ModelVersion:
     name = row["name"]
+    check_may_publish(connection, name)
     present = connection.scalar(sa.select(versions.c.kind).where(versions.c.name == name).limit(1))
     if present not in (None, row["kind"]):
         raise kind_conflict(name, present, row["kind"])
@@ -160,11 +185,24 @@ def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> Mo
         _version_numbers(connection, base, int(number))
     model = connection.execute(models.select().where(models.c.name == name)).first()
     version = model.last_version + 1 if model else 1
-    live = version if promote or not model or not model.live_version else model.live_version
+    before = model.live_version if model else None
+    live = version if promote or not before else before
+    owner = model.owner if model and before else current_caller.get().owner
     change = models.update().where(models.c.name == name) if model else models.insert()
-    connection.execute(change.values(name=name, last_version=version, live_version=live))
+    connection.execute(
+        change.values(name=name, last_version=version, live_version=live, owner=owner)
+    )
     insert = versions.insert().values(version=version, **row).returning(versions)
-    return stored_version(connection.execute(insert).one())
+    stored = stored_version(connection.execute(insert).one())
+    check_storage_quota(connection)
+    _record_promotion(connection, name, before, live)
+    return stored
+
+
+def _record_promotion(connection: sa.Connection, name: str, was: int | None, live: int) -> None:
+    if live != was:
+        before, after = {"live": was}, {"live": live}
+        record_change(connection, "promote", model=name, version=live, before=before, after=after)
 
 
 def _live_version(connection: sa.Connection, name: str) -> int | None:
@@ -191,6 +229,15 @@ def _delete_rows(connection: sa.Connection, name: str, version: int | None) -> l
 def _by_stage(connection: sa.Connection, job_id: str, stage: str) -> ModelVersion | None:
     row = connection.execute(versions.select().filter_by(job_id=job_id, stage=stage)).first()
     return stored_version(row) if row else None
+
+
+def _by_idempotency_key(connection: sa.Connection, row: dict[str, Any]) -> ModelVersion | None:
+    if key := row.get("idempotency_key"):
+        for earlier in connection.execute(versions.select().filter_by(idempotency_key=key)).all():
+            if earlier.fingerprint != row["fingerprint"]:
+                raise key_reused(stored_version(earlier).key)
+            return stored_version(earlier)
+    return None
 
 
 def _version_numbers(connection: sa.Connection, name: str, version: int | None) -> list[int]:

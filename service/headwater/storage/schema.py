@@ -27,7 +27,7 @@ def policies() -> list[tuple[sa.Table, Policy]]:
     return [(table, table.info["policy"]) for table in metadata.sorted_tables]
 
 
-# One row. `generation` goes up with each change to the registry; replicas poll it.
+# One row. `generation` goes up with each change to the registry or a key; replicas poll it.
 installation = sa.Table(
     "installation",
     metadata,
@@ -35,6 +35,17 @@ installation = sa.Table(
     sa.Column("generation", sa.BigInteger, nullable=False),
     info={"policy": Policy(backup=False)},
 )
+
+
+def _owner() -> sa.Column[str]:
+    """The `owner` of the member's key that made the row. Null if an admin made it."""
+    return sa.Column("owner", sa.Text)
+
+
+def _size() -> sa.Column[int]:
+    """The bytes of the row's files, for quotas. 0 in a row from before there were members."""
+    return sa.Column("size", sa.BigInteger, nullable=False, server_default="0")
+
 
 datasets = sa.Table(
     "datasets",
@@ -45,6 +56,8 @@ datasets = sa.Table(
     sa.Column("sha256", sa.Text, nullable=False),
     sa.Column("artifact", sa.Text, nullable=False),
     sa.Column("description", sa.JSON, nullable=False),
+    _owner(),
+    _size(),
     info={"policy": Policy(backup=True, files=("artifact",))},
 )
 
@@ -71,6 +84,7 @@ models = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("live_version", sa.Integer),
     sa.Column("last_version", sa.Integer, nullable=False),
+    _owner(),
     _generation(),
     info={"policy": Policy(backup=True)},
 )
@@ -87,6 +101,9 @@ versions = sa.Table(
     sa.Column("needs", sa.Text),  # `name@version` of the stored model whose weights this one uses
     sa.Column("job_id", sa.Text),
     sa.Column("stage", sa.Text),
+    sa.Column("idempotency_key", sa.Text, index=True),  # of a request that stored it without a job
+    sa.Column("fingerprint", sa.Text),
+    _size(),
     _generation(index=True),
     sa.UniqueConstraint("job_id", "stage", name="versions_once_per_stage"),
     info={"policy": Policy(backup=True, files=("artifact",), model="name", version="version")},
@@ -113,7 +130,12 @@ jobs = sa.Table(
     sa.Column("created", sa.Double, nullable=False, index=True),
     sa.Column("started", sa.Double),
     sa.Column("finished", sa.Double),
+    _owner(),
+    sa.Column("key", sa.Text),  # the name of the API key that submitted it
+    sa.Column("key_id", sa.Text),
+    sa.Column("turn", sa.BigInteger, nullable=False, server_default="0"),  # see jobs/turns.py
     sa.UniqueConstraint("idempotency_key", name="jobs_once_per_key"),
+    sa.Index("ix_jobs_turn", "short", "turn"),
     info={"policy": Policy(backup=True)},
 )
 
@@ -186,4 +208,43 @@ pool_parts = sa.Table(
             backup=False, files=("artifact",), model="model", version="version", dataset="dataset"
         )
     },
+)
+
+api_keys = sa.Table(
+    "api_keys",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("hash", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("owner", sa.Text),  # a member's own id, or the `owner` of the key that it replaced
+    sa.Column("models", sa.JSON),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("expires", sa.Double),
+    sa.Column("revoked", sa.Double),
+    sa.Column("requests_per_minute", sa.Integer),
+    sa.Column("max_jobs", sa.Integer),
+    sa.Column("max_storage_mb", sa.Double),
+    info={"policy": Policy(backup=True)},
+)
+
+# An entry outlives what it is about.
+history = sa.Table(
+    "history",
+    metadata,
+    sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("key_id", sa.Text),
+    sa.Column("job", sa.Text),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("model_name", sa.Text),
+    sa.Column("model_version", sa.Integer),
+    sa.Column("subject", sa.Text),
+    sa.Column("before", sa.JSON),
+    sa.Column("after", sa.JSON),
+    sa.Column("owner", sa.Text),  # of what the entry is about
+    sa.Index("ix_history_model", "model_name", "sequence"),
+    sa.Index("ix_history_owner", "owner", "sequence"),
+    info={"policy": Policy(backup=True)},
 )

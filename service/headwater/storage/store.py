@@ -18,6 +18,8 @@ from headwater.storage.artifacts import Artifacts
 from headwater.storage.catalog import Catalog
 from headwater.storage.database import Database
 from headwater.storage.datasets import Datasets
+from headwater.storage.keyring import POLL_SECONDS, Keyring
+from headwater.storage.keys import Keys
 from headwater.storage.labels import Labels
 from headwater.storage.permissions import private_folder, restrict
 from headwater.storage.pools import Pools
@@ -29,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Storage:
-    """All calls block except `catalog.resolve`, so async code runs them in a thread.
+    """All calls block but `catalog.resolve` and `keyring.find`, so async code uses a thread.
 
     Use AnyIO's threads for that: asyncio's few build replies, and must not wait for an outage.
     """
@@ -52,6 +54,8 @@ class Storage:
         self.datasets = Datasets(self.database, self.artifacts)
         self.catalog = Catalog(settings, self.database, self.artifacts)
         self.registry = Registry(self.database, self.artifacts, self.catalog)
+        self.keyring = Keyring(settings, self.database)
+        self.keys = Keys(settings, self.database, self.registry, self.keyring)
         self.labels = Labels(self.database, self.catalog)
         self.suggestions = Suggestions(self.database, self.catalog)
         self.pools = Pools(self.database, self.artifacts, self.scratch)
@@ -62,6 +66,7 @@ class Storage:
         if self.artifacts.bucket:
             _start(self.artifacts.bucket.monitor.run, self._closed)
         _start(self.catalog.poll, self._closed)
+        repeat(self.keyring.refresh, POLL_SECONDS, self._closed)
         repeat(self._finish_deletions, 0.25, self._closed)
         repeat(self._drop_deleted_copies, 1, self._closed)
         repeat(self._sweep_scratch, 600, self._closed)

@@ -20,6 +20,7 @@ from headwater.jobs.context import JobContext
 from headwater.jobs.outages import WorkerStopping, retry_during_outage, retry_forever
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
+from headwater.storage.callers import acting_as
 from headwater.storage.read_locks import read_scope
 from headwater.storage.store import Storage
 from headwater.worker.job_kinds import JOB_MODULES, model_kinds
@@ -82,6 +83,7 @@ class Runner:
         settings = self._settings.model_copy(update={"model": flags})
         with (
             self._storage.with_flags(settings) as storage,
+            acting_as(attempt.caller()),
             read_scope(),
             tempfile.TemporaryDirectory(dir=self._scratch) as scratch,
         ):

@@ -1,46 +1,59 @@
 """API keys, and the proxy, Host and Origin checks that protect a server without a key."""
 
-import hmac
 import ipaddress
 import re
+from contextlib import closing, suppress
 from fnmatch import fnmatchcase
-from typing import Literal
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.requests import Request
 
-from headwater.errors import ForbiddenError, InvalidError, UnauthorizedError
+from headwater.api.rate_limits import RateLimits
+from headwater.api.rules import Access
+from headwater.errors import ForbiddenError, InvalidError, UnauthorizedError, UnavailableError
 from headwater.settings import Settings
-
-Access = Literal["public", "inference", "admin"]
-Role = Literal["inference", "admin"]
+from headwater.storage.callers import ANONYMOUS, NOBODY, Caller, current_caller
+from headwater.storage.catalog import Catalog
+from headwater.storage.keyring import Keyring, check_active
+from headwater.storage.store import Storage
 
 # Forwarded, X-Forwarded-*, Via, X-Real-IP, True-Client-IP, CF-Connecting-IP, X-Envoy-* and so on.
 FORWARDING_HEADER = re.compile(
     r"forwarded|^via$|^cdn-loop$|(real|client|connecting|originating|remote)-?(ip|addr)"
     r"|^(x-envoy|x-original|tailscale)-"
 )
+_MODEL_FIELDS = ("name", "model", "models")
+_RATE_LIMITS = RateLimits()
 
 
 def check_exposure(settings: Settings) -> None:
     """Refuse to listen on an address other than loopback without a key."""
-    if _has_key(settings) or settings.allow_unauthenticated or settings.host == "localhost":
+    address = _address(settings.host)
+    is_local = settings.host == "localhost" or (address and address.is_loopback)
+    if is_local or settings.api_key or settings.inference_key or settings.allow_unauthenticated:
         return
-    if not (address := _address(settings.host)) or not address.is_loopback:
-        raise InvalidError(
-            f"On {settings.host!r}, anyone who can reach this machine could use it. "
-            "Set HEADWATER_API_KEY, or pass --allow-unauthenticated."
-        )
+    with closing(Storage(settings)) as storage:
+        if not storage.keyring.required:
+            raise InvalidError(
+                f"On {settings.host!r}, anyone who can reach this machine could use it. Make a key "
+                "with `headwater admin-key`, set HEADWATER_API_KEY, or pass "
+                "--allow-unauthenticated."
+            )
 
 
-def authorize(settings: Settings, request: Request, needed: Access) -> Role | None:
-    """Return the caller's role, or raise if it does not grant the access that the route needs."""
-    headers = request.headers
-    local_only = not (_has_key(settings) or settings.allow_unauthenticated)
+def authorize(settings: Settings, keyring: Keyring, request: Request, needed: Access) -> Caller:
+    """Return the caller, or raise if it may not call the route now. Needs no database."""
+    headers, keyed = request.headers, keyring.required
+    local_only = not (keyed or settings.allow_unauthenticated)
     proxy_sign = _proxy_sign(settings, request) if local_only else None
-    role = None if proxy_sign else _role(settings, headers)
+    caller = keyring.find(_bearer(headers)) if keyed else None if proxy_sign else ANONYMOUS
+    request.state.caller = caller or NOBODY  # so that the metrics also count a key's refusals
     if needed == "public":
-        return role
+        with suppress(UnauthorizedError):
+            check_active(caller or NOBODY)
+            return caller or NOBODY
+        return NOBODY
     if proxy_sign:
         raise ForbiddenError(
             f"This server has no key, and the request came through a proxy ({proxy_sign}). Set "
@@ -48,35 +61,58 @@ def authorize(settings: Settings, request: Request, needed: Access) -> Role | No
             "authenticates its users.",
             code="proxy_needs_key",
         )
-    if settings.allowed_hosts or not _has_key(settings):
+    if settings.allowed_hosts or not keyed:
         _check_host(settings, headers)
-    if not _has_key(settings):
+    if not keyed:
         _check_origin(settings, headers)
-    if role is None:
-        raise UnauthorizedError("Send this server's API key as `Authorization: Bearer KEY`.")
-    if needed == "admin" and role != "admin":
+    if caller is None:
+        raise UnauthorizedError(
+            "Send one of this server's API keys as `Authorization: Bearer KEY`."
+        )
+    check_active(caller)
+    if needed != "inference":
+        _check_role(caller, needed)
+    _RATE_LIMITS.admit(caller)
+    return caller
+
+
+async def check_owner(request: Request, sent: object) -> None:
+    """Refuse a member who did not make each model that a path's or a body's fields name."""
+    if current_caller.get().role == "admin" or not (named := named_models(sent)):
+        return
+    catalog: Catalog = request.app.state.storage.catalog
+    if catalog.connected:  # the model may have been made through another replica just now
+        with suppress(UnavailableError):
+            await run_in_threadpool(catalog.refresh)
+    for reference, field in named.items():
+        catalog.check_owner(reference, field)
+
+
+def named_models(sent: object) -> dict[str, str]:
+    """Each model that a request's fields name, with its field. Other types fail validation."""
+    if not isinstance(sent, dict):
+        return {}
+    lists = {f: v if isinstance(v := sent.get(f), list) else [v] for f in _MODEL_FIELDS}
+    return {one: field for field, items in lists.items() for one in items if isinstance(one, str)}
+
+
+def _bearer(headers: Headers) -> bytes:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+
+
+def _check_role(caller: Caller, needed: Access) -> None:
+    if caller.role == "inference":
         raise ForbiddenError(
-            "This key is for inference only. Training, deleting, data sets, jobs and reports need "
-            "the key in HEADWATER_API_KEY.",
+            f"The key {caller.name!r} is for inference only. This route needs a key of the role "
+            f"{'admin' if needed == 'admin' else 'member or admin'}.",
             code="inference_only_key",
         )
-    return role
-
-
-def _has_key(settings: Settings) -> bool:
-    return bool(settings.api_key or settings.inference_key)
-
-
-def _role(settings: Settings, headers: Headers) -> Role | None:
-    if not _has_key(settings):
-        return "admin"
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    offered = token.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
-    admin, inference = (
-        key and hmac.compare_digest(offered, key.get_secret_value().encode())
-        for key in (settings.api_key, settings.inference_key)
-    )
-    return "admin" if admin else "inference" if inference else None
+    if needed == "admin" and caller.role != "admin":
+        raise ForbiddenError(
+            f"The key {caller.name!r} is a member's. This route needs a key of the role admin.",
+            code="admin_key_needed",
+        )
 
 
 def _proxy_sign(settings: Settings, request: Request) -> str | None:

@@ -1,16 +1,18 @@
 """FastAPI dependencies. Each is `async`, because FastAPI runs any other in a thread."""
 
-from functools import partial
 from typing import Annotated, Any, Protocol
 
 from fastapi import Depends, Header, Request
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
+from headwater.api.access import named_models
 from headwater.engine.runtime import Runtime
 from headwater.jobs.queue import JobQueue
 from headwater.schemas.jobs import Job
 from headwater.settings import Settings
+from headwater.storage.callers import current_caller
+from headwater.storage.idempotency import current_idempotency
 from headwater.storage.store import Storage
 
 
@@ -26,7 +28,11 @@ def _from_app_state(name: str) -> Any:
 
 
 async def _is_admin(request: Request) -> bool:
-    return bool(request.state.role == "admin")
+    """Whether the caller has an admin's rights over the model that the request names."""
+    if (role := current_caller.get().role) != "member":
+        return role == "admin"
+    named = named_models(request.path_params or getattr(request.state, "json", None))
+    return bool(named) and all(map(request.app.state.storage.catalog.owns, named))
 
 
 AdminDep = Annotated[bool, Depends(_is_admin)]
@@ -46,14 +52,13 @@ IdempotencyKey = Annotated[
 ]
 
 
-async def _submit(
-    request: Request, jobs: JobsDep, idempotency_key: IdempotencyKey = None
-) -> Submit:
+async def _submit(jobs: JobsDep, idempotency_key: IdempotencyKey = None) -> Submit:
+    """`idempotency_key` is here to be validated and documented. `routing` has already read it."""
+
     async def submit(kind: str, spec: BaseModel, *, short: bool = False) -> Job:
-        sent = [request.path_params, request.state.json] if idempotency_key else None
-        queue = partial(jobs.submit, idempotency_key=idempotency_key or None, sent=sent)
+        idempotency = current_idempotency.get()
         return await run_in_threadpool(
-            lambda: queue(kind, spec.model_dump(mode="json"), short=short)
+            lambda: jobs.submit(kind, spec.model_dump(mode="json"), idempotency, short=short)
         )
 
     return submit

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from headwater.api.error_codes import STATUSES
+from headwater.api.rate_limits import RateLimitedError
 from headwater.errors import HeadwaterError, InvalidError, MethodNotAllowedError, NotFoundError
 from headwater.failures import detail
 from headwater.schemas.base import ErrorReply
@@ -33,7 +34,10 @@ DOCUMENTED[400] = {  # uvicorn's own reply, before any route is chosen
 
 def error_response(error: HeadwaterError) -> Response:
     body = ErrorReply(error=detail(error)).model_dump_json()
-    return Response(body, error.status, HEADERS.get(error.status), "application/json")
+    headers = HEADERS.get(error.status)
+    if isinstance(error, RateLimitedError):
+        headers = {"Retry-After": str(error.retry_after)}
+    return Response(body, error.status, headers, "application/json")
 
 
 async def on_http_error(request: Request, error: Exception) -> Response:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily as Counter
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.metrics_core import Metric
@@ -17,6 +17,8 @@ from headwater.jobs.queue import JobQueue
 from headwater.monitoring.drift import Findings, find_drift
 from headwater.monitoring.recorder import Recorder
 from headwater.schemas.jobs import Status
+from headwater.storage.callers import current_caller, unrestricted
+from headwater.storage.catalog import Catalog
 
 
 def register_metrics(
@@ -31,6 +33,50 @@ def register_metrics(
         buckets=[4**power for power in range(8)],
         registry=registry,
     ).observe
+
+
+def metrics_text(registry: CollectorRegistry, catalog: Catalog) -> bytes:
+    """The series that the caller may see. Blocks."""
+    caller = current_caller.get()
+    with unrestricted():
+        metrics = list(registry.collect())
+    if caller.role == "member" or caller.models is not None:
+        for metric in metrics:
+            metric.samples = [
+                sample
+                for sample in metric.samples
+                if sample.labels.get("key", caller.name) == caller.name
+                and ("model" not in sample.labels or catalog.may_call(sample.labels["model"]))
+            ]
+    return generate_latest(_Collected(metrics))
+
+
+@dataclass(eq=False)
+class _Collected(Collector):
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+@dataclass(eq=False)
+class KeyRequests(Collector):
+    """Counts requests by key name. A plain dictionary costs less than the library's counters."""
+
+    _totals: dict[tuple[str, int], tuple[int, float]] = field(default_factory=dict)
+
+    def add(self, key: str, status: int, seconds: float) -> None:
+        count, total = self._totals.get((key, status), (0, 0.0))
+        self._totals[key, status] = count + 1, total + seconds
+
+    def collect(self) -> Iterator[Metric]:
+        labels = ["key", "status"]
+        counts = Counter("headwater_key_requests", "Requests, by key name.", labels=labels)
+        times = Counter("headwater_key_request_seconds", "Their total time.", labels=labels)
+        for (key, status), (count, seconds) in self._totals.copy().items():
+            counts.add_metric([key, str(status)], count)
+            times.add_metric([key, str(status)], seconds)
+        yield from (counts, times)
 
 
 @dataclass(eq=False)
@@ -59,11 +105,19 @@ class _StateCollector(Collector):
             yield Counter(f"headwater_{name}", meaning, total)
         if connected:
             with suppress(UnavailableError):
-                counts = self.jobs.counts()
-                jobs = Gauge("headwater_jobs", "Jobs in the shared database.", labels=["status"])
-                for status in get_args(Status):
-                    jobs.add_metric([status], counts.get(status, 0))
-                yield jobs
+                yield from self._job_metrics()
+
+    def _job_metrics(self) -> Iterator[Metric]:
+        counts = self.jobs.counts()
+        jobs = Gauge("headwater_jobs", "Jobs in the shared database.", labels=["status"])
+        for status in get_args(Status):
+            jobs.add_metric([status], counts.get(status, 0))
+        by_key = Gauge(
+            "headwater_key_jobs", "Unfinished jobs, by key name.", labels=["key", "status"]
+        )
+        for key, status, count in self.jobs.counts_by_key():
+            by_key.add_metric([key, status], count)
+        yield from (jobs, by_key)
 
 
 @dataclass(eq=False)

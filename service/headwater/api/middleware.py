@@ -4,14 +4,17 @@ import logging
 import re
 import time
 import uuid
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Histogram
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from headwater.api.errors import error_response
+from headwater.api.metrics import KeyRequests
 from headwater.failures import explain
 from headwater.logs import request_id
+from headwater.storage.callers import NOBODY
 from headwater.storage.read_locks import read_scope
 
 BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
@@ -24,13 +27,16 @@ class RequestMiddleware:
 
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
         self._app = app
-        self._seconds = Histogram(
+        seconds = Histogram(
             "headwater_request_seconds",
             "Time from a request's arrival to the end of its reply.",
             ["method", "route", "status"],
             buckets=BUCKETS,
             registry=registry,
         )
+        self._series = cache(seconds.labels)  # `labels` validates and locks at every call
+        registry.register(by_key := KeyRequests())
+        self._by_key = by_key
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -66,9 +72,17 @@ class RequestMiddleware:
         # The route's template, because a path or a query may hold the caller's text.
         route = getattr(scope.get("route"), "path", "unmatched")
         method = scope["method"] if route != "unmatched" and status != 405 else "other"
-        self._seconds.labels(method, route, status).observe(seconds)
+        key = scope.get("state", {}).get("caller", NOBODY).name
+        self._series(method, route, status).observe(seconds)
+        self._by_key.add(key, status, seconds)
         log.log(
             logging.DEBUG if route in POLLED_ROUTES else logging.INFO,
             "Request",
-            extra={"method": method, "route": route, "status": status, "ms": round(seconds * 1e3)},
+            extra={
+                "method": method,
+                "route": route,
+                "status": status,
+                "ms": round(seconds * 1e3),
+                "key": key,
+            },
         )

@@ -11,33 +11,37 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from headwater.api.access import Access, authorize
+from headwater.api.access import authorize, check_owner
 from headwater.api.bodies import BodySchema, read_json
 from headwater.api.errors import DOCUMENTED
 from headwater.api.receiving import cancel_on_disconnect
+from headwater.api.rules import RULES, Access
 from headwater.api.validation import invalid_request, unknown_query_option
+from headwater.storage.callers import current_caller
+from headwater.storage.idempotency import Idempotency, current_idempotency
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 BATCH_FIELDS = ("inputs", "input", "prompt", "candidates", "context", "spans")
 CLIENT_DISCONNECTED = 499  # nginx's status for this; only the log and the metrics see this reply
 
 
-def resource(tag: str, *, access: Access) -> APIRouter:
-    """A router for one resource. `access` is the lowest role that may call its routes."""
+def resource(tag: str, *, access: Access = "admin") -> APIRouter:
+    """A router for one resource. `access` is for those of its routes that `RULES` does not list."""
 
     class Route(APIRoute):
         def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-            if access != "public":
-                extra: dict[str, Any] = {"security": [{"bearer": []}], "x-access": access}
+            [method] = options["methods"]
+            self.access = RULES.get(f"{method} {path.replace(':path}', '}')}", access)
+            if self.access != "public":
+                extra: dict[str, Any] = {"security": [{"bearer": []}], "x-access": self.access}
                 options["openapi_extra"] = extra | (options.get("openapi_extra") or {})
+                options["responses"] = DOCUMENTED | (options.get("responses") or {})
             super().__init__(path, endpoint, **options)
 
         def get_route_handler(self) -> Handler:
-            return _wrap_handler(self, super().get_route_handler(), access)
+            return _wrap_handler(self, super().get_route_handler(), self.access)
 
-    return APIRouter(
-        tags=[tag], route_class=Route, responses={} if access == "public" else DOCUMENTED
-    )
+    return APIRouter(tags=[tag], route_class=Route)
 
 
 def _wrap_handler(route: APIRoute, endpoint: Handler, access: Access) -> Handler:
@@ -47,16 +51,24 @@ def _wrap_handler(route: APIRoute, endpoint: Handler, access: Access) -> Handler
     options = _query_options(route, model, access)
 
     async def handle(request: Request) -> Response:
-        settings = request.app.state.settings
-        request.state.role = authorize(settings, request, access)
+        state = request.app.state
+        settings = state.settings
+        current_caller.set(authorize(settings, state.storage.keyring, request, access))
+        if access == "owner":
+            await check_owner(request, request.path_params)
         if options is not None and request.scope["query_string"]:
             for name in request.query_params:  # OpenAI's Azure client adds `api-version` to all
                 if name not in options and not (name == "api-version" and access == "inference"):
                     raise unknown_query_option(name, options, fields)
         try:
             if schema is None:
+                current_idempotency.set(_idempotency(request, None))
                 return await endpoint(request)
             request = await read_json(request, schema, settings)
+            if access != "inference":
+                current_idempotency.set(_idempotency(request, request.state.json))
+            if access == "owner":
+                await check_owner(request, request.state.json)
             async with cancel_on_disconnect(request):  # which removes its work from the queue
                 return await endpoint(request)
         except RequestValidationError as error:
@@ -65,6 +77,11 @@ def _wrap_handler(route: APIRoute, endpoint: Handler, access: Access) -> Handler
             return Response(status_code=CLIENT_DISCONNECTED)
 
     return handle
+
+
+def _idempotency(request: Request, body: Any) -> Idempotency | None:
+    header = request.headers.get("idempotency-key")
+    return Idempotency(header, [request.path_params, body]) if header else None
 
 
 def body_schema(model: type[BaseModel], access: Access) -> BodySchema:

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from headwater.schemas.datasets import Dataset, ReadOptions
 from headwater.settings import MIB, Settings
+from headwater.storage.idempotency import current_idempotency
 from headwater.storage.store import Storage
 from headwater.tables.reader import read_table
 from headwater.tables.sources import store_table
@@ -51,7 +52,8 @@ class Upload:
             return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
             self._cancelled.set()
-            future.add_done_callback(self._delete_if_stored)
+            if not current_idempotency.get():  # otherwise a retry can learn the id
+                future.add_done_callback(self._delete_if_stored)
             raise
 
     def _parse_and_store(self, seconds: float) -> Dataset:
@@ -66,7 +68,10 @@ class Upload:
             table = read_table(self.path, self.options, self.settings, folder, check_cancelled)
             if self._cancelled.is_set():
                 raise _StoppedError
-            return store_table(self.storage.datasets, table, folder, name=self.options.name)
+            # With the same Idempotency-Key, file and options, it has the same id.
+            retry = current_idempotency.get()
+            id = f"ds_{retry.fingerprint(retry.key)[:20]}" if retry else None
+            return store_table(self.storage.datasets, table, folder, name=self.options.name, id=id)
 
     def _delete_if_stored(self, future: Future[Dataset]) -> None:
         """The client left while the table was being stored, so nobody has its id."""

@@ -12,6 +12,8 @@ from starlette.requests import Request
 from headwater.api.receiving import stream_body
 from headwater.errors import InvalidError
 from headwater.settings import Settings
+from headwater.storage.idempotency import Idempotency, current_idempotency
+from headwater.storage.manifest import file_hash
 
 FILE_BODY = {
     "requestBody": {
@@ -44,6 +46,9 @@ async def receive_file(request: Request, path: Path, settings: Settings) -> str 
             raise _multipart_error(f"cannot be parsed ({str(error)[:100]})") from None
     if form and not (form.has_file and form.ended):
         raise _multipart_error("was cut short" if form.has_file else "has no file")
+    if idempotency := current_idempotency.get():  # a retry has the same options and file
+        sent = [idempotency.sent, request.url.query, await asyncio.to_thread(file_hash, path)]
+        current_idempotency.set(Idempotency(idempotency.header, sent))
     return form.file_name if form else None
 
 

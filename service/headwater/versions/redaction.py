@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-HIDDEN = "The details need the admin key."
+HIDDEN = "The details need an admin's key, or that of the model's owner."
 ERASED = "The details were erased with the data set."
 # The options whose values are cells. A fit needs its `reference` and `event`, so those stay stored.
 _FILTERS = {"where"}

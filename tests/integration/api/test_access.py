@@ -1,24 +1,22 @@
+import re
 import subprocess
 
 import httpx
 import pytest
 
-from tests.support.calls import ok, refusal
-from tests.support.journey import fit, predict
+from headwater.api.app import ROUTERS
+from headwater.api.rules import RULES
+from tests.support.calls import ok, refusal, upload
+from tests.support.journey import HOUSES, fit, predict
 from tests.support.server import HEADWATER, Server, environment
 
 KEYS = {"HEADWATER_API_KEY": "admin-sesame", "HEADWATER_INFERENCE_KEY": "inference-sesame"}
-# Every route that the inference key may call. A new route is the admin's until it is named here.
-INFERENCE = {
-    "GET /metrics",
-    "GET /v1/models",
-    *(f"GET /v1/models/{{name}}{part}" for part in ("", "/report", "/vocabulary")),
-    *(f"POST /v1/{route}" for route in ("predict", "classify", "completions", "embeddings")),
-    *(f"POST /v1/{route}" for route in ("next-token", "score", "rank", "fill-mask", "tokenize")),
-    *(f"POST /v1/{route}" for route in ("attention", "token-embeddings", "neighbors")),
-    *(f"POST /hf/{task}/{{model}}" for task in ("fill-mask", "feature-extraction")),
-    *(f"POST /hf/{task}-classification/{{model}}" for task in ("text", "zero-shot")),
-}
+ROUTES = [
+    f"{method} {route.path_format}"
+    for router in ROUTERS
+    for route in router.routes
+    for method in route.methods
+]
 
 
 @pytest.fixture(scope="module")
@@ -28,37 +26,94 @@ def keyed(tmp_path_factory):
         yield server
 
 
-def call_every_route(server, key):
-    """Each documented route's status for a request with no body."""
-    with server.client(headers={"Authorization": f"Bearer {key}"} if key else {}) as client:
-        paths = ok(client.get("/openapi.json"))["paths"]
+@pytest.fixture(scope="module")
+def named(keyed):
+    """The secret of a named key of each role, and of a second member."""
+    roles = {"inference": "inference", "member": "member", "admin": "admin", "other": "member"}
+    with keyed.client() as admin:
         return {
-            f"{method.upper()} {path}": client.request(
-                method, path.replace("{", "").replace("}", "")
-            )
-            for path, methods in paths.items()
-            for method in methods
+            name: ok(admin.post("/v1/keys", json={"name": name, "role": role}), 201)["key"]
+            for name, role in roles.items()
         }
 
 
-@pytest.mark.parametrize("key", [None, "wrong", "admin-sesam"])
-def test_without_the_key_only_the_probes_answer(keyed, key):
-    replies = call_every_route(keyed, key)
-    admitted = {route for route, reply in replies.items() if reply.status_code != 401}
-    assert admitted == {"GET /healthz", "GET /readyz"}
-    assert replies["GET /readyz"].json()["failed_models"] is None
-    assert refusal(replies["GET /v1/models"], 401)["type"] == "authentication_error"
+def client_of(server, key):
+    return server.client(headers={"Authorization": f"Bearer {key}"} if key else {})
 
 
-def test_the_inference_key_may_only_use_models(keyed):
-    replies = call_every_route(keyed, KEYS["HEADWATER_INFERENCE_KEY"])
-    admitted = {route for route, reply in replies.items() if reply.status_code != 403}
-    assert admitted - {"GET /healthz", "GET /readyz"} == INFERENCE
-    with keyed.client() as admin, keyed.client(auth=None) as user:
-        fit(admin, "houses")
-        user.headers["Authorization"] = f"Bearer {KEYS['HEADWATER_INFERENCE_KEY']}"
-        assert predict(user, "houses") == predict(admin, "houses")
+def call(client, route, body=None, **parameters):
+    method, path = route.split()
+    path = re.sub(r"{(\w+)}", lambda found: parameters.get(found[1], "1"), path)
+    return client.request(method, path, json=body)
+
+
+def test_every_route_has_a_rule():
+    assert [route for route in ROUTES if route not in RULES] == [], "add it to api/rules.py"
+
+
+@pytest.mark.parametrize(
+    ("key", "admitted"),
+    [
+        (None, "public"),
+        ("wrong", "public"),
+        ("admin-sesam", "public"),
+        ("inference-sesame", "public inference"),
+        ("inference", "public inference"),
+        ("member", "public inference member owner"),
+        ("admin", "public inference member owner admin"),
+        ("admin-sesame", "public inference member owner admin"),
+    ],
+)
+def test_every_route_admits_the_roles_of_its_rule_and_no_other(keyed, named, key, admitted):
+    with client_of(keyed, named.get(key, key)) as client:
+        replies = {route: call(client, route) for route in ROUTES}
+    refused = {
+        route: (reply.status_code, reply.json()["error"]["code"])
+        for route, reply in replies.items()
+        if reply.status_code in (401, 403)
+    }
+    expected = {
+        "public": (401, "invalid_api_key"),
+        "inference": (403, "inference_only_key"),
+        "owner": (403, "admin_key_needed"),
+    }.get(admitted.split()[-1])
+    assert refused == {r: expected for r in ROUTES if RULES[r] not in admitted.split()}
+    assert all(reply.status_code < 500 for reply in replies.values())
+    assert (replies["GET /readyz"].json()["failed_models"] is None) == (admitted == "public")
+
+
+def test_no_route_gives_a_member_what_another_key_made(keyed, named):
+    """Whatever its rule is, so that a rule which is too wide fails here."""
+    with (
+        client_of(keyed, named["member"]) as member,
+        client_of(keyed, named["other"]) as other,
+        keyed.client() as admin,
+    ):
+        fit(admin, "shared"), fit(other, "private")
+        body = {"dataset": upload(other, HOUSES), "formula": "price ~ area"}
+        job = ok(other.post("/v1/regressions", json=body, headers={"Prefer": "respond-async"}), 202)
+        ids = {"datasets": body["dataset"], "jobs": job["id"]}
+        bodies = {"PATCH /v1/datasets/{id}": {"name": "mine"}}
+        for route in ROUTES:
+            collection = route.split("/")[2] if route.count("/") > 2 else None
+            if collection in ids and "/plot" not in route:
+                reply = call(member, route, bodies.get(route), id=ids[collection])
+                assert refusal(reply, 404)["code"] == f"{collection[:-1]}_not_found", route
+            elif collection in ("models", "regressions") and "{" in route:
+                hidden = call(member, route, name="private", model="private")
+                shared = call(member, route, name="shared", model="shared")
+                assert hidden.status_code in (403, 404) or RULES[route] == "member", route
+                assert not hidden.is_success, route
+                if route.split()[0] != "GET" or RULES[route] != "inference":
+                    assert not shared.is_success, route
+                if RULES[route] == "owner":
+                    assert refusal(shared, 403)["code"] == "not_owner", route
+        table = member.post("/v1/regressions/report", json={"models": ["shared"]})
+        assert refusal(table, 403)["param"] == "models"
+        assert predict(member, "shared") == predict(admin, "shared")
+        assert ok(other.get(f"/v1/jobs/{job['id']}"))["status"] == "queued"
     assert "sesam" not in keyed.log
+    assert not any(secret in keyed.log for secret in named.values())
 
 
 def test_cors_is_for_the_named_origins_alone(keyed, client):

@@ -1,4 +1,4 @@
-"""Upload, inspect, draw, download and delete data sets."""
+"""Upload, inspect, draw, download, rename and delete data sets."""
 
 import asyncio
 import shutil
@@ -12,7 +12,7 @@ from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from headwater.api.dependencies import SettingsDep, StorageDep
+from headwater.api.dependencies import IdempotencyKey, SettingsDep, StorageDep
 from headwater.api.pictures import PICTURES, Picture, preferred_image
 from headwater.api.receiving import cancel_on_disconnect
 from headwater.api.routing import resource
@@ -27,6 +27,7 @@ from headwater.schemas.datasets import (
     ReadOptions,
     RowPage,
 )
+from headwater.schemas.renaming import RenameRequest
 from headwater.settings import MIB
 from headwater.tables import export, summary
 from headwater.tables.sources import describe, open_dataset
@@ -44,6 +45,7 @@ async def upload_dataset(
     options: Annotated[ReadOptions, Query()],
     settings: SettingsDep,
     storage: StorageDep,
+    idempotency_key: IdempotencyKey = None,
 ) -> Dataset:
     """Send CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain text, as the body or as the multipart
     field `file`. The format is told from the content. `notices` says what was assumed, and which
@@ -142,6 +144,12 @@ def _chunks(file: BinaryIO) -> Iterator[bytes]:
     with file:
         while chunk := file.read(MIB):
             yield chunk
+
+
+@router.patch("/v1/datasets/{id}", summary="Rename a data set")
+def rename_dataset(id: Id, request: RenameRequest, storage: StorageDep) -> Dataset:
+    """Its id and its rows stay as they are."""
+    return describe(storage.datasets.rename(id, request.name))
 
 
 @router.delete("/v1/datasets/{id}", summary="Delete a data set", status_code=204)

@@ -3,14 +3,16 @@
 from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
 from fastapi import Request, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import PlainTextResponse
 
 from headwater.api.dependencies import RuntimeDep, StorageDep
+from headwater.api.metrics import metrics_text
 from headwater.api.routing import resource
 from headwater.errors import UnavailableError
 from headwater.schemas.base import ErrorReply
 from headwater.schemas.health import Health, Readiness
+from headwater.storage.callers import NOBODY, current_caller
 from headwater.version import __version__
 
 public_router = resource("Service", access="public")
@@ -29,7 +31,7 @@ async def health() -> Health:
     summary="Can it answer?",
     responses={503: {"model": ErrorReply, "description": "Stored models are still loading."}},
 )
-async def readiness(request: Request, runtime: RuntimeDep, storage: StorageDep) -> Readiness:
+async def readiness(runtime: RuntimeDep, storage: StorageDep) -> Readiness:
     """200 once stored models are loaded. It stays 200, as `degraded`, while the database or the
     file store is unavailable or a model failed to load, because loaded models still answer.
     Needs no key."""
@@ -37,16 +39,21 @@ async def readiness(request: Request, runtime: RuntimeDep, storage: StorageDep) 
         raise UnavailableError("Stored models are still loading.", code="loading")
     database = storage.catalog.connected and storage.database.available
     store, failures = storage.artifacts.available, dict(runtime.failures)
+    shown = {name: why for name, why in failures.items() if storage.catalog.may_call(name)}
     return Readiness(
         status="ready" if database and store and not failures else "degraded",
         database=database,
         store=store,
-        failed_models=failures if request.state.role else None,
+        failed_models=None if current_caller.get() is NOBODY else shown,
     )
 
 
 @router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
-async def metrics(request: Request) -> Response:
-    """Latency by route, the model thread's queue and batches, jobs by status, and memory."""
-    text = await run_sync(generate_latest, request.app.state.metrics, limiter=_METRICS_THREADS)
+async def metrics(request: Request, storage: StorageDep) -> Response:
+    """Latency by route, requests by key, the model thread's queue and batches, jobs, and memory.
+
+    A member, or a key for named models, gets no series of other keys or of their models.
+    """
+    registry = request.app.state.metrics
+    text = await run_sync(metrics_text, registry, storage.catalog, limiter=_METRICS_THREADS)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -40,7 +40,7 @@ async def read_report(
     picture: PictureDep,
     plot: Annotated[ReportPlot, Query(description="For an image.")] = "learning_curve",
 ) -> AnyReport | Response:
-    """How the version was made and how well it did. Only the admin key sees quoted rows."""
+    """How the version was made and how well it did. Only its owner and admins see quoted rows."""
     report = await run_in_threadpool(
         lambda: _REPORT.validate_python(reports.read_report(storage.catalog, name, admin=admin))
     )

@@ -67,6 +67,7 @@ RULES: dict[str, Access] = {
     "POST /v1/language-models": "member",
     "POST /v1/evaluations": "member",
     "POST /v1/bulk/classify": "member",
+    "POST /v1/bulk/tag": "member",
     "POST /v1/bulk/score": "member",
     "POST /v1/bulk/embed": "member",
     "POST /v1/correlations": "member",

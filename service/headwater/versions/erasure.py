@@ -84,6 +84,8 @@ def _erase_job(connection: sa.Connection, id: str) -> None:
     for result, error in connection.execute(sa.select(*jobs.c["result", "error"]).filter_by(id=id)):
         if result and "groups" in result:  # an evaluation's groups are named by their cells
             result["groups"] = []
+        if result and "mistakes" in result:  # a tagger's evaluation quotes spans
+            result["mistakes"] = []
         change = jobs.update().filter_by(id=id)
         connection.execute(
             change.values(

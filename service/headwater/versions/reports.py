@@ -14,6 +14,7 @@ from headwater_models.classifier.description import PRIVATE, TEXTS, text_file
 REPORT = "report.json"
 FIT = "fit.json"
 MISLABELED = f"{TEXTS}/mislabeled.json"
+MISTAKES = f"{TEXTS}/mistakes.json"
 SPLITS = f"{PRIVATE}/splits.json"
 
 
@@ -39,6 +40,8 @@ def read_report(catalog: Catalog, reference: str, *, admin: bool) -> dict[str, A
         report = for_inference_key(report)
     elif file := text_file(folder, MISLABELED):
         report["mislabeled"] = json.loads(file.read_bytes())
+    elif (folder / MISTAKES).exists():
+        report["mistakes"] = json.loads((folder / MISTAKES).read_bytes())
     return report | {"model": version.name, "version": version.version, "kind": version.kind}
 
 
@@ -46,7 +49,7 @@ def read_splits(catalog: Catalog, reference: str) -> SplitRows:
     version, folder = stored_folder(catalog, reference)
     if not (folder / SPLITS).exists():
         raise NotFoundError(
-            f"{version.key} is not a classifier that was trained here, so it lists no splits.",
+            f"{version.key} is not a classifier or tagger trained here, so it lists no splits.",
             code="no_splits",
             param="name",
         )

@@ -1,9 +1,14 @@
-"""POST /v1/bulk/classify, /v1/bulk/score and /v1/bulk/embed"""
+"""POST /v1/bulk/classify, /v1/bulk/tag, /v1/bulk/score and /v1/bulk/embed"""
 
 from headwater.api.dependencies import RuntimeDep, SubmitDep
 from headwater.api.routing import resource
 from headwater.bulk.submission import prepare
-from headwater.schemas.bulk import BulkClassifyRequest, BulkEmbedRequest, BulkScoreRequest
+from headwater.schemas.bulk import (
+    BulkClassifyRequest,
+    BulkEmbedRequest,
+    BulkScoreRequest,
+    BulkTagRequest,
+)
 from headwater.schemas.jobs import Job
 
 router = resource("Bulk", access="admin")
@@ -15,6 +20,12 @@ async def bulk_classify(
 ) -> Job:
     """Queue a job whose `result.dataset` is the data set with each row's prediction beside it."""
     return await submit("bulk", await prepare(runtime, "classify", request))
+
+
+@router.post("/v1/bulk/tag", summary="Tag a data set's column", status_code=202)
+async def bulk_tag(request: BulkTagRequest, runtime: RuntimeDep, submit: SubmitDep) -> Job:
+    """Queue a job whose `result.dataset` is the data set with each row's spans beside it."""
+    return await submit("bulk", await prepare(runtime, "tag", request))
 
 
 @router.post("/v1/bulk/score", summary="Score a data set's column", status_code=202)

@@ -1,4 +1,4 @@
-"""POST /v1/classifiers, /v1/models/{name}/retrain and /v1/evaluations"""
+"""POST /v1/classifiers and /v1/models/{name}/retrain"""
 
 from functools import partial
 from typing import Annotated
@@ -8,11 +8,10 @@ from starlette.concurrency import run_in_threadpool
 
 from headwater.api.dependencies import SettingsDep, StorageDep, SubmitDep
 from headwater.api.routing import resource
-from headwater.classifiers.evaluation import check_evaluation
 from headwater.classifiers.request_checks import check_request
 from headwater.classifiers.retraining import retraining_request
 from headwater.classifiers.submission import run_check
-from headwater.schemas.classifiers import ClassifierRequest, EvaluationRequest, RetrainRequest
+from headwater.schemas.classifiers import ClassifierRequest, RetrainRequest
 from headwater.schemas.jobs import Job
 
 router = resource("Classifiers", access="admin")
@@ -48,17 +47,3 @@ async def retrain_classifier(
     check = partial(check_request, request, storage, settings, retraining)
     checked = await run_check(check, storage, request.datasets)
     return await submit("classifier", checked.spec, short=checked.short)
-
-
-@router.post("/v1/evaluations", summary="Evaluate a classifier", status_code=202)
-async def evaluate_classifier(
-    request: EvaluationRequest, storage: StorageDep, settings: SettingsDep, submit: SubmitDep
-) -> Job:
-    """Queue a job that scores any version of a classifier on a labelled data set, in fp32.
-
-    The job's `result` has `metrics`, `by_class`, `confusion`, `calibration`, `coverage` and, with
-    `by`, `groups`. Rows that the version trained on are left out.
-    """
-    check = partial(check_evaluation, request, storage, settings)
-    spec = await run_check(check, storage, [request.dataset])
-    return await submit("evaluation", spec)

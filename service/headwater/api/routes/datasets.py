@@ -47,9 +47,9 @@ async def upload_dataset(
     storage: StorageDep,
     idempotency_key: IdempotencyKey = None,
 ) -> Dataset:
-    """Send CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain text, as the body or as the multipart
-    field `file`. The format is told from the content. `notices` says what was assumed, and which
-    option changes it."""
+    """Send CSV, TSV, JSON, JSON Lines, Parquet, xlsx, CoNLL or plain text, as the body or as the
+    multipart field `file`. The format is told from the content. `notices` says what was assumed,
+    and which option changes it."""
     path = Path(mkdtemp(dir=storage.scratch), "upload")
     try:
         file_name = await receive_file(request, path, settings)

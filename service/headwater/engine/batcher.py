@@ -1,23 +1,24 @@
-"""Batches waiting work, and schedules it on the one model thread.
+"""Batches waiting work, and runs one batch at a time.
 
-When the thread is free, it takes the waiting items up to a token budget, with no timer. Long
-requests run round robin, one slice at a time, and get half of the thread's time while short ones
-wait, so neither starves the other. The scheduling itself runs on the event loop.
+When a batch ends, the next takes the waiting items up to a token budget, with no timer. Long
+requests run round robin, one slice at a time, and get half of the time while short ones wait, so
+neither starves the other. A batch runs on the model thread, unless its function allows it to be
+split between the streams. The scheduling itself runs on the event loop.
 """
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from headwater.engine.threads import BatchFunction, ModelThreads
 from headwater.errors import OverloadedError, UnavailableError
+from headwater_models.streams import Plan
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-BatchFunction = Callable[[list[Any]], Iterable[Any]]
 
 # Event-loop iterations to wait after a batch. A generation submits its next step within these, so
 # concurrent generations stay in one batch.
@@ -27,6 +28,8 @@ _REJOIN_TURNS = 3
 @dataclass(eq=False)
 class _Work:
     function: BatchFunction
+    splittable: bool
+    """Whether several threads may call the function at once."""
     items: Sequence[Any]
     costs: list[int]
     waiting: deque[int]
@@ -47,13 +50,13 @@ class Totals:
 
 
 class Batcher:
-    def __init__(self, budget: int, capacity: int, prepare_thread: Callable[[], None]) -> None:
-        self.budget = budget
+    def __init__(self, plan: Plan, capacity: int) -> None:
         self.totals = Totals()
         self.observe: Callable[[int], None] = lambda tokens: None
         """Called with each batch's tokens."""
         self._capacity = capacity
-        self._thread = ThreadPoolExecutor(1, "model", prepare_thread)
+        self._plan = plan
+        self._threads = ModelThreads(plan)
         self._short: deque[_Work] = deque()
         self._long: deque[_Work] = deque()
         self._short_credit = 0.0  # seconds left for short work before the next long slice
@@ -87,6 +90,8 @@ class Batcher:
         function: Callable[[list[Item]], Iterable[Result]],
         items: Sequence[Item],
         costs: Iterable[int],
+        *,
+        splittable: bool = False,
     ) -> list[Result]:
         if self._closed:
             raise UnavailableError("The server is shutting down. Try again shortly.")
@@ -94,8 +99,9 @@ class Batcher:
             return []
         tokens = [max(cost, 1) for cost in costs]
         order = deque(sorted(range(len(items)), key=lambda index: -tokens[index]))
-        work = _Work(function, items, tokens, order, asyncio.get_running_loop().create_future())
-        queue = self._short if sum(tokens) <= self.budget // 4 else self._long
+        future = asyncio.get_running_loop().create_future()
+        work = _Work(function, splittable, items, tokens, order, future)
+        queue = self._short if sum(tokens) <= self._plan.batch_tokens // 4 else self._long
         queue.append(work)
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
@@ -111,7 +117,7 @@ class Batcher:
             work.future.cancel()
         if self._driver:
             await asyncio.wait([self._driver])
-        self._thread.shutdown()
+        self._threads.close()
 
     async def _drive(self) -> None:
         while self.queued:
@@ -136,7 +142,7 @@ class Batcher:
     def _gather(self, queue: deque[_Work]) -> _Batch:
         """Items that share the first request's function. One over the budget runs alone."""
         batch: _Batch = {}
-        remaining = self.budget
+        remaining = self._plan.batch_tokens
         function = queue[0].function
         for work in list(queue):
             if work.future.done():
@@ -154,15 +160,16 @@ class Batcher:
         return batch
 
     async def _run(self, batch: _Batch) -> None:
-        function = next(iter(batch)).function
+        first = next(iter(batch))
         places = [(work, index) for work, indices in batch.items() for index in indices]
         items = [work.items[index] for work, index in places]
-        tokens = sum(work.costs[index] for work, index in places)
+        costs = [work.costs[index] for work, index in places]
+        parts = self._plan.split(costs) if first.splittable else [list(range(len(items)))]
         self.totals.batches += 1
-        self.totals.tokens += tokens
-        self.observe(tokens)
+        self.totals.tokens += sum(costs)
+        self.observe(sum(costs))
         try:
-            results = await asyncio.wrap_future(self._thread.submit(lambda: list(function(items))))
+            results = await self._threads.run(first.function, items, parts)
             answers = list(zip(places, results, strict=True))
         except Exception as error:
             for work, indices in batch.items():

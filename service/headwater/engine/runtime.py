@@ -16,14 +16,17 @@ from headwater.engine.cache import ModelCache
 from headwater.engine.kind import ENCODE, Kind, Kinds
 from headwater.engine.loaded import LoadedModel, ServedModel
 from headwater.engine.loading import Loader, cache_key, load_error
-from headwater.engine.threads import INLINE_CHARACTERS, use_one_thread, use_threads, work_of
+from headwater.engine.threads import INLINE_CHARACTERS, use_one_thread, work_of
 from headwater.errors import HeadwaterError, InvalidError, UnavailableError
 from headwater.settings import MIB, Settings
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.store import Storage
+from headwater_models.streams import WIDEST_STREAMED, plan_for
+from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.hardware import choose_device, choose_precision
 from headwater_models.transformer.kinds import Overflow
 from headwater_models.transformer.memory import keep_working_memory, release_free_memory
+from headwater_models.transformer.model import Transformer
 from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import WindowedText
 
@@ -60,8 +63,8 @@ class Runtime:
         self.ready = False
         self.failures: dict[str, str] = {}
         """Why a model's live version could not be loaded, by its name."""
-        prepare_thread = partial(use_threads, settings.threads)
-        self.batcher = Batcher(settings.batch_tokens, settings.max_queue, prepare_thread)
+        self.plan = plan_for(settings.threads, self.device, settings.batch_tokens)
+        self.batcher = Batcher(self.plan, settings.max_queue)
         self._cache = ModelCache(settings.memory_budget_mb * MIB)
         self._loader = Loader(settings, kinds, storage.catalog, self._cache, self.device)
         self._watcher: asyncio.Task[None] | None = None
@@ -130,14 +133,20 @@ class Runtime:
         function: Callable[[list[Item]], Iterable[Result]],
         items: Sequence[Item],
         cost: Callable[[Any], int] = len,
+        *,
+        encoder: Transformer | None = None,
     ) -> list[Result]:
         """Each item's result, from batches run on the model thread with gradients off.
 
         Requests whose functions are equal share batches, so pass a bound method or a frozen
         dataclass, not a lambda. `cost` is an item's tokens. A shared batch that raises is run
         again for each request alone. Cancelling drops the items that have not begun.
+
+        Name the `encoder` if the function only runs that model and changes no shared state. A
+        batch may then be split, and its parts run on several threads at once.
         """
-        return await self.batcher.map(function, items, map(cost, items))
+        splittable = encoder is not None and _runs_on_streams(encoder)
+        return await self.batcher.map(function, items, map(cost, items), splittable=splittable)
 
     async def call(self, function: Callable[[], Result], cost: int) -> Result:
         """Run one function alone on the model thread. `cost` is its work in tokens."""
@@ -221,3 +230,10 @@ class Runtime:
             log.warning("A model cannot be served: %s", error.message, extra={"model": version.key})
             return not isinstance(error, UnavailableError)
         return True
+
+
+def _runs_on_streams(encoder: Transformer) -> bool:
+    """Not in transformers, where some architectures change their own state during a pass."""
+    network = encoder.network
+    narrow = network.geometry.width <= WIDEST_STREAMED
+    return narrow and not isinstance(network, TransformersNetwork)

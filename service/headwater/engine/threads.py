@@ -2,18 +2,22 @@
 
 Each thread that runs a parallel torch operator gets an OpenMP thread pool, and keeps it until it
 ends. Once those pools have more threads than there are cores, GNU OpenMP sleeps between operators
-instead of spinning, which makes one sentence's pass 50% slower. So only the model thread has one.
+instead of spinning, which makes one sentence's pass 50% slower. So only the model thread keeps
+one: streams of one core need none, and wider streams end before the model thread runs.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from threading import Thread
 from typing import Any, TypeVar
 
 import torch
 
+from headwater_models.streams import Plan, use_threads
+from headwater_models.streams import run_with_threads as run_with_threads
+
 Result = TypeVar("Result")
+BatchFunction = Callable[[list[Any]], Iterable[Any]]
 
 # Below this, handing text to another thread takes longer than the work on it.
 INLINE_CHARACTERS = 2000
@@ -38,18 +42,47 @@ def use_one_thread() -> None:
     torch.set_num_threads(1)
 
 
-def use_threads(threads: int) -> None:
-    """Run torch on `threads` cores in this thread only, with gradients off."""
-    usual = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    torch.set_grad_enabled(False)
-    # That also changed the default for new threads. A call from another thread resets only that.
-    undo = Thread(target=torch.set_num_threads, args=[usual])
-    undo.start()
-    undo.join()
+class ModelThreads:
+    """The model thread, which has all the cores, and the streams, which divide them."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._model = ThreadPoolExecutor(1, "model", use_threads, (plan.threads,))
+        self._streams: ThreadPoolExecutor | None = None
+
+    async def run(
+        self, function: BatchFunction, items: list[Any], parts: list[list[int]]
+    ) -> list[Any]:
+        """Each item's result. One part runs on the model thread, and several on a stream each."""
+        if len(parts) == 1:
+            self._end_stream_pools()
+            return await _submit(self._model, function, items)
+        plan = self._plan
+        self._streams = self._streams or ThreadPoolExecutor(
+            plan.streams, "stream", use_threads, (plan.stream_threads,)
+        )
+        calls = [_submit(self._streams, function, [items[at] for at in part]) for part in parts]
+        results: dict[int, Any] = {}
+        # Wait for every part even if one fails, so that no stream runs beside the next batch.
+        outcomes = await asyncio.gather(*calls, return_exceptions=True)
+        for part, outcome in zip(parts, outcomes, strict=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results.update(zip(part, outcome, strict=True))
+        return [results[at] for at in range(len(items))]
+
+    def close(self) -> None:
+        self._model.shutdown()
+        if self._streams:
+            self._streams.shutdown()
+
+    def _end_stream_pools(self) -> None:
+        if self._streams and self._plan.stream_threads > 1:
+            self._streams.shutdown(wait=False)
+            self._streams = None
 
 
-def run_with_threads(threads: int, function: Callable[[], Result]) -> Result:
-    """Run `function` on `threads` cores, in a temporary thread whose OpenMP pool ends with it."""
-    with ThreadPoolExecutor(1, "loading", use_threads, (threads,)) as thread:
-        return thread.submit(function).result()
+def _submit(
+    threads: ThreadPoolExecutor, function: BatchFunction, items: list[Any]
+) -> asyncio.Future[list[Any]]:
+    return asyncio.wrap_future(threads.submit(lambda: list(function(items))))

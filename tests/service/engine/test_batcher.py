@@ -3,11 +3,13 @@ import threading
 import time
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from headwater.engine.batcher import Batcher
 from headwater.errors import OverloadedError
+from headwater_models.streams import Plan
 
 
 class Model:
@@ -17,22 +19,25 @@ class Model:
         self.batches = []
         self.threads = set()
         self.seconds = seconds
+        self.cores = []
 
     def run(self, items):
         self.batches.append(items)
         self.threads.add(threading.current_thread())
+        self.cores.append(torch.get_num_threads())
         time.sleep(self.seconds)
         if "bad" in items:
             raise ValueError("bad item")
         return [item.upper() for item in items]
 
 
-def drive(scenario, budget=16, capacity=100):
+def drive(scenario, budget=16, capacity=100, streams=1, stream_threads=1):
     async def main():
-        batcher = Batcher(budget, capacity, lambda: None)
+        batcher = Batcher(Plan(streams * stream_threads, streams, stream_threads, budget), capacity)
 
-        def ask(model, *items):
-            return asyncio.create_task(batcher.map(model.run, items, map(len, items)))
+        def ask(model, *items, splittable=True):
+            work = batcher.map(model.run, items, map(len, items), splittable=splittable)
+            return asyncio.create_task(work)
 
         try:
             return await asyncio.wait_for(scenario(ask, batcher), 30)
@@ -150,3 +155,60 @@ def test_a_full_queue_turns_requests_away_until_it_drains():
         batcher.admit()
 
     drive(scenario, capacity=3)
+
+
+TEXTS = [letter * length for letter in "abcd" for length in (30, 50, 70)]
+
+
+@pytest.mark.parametrize("stream_threads", [1, 2])
+def test_a_large_batch_runs_on_all_streams_at_once_and_a_small_one_on_all_cores(stream_threads):
+    together = threading.Barrier(4, timeout=20)
+
+    class Meeting(Model):
+        def run(self, items):
+            if items != ["a"]:
+                together.wait()
+            return super().run(items)
+
+    model = Meeting()
+
+    async def scenario(ask, _):
+        return [await ask(model, *texts) for texts in (TEXTS, ["a"], TEXTS)]
+
+    answers = drive(scenario, budget=1000, streams=4, stream_threads=stream_threads)
+    assert answers == [[text.upper() for text in texts] for texts in (TEXTS, ["a"], TEXTS)]
+    assert model.cores == [*[stream_threads] * 4, 4 * stream_threads, *[stream_threads] * 4]
+
+
+def test_work_that_may_not_be_split_stays_on_one_thread():
+    model = Model()
+    drive(lambda ask, _: ask(model, *TEXTS * 4, splittable=False), budget=1000, streams=4)
+    assert len(model.threads) == 1 and set(model.cores) == {4}
+
+
+def test_a_failed_part_fails_its_own_request_and_nothing_runs_beside_the_other_parts():
+    running, overlaps = [], []
+
+    class Slow(Model):
+        def run(self, items):
+            running.append(items)
+            try:
+                time.sleep(0 if "bad" in items else 0.03)
+                return super().run(items)
+            finally:
+                running.remove(items)
+
+    class Watcher(Model):
+        def run(self, items):
+            overlaps.extend(running)
+            return items
+
+    model = Slow()
+
+    async def scenario(ask, _):
+        tasks = ask(model, *TEXTS), ask(model, "bad", *TEXTS), ask(Watcher(), *TEXTS)
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    good, bad, _ = drive(scenario, budget=2000, streams=2)
+    assert good == [text.upper() for text in TEXTS]
+    assert isinstance(bad, ValueError) and not overlaps

@@ -8,26 +8,32 @@ import torch
 from benchmarks.harness import alternate, table
 from benchmarks.speed.work import word_pieces
 from headwater_models.transformer.hardware import precisions_to_try
-from headwater_models.transformer.linear import IntegerProduct, PlainLinear, make_linear
+from headwater_models.transformer.kernels import Kernels
+from headwater_models.transformer.linear import Affine, IntegerProduct, PackedLinear, PlainLinear
 from headwater_models.transformer.memory import keep_working_memory
 
 WIDTH, INNER, LAYERS = 768, 3072, 6
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
-def matrix_limit(precision, rows=1024, make=make_linear):
+def tuned(weight, bias):
+    return Kernels(timed=True).linear(Affine("layer", weight, bias))
+
+
+def matrix_limit(precision, rows=1024, makers=(PlainLinear, tuned)):
     """FLOP/s of one 768 × 3072 layer with nothing else to do: the best of a second's tries."""
     keep_working_memory()
     weight, x = torch.randn(INNER, WIDTH), torch.randn(rows, WIDTH)
     if precision == "int8":
         layer = IntegerProduct((weight * 9).to(torch.int8), torch.ones(INNER), 128, None, "none")
-        call = partial(layer, (x * 9 + 128).to(torch.uint8))
+        calls = [partial(layer, (x * 9 + 128).to(torch.uint8))]
     else:
-        call = partial(make(weight.to(DTYPES[precision]), None), x.to(DTYPES[precision]))
+        weight, x = weight.to(DTYPES[precision]), x.to(DTYPES[precision])
+        calls = [partial(make(weight, None), x) for make in makers]
     times = []
     while sum(times) < 1:
         began = time.perf_counter()
-        call()
+        calls[len(times) % len(calls)]()
         times.append(time.perf_counter() - began)
     return 2 * rows * WIDTH * INNER / min(times)
 
@@ -40,7 +46,7 @@ def read_limit():
     def read(layers):
         return [layer(row) for layer in layers]
 
-    for make in (PlainLinear, make_linear):
+    for make in (PlainLinear, PackedLinear):
         layers = [make(weight, None) for weight in weights]
         seconds = alternate({"read": partial(read, layers)}, pause=0)["read"]
         best = max(best, sum(weight.nbytes for weight in weights) / seconds)
@@ -59,10 +65,10 @@ def limit(_rounds):
     """GFLOP/s of one linear layer at each precision, plain and tuned."""
 
     def rates(precision, make):
-        return " / ".join(f"{matrix_limit(precision, n, make) / 1e9:.0f}" for n in (24, 1024))
+        return " / ".join(f"{matrix_limit(precision, n, [make]) / 1e9:.0f}" for n in (24, 1024))
 
     rows = [
-        [name, "" if name == "int8" else rates(name, PlainLinear), rates(name, make_linear)]
+        [name, "" if name == "int8" else rates(name, PlainLinear), rates(name, tuned)]
         if name in precisions_to_try(name, "cpu")
         else [name, "", "not measurable here"]
         for name in ("fp32", "bf16", "int8")

@@ -1,12 +1,9 @@
-"""Linear layers with prepacked weights. Every private torch operator that we use is here.
-
-Each kernel is checked against `F.linear` before its first use, and left out where it is missing,
-wrong or slower.
-"""
+"""Floating-point linear layers, and oneDNN's int8 product. `kernels.py` chooses among them."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Literal, Protocol
 
@@ -36,46 +33,78 @@ class Linear(Protocol):
         ...
 
 
+@dataclass(frozen=True)
+class Affine:
+    """A linear layer of a network, before a kernel is chosen for it."""
+
+    name: str
+    weight: Tensor  # (outputs, inputs)
+    bias: Tensor | None
+    activation: Activation = "none"
+    follows: Activation | None = None
+    """The activation that its input comes straight from. A gated product counts as "none"."""
+    role: Literal["inner", "residual", "head"] = "inner"
+    """Whether it is called with a residual, or is the vocabulary head."""
+
+    def rows(self, chosen: Tensor | slice) -> "Affine":
+        bias = None if self.bias is None else self.bias[chosen]
+        return replace(self, weight=self.weight[chosen], bias=bias)
+
+
 def padded_rows(rows: int) -> int:
     """Round up to one of 16 sizes per power of two, as oneDNN compiles a kernel per shape."""
     step = 1 << max(rows.bit_length() - 5, 0)
     return -(-rows // step) * step
 
 
+def finish(y: Tensor, activation: Activation, residual: Tensor | None) -> Tensor:
+    """Apply the activation or add the residual. May overwrite `y`."""
+    if residual is None:
+        return ACTIVATIONS[activation](y)
+    return y.add_(residual) if y.dtype == residual.dtype else residual + y
+
+
 class PlainLinear:
+    """torch's own product, on any device."""
+
     def __init__(
         self, weight: Tensor, bias: Tensor | None, activation: Activation = "none"
     ) -> None:
-        self._weight, self._bias = weight, bias
-        self._activation = ACTIVATIONS[activation]
+        self._weight, self._bias, self._activation = weight, bias, activation
         self.nbytes = weight.nbytes
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        y = self._activation(F.linear(x.to(self._weight.dtype), self._weight, self._bias))
-        return y if residual is None else residual + y
+        y = F.linear(x.to(self._weight.dtype), self._weight, self._bias)
+        return finish(y, self._activation, residual)
 
 
 class PackedLinear:
-    """Weights in oneDNN's blocked layout, with the activation or the residual add fused."""
+    """Weights in oneDNN's blocked layout. `fused` puts the activation or residual in its kernel."""
 
     def __init__(
-        self, weight: Tensor, bias: Tensor | None, activation: Activation = "none"
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        activation: Activation = "none",
+        *,
+        fused: bool = True,
     ) -> None:
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
-        self._bias = bias
-        self._dtype = weight.dtype
-        self._post_op, self._algorithm = _POST_OPS.get(activation, (activation, ""))
+        self._bias, self._dtype, self._fused = bias, weight.dtype, fused
+        self._afterwards: Activation = "none" if fused else activation
+        inside = activation if fused else "none"
+        self._post_op, self._algorithm = _POST_OPS.get(inside, (inside, ""))
         self._unary = torch.ops.mkldnn._linear_pointwise.default
         self._binary = torch.ops.mkldnn._linear_pointwise.binary
         self.nbytes = weight.nbytes
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = x.to(self._dtype)
-        if residual is not None and residual.dtype == self._dtype:
-            fused: Tensor = self._binary(x, residual, self._weight, self._bias, "add")
-            return fused
-        y: Tensor = self._unary(x, self._weight, self._bias, self._post_op, [], self._algorithm)
-        return y if residual is None else residual + y
+        if self._fused and residual is not None and residual.dtype == self._dtype:
+            added: Tensor = self._binary(x, residual, self._weight, self._bias, "add")
+            return added
+        y = self._unary(x, self._weight, self._bias, self._post_op, [], self._algorithm)
+        return finish(y, self._afterwards, residual)
 
 
 class IntegerProduct:
@@ -96,36 +125,14 @@ class IntegerProduct:
         return y
 
 
-def make_linear(weight: Tensor, bias: Tensor | None, activation: Activation = "none") -> Linear:
-    """The fastest correct layer for `weight`, (outputs, inputs), in its dtype and on its device."""
-    packed = weight.device.type == "cpu" and packing_works(weight.dtype)
-    return (PackedLinear if packed else PlainLinear)(weight, bias, activation)
-
-
-@cache
-def packing_works(dtype: torch.dtype) -> bool:
-    x, weight, bias, residual = _sample(dtype)
-    tolerance = 1e-4 if dtype == torch.float32 else 0.1
-    try:
-        for activation in ACTIVATIONS:
-            expected = PlainLinear(weight, bias, activation)(x)
-            if not PackedLinear(weight, bias, activation)(x).allclose(expected, 0, tolerance):
-                return False
-        packed, plain = PackedLinear(weight, bias), PlainLinear(weight, bias)
-        if not packed(x, residual).allclose(plain(x, residual), 0, tolerance):
-            return False
-    except (AttributeError, RuntimeError):
-        return False
-    return _is_fast_enough(partial(packed, x), partial(plain, x))
-
-
 @cache
 def largest_int8_weight() -> int:
     """The largest weight for which the int8 kernel is exact, or 0 if it is missing or slow.
 
     Without VNNI, x86 adds pairs of products in 16 bits, which overflow with weights above 63.
     """
-    x, weight, bias, _ = _sample(torch.float32)
+    normal = partial(torch.randn, generator=torch.Generator().manual_seed(0))
+    x, weight, bias = normal(24, 768), normal(768, 768), normal(768)
     rows, scale = torch.where(x > 0, 255, 3).to(torch.uint8), torch.full_like(bias, 1e-5)
 
     def product(largest: int, activation: Activation = "none") -> IntegerProduct:
@@ -140,9 +147,10 @@ def largest_int8_weight() -> int:
     try:
         exact = (n for n in (127, 63) if all(is_exact(n, name) for name in ACTIVATIONS))
         largest = next(exact, 0)
-        fast = _is_fast_enough(
-            partial(product(largest), rows), partial(make_linear(weight, bias), x)
-        )
+        calls = {"int8": partial(product(largest), rows), "fp32": partial(F.linear, x, weight)}
+        # Many tries and a wide margin, so that noise on a busy machine rejects no good kernel.
+        tries = (best_seconds(calls, 4) for _ in range(10))
+        fast = any(seconds["int8"] < 1.5 * seconds["fp32"] for seconds in tries)
     except (AttributeError, RuntimeError):
         return 0
     return largest if fast else 0
@@ -156,20 +164,14 @@ def onednn_has_bf16() -> bool:
         return False
 
 
-def _sample(dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    normal = partial(torch.randn, generator=torch.Generator().manual_seed(0))
-    x, weight, bias, residual = normal(24, 768), normal(768, 768) / 28, normal(768), normal(24, 768)
-    return x.to(dtype), weight.to(dtype), bias.to(dtype), residual.to(dtype)
-
-
-def _is_fast_enough(kernel: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
-    """Uses many tries and a margin, so that noise on a busy machine rejects no good kernel."""
-    best = {kernel: math.inf, plain: math.inf}
-    for attempt in range(40):
-        for call in best:
-            start = time.perf_counter()
+def best_seconds(calls: Mapping[str, Callable[[], object]], tries: int) -> dict[str, float]:
+    """Each call's shortest time. They take turns, so that a busy moment slows them alike."""
+    # On one core, the thread's own clock leaves out the time that other programs take.
+    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
+    best = dict.fromkeys(calls, math.inf)
+    for _ in range(tries):
+        for name, call in calls.items():
+            start = clock()
             call()
-            best[call] = min(best[call], time.perf_counter() - start)
-        if attempt >= 3 and best[kernel] < 1.5 * best[plain]:
-            return True
-    return False
+            best[name] = min(best[name], max(clock() - start, 1e-9))
+    return best

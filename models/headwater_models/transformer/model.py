@@ -16,8 +16,9 @@ from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.forward import PackedNetwork
 from headwater_models.transformer.geometry import usable_context
+from headwater_models.transformer.kernels import Kernels
 from headwater_models.transformer.kinds import Kind, Task, kind_of
-from headwater_models.transformer.linear import Linear
+from headwater_models.transformer.linear import Affine, Linear
 from headwater_models.transformer.network import Network
 from headwater_models.transformer.pooling import Pooler, Pooling
 from headwater_models.transformer.quantization import Quantizer
@@ -25,7 +26,7 @@ from headwater_models.transformer.sample_texts import CALIBRATION
 from headwater_models.transformer.sentence_modules import read_pooling
 from headwater_models.transformer.tokenizer import Text, Tokenizer
 from headwater_models.transformer.tokens import Tokens
-from headwater_models.transformer.weights import HALF_DTYPES, Affine, WeightReader, make_float
+from headwater_models.transformer.weights import HALF_DTYPES, WeightReader
 
 # Approximate memory for each vocabulary entry in the tokenizer.
 _BYTES_PER_TOKEN = 600
@@ -84,6 +85,7 @@ def load_transformer(
     pooling: Pooling | None = None,
     tokenizer: Tokenizer | None = None,
     calibration: Sequence[Text] = CALIBRATION,
+    kernels: Kernels | None = None,
 ) -> Transformer:
     """Load at this precision, without comparing it to fp32. `kind="encoder"` skips any head.
 
@@ -98,7 +100,9 @@ def load_transformer(
     network: Network
     untuned = None
     try:
-        network = _load_packed(folder, config, kind, precision, device, tokenizer, calibration)
+        network = _load_packed(
+            folder, config, kind, precision, device, tokenizer, calibration, kernels or Kernels()
+        )
     except UntunedError as error:
         untuned = str(error)
         network = TransformersNetwork(folder, config, kind, torch.device(device))
@@ -123,6 +127,7 @@ def _load_packed(
     device: str,
     tokenizer: Tokenizer,
     calibration: Sequence[Text],
+    kernels: Kernels,
 ) -> PackedNetwork:
     architecture = architecture_of(config)
     if kind == "causal_lm" and not architecture.causal:
@@ -135,10 +140,14 @@ def _load_packed(
         return PackedNetwork(config, architecture, reader.read(config, kind), precision)
 
     if precision != "int8":
-        return build(kind, make_float)
-    quantizer = Quantizer()
+        return build(kind, kernels.linear)
+    quantizer = Quantizer(kernels, weights_only=kind == "causal_lm")
     texts = tokenizer.encode_windows(calibration, "truncate", limit=_CALIBRATION_TOKENS)
-    build("encoder", quantizer.observed).hidden([text.windows[0].segment() for text in texts])
+    observed = build(kind, quantizer.observed)
+    states = observed.hidden([text.windows[0].segment() for text in texts])
+    if kind == "causal_lm":
+        observed.logits(torch.cat(states))
+    del observed
     return build(kind, quantizer.quantized)
 
 

@@ -13,7 +13,9 @@ from headwater_models.notices import Notice
 from headwater_models.transformer.comparison import TOLERANCES, Measure, PrecisionProbe
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.hardware import precisions_to_try
-from headwater_models.transformer.kinds import Task
+from headwater_models.transformer.kernel_choice import KernelChoice
+from headwater_models.transformer.kernels import Kernels
+from headwater_models.transformer.kinds import Task, kind_of
 from headwater_models.transformer.model import Transformer, load_transformer
 from headwater_models.transformer.network import Segment
 from headwater_models.transformer.pooling import Pooling
@@ -70,6 +72,8 @@ class Probe:
             return self.head(model.pooler(sequences))
         if model.kind == "classifier":
             return model.class_logits(sequences)
+        if model.kind == "tagger":
+            return torch.cat(model.network.token_logits([one.segment() for one in sequences]))
         if model.kind == "encoder":
             return model.pooler(sequences)
         segments = []
@@ -112,6 +116,7 @@ class PrecisionSearch:
 class Checked:
     model: Transformer
     comparisons: tuple[PrecisionProbe, ...]
+    kernels: tuple[KernelChoice, ...]
 
 
 def load_checked(
@@ -120,7 +125,10 @@ def load_checked(
     """The model at the lowest precision, from `precision` up, that stays within tolerance."""
     search = PrecisionSearch(probe, precision, device)
     load = partial(load_transformer, folder, device=device, pooling=pooling)
-    model = load()
+    streamed = kind_of(folder) != "causal_lm"
+    # The fp32 reference runs only once, so its kernels are not worth timing.
+    kernels = Kernels(timed=len(search.steps) == 1, streamed=streamed)
+    model = load(kernels=kernels)
     # Run one text, so that mismatched files fail now and not during a request.
     replace(probe, texts=probe.texts[:1]).outputs(model)
     tokenizer, steps = model.tokenizer, iter(search.steps[1:])
@@ -128,10 +136,9 @@ def load_checked(
         del model  # hold only one copy in memory
         # int8 also calibrates on a trained model's own texts, but never on those of the comparison.
         unused = probe.texts[len(search.reference) :][:_MIN_ROWS] if probe.head else ()
-        model = load(
-            precision=next(steps), tokenizer=tokenizer, calibration=[*CALIBRATION, *unused]
-        )
-    return Checked(model, search.comparisons)
+        texts, kernels = [*CALIBRATION, *unused], Kernels(timed=True, streamed=streamed)
+        model = load(precision=next(steps), tokenizer=tokenizer, calibration=texts, kernels=kernels)
+    return Checked(model, search.comparisons, kernels.choices)
 
 
 def precision_notices(

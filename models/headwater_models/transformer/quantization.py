@@ -8,13 +8,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from headwater_models.transformer.byte_weights import byte_linear
+from headwater_models.transformer.kernels import Kernels
 from headwater_models.transformer.linear import (
     Activation,
+    Affine,
     IntegerProduct,
     Linear,
+    PlainLinear,
     largest_int8_weight,
 )
-from headwater_models.transformer.weights import Affine, make_float
 
 # How much of a channel's range moves from the activations to the weights.
 _MIGRATION = 0.7
@@ -38,20 +41,37 @@ class Ranges:
     low: Tensor
     high: Tensor
     mean: Tensor
+    sd: Tensor
 
 
 class Quantizer:
-    """Run sample texts through a network of `observed` layers, then build one of `quantized`."""
+    """Run sample texts through a network of `observed` layers, then build one of `quantized`.
 
-    def __init__(self) -> None:
+    With `weights_only`, activations are not rounded to 8 bits, and the vocabulary head is included.
+    """
+
+    def __init__(self, kernels: Kernels | None = None, *, weights_only: bool = False) -> None:
         if not largest_int8_weight():
             raise ValueError("This CPU has no int8 kernel that is both exact and fast.")
+        self._kernels, self._weights_only = kernels or Kernels(), weights_only
         self._ranges: dict[str, Ranges] = {}
 
     def observed(self, affine: Affine) -> Linear:
-        return _Observer(make_float(affine), affine.name, self._ranges)
+        if affine.role == "head":  # only its inputs matter, so it computes one output
+            return _Observer(PlainLinear(affine.weight[:1], None), affine.name, self._ranges)
+        layer = PlainLinear(affine.weight, affine.bias, affine.activation)
+        return _Observer(layer, affine.name, self._ranges)
 
     def quantized(self, affine: Affine) -> Linear:
+        if self._weights_only:
+            ranges = self._ranges[affine.name]
+            return byte_linear(self._kernels, affine, ranges.mean, ranges.sd)
+        if affine.role == "head":
+            return self._kernels.linear(affine)
+        reason = "weights and activations have 8 bits"
+        if largest_int8_weight() < 127:
+            reason = "weights have 7 bits, as 8 would overflow on a CPU without VNNI"
+        self._kernels.record(affine, "int8", "oneDNN", reason)
         # After an activation some tokens are hundreds of times larger, so each needs a scale.
         layer = FixedScaleLinear if affine.follows is None else RowScaleLinear
         return layer(affine, self._ranges[affine.name])
@@ -65,7 +85,7 @@ class _Observer:
     nbytes: int = 0
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        self.ranges[self.name] = Ranges(x.amin(0), x.amax(0), x.mean(0))
+        self.ranges[self.name] = Ranges(x.amin(0), x.amax(0), x.mean(0), x.std(0, correction=0))
         return self.layer(x, residual)
 
 

@@ -12,13 +12,7 @@ from torch import Tensor
 from headwater_models.errors import InputError
 from headwater_models.transformer.architectures import Architecture, Dense, Head
 from headwater_models.transformer.checkpoint import Checkpoint
-from headwater_models.transformer.linear import (
-    ACTIVATIONS,
-    Activation,
-    Linear,
-    PlainLinear,
-    make_linear,
-)
+from headwater_models.transformer.linear import ACTIVATIONS, Activation, Affine, Linear, PlainLinear
 from headwater_models.transformer.positions import Pattern, bias_by_distance, rotary_of
 
 # int8 layers take and return fp32, so they are not listed.
@@ -26,26 +20,6 @@ HALF_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 Layer = Callable[[Tensor], Tensor]
 AddingLayer = Callable[[Tensor, Tensor], Tensor]  # its second argument is added to its output
-
-
-@dataclass(frozen=True)
-class Affine:
-    """One of a block's linear layers, before it is packed."""
-
-    name: str
-    weight: Tensor  # (outputs, inputs)
-    bias: Tensor | None
-    activation: Activation = "none"
-    follows: Activation | None = None
-    """The activation that its input comes straight from. A gated product counts as "none"."""
-
-    def rows(self, chosen: Tensor) -> "Affine":
-        bias = None if self.bias is None else self.bias[chosen]
-        return replace(self, weight=self.weight[chosen], bias=bias)
-
-
-def make_float(affine: Affine) -> Linear:
-    return make_linear(affine.weight, affine.bias, affine.activation)
 
 
 @dataclass(frozen=True)
@@ -150,8 +124,8 @@ class WeightReader:
             bias = torch.cat(biases).to(self._dtype) if biased else None
             return Affine(prefix + modules[0], weight.T if family.transposed else weight, bias)
 
-        def mlp(name: str, half: int | None = None, **activations: Any) -> Linear:
-            affine = replace(read([name], family.mlp_bias), **activations)
+        def mlp(name: str, half: int | None = None, **use: Any) -> Linear:
+            affine = replace(read([name], family.mlp_bias), **use)
             if half is not None and family.gate == family.up:
                 affine = affine.rows(torch.arange(len(affine.weight)).chunk(2)[half])
             return self._linear(affine)
@@ -176,7 +150,7 @@ class WeightReader:
             query=self._linear(qkv.rows(query_rows)) if split else None,
             qkv=self._linear(qkv.rows(other_rows)),
             head_norms=tuple(self._norm(prefix + n, order=within_head) for n in family.head_norms),
-            attention_out=self._linear(attention_out),
+            attention_out=self._linear(replace(attention_out, role="residual")),
             attention_norm=(
                 self._norm(prefix + family.attention_norm, self._stream)
                 if normed
@@ -184,7 +158,7 @@ class WeightReader:
             ),
             gate=mlp(family.gate, 0, activation=family.activation) if family.gate else None,
             up=mlp(family.up, 1, activation=ungated),
-            down=mlp(family.down, follows=ungated),
+            down=mlp(family.down, follows=ungated, role="residual"),
             mlp_norm=self._norm(prefix + family.mlp_norm, self._stream),
         )
 
@@ -196,8 +170,7 @@ class WeightReader:
         if names.vocabulary_bias:
             stored = (name for name in names.vocabulary_bias if name in self._checkpoint)
             bias = self._tensor(next(stored, names.vocabulary_bias[-1]))
-        head = make_linear(words if tied else self._tensor(own), bias)
-        self._nbytes += head.nbytes
+        head = self._linear(Affine(own, words if tied else self._tensor(own), bias, role="head"))
         return [*self._head(names.transform), head]
 
     def _head(self, head: Head, labels: int | None = None) -> list[Layer]:

@@ -13,7 +13,6 @@ from headwater_models.transformer.model import load_transformer
 from headwater_models.transformer.probe import Probe, load_checked, precision_notices
 from headwater_models.transformer.quantization import Quantizer
 from headwater_models.transformer.sample_texts import PROBE
-from headwater_models.transformer.weights import Affine
 
 needs_int8 = pytest.mark.skipif(not linear.largest_int8_weight(), reason="no int8 kernel here")
 
@@ -22,23 +21,12 @@ def normal(*shape, seed=0):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
-def test_a_wrong_or_missing_kernel_is_left_out(monkeypatch):
+def test_a_missing_int8_kernel_is_left_out(monkeypatch):
     def missing(*_):
         raise AttributeError
 
-    monkeypatch.setattr(linear.PackedLinear, "__call__", lambda self, x, residual=None: x)
-    assert not linear.packing_works.__wrapped__(torch.float32)
-    monkeypatch.setattr(linear.PackedLinear, "__init__", missing)
     monkeypatch.setattr(linear.IntegerProduct, "__init__", missing)
-    assert not linear.packing_works.__wrapped__(torch.float32)
     assert linear.largest_int8_weight.__wrapped__() == 0
-
-
-def test_plain_layers_give_what_packed_ones_give(tiny, monkeypatch):
-    packed = Probe().outputs(load_transformer(tiny["tiny-llama"]))
-    monkeypatch.setattr(linear, "packing_works", lambda dtype: False)
-    plain = Probe().outputs(load_transformer(tiny["tiny-llama"]))
-    torch.testing.assert_close(plain, packed, atol=1e-4, rtol=0)
 
 
 def test_few_row_counts_reach_the_kernels_and_little_is_wasted():
@@ -56,7 +44,7 @@ def test_an_int8_layer_copes_with_outlier_channels(follows):
 
     weight, bias = normal(48, 64), normal(48)
     weight[:, 7] /= 30
-    affine, quantizer = Affine("layer", weight, bias, follows=follows), Quantizer()
+    affine, quantizer = linear.Affine("layer", weight, bias, follows=follows), Quantizer()
     quantizer.observed(affine)(inputs(1))
     expected = F.linear(inputs(2), weight, bias) + 1
     found = quantizer.quantized(affine)(inputs(2), torch.ones(200, 48))

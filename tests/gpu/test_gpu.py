@@ -3,6 +3,9 @@
 import pytest
 import torch
 
+from headwater_models.language.causal_inputs import CausalInput, run_causal
+from headwater_models.language.decoder import Decoder
+from headwater_models.language.logprobs import LogprobParams
 from headwater_models.training.plan import Plan
 from headwater_models.training.train import train
 from headwater_models.transformer.hardware import choose_device, training_precision
@@ -15,9 +18,9 @@ from tests.support.checkpoints import save_checkpoint
 pytestmark = pytest.mark.gpu
 
 SEQUENCES = [[0, 9, 17, 2], [0, *range(10, 40), 2], [0, 2], [0, 33, 8, 2]]
-KINDS = {"bert": "masked_lm", "roberta": "masked_lm", "mpnet": "masked_lm"} | dict.fromkeys(
-    ["gpt2", "llama", "gpt_neox"], "causal_lm"
-)
+DECODERS = ["gpt2", "llama", "gpt_neox", "qwen2", "qwen3", "opt"]
+KINDS = dict.fromkeys(["bert", "roberta", "mpnet", "modernbert"], "masked_lm")
+KINDS |= dict.fromkeys(DECODERS, "causal_lm")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +54,7 @@ def test_a_classifier_is_served_in_half_precision(tiny, device):
     assert checked.comparisons[-1].passed
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gpt_neox"])
+@pytest.mark.parametrize("architecture", DECODERS)
 def test_greedy_generation_with_a_cache_matches_transformers(tmp_path, device, architecture):
     oracle = save_checkpoint(tmp_path, architecture, "causal_lm")
     network = load_transformer(tmp_path, device=device).network
@@ -61,6 +64,33 @@ def test_greedy_generation_with_a_cache_matches_transformers(tmp_path, device, a
         expected = oracle(torch.tensor([ids])).logits[0, -1:]
         torch.testing.assert_close(network.logits(state), expected, atol=1e-3, rtol=0)
         ids.append(int(expected.argmax()))
+
+
+@pytest.mark.parametrize("architecture", DECODERS)
+def test_streams_that_are_scored_together_match_transformers(tmp_path, device, architecture):
+    oracle = save_checkpoint(tmp_path, architecture, "causal_lm")
+    decoder = Decoder.of(load_transformer(tmp_path, device=device))
+    streams = [(list(ids), decoder.new_past()) for ids in SEQUENCES]
+    for token in range(10, 16):
+        params = LogprobParams([token], rank_and_entropy=True, top=3)
+        inputs = [CausalInput(ids[past.length :], params, past) for ids, past in streams]
+        for (ids, _), scores in zip(streams, run_causal(decoder, inputs), strict=True):
+            expected = oracle(torch.tensor([ids])).logits[0, -1].log_softmax(-1)
+            assert scores.logprob[0] == pytest.approx(float(expected[token]), abs=1e-3)
+            ids.append(token)
+
+
+@pytest.mark.parametrize("architecture", ["bert", "modernbert", "gpt2", "llama", "gpt_neox"])
+def test_the_variable_length_kernel_is_used_and_right(tmp_path, device, architecture):
+    if torch.cuda.get_device_capability()[0] < 8:
+        pytest.skip("the kernel needs Ampere or newer")
+    sizes = {"head_dim": 16} if architecture == "llama" else {}
+    oracle = save_checkpoint(tmp_path, architecture, "encoder", **sizes)
+    network = load_transformer(tmp_path, precision="fp16", device=device).network
+    assert network.ragged_failure is None
+    for ids, states in zip(SEQUENCES, network.hidden(list(map(Segment, SEQUENCES))), strict=True):
+        expected = oracle(torch.tensor([ids])).last_hidden_state[0]
+        torch.testing.assert_close(states, expected, atol=0.05, rtol=0)
 
 
 def test_a_short_training_run_lowers_the_dev_loss(tmp_path, device):

@@ -1,7 +1,9 @@
 import math
 from collections import Counter
+from itertools import product
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,6 +60,34 @@ def test_samples_follow_the_warped_distribution():
     sampler = Sampler(SamplingParams(LogitsWarper(temperature=0.5, top_p=0.9)), seed=0)
     counts = Counter(sampler.draw(logs(0.1, 0.5, 0, 0.3, 0.1)) for _ in range(2000))
     assert set(counts) == {1, 3} and counts[1] / 2000 == approx(25 / 34, abs=0.03)
+
+
+def sorted_distribution(logprobs, warper):
+    """The definition, with a whole sort in float64."""
+    order = np.argsort(-logprobs, kind="stable")[: warper.top_k]
+    weights = np.exp((logprobs[order].astype(float) - logprobs.max()) / warper.temperature)
+    before = np.cumsum(weights) - weights
+    probs = np.zeros(len(logprobs))
+    probs[order] = weights * ((before < warper.top_p * weights.sum()) | (warper.top_p == 1))
+    return probs / probs.sum()
+
+
+@pytest.mark.parametrize("spread", [0, 0.01, 1, 5])
+@pytest.mark.parametrize("size", [3, 513, 20_011])
+def test_sampling_agrees_with_a_sort_of_the_vocabulary(size, spread):
+    random = np.random.default_rng(size)
+    scores = (random.normal(size=size).round(2) * spread).astype(np.float32)  # with many ties
+    scores[::7] = -np.inf
+    for options in product([0.3, 1, 40], [None, 2, 700], [0.0103, 0.9001, 0.9993, 1]):
+        warper = LogitsWarper(*options)
+        expected = sorted_distribution(scores, warper)
+        if warper != LogitsWarper():
+            np.testing.assert_allclose(np.exp(warper(scores)), expected, rtol=1e-4, atol=1e-12)
+        for uniform in random.random(5):
+            assert warper.sample(scores, uniform) == expected.cumsum().searchsorted(
+                uniform, "right"
+            )
+        assert expected[warper.sample(scores, 0)] and expected[warper.sample(scores, 1 - 2**-53)]
 
 
 def test_ties_go_to_the_lowest_ids_and_impossible_tokens_are_never_listed():

@@ -69,7 +69,7 @@ def _required(array: Tensor | None, part: str) -> Tensor:
     if array is None:
         raise InputError(
             f"This architecture gives its attention maps but not its {part}. Take `{part}` out of "
-            "`include`, or choose a model of the BERT, GPT-2 or Llama families.",
+            "`include`, or choose a model that is on the tuned path.",
             code="unsupported_model",
             param="include",
         )

@@ -22,6 +22,8 @@ class Prefix:
     past: Past
     logprobs: Floats
     """Of the next token."""
+    shift: float = 0.0
+    """`logprobs` plus this gives the model's logits."""
 
     def continue_with(self, ids: Sequence[int], params: LogprobParams) -> CausalInput:
         if len(self.ids) < SHORT_CONTEXT:

@@ -21,18 +21,20 @@ class Prompt:
     truncated: bool = False
     own_start: bool = False
     """Whether the text's first token is the start token, in place of `start`."""
+    appended: tuple[int, ...] = ()
+    """Ids that come last, and are never truncated."""
 
     @property
     def ids(self) -> tuple[int, ...]:
-        return (*self.start, *self.tokens.ids, *self.separator)
+        return (*self.start, *self.tokens.ids, *self.separator, *self.appended)
 
     @property
     def is_continued(self) -> bool:
         """Whether the next text continues this one, as opposed to starting a document or output."""
-        return len(self.tokens) > self.own_start and not self.separator
+        return bool(self.appended) or (len(self.tokens) > self.own_start and not self.separator)
 
     def __len__(self) -> int:
-        return len(self.start) + len(self.tokens) + len(self.separator)
+        return len(self.start) + len(self.tokens) + len(self.separator) + len(self.appended)
 
     def apply_overflow(
         self, limit: int, overflow: Overflow, *, param: str, after: int = 0
@@ -108,7 +110,7 @@ def encode_candidates(
                 param="candidates",
             )
     # After an empty prompt, a candidate's own start token would be a second one.
-    repeated = list(before.start) if bos is None and not before.tokens.ids else None
+    repeated = list(before.start) if bos is None and before.ids == before.start else None
     return [t.ids[1:] if len(t) > 1 and t.ids[:1] == repeated else t.ids for t in encoded]
 
 

@@ -16,6 +16,7 @@ from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.files import unsupported
 from headwater_models.transformer.forward import PackedNetwork
 from headwater_models.transformer.geometry import usable_context
+from headwater_models.transformer.kernel_choice import KernelChoice
 from headwater_models.transformer.kernels import Kernels
 from headwater_models.transformer.kinds import Kind, Task, kind_of
 from headwater_models.transformer.linear import Affine, Linear
@@ -46,6 +47,7 @@ class Transformer:
     task: Task = "single_label"
     untuned: str | None = None
     """For a model that runs in transformers, what the packed forward pass lacks."""
+    kernels: tuple[KernelChoice, ...] = ()
 
     @property
     def precision(self) -> str:
@@ -98,10 +100,10 @@ def load_transformer(
     _check_supported(folder, config)
     tokenizer = tokenizer or Tokenizer.load(folder, context=usable_context(config))
     network: Network
-    untuned = None
+    kernels, untuned = kernels or Kernels(), None
     try:
         network = _load_packed(
-            folder, config, kind, precision, device, tokenizer, calibration, kernels or Kernels()
+            folder, config, kind, precision, device, tokenizer, calibration, kernels
         )
     except UntunedError as error:
         untuned = str(error)
@@ -116,6 +118,7 @@ def load_transformer(
         labels=class_labels(config) if kind in ("classifier", "tagger") else (),
         task=task_of(config),
         untuned=untuned,
+        kernels=() if untuned else kernels.choices,
     )
 
 

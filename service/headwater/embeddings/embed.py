@@ -59,7 +59,7 @@ async def embed(
     windows = [window for text in encoded for window in text.windows]
     # Normalise last, after windows are averaged and dimensions dropped.
     pooler = Pooler(transformer.network, replace(pooling, normalize=False))
-    rows = torch.stack(await runtime.map(pooler, windows))
+    rows = torch.stack(await runtime.map(pooler, windows, encoder=transformer))
     lengths = [len(window) for window in windows]
     whole = pool_windows(rows, lengths, [len(text.windows) for text in encoded]).numpy()
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -15,20 +15,23 @@ import anyio.to_thread
 from headwater.engine.cache import ModelCache
 from headwater.engine.kind import Kinds
 from headwater.engine.loaded import LoadedModel
-from headwater.engine.threads import run_with_threads
 from headwater.errors import HeadwaterError, ModelUnavailableError
 from headwater.settings import Settings
 from headwater.storage import hub
+from headwater.storage.callers import unrestricted
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.read_locks import read_scope
 from headwater_models.card import read_card
 from headwater_models.errors import InputError
+from headwater_models.streams import run_with_threads
 from headwater_models.transformer.memory import release_free_memory
 from headwater_models.transformer.pooling import Pooling
 from headwater_models.transformer.probe import Probe, load_checked, precision_notices
 
 Result = TypeVar("Result")
+
+_TEMPORARY_SECONDS = 300
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,7 @@ class Loader:
         self._cache = cache
         self._thread = ThreadPoolExecutor(1, "loader")
         self._stored: dict[Hashable, ModelVersion] = {}
+        self._expiries: dict[Hashable, asyncio.TimerHandle] = {}
 
     async def get(self, version: ModelVersion, precision: str) -> LoadedModel:
         load = partial(self._load, version, precision)
@@ -78,6 +82,28 @@ class Loader:
             folder, model.nbytes, card, model.tokenizer, model, probes=checked.comparisons
         )
 
+    async def temporary(
+        self, key: Hashable, load: Callable[[], Coroutine[Any, Any, LoadedModel]]
+    ) -> LoadedModel:
+        """Something read from a data set. It counts towards the cache's budget, and is dropped soon
+        after its last use, so that a deleted data set's texts leave every replica's memory."""
+        loop = asyncio.get_running_loop()
+
+        def expire() -> None:
+            self._expiries.pop(key, None)
+            self._cache.drop(key)
+
+        async def load_and_expire() -> LoadedModel:
+            loaded = await load()
+            self._expiries[key] = loop.call_later(_TEMPORARY_SECONDS, expire)
+            return loaded
+
+        if earlier := self._expiries.pop(key, None):
+            earlier.cancel()
+            if self._cache.peek(key):
+                self._expiries[key] = loop.call_later(_TEMPORARY_SECONDS, expire)
+        return await self._cache.get(key, load_and_expire)
+
     def unload_deleted(self) -> bool:
         """Drop the cached models whose version has been deleted, or has other files now."""
         unloaded = False
@@ -94,7 +120,8 @@ class Loader:
 
     async def _load(self, version: ModelVersion, precision: str) -> LoadedModel:
         try:
-            with read_scope():  # its own, since a load outlives the request that began it
+            # A load outlives the request that began it, and other keys' requests may share it.
+            with read_scope(), unrestricted():
                 folder = await anyio.to_thread.run_sync(self.catalog.folder, version)
                 load = self._kinds[version.kind or await self.run(hub.kind_of, folder)].load
                 assert load is not None

@@ -12,6 +12,7 @@ from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError, TooLargeError
 from headwater.inspection import token_positions
 from headwater.schemas.attention import AttentionOutline, AttentionRequest, AttentionToken
+from headwater.schemas.indices import from_start
 from headwater.schemas.text import TextPair, read_inputs
 from headwater_models.inspection.attention import Inspection
 from headwater_models.inspection.selection import TOKEN_PARTS, Selection
@@ -81,11 +82,7 @@ async def attention(
 
 def _select(request: AttentionRequest, model: Transformer) -> Selection:
     def chosen(indices: list[int] | None, count: int, param: str) -> tuple[int, ...]:
-        return tuple(
-            dict.fromkeys(
-                token_positions.from_start(at, count, param) for at in indices or range(count)
-            )
-        )
+        return tuple(dict.fromkeys(from_start(at, count, param) for at in indices or range(count)))
 
     geometry = model.network.geometry
     if not geometry.heads:

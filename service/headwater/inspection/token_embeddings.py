@@ -13,6 +13,7 @@ from torch import Tensor
 from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
 from headwater.inspection import token_positions
+from headwater.schemas.indices import from_start
 from headwater.schemas.text import Pair, read_inputs
 from headwater.schemas.token_embeddings import TokenEmbeddingsRequest
 from headwater_models.batching import batches
@@ -42,7 +43,7 @@ async def token_embeddings(
     network = served.transformer.network
     layer = request.layer
     if isinstance(layer, int):
-        layer = token_positions.from_start(layer, network.geometry.layers + 1, "layer")
+        layer = from_start(layer, network.geometry.layers + 1, "layer")
     covers = await asyncio.to_thread(_cover, served, texts, request)
     numbers = sum(len(text.tokens) for text in covers) * network.geometry.width
     size = numbers * (4 if binary else token_positions.JSON_NUMBER_BYTES)
@@ -85,7 +86,7 @@ async def _read_states(
     if isinstance(reader.layer, str) or sum(lengths) <= _ONE_CALL_TOKENS:
         return await runtime.map(reader, windows)
     states: dict[int, Tensor] = {}
-    for batch in batches(lengths, runtime.settings.batch_tokens):
+    for batch in batches(lengths, runtime.plan.batch_tokens):
         steps = reader.network.hidden_by_layer(
             [windows[at].segment() for at in batch], reader.layer
         )

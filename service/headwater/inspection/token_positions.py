@@ -52,15 +52,3 @@ def describe_units(
 def position_fields(unit: Unit) -> dict[str, Any]:
     special, segment = unit.segment is None, unit.segment or 0
     return {"start": unit.start, "end": unit.end, "special": special, "segment": segment}
-
-
-def from_start(index: int, count: int, param: str) -> int:
-    """Check an index, and make a negative one non-negative."""
-    if not -count <= index < count:
-        raise InvalidError(
-            f"`{param}` runs from 0 to {count - 1} in this model, or from -{count} to -1 counted "
-            f"from the end, and {index} is outside that.",
-            code="out_of_range",
-            param=param,
-        )
-    return index % count

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, Generic, TypeVar, cast
@@ -108,6 +108,11 @@ class CausalRunner:
 
         return cls(runtime, served, await cached_on_model(served, _State, build))
 
+    def with_model(self, model: CausalModel) -> "CausalRunner":
+        """For a changed copy of the model. It shares no batches or prefixes with the original."""
+        state = replace(self._state, model=model, prefixes=PrefixCache(max_bytes=0))
+        return CausalRunner(self._runtime, self.served, state)
+
     def prompt(self, text: str, *, bos: bool | None) -> Prompt:
         """An empty prompt becomes the start token."""
         tokens = self.tokenizer.encode(text, special=False)
@@ -127,7 +132,7 @@ class CausalRunner:
     async def run(self, items: Sequence[CausalInput]) -> list[TokenScores]:
         """Batch the short inputs. Run long ones in chunks, so other requests can run between."""
         self.check_ids(max(one.params.targets, default=0) for one in items)
-        chunk = max(1, self._runtime.settings.batch_tokens // 4)
+        chunk = max(1, self._runtime.plan.batch_tokens // 4)
         short = [index for index, one in enumerate(items) if len(one.ids) <= 2 * chunk]
         batched = await self._map(run_causal, [items[at] for at in short], attrgetter("cost"))
         results = dict(zip(short, batched, strict=True))
@@ -150,7 +155,7 @@ class CausalRunner:
                 item = CausalInput(ids, LogprobParams(last=True), self.model.new_past())
             [scores] = await self.run([item])
             assert item.past is not None
-            prefix = Prefix(ids, item.past, scores.last)
+            prefix = Prefix(ids, item.past, scores.last, float(scores.last_shift[0]))
         self._state.prefixes.add(prefix)
         return prefix
 

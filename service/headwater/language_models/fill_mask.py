@@ -47,7 +47,9 @@ async def fill_mask(runtime: Runtime, request: FillMaskRequest) -> FillMaskReply
     runner = MaskedRunner(served.transformer.network)
     inputs = _masked_inputs(slots, targets, request.top_k)
     for chunk in chunk_by_cost(inputs, lambda item: len(item[2]), CHUNK_TOKENS):
-        batch_scores = await runtime.map(runner, [item for _, _, item in chunk])
+        batch_scores = await runtime.map(
+            runner, [item for _, _, item in chunk], encoder=served.transformer
+        )
         for (slot, index, _), scores in zip(chunk, batch_scores, strict=True):
             if index is None:
                 found[slot] = _MaskScores(scores, defaultdict(float))

@@ -2,14 +2,19 @@
 
 import asyncio
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+
+import torch
 
 from headwater.engine.runtime import Runtime
 from headwater.engine.threads import off_loop, work_of
+from headwater.language_models import inside
 from headwater.language_models.causal_runner import CausalRunner, cached_on_model
 from headwater.schemas.next_token import (
     Continuation,
+    Head,
+    LayerPrediction,
     LikelyToken,
     LikelyWord,
     NextTokenOutline,
@@ -26,10 +31,12 @@ from headwater_models.language.prompts import (
     spacing_notices,
 )
 from headwater_models.language.sampling import Floats, LogitsWarper, best_ids, entropy_bits
+from headwater_models.language.token_table import TokenTable
 from headwater_models.language.unknown_tokens import unknown_notices
 from headwater_models.language.word_search import WordSearch, WordTokens, is_letter
 
 WORD_TOKENS = 4  # context tokens reserved for the `top_words` search
+_TOKEN_BYTES = 160  # one of `top`, as JSON
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,14 @@ async def next_token(runtime: Runtime, request: NextTokenRequest) -> Prediction:
     if request.word_prefix and not request.top_words:
         raise InputError("word_prefix only narrows top_words. Set both.", param="word_prefix")
     runner = await CausalRunner.open(runtime, await runtime.model(request.model, "generate"))
+    runner.check_ids(request.append_ids, "append_ids")
+    heads: list[Head] = []
+    if request.ablate:
+        runner, heads = inside.ablated(runner, request.ablate)
+    network = inside.network_of(runner, "lens") if request.lens else None
+    depth = network.geometry.layers if network else 0
+    listed = min(request.top_k, runner.model.vocabulary_size)
+    runtime.settings.enforce("max_reply_bytes", depth * listed * _TOKEN_BYTES, param="top_k")
     characters = len(request.prompt) + work_of(texts)
     prompt, candidates = await off_loop(characters, _encode, runner, request)
 
@@ -54,9 +69,15 @@ async def next_token(runtime: Runtime, request: NextTokenRequest) -> Prediction:
     logprobs = warper(prefix.logprobs)
     totals = await runner.continuations(prefix, candidates, warper) if candidates else []
     words = await _words(runner, request, prefix, warper) if request.top_words else None
+    lens = await inside.lens_logits(runtime, network, prefix) if network else None
+    table, end = runner.token_table, len(request.prompt)
+
+    def layer(index: int, logits: Floats) -> LayerPrediction:
+        warped = warper(torch.from_numpy(logits).log_softmax(0).numpy())
+        top = _top(table, warped, logits, listed)
+        return LayerPrediction(layer=index, entropy_bits=entropy_bits(warped), top=top)
 
     def outline() -> NextTokenOutline:
-        ids, describe = best_ids(logprobs, request.top_k), runner.token_table.describe
         notices = spacing_notices(request.prompt, "prompt")
         notices += unknown_notices(runner.tokenizer, [prompt.tokens.ids, *candidates])
         continuations = [
@@ -66,20 +87,30 @@ async def next_token(runtime: Runtime, request: NextTokenRequest) -> Prediction:
         return NextTokenOutline(
             **runner.served.reply_fields(notices),
             entropy_bits=entropy_bits(logprobs),
-            top=[
-                LikelyToken(*describe(id_), math.exp(logprob), logprob)
-                for id_, logprob in zip(ids.tolist(), logprobs[ids].tolist(), strict=True)
-            ],
+            top=_top(table, logprobs, prefix.logprobs + prefix.shift, listed),
             candidates=None if request.candidates is None else continuations,
             top_words=words,
+            layers=None if lens is None else [layer(*one) for one in enumerate(lens)],
+            ablated=heads,
             tokens=[
-                PlacedToken(*describe(id_), *offsets)
+                PlacedToken(*table.describe(id_), *offsets)
                 for id_, offsets in zip(prompt.tokens.ids, prompt.tokens.offsets, strict=True)
-            ],
+            ]
+            + [PlacedToken(*table.describe(id_), end, end) for id_ in prompt.appended],
             truncated=prompt.truncated,
         )
 
-    return Prediction(await off_loop(characters + 4 * request.top_k, outline), logprobs)
+    work = characters + 4 * request.top_k + 4 * len(request.append_ids) + 4000 * depth
+    return Prediction(await off_loop(work, outline), logprobs)
+
+
+def _top(table: TokenTable, logprobs: Floats, logits: Floats, count: int) -> list[LikelyToken]:
+    ids = best_ids(logprobs, count)
+    rows = zip(ids.tolist(), logprobs[ids].tolist(), logits[ids].tolist(), strict=True)
+    return [
+        LikelyToken(*table.describe(id_), math.exp(logprob), logprob, logit)
+        for id_, logprob, logit in rows
+    ]
 
 
 def finite(value: float) -> float | None:
@@ -88,6 +119,7 @@ def finite(value: float) -> float | None:
 
 def _encode(runner: CausalRunner, request: NextTokenRequest) -> tuple[Prompt, list[list[int]]]:
     prompt = runner.prompt(request.prompt, bos=request.bos)
+    prompt = replace(prompt, appended=tuple(request.append_ids))
     texts = request.candidates
     candidates = encode_candidates(runner.tokenizer, texts, prompt, request.bos) if texts else []
     # A candidate's last token is predicted but is never an input.
@@ -103,13 +135,15 @@ async def _words(
         runner.served, WordTokens, partial(WordTokens, runner.token_table)
     )
     separator = runner.model.special_tokens.separator
-    fresh = not request.prompt or (separator and prefix.ids[-len(separator) :] == separator)
+    appended = b"".join(runner.token_table.pieces[id_] for id_ in request.append_ids[-4:])
+    text = request.prompt + appended.decode(errors="ignore")
+    fresh = not text or (separator and prefix.ids[-len(separator) :] == separator)
     search = await asyncio.to_thread(
         WordSearch,
         tokens,
         warper(prefix.logprobs),
         request.top_words,
-        needs_space=not fresh and is_letter(request.prompt[-1]),
+        needs_space=not fresh and is_letter(text[-1]),
         prefix=request.word_prefix,
         longest=runner.model.context - len(prefix.ids),
     )

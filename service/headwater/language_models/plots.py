@@ -7,26 +7,81 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from headwater.plots import canvas
+from headwater.plots import canvas, marks
 from headwater.plots.canvas import BLUE, Values, floats
 from headwater.plots.lettering import ending, label, token
+from headwater.schemas.next_token import LayerPrediction, NextTokenOutline, NextTokenRequest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MAX_TOKENS = 40
+MAX_LENS_COLUMNS = 8
 MAX_PANELS = 8
 WORDS_PER_PANEL = 40
 
 
+def prediction(request: NextTokenRequest, outline: NextTokenOutline) -> Figure:
+    """A next-token reply's picture. It states what shaped the probabilities."""
+    conditions = f"at temperature {request.temperature:g}"
+    if request.top_p < 1:
+        conditions += f", top_p {request.top_p:g}"
+    if count := len(outline.ablated):
+        names = ", ".join(f"{one.layer}.{one.head}" for one in outline.ablated)
+        heads = "head" if count == 1 else "heads"
+        conditions += f", without {heads} {names}" if count < 4 else f", without {count} heads"
+    appended = outline.tokens[len(outline.tokens) - len(request.append_ids) :]
+    prompt = request.prompt + b"".join(bytes(one.bytes) for one in appended).decode(
+        errors="replace"
+    )
+    if outline.layers:
+        return lens(prompt, outline.layers, conditions)
+    tokens, probs = [one.token for one in outline.top], [one.prob for one in outline.top]
+    entropy = outline.entropy_bits
+    return next_token(prompt, tokens, probs, entropy_bits=entropy, conditions=conditions)
+
+
+def lens(prompt: str, layers: Sequence[LayerPrediction], conditions: str) -> Figure:
+    """A row for each layer, the last on top, with its likeliest tokens from the left."""
+    columns = min(MAX_LENS_COLUMNS, max(len(layer.top) for layer in layers))
+    probs = np.full((len(layers), columns), np.nan)
+    size = {"width": max(6.4, 1.6 + 1.45 * columns), "height": 1.7 + 0.3 * len(layers)}
+    sheet, axes = canvas.panel("", "Rank", "Layer", **size)
+    axes.set_title(_after(prompt))
+    for row, layer in enumerate(layers):
+        for column, one in enumerate(layer.top[:columns]):
+            probs[row, column] = one.prob
+            text = f"{token(one.token, 12)} {100 * one.prob:.2g}%".replace("1e+02%", "100%")
+            marks.write_in(axes, row, column, text, dark=one.prob > 0.35, size=8.5)
+    scale = marks.share_scale(1.0, lift=True)
+    image = axes.imshow(probs, cmap="Blues", norm=scale, origin="lower", aspect="auto")
+    axes.set_xticks(range(columns), [str(rank + 1) for rank in range(columns)])
+    axes.set_yticks(range(len(layers)))
+    axes.grid(False)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    marks.colour_key(axes, image, "Probability", ticks=[0, 0.05, 0.25, 0.5, 1], format="%g")
+    canvas.footnote(sheet, f"Logit lens {conditions}. ␣ is a space.")
+    return sheet
+
+
+def _after(prompt: str) -> str:
+    return f"After “{ending(prompt, 44)}”" if prompt else "At the start of a text"
+
+
 def next_token(
-    prompt: str, tokens: Sequence[str], probs: Values, *, entropy_bits: float | None = None
+    prompt: str,
+    tokens: Sequence[str],
+    probs: Values,
+    *,
+    entropy_bits: float | None = None,
+    conditions: str = "at temperature 1",
 ) -> Figure:
     names = [token(text, 24) for text in tokens[:MAX_TOKENS]]
     (shown_probs,) = canvas.complete(np.nan_to_num(floats(probs)[:MAX_TOKENS]))
-    sheet, axes = canvas.panel("", "Probability", height=1.6 + 0.27 * len(names))
-    axes.set_title(f"After “{ending(prompt, 44)}”" if prompt else "At the start of a text")
+    sheet, axes = canvas.panel("", f"Probability {conditions}", height=1.6 + 0.27 * len(names))
+    axes.set_title(_after(prompt))
     bars = axes.barh(range(len(names)), shown_probs, color=BLUE, height=0.72)
     axes.bar_label(bars, [f"{100 * p:.3g}%" for p in shown_probs], padding=3, fontsize=9)
     axes.set_yticks(range(len(names)), names, fontsize=10)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
@@ -122,7 +123,8 @@ class Scorer:
             masked_inputs(scored, self.size, self.stride, params, template, word_ids)
             for scored, word_ids in zip(inputs, words, strict=True)
         )
-        return await _gather(inputs, passes, lambda chunk: self.runtime.map(runner, chunk), len)
+        run = partial(self.runtime.map, runner, encoder=self.served.transformer)
+        return await _gather(inputs, passes, run, len)
 
 
 async def score(runtime: Runtime, request: ScoreRequest) -> ScoreReply:

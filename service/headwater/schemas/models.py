@@ -7,6 +7,7 @@ from pydantic import Field
 from headwater.schemas.base import ModelName, Reply, Request, examples
 from headwater_models.notices import Notice
 from headwater_models.transformer.comparison import PrecisionProbe
+from headwater_models.transformer.kernel_choice import KernelChoice
 
 HUB_ID = r"[A-Za-z0-9][A-Za-z0-9._-]{0,95}(/[A-Za-z0-9][A-Za-z0-9._-]{0,95})?"
 
@@ -23,6 +24,18 @@ class Version(Reply):
     """How it was made: options, data hash, base and Headwater's version."""
 
 
+class Execution(Reply):
+    path: Literal["tuned", "transformers", "other"]
+    """Headwater's own forward pass; the slower one of transformers; or, if it is no transformer,
+    neither."""
+    path_reason: str
+    precision_reason: str
+    attention: str | None = None
+    """On the tuned path, how a batch's attention is computed."""
+    kernels: list[KernelChoice] = []
+    """On the tuned path, the kernel that each shape of linear layer runs on, and why."""
+
+
 class Model(Reply):
     id: str
     object: Literal["model"] = "model"
@@ -30,6 +43,8 @@ class Model(Reply):
     created: int
     kind: str | None
     """classifier, causal_lm, masked_lm, encoder or regression. Null while not yet known."""
+    method: str | None = None
+    """How a model that was trained here was made, such as `ngram`, `lstm`, `mlp` or `cnn`."""
     version: int
     """The live version."""
     origin: Literal["built_in", "flag", "stored"]
@@ -51,6 +66,8 @@ class Model(Reply):
 
 
 class ModelDetail(Model):
+    execution: Execution | None = None
+    """How this replica runs it, and why. Null until it is `loaded`, which any request does."""
     versions: list[Version]
 
 
@@ -82,5 +99,5 @@ class ImportRequest(Request):
     promote: Literal["always", "never"] = "always"
     """Whether it goes live if the name has a live version already."""
     encoder_only: bool = False
-    """Import the encoder of a model whose head or decoder Headwater cannot run, such as a tagger
-    or T5. Such a model is otherwise refused. It changes nothing for other models."""
+    """Import the encoder of a model whose head or decoder Headwater cannot run, such as T5.
+    Such a model is otherwise refused. It also drops a tagger's head, and changes no other model."""

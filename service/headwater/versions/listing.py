@@ -9,6 +9,7 @@ from headwater.errors import HeadwaterError
 from headwater.schemas.models import Model, ModelDetail, Version
 from headwater.storage import hub
 from headwater.storage.model_version import ModelVersion
+from headwater.versions.execution import describe_execution
 from headwater.versions.redaction import for_inference_key
 
 
@@ -33,7 +34,11 @@ def describe_model(runtime: Runtime, name: str, *, admin: bool) -> ModelDetail:
         for version in runtime.storage.catalog.versions(live.name)
     ]
     asked = runtime.storage.catalog.resolve(name)
-    return ModelDetail(**_fields(runtime, asked), versions=versions)
+    execution = None
+    if asked.kind and (loaded := runtime.loaded(asked)):
+        lowered = runtime.kind(asked).low_precision
+        execution = describe_execution(loaded, runtime.settings.precision, lowered)
+    return ModelDetail(**_fields(runtime, asked), execution=execution, versions=versions)
 
 
 def _refresh(runtime: Runtime) -> None:
@@ -53,6 +58,7 @@ def _fields(runtime: Runtime, version: ModelVersion) -> dict[str, Any]:
         "id": version.name,
         "created": int(version.created),
         "kind": version.kind,
+        "method": version.record.get("method"),
         "version": version.version,
         "origin": origin,
         "source": source,

@@ -36,20 +36,17 @@ async def next_token(
     """The distribution of the token that follows a prompt, and its entropy.
 
     Also, on request, the probabilities of your own `candidates` and the likeliest whole words.
+    `lens` adds what each layer would predict, and `ablate` switches attention heads off.
     For `Accept: application/octet-stream` the whole distribution comes as a safetensors file, and
-    for an image type the likeliest tokens come as a bar chart.
+    for an image type the likeliest tokens come as a bar chart, or with `lens` as a grid.
     """
     found = await prediction.next_token(runtime, request)
     outline = found.outline
     if picture:
         if not outline.top:
             raise InvalidError("A picture needs a top_k of 1 or more.", param="top_k")
-        tokens, probs = zip(*((one.token, one.prob) for one in outline.top), strict=True)
-        entropy = outline.entropy_bits
-        return await picture.draw(
-            plots.next_token, request.prompt, tokens, probs, entropy_bits=entropy
-        )
-    entries = len(outline.top) + len(outline.tokens)
+        return await picture.draw(plots.prediction, request, outline)
+    entries = len(outline.tokens) + sum(len(one.top) for one in (outline, *(outline.layers or ())))
     if wants_binary(http):
         described = orjson.Fragment(await large_json(outline, entries))
         return binary_reply(described, {"logprobs": found.logprobs})

@@ -9,7 +9,7 @@ from headwater.api.dependencies import RuntimeDep
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.routing import resource
 from headwater.inspection import plots
-from headwater.inspection.neighbors import neighborhood_vectors, neighbors
+from headwater.inspection.neighbors import neighbors
 from headwater.inspection.token_embeddings import TokenEmbeddings, token_embeddings
 from headwater.schemas.neighbors import NeighborsReply, NeighborsRequest
 from headwater.schemas.token_embeddings import TokenEmbeddingsReply, TokenEmbeddingsRequest
@@ -50,20 +50,15 @@ async def embed_tokens(
 async def find_neighbors(
     request: NeighborsRequest, runtime: RuntimeDep, picture: PictureDep
 ) -> NeighborsReply | Response:
-    """The tokens closest in cosine to each word, in the model's static word table.
+    """The tokens closest in cosine to each word, in a model's static table or an uploaded file.
 
-    The picture shows the words and their neighbours in two dimensions.
+    With `positive` and `negative`, those closest to the words' sum: king − man + woman. The picture
+    shows the words and their neighbours in two dimensions.
     """
-    reply = await neighbors(runtime, request)
+    found = await neighbors(runtime, request, drawn=picture is not None)
     if not picture:
-        return reply
-    words = [
-        (word, result.text)
-        for result in reply.results
-        for word in (result.text, *(neighbor.token for neighbor in result.neighbors))
-    ]
-    names, groups = zip(*words, strict=True)
-    vectors = await neighborhood_vectors(runtime, reply)
+        return found.reply
+    names, groups, vectors = await asyncio.to_thread(found.points)
     return await picture.draw(plots.word_vectors, names, vectors, groups=groups)
 
 

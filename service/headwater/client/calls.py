@@ -171,7 +171,11 @@ class Client(LabellingCalls, MonitoringCalls, TeamCalls):
     def token_embeddings(self, inputs: Inputs, **fields: Any) -> results.TokenEmbeddings:
         return self._texts(results.TokenEmbeddings, "v1/token-embeddings", inputs, fields)
 
-    def neighbors(self, inputs: Inputs, **fields: Any) -> results.Neighbors:
+    def neighbors(self, inputs: Inputs = None, **fields: Any) -> results.Neighbors:
+        """Of each of `inputs`, or of the sum of `positive` less `negative`."""
+        fields = self._with_ids(fields)
+        if inputs is None:
+            return self._call(results.Neighbors, "v1/neighbors", fields)
         return self._texts(results.Neighbors, "v1/neighbors", inputs, fields)
 
     def _call(
@@ -213,7 +217,7 @@ class Client(LabellingCalls, MonitoringCalls, TeamCalls):
         result = cls.model_validate(reply)
         if isinstance(result, Drawable):
             redraw = body | {"name": None}  # drawing a fit must not store it a second time
-            if "regressions" not in path and "version" in reply:
+            if "regressions" not in path and reply.get("version"):
                 redraw["model"] = f"{reply['model']}@{reply['version']}"
             post = self._connection.post
             result.drawn_by(

@@ -112,7 +112,10 @@ class NextToken(NextTokenOutline, Tabular, Drawable):
     """With `full=True`, one for each vocabulary id."""
 
     def _rows(self) -> Rows:
-        return map(flatten, self.top)
+        """One for each of `top` or, with `lens=True`, of each layer's."""
+        if self.layers is None:
+            return map(flatten, self.top)
+        return ({"layer": layer.layer} | flatten(one) for layer in self.layers for one in layer.top)
 
 
 class Scores(ScoreReply, Tabular, Drawable):

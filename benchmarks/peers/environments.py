@@ -14,7 +14,7 @@ HOME = ROOT / ".cache" / "peers"
 INSTALLS = {
     # Sees this environment's torch and transformers too, with which it exports the models.
     "runtimes": [
-        ["onnxruntime>=1.32,<1.33", "onnx>=1.23,<2"],
+        ["onnxruntime>=1.32,<1.33", "onnx>=1.23,<2", "gguf>=0.19,<0.20"],
         ["--no-deps", "openvino>=2026.5,<2026.6"],  # its dependencies include a telemetry package
     ],
     "infinity": [

@@ -10,6 +10,7 @@ from types import MappingProxyType
 import httpx
 import numpy as np
 
+from benchmarks.peers import tuning
 from benchmarks.peers.environments import HOME, ROOT, python
 from headwater.settings import Settings
 from headwater.storage import hub
@@ -44,7 +45,7 @@ class Runtime:
             subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
         self.name = f"{self.NAMES[engine]} {precision}"
         self.options = {"budget": 512, "streams": 1}
-        self._engine = engine
+        self._engine, self._model = engine, model
         arguments = [engine, precision, exported, str(THREADS)]
         self._process = subprocess.Popen(
             [interpreter, "-m", "benchmarks.peers.runtime", *arguments],
@@ -62,15 +63,17 @@ class Runtime:
 
     def tune(self, texts, budgets=(256, 512, 1024)):
         """Keep the streams and the batch size that are fastest on these texts."""
-        seconds = {}
-        for streams in {1, THREADS} if self._engine == "openvino" else {1}:
-            self.options["streams"] = streams
+        streams = {1, THREADS} if self._engine == "openvino" else {1}
+
+        def seconds(options):
+            self.options = options
             self(texts[:4])
-            for self.options["budget"] in budgets:
-                began = time.perf_counter()
-                self(texts)
-                seconds[streams, self.options["budget"]] = time.perf_counter() - began
-        self.options["streams"], self.options["budget"] = min(seconds, key=seconds.get)
+            began = time.perf_counter()
+            self(texts)
+            return time.perf_counter() - began
+
+        settings = [{"streams": count, "budget": size} for count in streams for size in budgets]
+        self.options = tuning.best(f"{self.name} {self._model} {budgets}", settings, seconds)
         return self
 
     def __enter__(self):
@@ -82,27 +85,11 @@ class Runtime:
 
 
 @contextmanager
-def infinity(*flags):
-    """An Infinity server with the `sentiment` model."""
+def serving(command, env):
+    """A peer's server on a free port of the loopback address, once it answers /health."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [
-        *(
-            python("infinity").with_name("infinity_emb"),
-            "v2",
-            "--host",
-            "127.0.0.1",
-            "--port",
-            port,
-        ),
-        *("--model-id", folder_of("sentiment"), "--served-model-name", "sentiment"),
-        *("--engine", "torch", "--device", "cpu", "--no-bettertransformer"),
-        # Its warm-up only times itself, and would count against its start-up.
-        *("--no-model-warmup", "--log-level", "warning", *flags),
-    ]
-    private = {"DO_NOT_TRACK": 1, "INFINITY_ANONYMOUS_USAGE_STATS": 0, "HF_HUB_OFFLINE": 1}
-    own = {"INFINITY_HOME": HOME / "infinity" / "home", "OMP_NUM_THREADS": THREADS}
-    with Process(command, private | own) as server:
+    with Process([*command, "--host", "127.0.0.1", "--port", port], env) as server:
         server.port = port
         client = httpx.Client(base_url=f"http://127.0.0.1:{port}")
 
@@ -114,3 +101,17 @@ def infinity(*flags):
         with client:
             until(healthy, 300, pause=0.2)
         yield server
+
+
+def infinity(*flags):
+    """An Infinity server with the `sentiment` model."""
+    command = [
+        *(python("infinity").with_name("infinity_emb"), "v2"),
+        *("--model-id", folder_of("sentiment"), "--served-model-name", "sentiment"),
+        *("--engine", "torch", "--device", "cpu", "--no-bettertransformer"),
+        # Its warm-up only times itself, and would count against its start-up.
+        *("--no-model-warmup", "--log-level", "warning", *flags),
+    ]
+    private = {"DO_NOT_TRACK": 1, "INFINITY_ANONYMOUS_USAGE_STATS": 0, "HF_HUB_OFFLINE": 1}
+    own = {"INFINITY_HOME": HOME / "infinity" / "home", "OMP_NUM_THREADS": THREADS}
+    return serving(command, private | own)

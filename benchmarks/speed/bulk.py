@@ -1,6 +1,5 @@
 """Many texts in one call: ours over HTTP, and the peer in its own process with no HTTP."""
 
-import base64
 from functools import cache, partial
 
 import numpy as np
@@ -72,50 +71,23 @@ def against(precision, engine, rounds):
     return [Ratio(work, peer.name, rates["ours"], rates["peer"], "texts/s", note)]
 
 
-def long(rounds):
-    """Texts of 256 to 512 tokens, against the faster of OpenVINO and ONNX Runtime."""
-    texts = long_texts(24)
-
-    def ours(server):
-        return Caller(server).classify
-
-    rates, outputs = _three_sided("sentiment", ours, texts, texts[::6], (512, 1024), rounds)
-    return _against_faster("Texts of 256 to 512 tokens, fp32", rates, outputs, agreement)
+def long(engine, rounds):
+    texts, work = long_texts(24), "Texts of 256 to 512 tokens, fp32"
+    with _server("fp32") as server, Runtime(engine, "fp32", "sentiment") as peer:
+        sides = {"ours": Caller(server).classify, "peer": peer.tune(texts[::6], (512, 1024))}
+        rates, outputs = _race(sides, texts, rounds)
+    note = agreement(outputs["ours"], outputs["peer"])
+    return [Ratio(work, peer.name, rates["ours"], rates["peer"], "texts/s", note)]
 
 
-def embeddings(rounds):
-    """MiniLM vectors for the dev sentences, against the faster of OpenVINO and ONNX Runtime."""
-
-    def ours(server):
-        def embed(texts):
-            body = {"model": "minilm", "input": texts, "encoding_format": "base64"}
-            rows = Caller(server).post("/v1/embeddings", **body)["data"]
-            return np.array([np.frombuffer(base64.b64decode(r["embedding"]), "<f4") for r in rows])
-
-        return embed
-
-    def compare(found, reference):
-        return f"largest difference {np.abs(found - reference).max():.1g}"
-
-    sample = sentences("train")[:400]
-    rates, outputs = _three_sided("minilm", ours, sentences(), sample, (256, 512, 1024), rounds)
-    return _against_faster("MiniLM embeddings, fp32", rates, outputs, compare)
-
-
-def _three_sided(model, ours, texts, sample, budgets, rounds):
-    with (
-        _server("fp32") as server,
-        Runtime("openvino", "fp32", model) as openvino,
-        Runtime("onnxruntime", "fp32", model) as onnxruntime,
-    ):
-        peers = {peer.name: peer.tune(sample, budgets) for peer in (openvino, onnxruntime)}
-        return _race({"ours": ours(server), **peers}, texts, rounds)
-
-
-def _against_faster(work, rates, outputs, compare):
-    slower, faster = sorted(rates.keys() - {"ours"}, key=rates.get)
-    note = f"{compare(outputs['ours'], outputs[faster])}; {slower} did {rates[slower]:.3g}"
-    return [Ratio(work, faster, rates["ours"], rates[faster], "texts/s", note)]
+def embeddings(engine, rounds):
+    """MiniLM vectors for the dev sentences."""
+    with _server("fp32") as server, Runtime(engine, "fp32", "minilm") as peer:
+        sides = {"ours": Caller(server).embed, "peer": peer.tune(sentences("train")[:400])}
+        rates, outputs = _race(sides, sentences(), rounds)
+    note = f"largest difference {np.abs(outputs['ours'] - outputs['peer']).max():.1g}"
+    work = "MiniLM embeddings, fp32"
+    return [Ratio(work, peer.name, rates["ours"], rates["peer"], "texts/s", note)]
 
 
 def _race(sides, texts, rounds, warm_ups=1):

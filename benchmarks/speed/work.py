@@ -1,5 +1,6 @@
 """The texts that every side is given, and a client light enough not to be what is measured."""
 
+import base64
 import csv
 import http.client
 from functools import cache
@@ -62,6 +63,12 @@ class Caller:
         reply = self.post("/v1/classify", model=model, inputs=texts)
         self.precision = reply["precision"]
         return np.array([list(result["probs"].values()) for result in reply["results"]])
+
+    def embed(self, texts):
+        rows = self.post("/v1/embeddings", model="minilm", input=texts, encoding_format="base64")
+        return np.array(
+            [np.frombuffer(base64.b64decode(r["embedding"]), "<f4") for r in rows["data"]]
+        )
 
 
 def peak_megabytes(pid):

@@ -13,7 +13,6 @@ from headwater_models.notices import Notice
 from headwater_models.transformer.comparison import TOLERANCES, Measure, PrecisionProbe
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.hardware import precisions_to_try
-from headwater_models.transformer.kernel_choice import KernelChoice
 from headwater_models.transformer.kernels import Kernels
 from headwater_models.transformer.kinds import Task, kind_of
 from headwater_models.transformer.model import Transformer, load_transformer
@@ -116,7 +115,6 @@ class PrecisionSearch:
 class Checked:
     model: Transformer
     comparisons: tuple[PrecisionProbe, ...]
-    kernels: tuple[KernelChoice, ...]
 
 
 def load_checked(
@@ -127,8 +125,7 @@ def load_checked(
     load = partial(load_transformer, folder, device=device, pooling=pooling)
     streamed = kind_of(folder) != "causal_lm"
     # The fp32 reference runs only once, so its kernels are not worth timing.
-    kernels = Kernels(timed=len(search.steps) == 1, streamed=streamed)
-    model = load(kernels=kernels)
+    model = load(kernels=Kernels(timed=len(search.steps) == 1, streamed=streamed))
     # Run one text, so that mismatched files fail now and not during a request.
     replace(probe, texts=probe.texts[:1]).outputs(model)
     tokenizer, steps = model.tokenizer, iter(search.steps[1:])
@@ -138,7 +135,7 @@ def load_checked(
         unused = probe.texts[len(search.reference) :][:_MIN_ROWS] if probe.head else ()
         texts, kernels = [*CALIBRATION, *unused], Kernels(timed=True, streamed=streamed)
         model = load(precision=next(steps), tokenizer=tokenizer, calibration=texts, kernels=kernels)
-    return Checked(model, search.comparisons, kernels.choices)
+    return Checked(model, search.comparisons)
 
 
 def precision_notices(

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -152,6 +152,12 @@ class Runtime:
         """Run one function alone on the model thread. `cost` is its work in tokens."""
         [result] = await self.batcher.map(lambda _: [function()], [None], [cost])
         return result
+
+    async def temporary(
+        self, key: Hashable, load: Callable[[], Coroutine[Any, Any, LoadedModel]]
+    ) -> LoadedModel:
+        """Something read from a data set, kept in the model cache for a few minutes."""
+        return await self._loader.temporary(key, load)
 
     def loaded(self, version: ModelVersion) -> LoadedModel | None:
         """The version's entry in the cache, or None if it is not loaded."""

@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 import torch
 
 from headwater_models.streams import Plan, use_threads
-from headwater_models.streams import run_with_threads as run_with_threads
 
 Result = TypeVar("Result")
 BatchFunction = Callable[[list[Any]], Iterable[Any]]

@@ -157,7 +157,7 @@ def _print_keys(found: Sequence["Key | Identity"]) -> None:
 
 
 def _print_usage(usage: "KeyUsage") -> None:
-    typer.echo(f"Unfinished jobs: {usage.jobs:,}. Storage: {usage.storage_bytes / 2**20:,.1f} MB.")
+    typer.echo(f"Unfinished jobs: {usage.jobs:,}. Storage: {usage.storage_bytes / 2**20:,.2f} MB.")
     typer.echo(f"Models: {escape(', '.join(usage.models))}")
     typer.echo(f"Data sets: {', '.join(usage.datasets)}")
 

@@ -226,9 +226,9 @@ class JobQueue:
     def counts_by_key(self) -> list[tuple[str, str, int]]:
         """The key's name, the status and the number, of unfinished jobs."""
         groups = jobs.c["key", "status"]
-        query = sa.select(*groups, sa.func.count()).where(jobs.c.status.in_(UNFINISHED))
-        rows = self._database.rows(query.group_by(*groups))
-        return [(key or SERVER.name, status, count) for key, status, count in rows]
+        query = sa.select(*groups, sa.func.count().label("jobs")).group_by(*groups)
+        rows = self._database.rows(query.where(jobs.c.status.in_(UNFINISHED)))
+        return [(row.key or SERVER.name, row.status, row.jobs) for row in rows]
 
 
 def visible_jobs() -> sa.Select[Any]:

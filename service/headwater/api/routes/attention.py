@@ -15,7 +15,7 @@ from headwater.inspection import attention as operation
 from headwater.inspection import plots
 from headwater.schemas.attention import AttentionReply, AttentionRequest
 
-router = resource("Attention", access="inference")
+router = resource("Attention")
 
 
 @router.post(

@@ -11,7 +11,7 @@ from headwater.schemas.bulk import (
 )
 from headwater.schemas.jobs import Job
 
-router = resource("Bulk", access="admin")
+router = resource("Bulk")
 
 
 @router.post("/v1/bulk/classify", summary="Classify a data set's column", status_code=202)

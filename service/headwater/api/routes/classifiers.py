@@ -14,7 +14,7 @@ from headwater.classifiers.submission import run_check
 from headwater.schemas.classifiers import ClassifierRequest, RetrainRequest
 from headwater.schemas.jobs import Job
 
-router = resource("Classifiers", access="admin")
+router = resource("Classifiers")
 
 
 @router.post("/v1/classifiers", summary="Train a classifier", status_code=202)

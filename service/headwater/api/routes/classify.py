@@ -6,7 +6,7 @@ from headwater.api.routing import resource
 from headwater.classifiers import classify as operation
 from headwater.schemas.classify import ClassifyReply, ClassifyRequest
 
-router = resource("Classifiers", access="inference")
+router = resource("Classifiers")
 
 
 @router.post("/v1/classify", summary="Classify texts")

@@ -16,7 +16,7 @@ from headwater.logs import request_id
 from headwater.schemas.base import ErrorReply
 from headwater.schemas.completions import Completion, CompletionRequest
 
-router = resource("Language models", access="inference")
+router = resource("Language models")
 
 EVENT_STREAM = "text/event-stream"
 EVENT = {

@@ -10,7 +10,7 @@ from headwater.regression.correlations import correlate_table
 from headwater.schemas.correlations import CorrelationRequest
 from headwater_models.regression.results import Correlations
 
-router = resource("Regression", access="admin")
+router = resource("Regression")
 
 
 @router.post(

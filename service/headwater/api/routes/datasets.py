@@ -33,7 +33,7 @@ from headwater.tables import export, summary
 from headwater.tables.sources import describe, open_dataset
 from headwater.versions import erasure
 
-router = resource("Data sets", access="admin")
+router = resource("Data sets")
 
 Id = Annotated[str, InPath(examples=["ds_0123456789abcdef0123"])]
 DOWNLOADS = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}

@@ -13,7 +13,7 @@ from headwater.inspection.token_positions import JSON_NUMBER_BYTES
 from headwater.schemas.embeddings import EmbeddingsReply, EmbeddingsRequest
 from headwater.schemas.text import read_inputs
 
-router = resource("Vectors", access="inference")
+router = resource("Vectors")
 
 _BASE64_NUMBER_BYTES = 16 / 3
 _INLINE_TEXTS = 64

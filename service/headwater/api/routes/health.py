@@ -15,8 +15,8 @@ from headwater.schemas.health import Health, Readiness
 from headwater.storage.callers import NOBODY, current_caller
 from headwater.version import __version__
 
-public_router = resource("Service", access="public")
-router = resource("Service", access="inference")
+public_router = resource("Service")
+router = resource("Service")
 _METRICS_THREADS = CapacityLimiter(2)  # its own, since an outage can fill the shared pool
 
 

@@ -9,7 +9,7 @@ from headwater.api.routing import resource
 from headwater.jobs.listing import CURSOR, page_of_jobs
 from headwater.schemas.jobs import Job, JobList, Status
 
-router = resource("Jobs", access="admin")
+router = resource("Jobs")
 JobId = Annotated[str, Path(examples=["job_5d41402abc4b2a76b971"])]
 
 

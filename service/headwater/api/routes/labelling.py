@@ -33,7 +33,7 @@ from headwater.schemas.labelling import (
     Suggestions,
 )
 
-router = resource("Labelling", access="admin")
+router = resource("Labelling")
 Name = Annotated[str, Path(examples=["reviews"])]
 LabelId = Annotated[str, Path(pattern=r"^[\w-]{1,64}$", examples=["lbl_5d41402abc4b2a76b971"])]
 

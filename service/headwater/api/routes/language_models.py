@@ -8,7 +8,7 @@ from headwater.language_models.training_data import check_request
 from headwater.schemas.jobs import Job
 from headwater.schemas.language_models import LanguageModelRequest
 
-router = resource("Language models", access="admin")
+router = resource("Language models")
 
 
 @router.post("/v1/language-models", summary="Train a language model", status_code=202)

@@ -18,8 +18,8 @@ from headwater.schemas.models import (
 )
 from headwater.versions import listing
 
-router = resource("Models", access="inference")
-admin_router = resource("Models", access="admin")
+router = resource("Models")
+admin_router = resource("Models")
 Name = Annotated[str, Path(examples=["sentiment"])]
 
 

@@ -17,7 +17,7 @@ from headwater.schemas.monitoring import (
     Traffic,
 )
 
-router = resource("Monitoring", access="admin")
+router = resource("Monitoring")
 
 
 async def _recorder(request: Request) -> Recorder:

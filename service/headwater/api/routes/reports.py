@@ -17,8 +17,8 @@ from headwater.versions import reports
 from headwater.versions.downloads import archive_of
 from headwater.versions.pictures import plot_report
 
-router = resource("Models", access="inference")
-admin_router = resource("Models", access="admin")
+router = resource("Models")
+admin_router = resource("Models")
 
 Name = Annotated[
     str, Path(description="`name` for the live version, or `name@3`.", examples=["reviews"])

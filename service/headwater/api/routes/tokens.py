@@ -10,7 +10,7 @@ from headwater.api.routing import resource
 from headwater.language_models import tokenization as operation
 from headwater.schemas.tokens import TokenizeReply, TokenizeRequest, VocabularyReply
 
-router = resource("Language models", access="inference")
+router = resource("Language models")
 
 
 @router.post("/v1/tokenize", summary="Split texts into tokens", response_model=TokenizeReply)

@@ -2,8 +2,11 @@
 
 import codecs
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
+
+import torch
 
 from headwater_models.language.causal import CausalModel, Past
 from headwater_models.language.sampling import Floats, Sampler, best_ids
@@ -106,6 +109,11 @@ class Generation:
 def advance(model: CausalModel, generations: Sequence[Generation]) -> list[Step]:
     """Run one decoding step: feed each generation its last token, and sample the next."""
     tokens = [[generation.last_token] for generation in generations]
-    states = model.forward(tokens, [each.own_past() for each in generations], [1] * len(tokens))
+    pasts = [generation.own_past() for generation in generations]
+    # A lone stream's operators are so small that autograd's records of views take a tenth of their
+    # time. The buffer that it fills in this mode is only read if other streams join it.
+    alone = len(pasts) == 1 and isinstance(pasts[0], KeyValueCache)
+    with torch.inference_mode() if alone else nullcontext():
+        states = model.forward(tokens, pasts, [1] * len(tokens))
     logprobs = model.logits(states).log_softmax(-1).cpu().numpy()
     return [each.draw(row) for each, row in zip(generations, logprobs, strict=True)]

@@ -30,14 +30,15 @@ class LogitsWarper:
         scores = logprobs.astype(np.float64) - logprobs.max()
         with np.errstate(over="ignore"):
             scores /= self.temperature or 1
-            scores[~_is_best(logprobs, self._kept(self._weights(logprobs)))] = -np.inf
+            if (kept := self._kept(logprobs, self._weights(logprobs))) is not None:
+                scores[~kept] = -np.inf
             return np.asarray(scores - math.log(np.exp(scores).sum()), np.float32)
 
     def sample(self, logprobs: Floats, uniform: float) -> int:
         """The token at this quantile of the warped distribution, in the order of the ids."""
         weights = self._weights(logprobs)
-        if (count := self._kept(weights)) < len(weights):
-            weights *= _is_best(logprobs, count)
+        if (kept := self._kept(logprobs, weights)) is not None:
+            weights *= kept
         # Find the block and then the token, since a running sum of everything is slow.
         starts = np.arange(0, len(weights), _BLOCK)
         mass = np.add.reduceat(weights, starts, dtype=np.float64).cumsum()
@@ -54,17 +55,20 @@ class LogitsWarper:
                 weights /= max(self.temperature, 1e-30)
         return np.exp(weights, out=weights)
 
-    def _kept(self, weights: Floats) -> int:
-        """How many of the likeliest tokens pass the filters."""
+    def _kept(self, logprobs: Floats, weights: Floats) -> NDArray[np.bool_] | None:
+        """Marks the tokens that pass the filters. None if there is no filter."""
         count = 1 if self.temperature == 0 else min(self.top_k or len(weights), len(weights))
         if self.top_p == 1 or count == 1:
-            return count
+            return _is_best(logprobs, count) if count < len(weights) else None
         best = np.partition(weights, -count)[-count:] if count < len(weights) else weights.copy()
-        return _fewest_holding(best, self.top_p * best.sum(dtype=np.float64))
+        count, least = _fewest_holding(best, self.top_p * best.sum(dtype=np.float64))
+        kept = weights >= least
+        tied = np.count_nonzero(kept) > count
+        return _is_best(logprobs, count) if tied else kept
 
 
-def _fewest_holding(weights: Floats, mass: float) -> int:
-    """How many of the largest weights add up to `mass`. It reorders them.
+def _fewest_holding(weights: Floats, mass: float) -> tuple[int, np.float32]:
+    """How many of the largest weights add up to `mass`, and the least of them. It reorders them.
 
     A quickselect by mass: each round keeps the half that holds the boundary, so the time is linear
     whatever the distribution.
@@ -77,8 +81,9 @@ def _fewest_holding(weights: Floats, mass: float) -> int:
             weights = weights[half:]
         else:
             count, mass, weights = count + len(weights) - half, mass - upper, weights[:half]
-    sums = np.sort(weights)[::-1].cumsum(dtype=np.float64)
-    return count + min(int(sums.searchsorted(mass)) + 1, len(weights))
+    weights = np.sort(weights)[::-1]
+    last = min(int(weights.cumsum(dtype=np.float64).searchsorted(mass)), len(weights) - 1)
+    return count + last + 1, weights[last]
 
 
 def _is_best(scores: Floats, count: int) -> NDArray[np.bool_]:

@@ -47,7 +47,13 @@ class RunAttention:
                 keys, values = run.append(layer, kv[run.keys.start : run.keys.stop])
             else:
                 keys, values = _by_sequence(kv, run.keys, run.count, run.length).chunk(2, dim=1)
-            if run.queries:
+            if len(run.queries) == 1 and run.mask is None:
+                # The heads that share a key head become its queries, so its keys are read once.
+                queries = q.narrow(0, run.queries.start, run.count)
+                queries = queries.view(run.count, key_heads, -1, q.shape[2])
+                output = F.scaled_dot_product_attention(queries, keys, values)
+                parts.append(output.reshape(run.count, -1))
+            elif run.queries:
                 queries = _by_sequence(q, run.queries, run.count, len(run.queries))
                 output = F.scaled_dot_product_attention(
                     *(queries, keys, values, run.mask),

@@ -118,11 +118,12 @@ def test_a_step_of_32_streams_of_twelve_layers_takes_under_250_operations(tmp_pa
     generations = []
     for seed in range(32):
         past, sampler = (
-            Stream(model.network, 1 + 3 * seed, seed).cache,
+            Stream(model.network, 3 + 3 * seed, seed).cache,
             Sampler(SamplingParams(), 0),
         )
         generations.append(Generation(past, table, sampler, Detokenizer(), frozenset(), 9))
         generations[-1].draw(np.zeros(len(WORDS), np.float32))
+    advance(decoder, generations[:1])
     advance(decoder, generations)  # this one also copies each prompt into the pool
     with Operations() as counted:
         advance(decoder, generations)

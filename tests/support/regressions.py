@@ -8,11 +8,14 @@ import pandas as pd
 import polars as pl
 
 from headwater.regression.fit_plan import make_fit_plan, specify
-from headwater.schemas.regressions import RegressionRequest
+from headwater.regression.predictions import read_rows
+from headwater.schemas.regressions import ComparisonRequest, RegressionRequest
 from headwater.settings import Settings
 from headwater.tables.table import StoredColumn, Table
+from headwater_models.regression.comparison import compare
 from headwater_models.regression.fitting import regress
 from headwater_models.regression.numerics.blocks import watched
+from headwater_models.regression.prediction import predict
 
 SETTINGS = Settings()
 
@@ -41,7 +44,10 @@ def mixed_table(rows, seed=0):
 
 def table_of(columns):
     """A typed table without the reader, which has tests of its own."""
-    frame = pl.DataFrame({f"c{i}": pd.Series(v).tolist() for i, v in enumerate(columns.values())})
+    cells = (
+        pd.Series(values).to_numpy(object, na_value=None).tolist() for values in columns.values()
+    )
+    frame = pl.DataFrame({f"c{index}": values for index, values in enumerate(cells)})
     frame = frame.fill_nan(None)
     described = [
         StoredColumn(
@@ -68,6 +74,23 @@ def regression(columns, formula, threads=1, **options):
 
 def fit(columns, formula, **options):
     return regression(columns, formula, **options).result
+
+
+def compared(columns, formulas, **options):
+    models = [{"formula": formula} for formula in formulas]
+    request, table = (
+        ComparisonRequest(dataset="unused", models=models, **options),
+        table_of(dict(columns)),
+    )
+    specifications = [specify(table, terms, request) for terms in request.models]
+    with watched(lambda: None):
+        sample = make_fit_plan(table, specifications, [], None, SETTINGS).read().sample
+        return compare(specifications, sample, request.validation, request.seed)
+
+
+def predictions(model, rows):
+    with watched(lambda: None):
+        return predict(model, read_rows(model, rows.to_dict("records"), SETTINGS).sample, 0.95)[0]
 
 
 def column(result, field="estimate"):

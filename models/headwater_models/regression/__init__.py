@@ -1,1 +1,1 @@
-"""Linear, logistic, multinomial and Poisson regression, with inference and validation."""
+"""Linear and generalised linear regression, with inference and validation."""

@@ -13,7 +13,7 @@ from headwater_models.regression.numerics.blocks import Floats, blocks
 from headwater_models.regression.numerics.factorization import householder
 from headwater_models.regression.options import FitOptions, Penalty, Sweep, Validation
 from headwater_models.regression.results import ComparedModel, Comparison, SweepResult, Test
-from headwater_models.regression.solvers import ridge
+from headwater_models.regression.solvers import shrinkage
 from headwater_models.regression.solvers.estimation import Estimate, estimate, prepare
 from headwater_models.regression.solvers.solution import Solution
 from headwater_models.regression.statistics import tails
@@ -23,7 +23,7 @@ from headwater_models.regression.validation.copies import copy_notices
 from headwater_models.regression.validation.folds import make_folds
 from headwater_models.regression.validation.held_out import hold_out
 from headwater_models.regression.validation.scores import curve_point, score
-from headwater_models.regression.validation.tuning import default_strengths, ridge_curve
+from headwater_models.regression.validation.tuning import default_strengths, penalty_curve
 
 
 def compare(
@@ -40,8 +40,8 @@ def compare(
     previous: Estimate | None = None
     for number, (outcome, held) in enumerate(zip(outcomes, held_outs, strict=True), 1):
         fit = estimate(outcome, sample)
-        log_likelihood = outcome.log_likelihood(sample, fit.deviance)
-        aic, bic = outcome.criteria(log_likelihood, fit.objective.size, len(sample))
+        log_likelihood = fit.log_likelihood
+        aic, bic = outcome.criteria(log_likelihood, fit.objective.size, sample.cases)
         ratio, f_test, reason = _test(previous, fit) if previous else (None, None, None)
         if reason:
             message = f"Models {number - 1} and {number} are not tested, because {reason}."
@@ -54,13 +54,13 @@ def compare(
                 log_likelihood=log_likelihood,
                 aic=aic,
                 bic=bic,
-                held_out=score(outcome, sample, held.eta, held.variances),
+                held_out=score(outcome, held.sample, held.eta, held.variances),
                 likelihood_ratio=ratio,
                 f_test=f_test,
             )
         )
         previous = fit
-    return Comparison(n=len(sample), models=models, notices=notices)
+    return Comparison(n=sample.cases, models=models, notices=notices)
 
 
 def _test(first: Estimate, second: Estimate) -> tuple[Test | None, Test | None, str | None]:
@@ -73,11 +73,14 @@ def _test(first: Estimate, second: Estimate) -> tuple[Test | None, Test | None, 
         return None, None, "one has no maximum: the outcome is separated, or it did not converge"
     if large.perfect:
         return None, None, "one fits every row exactly"
-    logs = [fit.outcome.log_likelihood(fit.sample, fit.deviance) for fit in (large, small)]
-    ratio = tails.chi2_test(2 * (logs[0] - logs[1]), df)
+    if large.objective.family.quasi:
+        statistic = np.divide((small.deviance - large.deviance) / df, large.dispersion)
+        return None, tails.f_test(statistic, df, large.df_residual), None
+    gain = 2 * (large.log_likelihood - small.log_likelihood)
+    ratio = tails.chi2_test(gain, df)
     if not large.linear:
         return ratio, None, None
-    growth = float(np.expm1(2 * (logs[0] - logs[1]) / len(large.sample)))  # RSS0 / RSS1 - 1
+    growth = float(np.expm1(gain / large.sample.cases))  # RSS0 / RSS1 - 1
     return ratio, tails.f_test(growth * large.df_residual / df, df, large.df_residual), None
 
 
@@ -143,7 +146,7 @@ def _sweep_degrees(
         notices.append(Notice("collinear", message))
     scored = [point for point in points if point.held_out_loss is not None]
     return SweepResult(
-        n=len(sample),
+        n=sample.cases,
         parameter="degree",
         loss=outcome.family.loss_name,
         points=points,
@@ -160,13 +163,13 @@ def _sweep_lambdas(
     plan: Validation,
 ) -> SweepResult:
     outcome = learn_outcome(specification, sample)
-    standardize = (options.penalty or Penalty()).standardize
-    strengths = sorted(set(strengths or default_strengths(outcome, sample, standardize)))[::-1]
+    penalty = options.penalty or Penalty()
+    strengths = sorted(set(strengths or default_strengths(outcome, sample, penalty)))[::-1]
     folds = make_folds(outcome, sample, plan, options.seed)
-    points, best = ridge_curve(outcome, sample, strengths, standardize, folds)
-    terms, path = shrinkage_path(outcome, sample, strengths, standardize)
+    points, best = penalty_curve(outcome, strengths, penalty, folds)
+    terms, path = shrinkage_path(outcome, sample, strengths, penalty)
     return SweepResult(
-        n=len(sample),
+        n=sample.cases,
         parameter="lambda",
         loss=outcome.family.loss_name,
         points=points[::-1],
@@ -178,16 +181,17 @@ def _sweep_lambdas(
 
 
 def shrinkage_path(
-    outcome: Outcome, sample: Sample, strengths: list[float], standardize: bool
+    outcome: Outcome, sample: Sample, strengths: list[float], penalty: Penalty
 ) -> tuple[list[str], Floats]:
-    """The terms, and their standardised ridge estimates at each λ."""
+    """The terms, and their standardised estimates at each λ."""
     design, objective = prepare(outcome, sample, penalized=True)
     shown = np.tile(design.encoding.owners() >= 0, objective.family.outputs)
     path = []
-    for theta in ridge.path(objective, design, strengths, standardize):
-        solution = Solution(theta, objective.eta(theta), None, "ridge", 1)
+    for theta in shrinkage.path(objective, design, strengths, penalty):
+        solution = Solution(theta, objective.eta(theta), None, penalty.type, 1)
         fit = Estimate(outcome, sample, design, objective, solution)
         path.append(standardized(fit, fit.uncentered(theta))[shown])
-    prefixes = [f"{name}: " for name in outcome.classes[1:]] if len(outcome.classes) > 2 else [""]
+    several = objective.family.outputs > 1
+    prefixes = [f"{name}: " for name in outcome.classes[1:]] if several else [""]
     names = [c.name for c in design.encoding.columns if c.term is not None]
     return [prefix + name for prefix in prefixes for name in names], np.array(path)

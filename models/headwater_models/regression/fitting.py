@@ -13,7 +13,11 @@ from headwater_models.regression.options import FitOptions, Penalty, Validation
 from headwater_models.regression.results import Fit
 from headwater_models.regression.solvers.estimation import Estimate, estimate
 from headwater_models.regression.statistics.covariance import covariance_of
-from headwater_models.regression.statistics.fit_notices import fit_notices, held_out_notices
+from headwater_models.regression.statistics.fit_notices import (
+    empty_class_notices,
+    fit_notices,
+    held_out_notices,
+)
 from headwater_models.regression.summary import summarize
 from headwater_models.regression.validation.copies import copy_notices
 from headwater_models.regression.validation.held_out import hold_out, summarize_held_out
@@ -36,17 +40,21 @@ def regress(
     """The coefficients always come from all rows. Validation scores the whole procedure."""
     options = resolve_options(specification, options)
     outcome, plan = learn_outcome(specification, sample), options.validation
-    if options.selection and not plan and len(sample) > 2:
-        plan = Validation(folds=min(Validation().folds, len(sample)))
-    choices, validated, notices = None, None, []
+    if options.selection and not plan and sample.cases > 2:
+        plan = Validation(folds=min(Validation().folds, sample.cases))
+    choices, validated, notices = (
+        None,
+        None,
+        list(empty_class_notices(specification, outcome.classes)),
+    )
     if plan:
         held = hold_out(outcome, sample, options, plan, lambda done: progress(0.8 * done))
         choices = held.dev_choices
-        validated = summarize_held_out(outcome, sample, held, plan, options.seed)
-        notices = list(held_out_notices(validated.unscored, held.unconverged))
+        validated = summarize_held_out(outcome, held, plan, options.seed)
+        notices += held_out_notices(validated.unscored, held.unconverged)
         notices += copy_notices(sample, plan)
     choices = choices or choose(outcome, sample, options)
-    fit = estimate(choices.outcome, sample, options, choices.ridge)
+    fit = estimate(choices.outcome, sample, options, choices.shrinkage)
     progress(0.9)
     covariance = None if options.hides_inference else covariance_of(fit, options)
     result = summarize(fit, covariance, options, choices)
@@ -69,28 +77,38 @@ def _conflicts(specification: Specification, options: FitOptions) -> Iterator[tu
     family, penalty = specification.family_type, options.penalty
     texts = specification.columns("text")
     firth = penalty and penalty.type == "firth"
-    ridge = penalty and penalty.type == "ridge" and penalty.lambda_ != 0
+    shrinks = penalty and penalty.shrinks
     robust = options.standard_errors != "classical"
-    if texts and not ridge:
-        yield "penalty", "A text predictor needs a ridge penalty above 0."
+    if texts and not shrinks:
+        yield "penalty", "A text predictor needs a ridge, lasso or elastic net `penalty` above 0."
     if firth and not (family.has_firth and options.solver == "direct"):
         scope = f"the {families_that(lambda f: f.has_firth)} families, with the direct solver"
-        yield "penalty", f"Firth's fit is for {scope}. Otherwise use ridge."
-    if (ridge or firth) and (robust or options.clusters):
+        yield "penalty", f"Firth's fit is for {scope} and no probit link. Otherwise use ridge."
+    if (shrinks or firth) and (robust or options.clusters):
         cause = "Robust and clustered errors are for unpenalised fits"
         yield "standard_errors", f"{cause}. Leave out one or the other."
-    if options.hides_inference and (robust or options.clusters):
+    if shrinks and options.covariance:
+        cause = "Penalised estimates are biased, and have no covariance"
+        yield "covariance", f"{cause}. Leave out `covariance` or `penalty`."
+    if options.solver != "direct" and (family.ordered or (penalty and penalty.lasso_share)):
+        cause = "Gradient descent is not for ordinal fits, the lasso or the elastic net"
+        yield "solver", f"{cause}. Leave out `solver`."
+    if family.quasi and options.selection and options.selection.criterion in ("aic", "bic"):
+        cause = "A quasi-Poisson fit has no likelihood, and so no AIC or BIC"
+        advice = "Set `selection.criterion` to cv, or `family` to negative_binomial"
+        yield "selection.criterion", f"{cause}. {advice}."
+    if options.hides_inference and (robust or options.clusters or options.covariance):
         cause = "Standard errors are too small after `selection`, robust and clustered ones too"
         advice = "To get them all the same, set `selection.p_values` to true"
         yield "selection.p_values", f"{cause}. {advice}."
     if robust and options.clusters:
         cause = "`cluster` gives clustered (CR1) errors by itself"
         yield "standard_errors", f"{cause}. Leave out `standard_errors`."
-    if family.per_class and options.standard_errors in ("HC2", "HC3"):
-        cause = "HC2 and HC3 need one leverage per row, which a multinomial fit lacks"
-        yield "standard_errors", f"{cause}. Use HC0 or HC1."
-    if options.diagnostics and (ridge or family.per_class):
-        cause = "Ridge and multinomial fits have no influence diagnostics"
+    if not family.one_mean and options.standard_errors in ("HC2", "HC3"):
+        cause = "HC2 and HC3 need one leverage per row, which multinomial and ordinal fits lack"
+        yield "standard_errors", f"{cause}. Set `standard_errors` to HC0 or HC1."
+    if options.diagnostics and (shrinks or not family.one_mean):
+        cause = "Ridge, lasso, multinomial and ordinal fits have no influence diagnostics"
         yield "diagnostics", f"{cause}. Leave out `diagnostics`."
     if options.descent and options.solver == "direct":
         yield "descent", "`descent` sets up an iterative solver. Set `solver` to gd or sgd."

@@ -1,6 +1,6 @@
 """A fitted regression, and its stored form: JSON and safetensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,11 @@ from safetensors.numpy import load_file, save_file
 
 from headwater_models.card import read_card, write_card
 from headwater_models.errors import InputError
+from headwater_models.regression.design.description import Description
 from headwater_models.regression.design.encoding import Encoding
 from headwater_models.regression.design.layout import Layout
 from headwater_models.regression.design.outcome import Outcome
+from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.solvers.estimation import Estimate
 from headwater_models.regression.statistics.covariance import Covariance
@@ -46,12 +48,19 @@ class Model:
     dispersion: float | None  # a linear fit's error variance, in working units
     encoder: TextEncoder | None = None
     notations: dict[str, Notation] | None = None  # None in a model stored by 0.1.x
+    gaps: Floats = field(default_factory=lambda: np.zeros(0))  # see `OrdinalObjective`
+    description: Description | None = None  # None until it is stored, and if 0.1.x stored it
 
     @staticmethod
     def of(fit: Estimate, covariance: Covariance | None) -> "Model":
         layout = Layout(fit.design.declared, fit.design.encoding, fit.design.aliased)
         dispersion = fit.dispersion if covariance and fit.linear else None
-        return Model(fit.outcome, layout, fit.working_coefficients(), covariance, dispersion)
+        coefficients, gaps = fit.working_coefficients(), fit.objective.gaps(fit.solution.theta)
+        return Model(fit.outcome, layout, coefficients, covariance, dispersion, gaps=gaps)
+
+    def eta(self, sample: Sample, matrix: Floats) -> Floats:
+        """The linear predictor of rows that `layout` encoded, (rows, the family's width)."""
+        return self.outcome.eta(sample, matrix, self.coefficients) - np.append(0, self.gaps)
 
     @property
     def bytes(self) -> int:
@@ -70,6 +79,7 @@ class _Card:
     dispersion: float | None
     encoder: TextEncoder | None
     notations: dict[str, Notation] | None = None
+    description: Description | None = None
 
 
 _CARD = TypeAdapter(_Card)
@@ -86,10 +96,12 @@ def save(model: Model, folder: Path) -> None:
         model.dispersion,
         model.encoder,
         model.notations,
+        model.description,
     )
     write_card(folder, "regression", **_CARD.dump_python(card, mode="json"))
     arrays = {
         "coefficients": model.coefficients,
+        "gaps": model.gaps if len(model.gaps) else None,
         "mixes": np.array(list(layout.aliased.values())) if layout.aliased else None,
         "root": covariance.root if covariance else None,
         "middle": covariance.middle if covariance else None,
@@ -114,4 +126,6 @@ def load(folder: Path) -> Model:
         card.dispersion,
         card.encoder,
         card.notations,
+        arrays.get("gaps", np.zeros(0)),
+        card.description,
     )

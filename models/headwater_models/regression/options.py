@@ -9,7 +9,17 @@ from headwater_models.records import Options
 MAX_DEGREE = 50
 MAX_FORMULA = 50_000
 
-FamilyName = Literal["gaussian", "binomial", "multinomial", "poisson"]
+FamilyName = Literal[
+    "gaussian",
+    "binomial",
+    "multinomial",
+    "ordinal",
+    "poisson",
+    "quasi_poisson",
+    "negative_binomial",
+]
+LinkName = Literal["logit", "probit"]
+PenaltyName = Literal["ridge", "lasso", "elastic_net", "firth"]
 Transform = Literal["log", "log2", "log10", "log1p", "sqrt"]
 SolverName = Literal["direct", "gd", "sgd"]
 ErrorKind = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
@@ -81,29 +91,52 @@ class OutcomeOptions(Options):
     """How the response is modelled."""
 
     family: FamilyName = "gaussian"
+    """The response is a number, two classes, unordered classes, ordered classes, or a count."""
+    link: LinkName | None = None
+    """For the binomial and ordinal families. By default `logit`."""
     event: Level | None = None
     """Binomial: the outcome whose probability is modelled. By default the last in sorted order."""
     reference: Level | None = None
     """Multinomial: the class that the others are compared with. By default the first."""
+    order: Annotated[list[Level], Field(min_length=2, max_length=1000)] | None = None
+    """Ordinal: the classes from lowest to highest. Numbers and ordered categories need none."""
+    trials: Name | None = None
+    """Binomial: a column of trials, of which the response counts the successes."""
+    counts: Name | None = None
+    """A column of how many cases each row stands for. The fit is that of the repeated rows."""
     weights: Name | None = None
     """A column that multiplies each row's deviance. n and the degrees of freedom count rows."""
     exposure: Name | None = None
-    """Poisson: a column of exposures, whose logarithm is the offset."""
+    """For a response of counts: a column of exposures, whose logarithm is the offset."""
 
 
 class Penalty(Options):
-    """Minimise the deviance (for a linear fit, the RSS) plus λ Σ β², the intercept left out."""
+    """Minimise the deviance (for a linear fit, the RSS) plus a penalty on all but the intercept."""
 
-    type: Literal["ridge", "firth"] = "ridge"
-    lambda_: Lambda | Literal["cv"] = Field("cv", alias="lambda")
+    type: PenaltyName = "ridge"
+    """Ridge is λ Σ β², and the lasso λ Σ |β|. The elastic net mixes them."""
+    lambda_: Lambda | Literal["cv", "cv_1se"] = Field("cv", alias="lambda")
+    """`cv` has the least held-out loss. `cv_1se` is the largest within one standard error of it."""
+    l1_ratio: Annotated[float, Field(ge=0.001, le=1)] | None = None
+    """Elastic net: the lasso's share of the penalty, which is glmnet's `alpha`. By default 0.5."""
     standardize: bool = True
     """Penalise each coefficient times its column's standard deviation (divisor n)."""
 
     @model_validator(mode="after")
-    def _firth_has_no_lambda(self) -> Self:
+    def _fields_suit_type(self) -> Self:
         if self.type == "firth" and self.lambda_ != "cv":
             raise ValueError("Firth's penalty has no `lambda`. Leave it out, or use ridge.")
+        if self.l1_ratio and self.type != "elastic_net":
+            raise ValueError("`l1_ratio` is for the elastic net. Set `type` to elastic_net.")
         return self
+
+    @property
+    def shrinks(self) -> bool:
+        return self.type != "firth" and self.lambda_ != 0
+
+    @property
+    def lasso_share(self) -> float:
+        return {"lasso": 1, "elastic_net": self.l1_ratio or 0.5}.get(self.type, 0)
 
 
 class Descent(Options):
@@ -162,6 +195,8 @@ class FitOptions(Options):
     confidence: Confidence = 0.95
     diagnostics: bool = False
     """Add leverage, Cook's distances and a test of constant variance."""
+    covariance: bool = False
+    """Add the covariance matrix of the coefficients."""
     seed: Seed = 0
 
     @property

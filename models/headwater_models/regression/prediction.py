@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import special
 
 from headwater_models.notices import Notice
 from headwater_models.regression.design.layout import Encoded
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import listing
 from headwater_models.regression.design.variables import Variable
+from headwater_models.regression.families.ordinal import Ordinal
 from headwater_models.regression.model import Model
 from headwater_models.regression.numerics.blocks import Floats, Indices, Mask
 from headwater_models.regression.results import Prediction
+from headwater_models.regression.statistics.covariance import Covariance
 from headwater_models.regression.statistics.tails import critical
 
 
@@ -46,10 +49,13 @@ def predict(
 def predicted(model: Model, sample: Sample, matrix: Floats, confidence: float) -> dict[str, Floats]:
     """The numeric fields of `Prediction`, each for all rows."""
     outcome, covariance = model.outcome, model.covariance
-    family, eta = outcome.family, outcome.eta(sample, matrix, model.coefficients)
+    family, eta = outcome.family, model.eta(sample, matrix)
     fields = {"probs": family.probabilities(eta)} if outcome.classes else {}
-    if family.per_class:
-        return fields | {"value": fields["probs"].max(axis=1)}
+    if not family.one_mean:
+        fields["value"] = fields["probs"].max(axis=1)
+        if covariance and isinstance(family, Ordinal):
+            fields |= _likeliest_class_interval(family, covariance, matrix, eta, confidence)
+        return fields
     fields["value"] = outcome.mean(eta)
     if covariance is None:
         return fields
@@ -67,6 +73,23 @@ def predicted(model: Model, sample: Sample, matrix: Floats, confidence: float) -
         total = np.hypot(errors, np.sqrt(model.dispersion / weights))
         fields["prediction_low"], fields["prediction_high"] = interval(total)
     return fields
+
+
+def _likeliest_class_interval(
+    family: Ordinal, covariance: Covariance, matrix: Floats, eta: Floats, confidence: float
+) -> dict[str, Floats]:
+    """By the delta method on the probability's log odds, as in R's `predict.clm`."""
+    probs = family.probabilities(eta)
+    likeliest = probs.argmax(axis=1)
+    value = probs.max(axis=1)
+    others = np.where(np.arange(probs.shape[1]) == likeliest[:, None], 0, probs).sum(axis=1)
+    slopes = family.score(likeliest.astype(np.float64), eta)  # of the probability's logarithm
+    gradients = np.hstack([slopes.sum(axis=1, keepdims=True) * matrix, -slopes[:, 1:]])
+    errors = value * covariance.errors(gradients @ covariance.root)
+    half_width = critical(confidence, covariance.df) * errors / (value * np.maximum(others, 1e-300))
+    log_odds = np.log(value / others)
+    low, high = special.expit(log_odds - half_width), special.expit(log_odds + half_width)
+    return {"std_error": errors, "ci_low": low, "ci_high": high}
 
 
 def _unscorable(
@@ -106,7 +129,7 @@ def _unscorable(
 
 
 def _shrinks_constants(model: Model) -> bool:
-    """Ridge, which has no covariance, drops only constant columns. Their ridge estimate is 0."""
+    """A penalised fit, which has no covariance, drops only constant columns, and would give 0."""
     aliased = model.layout.aliased.values()
     return model.covariance is None and not any(combination[1:].any() for combination in aliased)
 
@@ -134,8 +157,9 @@ def _notices(model: Model, sample: Sample, encoded: Encoded, scored: Mask) -> It
             "not_estimable",
             f"{_aliased_columns(model)} was constant in the fit, so its coefficient is taken as 0.",
         )
-    if specification.response.transform or specification.response.expression:
-        yield Notice("transformed_response", f"The values are of {specification.response.name}.")
+    response = specification.response
+    if (response.transform or response.expression) and not specification.trial_counts:
+        yield Notice("transformed_response", f"The values are of {response.name}.")
     if model.dispersion is not None and specification.weights not in (None, *sample.numbers):
         yield Notice(
             "unit_weight",

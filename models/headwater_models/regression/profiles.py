@@ -1,5 +1,7 @@
 """A fit's predictions along one or two columns, with the other columns held fixed."""
 
+from functools import partial
+
 import numpy as np
 
 from headwater_models.regression.design.sample import Categories, Sample
@@ -13,14 +15,15 @@ def profile(
 ) -> dict[str, Floats]:
     """Other numbers are at their means, and categories at their reference levels."""
     size = len(next(iter(varied.values())))
-    numbers = {name: np.full(size, sample.number(name).mean()) for name in sample.numbers}
+    average = partial(np.average, axis=0, weights=sample.counts)
+    numbers = {name: np.full(size, average(sample.number(name))) for name in sample.numbers}
     levels = model.layout.declared.levels
     grid = Sample(
         np.arange(size),
         numbers | varied,
         {name: Categories(np.zeros(size, np.intp), known) for name, known in levels.items()},
         {
-            name: np.broadcast_to(vectors[sample.rows].mean(axis=0), (size, vectors.shape[1]))
+            name: np.broadcast_to(average(vectors[sample.rows]), (size, vectors.shape[1]))
             for name, vectors in sample.vectors.items()
         },
     )

@@ -24,7 +24,9 @@ LATEX = {
     "²": r"\textsuperscript{2}",
     "χ": r"$\chi$",
     "λ": r"$\lambda$",
+    "θ": r"$\theta$",
 }
+FAMILY_NAMES = {"quasi_poisson": "quasi-Poisson", "negative_binomial": "negative binomial"}
 STARS = "* p < 0.05, ** p < 0.01, *** p < 0.001."
 
 Rows = list[list[str]]
@@ -52,6 +54,14 @@ def _notices(fit: Fit) -> list[str]:
     return [notice.message for notice in fit.notices]
 
 
+def _estimates(fit: Fit) -> list[Coefficient]:
+    return [*fit.coefficients, *(fit.thresholds or [])]
+
+
+def _family(fit: Fit) -> str:
+    return FAMILY_NAMES.get(fit.family, fit.family) + ", probit" * (fit.link == "probit")
+
+
 def _single(fit: Fit, digits: int, notes_of: Notes) -> _Table:
     level = f"{100 * fit.confidence:g}%"
     columns: dict[str, Callable[[Coefficient], str]] = {
@@ -65,13 +75,13 @@ def _single(fit: Fit, digits: int, notes_of: Notes) -> _Table:
         "Odds ratio": lambda c: _number(c.odds_ratio, digits),
         "Rate ratio": lambda c: _number(c.rate_ratio, digits),
     }
-    cells = {name: [cell(row) for row in fit.coefficients] for name, cell in columns.items()}
+    cells = {name: [cell(row) for row in _estimates(fit)] for name, cell in columns.items()}
     cells = {name: column for name, column in cells.items() if any(column)}
     figures = "; ".join(
         f"{name} = {value}" for name, value in _figures(fit, digits).items() if value
     )
     return _Table(
-        f"{fit.formula} ({fit.family})",
+        f"{fit.formula} ({_family(fit)})",
         list(cells),
         [list(row) for row in zip(*cells.values(), strict=True)],
         [],
@@ -80,16 +90,17 @@ def _single(fit: Fit, digits: int, notes_of: Notes) -> _Table:
 
 
 def _several(fits: Mapping[str, Fit], digits: int, notes_of: Notes) -> _Table:
-    by_term = [{row.title: row for row in fit.coefficients} for fit in fits.values()]
+    by_term = [{row.title: row for row in _estimates(fit)} for fit in fits.values()]
     body = []
-    for term in dict.fromkeys(term for rows in by_term for term in rows):
+    terms = [row.title for fit in fits.values() for row in fit.coefficients]  # thresholds go last
+    for term in dict.fromkeys([*terms, *(term for rows in by_term for term in rows)]):
         found = [rows.get(term) for rows in by_term]
         body.append([term, *(_starred(row, digits) if row else "" for row in found)])
         errors = [_number(row.std_error, digits) if row else "" for row in found]
         if any(errors):
             body.append(["", *(f"({error})" if error else "" for error in errors)])
     figures = [
-        {"Response": fit.response, "Family": fit.family, **_figures(fit, digits)}
+        {"Response": fit.response, "Family": _family(fit), **_figures(fit, digits)}
         for fit in fits.values()
     ]
     names = dict.fromkeys(name for each in figures for name, value in each.items() if value)
@@ -108,6 +119,8 @@ def _figures(fit: Fit, digits: int) -> dict[str, str]:
         "Adjusted R²": fit.adjusted_r_squared,
         "Pseudo R²": fit.pseudo_r_squared,
         "Residual SD": fit.residual_sd,
+        "Dispersion": fit.dispersion if fit.family == "quasi_poisson" else None,
+        "θ": fit.theta,
         "Held-out R²": held_out.r_squared,
         "Held-out log loss": held_out.log_loss,
         "Held-out accuracy": held_out.accuracy,
@@ -116,7 +129,11 @@ def _figures(fit: Fit, digits: int) -> dict[str, str]:
     likelihoods = {"Log-likelihood": fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic}
     figures = {
         "n": f"{fit.n:,}",
+        "Trials": f"{fit.trials:,}" if fit.trials else "",
         "Event": fit.event or "",
+        "Penalty": fit.penalty.type.replace("_", " ")
+        if fit.penalty and fit.penalty.lambda_
+        else "",
         **{name: _number(value, digits) for name, value in numbers.items()},
         **{name: "" if value is None else f"{value:.2f}" for name, value in likelihoods.items()},
         "Standard errors": fit.standard_errors or "",

@@ -7,7 +7,13 @@ from pydantic import AfterValidator, Field
 
 from headwater_models.notices import Notice
 from headwater_models.records import Result
-from headwater_models.regression.options import Adjustment, FamilyName, SolverName
+from headwater_models.regression.options import (
+    Adjustment,
+    FamilyName,
+    LinkName,
+    PenaltyName,
+    SolverName,
+)
 
 
 def _finite(value: float | None) -> float | None:
@@ -118,17 +124,21 @@ class CurvePoint(Result):
     value: float
     """The degree or λ."""
     train_loss: Number
-    """MSE (gaussian), log loss (binomial, multinomial) or mean deviance (Poisson)."""
+    """MSE (gaussian), log loss (classes), or the mean binomial (trials) or Poisson deviance."""
     held_out_loss: Number
     held_out_loss_se: Number = None
 
 
 class PenaltyUsed(Result):
-    type: Literal["ridge", "firth"]
+    type: PenaltyName
     objective: str
     lambda_: float | None = Field(None, alias="lambda")
     standardize: bool | None = None
+    l1_ratio: float | None = None
+    """The lasso's share of an elastic net."""
     effective_df: Number = None
+    nonzero: int | None = None
+    """How many penalised coefficients the lasso or the elastic net kept."""
     curve: list[CurvePoint] | None = None
     """The cross-validation that chose λ."""
 
@@ -141,6 +151,8 @@ class Step(Result):
     """The RSS of a linear fit."""
     aic: Number
     bic: Number
+    train_loss: Number = None
+    """The loss on all rows, in the measure of `held_out_loss`."""
     held_out_loss: Number = None
 
 
@@ -201,17 +213,28 @@ class Validated(Result):
 class Fit(Result):
     formula: str
     family: FamilyName
+    link: LinkName | None = None
+    """Of a binomial or an ordinal fit."""
     response: str
     event: str | None = None
     classes: list[str] | None = None
-    """The reference class comes first."""
+    """The reference class, or an ordinal fit's lowest, comes first."""
     references: dict[str, str] = {}
     """The reference level of each category."""
     n: int
+    """The rows used, or with `counts` the cases that they stand for."""
+    rows_used: int | None = None
+    """With `counts`: the table's rows that were used."""
+    trials: int | None = None
+    """The trials of all rows together."""
     dropped: list[Dropped] = []
     df_model: int | None = None
     df_residual: int | None = None
     coefficients: list[Coefficient]
+    thresholds: list[Coefficient] | None = None
+    """Ordinal: the cut points. P(class ≤ k) = F(threshold k - the coefficients' sum)."""
+    covariance: Matrix | None = None
+    """If asked for: of `coefficients`, in their order. It is the one behind `std_error`."""
     test: Literal["t", "z"] | None = None
     standard_errors: str | None = None
     clusters: dict[str, int] | None = None
@@ -227,10 +250,14 @@ class Fit(Result):
     """The RSS of a linear fit."""
     null_deviance: Number = None
     dispersion: Number = None
-    """Poisson: Pearson's χ² over the residual degrees of freedom."""
+    """For counts and trials: Pearson's χ² over the residual degrees of freedom."""
+    theta: Number = None
+    """Negative binomial: the variance is μ + μ² / θ. Null if there is no overdispersion."""
+    theta_std_error: Number = None
+    """The classical standard error of `theta`."""
     log_likelihood: Number = None
     aic: Number = None
-    """As in R, a linear fit's variance counts as a parameter."""
+    """As in R, a linear fit's variance and a negative binomial's θ count as parameters."""
     bic: Number = None
     model_test: Test | None = None
     """F or likelihood ratio against the null model; Wald with robust errors."""

@@ -1,14 +1,18 @@
 """Builds the `Fit` result from an estimate."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from headwater_models.regression.families import PROBIT_FAMILIES
 from headwater_models.regression.numerics.blocks import Floats
-from headwater_models.regression.options import FitOptions
+from headwater_models.regression.numerics.frequencies import total
+from headwater_models.regression.options import FitOptions, Penalty
 from headwater_models.regression.results import Fit, PenaltyUsed, Test, Trace
 from headwater_models.regression.solvers.estimation import Estimate
+from headwater_models.regression.solvers.overdispersion import null_model, theta_std_error
 from headwater_models.regression.statistics import tails
 from headwater_models.regression.statistics.covariance import Covariance
 from headwater_models.regression.statistics.diagnostics import diagnose, summarize_residuals
@@ -20,30 +24,54 @@ from headwater_models.regression.validation.tuning import Choices
 PATH_CELLS = 100_000
 
 
+@dataclass(frozen=True)
+class _Null:
+    """The model without predictors."""
+
+    deviance: float  # in working units; a negative binomial's is at the fit's θ, as in R
+    log_likelihood: float  # a negative binomial's is at the null model's own θ
+
+    @staticmethod
+    def of(fit: Estimate) -> "_Null":
+        objective, eta = null_model(fit.objective, own_alpha=False)
+        deviance = own = objective.deviance(eta)
+        if objective.family.has_alpha:
+            objective, eta = null_model(objective, own_alpha=True)
+            own = objective.deviance(eta)
+        outcome = replace(fit.outcome, alpha=objective.family.alpha)
+        return _Null(deviance, outcome.log_likelihood(fit.sample, own))
+
+
 def summarize(
     fit: Estimate, covariance: Covariance | None, options: FitOptions, choices: Choices
 ) -> Fit:
     specification, solution = fit.outcome.specification, fit.solution
     inference = Inference(fit, covariance)
     robust = "clustered" if options.clusters else options.standard_errors
-    figures = {} if fit.diverged else _goodness(fit)
+    null, trials = _Null.of(fit), fit.outcome.trials(fit.sample)
+    figures = {} if fit.diverged else _goodness(fit, null)
     likelihood = covariance is not None and robust == "classical" and options.penalty is None
     if not solution.converged or fit.perfect:
         model_test = None
     else:
-        model_test = _against_null(fit) if likelihood else inference.overall()
+        model_test = _against_null(fit, null) if likelihood else inference.overall()
     return Fit(
         formula=specification.formula,
         family=specification.family,
+        link=(specification.link or "logit") if specification.family in PROBIT_FAMILIES else None,
         response=specification.response.name,
-        event=fit.outcome.classes[1] if fit.objective.family.option == "event" else None,
+        event=fit.outcome.event,
         classes=list(fit.outcome.classes) or None,
         references={name: levels[0] for name, levels in fit.design.declared.levels.items()},
-        n=len(fit.sample),
-        df_model=None if fit.ridge else _df_model(fit),
-        df_residual=None if fit.ridge else fit.df_residual,
+        n=fit.sample.cases,
+        rows_used=len(fit.sample) if specification.counts else None,
+        trials=None if trials is None else int(total(trials, fit.sample.counts)),
+        df_model=None if fit.shrinkage else _df_model(fit),
+        df_residual=None if fit.shrinkage else fit.df_residual,
         coefficients=inference.coefficients(options.confidence),
-        test=None if covariance is None else "t" if fit.linear else "z",
+        thresholds=inference.thresholds(options.confidence),
+        covariance=inference.covariance_matrix() if options.covariance else None,
+        test=None if covariance is None else "t" if covariance.df else "z",
         standard_errors=robust if covariance else None,
         clusters={c: len(fit.sample.category(c).present()) for c in options.clusters} or None,
         confidence=options.confidence,
@@ -63,28 +91,19 @@ def summarize(
     )
 
 
-def _null_deviance(fit: Estimate) -> float:
-    objective = fit.objective
-    eta = np.zeros((len(objective.y), objective.family.outputs))
-    if objective.intercept:
-        eta += objective.family.null(objective.y, objective.weights, objective.offset)
-    return objective.deviance(eta if objective.offset is None else eta + objective.offset)
-
-
 def _df_model(fit: Estimate) -> int:
-    return fit.objective.size - fit.objective.intercept * fit.objective.family.outputs
+    return fit.objective.size - fit.objective.intercept * fit.objective.family.width
 
 
-def _goodness(fit: Estimate) -> dict[str, Any]:
-    outcome, objective, n = fit.outcome, fit.objective, len(fit.sample)
-    null, deviance = np.float64(_null_deviance(fit)), fit.deviance
-    log_likelihood = outcome.log_likelihood(fit.sample, deviance)
+def _goodness(fit: Estimate, baseline: _Null) -> dict[str, Any]:
+    outcome, objective, n = fit.outcome, fit.objective, fit.sample.cases
+    null, deviance, log_likelihood = np.float64(baseline.deviance), fit.deviance, fit.log_likelihood
     figures: dict[str, Any] = {
         "deviance": outcome.squared_units(deviance),
         "null_deviance": outcome.squared_units(null),
         "log_likelihood": log_likelihood,
     }
-    if not fit.ridge:
+    if not fit.shrinkage:
         figures["aic"], figures["bic"] = outcome.criteria(log_likelihood, objective.size, n)
     if fit.linear:
         centered = np.float64(objective.centered_squares(objective.y))
@@ -93,22 +112,23 @@ def _goodness(fit: Estimate) -> dict[str, Any]:
             "r_squared_kind": "centered" if objective.intercept else "uncentered",
             "r_squared_centered": None if objective.intercept else 1 - deviance / centered,
         }
-        if not fit.ridge:
+        if not fit.shrinkage:
             figures["adjusted_r_squared"] = 1 - fit.dispersion * (n - objective.intercept) / null
             figures["residual_sd"] = np.ldexp(math.sqrt(fit.dispersion), outcome.variable.exponent)
         return figures
-    baseline = np.float64(outcome.log_likelihood(fit.sample, null))
-    figures["pseudo_r_squared"] = 1 - log_likelihood / baseline
-    if objective.family.counts and not fit.ridge and fit.df_residual > 0:
-        variance = objective.family.variance(fit.solution.eta)
-        pearson = np.where(variance > 0, np.square(fit.residuals[:, 0]) / variance, 0)
-        figures["dispersion"] = objective.total(pearson) / fit.df_residual
+    figures["pseudo_r_squared"] = 1 - np.divide(log_likelihood, baseline.log_likelihood)
+    if (objective.family.counts or outcome.specification.trial_counts) and not fit.shrinkage:
+        figures["dispersion"] = fit.pearson_dispersion
+    if outcome.alpha:
+        figures["theta"] = 1 / outcome.alpha
+        if fit.solution.root is not None and not fit.shrinkage:
+            figures["theta_std_error"] = theta_std_error(objective, fit.solution.eta)
     return figures
 
 
 def _explained(fit: Estimate, null: float) -> float:
     """The decrease in deviance. Where it is small, a direct sum avoids cancellation."""
-    if fit.solution.residuals is None or fit.ridge or fit.deviance < null / 2:
+    if fit.solution.residuals is None or fit.shrinkage or fit.deviance < null / 2:
         return null - fit.deviance
     objective, fitted = fit.objective, fit.solution.eta[:, 0]
     if not objective.intercept:
@@ -116,33 +136,56 @@ def _explained(fit: Estimate, null: float) -> float:
     return objective.centered_squares(fitted) if _df_model(fit) else 0
 
 
-def _against_null(fit: Estimate) -> Test | None:
-    df, explained = _df_model(fit), _explained(fit, _null_deviance(fit))
+def _against_null(fit: Estimate, null: _Null) -> Test | None:
+    df, explained = _df_model(fit), _explained(fit, null.deviance)
     if not df:
         return None
-    if fit.linear:
-        return tails.f_test(explained / df / fit.dispersion, df, fit.df_residual)
+    if fit.estimates_scale:
+        return tails.f_test(np.divide(explained / df, fit.dispersion), df, fit.df_residual)
+    if fit.objective.family.has_alpha:
+        explained = 2 * (fit.log_likelihood - null.log_likelihood)
     return tails.chi2_test(explained, df)
 
 
 def _penalty(fit: Estimate, options: FitOptions, choices: Choices) -> PenaltyUsed | None:
-    if options.penalty is None:
+    penalty, objective, root = options.penalty, fit.objective, fit.solution.root
+    if penalty is None:
         return None
-    if options.penalty.type == "firth":
+    if penalty.type == "firth":
         return PenaltyUsed(type="firth", objective="-2 log L - log det(Fisher information)")
-    standardize, root = options.penalty.standardize, fit.solution.root
-    loss = "RSS" if fit.linear else "-2 log L"
-    size = "sum((sd * b)^2), with sd over n" if standardize else "sum(b^2)"
-    about = ", each b less its mean over the classes" * (fit.objective.family.outputs > 1)
-    shrunk = math.nan if root is None else np.square(fit.objective.penalty_root @ root).sum()
+    nonzero, effective_df = None, math.nan
+    if penalty.lasso_share:
+        slopes = fit.by_output(fit.solution.theta)[int(objective.intercept) :]
+        nonzero = int(np.count_nonzero(slopes))
+        if penalty.lasso_share == 1 and not objective.family.per_class:  # Zou et al. 2007
+            effective_df = objective.size - slopes.size + nonzero
+    elif root is not None:
+        effective_df = objective.size - np.square(objective.penalty_root @ root).sum()
     return PenaltyUsed(
-        type="ridge",
-        objective=f"{loss} + lambda * {size}{about}; the intercept is unpenalised",
-        lambda_=fit.ridge.strength if fit.ridge else 0,
-        standardize=standardize,
-        effective_df=fit.objective.size - shrunk,
+        type=penalty.type,
+        objective=_objective_text(fit, penalty),
+        lambda_=fit.shrinkage.strength if fit.shrinkage else 0,
+        standardize=penalty.standardize,
+        l1_ratio=penalty.lasso_share if penalty.type == "elastic_net" else None,
+        effective_df=effective_df,
+        nonzero=nonzero,
         curve=choices.curve,
     )
+
+
+def _objective_text(fit: Estimate, penalty: Penalty) -> str:
+    family = fit.objective.family
+    loss = "RSS" if fit.linear else "deviance" if family.quasi else "-2 log L"
+    absolute, square = ("|sd * b|", "(sd * b)^2") if penalty.standardize else ("|b|", "b^2")
+    halved = f"{square} / " + ("(2 * sd(y))" if fit.linear else "2")
+    mixed = f"l1_ratio * {absolute} + (1 - l1_ratio) * {halved}"
+    size = {"ridge": square, "lasso": absolute, "elastic_net": mixed}[penalty.type]
+    text = f"{loss} + lambda * sum({size})" + ", with sd over n" * penalty.standardize
+    if family.per_class and penalty.lasso_share:
+        text += ", over every class's b, before the reference's is subtracted"
+    elif family.outputs > 1:
+        text += ", each b less its mean over the classes"
+    return f"{text}; the {'thresholds are' if family.ordered else 'intercept is'} unpenalised"
 
 
 def _trace(fit: Estimate) -> Trace | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from headwater.errors import InvalidError
+from headwater.regression.family_options import with_family
 from headwater.regression.sample_reader import LoadedSample, Needs, read_sample
 from headwater.schemas.regressions import Condition
 from headwater.settings import MIB, Settings
@@ -20,7 +21,6 @@ from headwater_models.regression.design.terms import (
     Factor,
     Specification,
     distinct,
-    level_text,
     term_of,
 )
 from headwater_models.regression.families import FAMILIES, families_that
@@ -33,6 +33,9 @@ from headwater_models.regression.options import (
     Validation,
 )
 
+MEASURES = ("weights", "exposure", "trials", "counts")  # the options that name a number column
+NUMBER_BYTES = 24  # in JSON
+SHORT_BYTES = 100 * MIB  # a plain fit of a smaller design takes seconds
 EMBEDDING_WIDTH = 384  # a guess, for reserving memory before any text is embedded
 
 
@@ -50,6 +53,14 @@ class FitPlan:
         width = len(self.needs.names) + EMBEDDING_WIDTH * len(self.needs.texts)
         return 16 * self.table.rows * width
 
+    @property
+    def is_short(self) -> bool:
+        """Whether it should take only seconds: a small design, and no nested or repeated fits."""
+        options = self.options
+        repeated = options.selection or (options.validation and options.penalty)
+        slow = self.needs.texts or options.solver != "direct"
+        return not slow and self.bytes < SHORT_BYTES / (50 if repeated else 1)
+
     def read(self) -> LoadedSample:
         return read_sample(self.table, self.needs, self.where)
 
@@ -58,15 +69,19 @@ class FitPlan:
         options = self.options
         for specification in self.specifications:
             width = count_columns(specification, sample)
-            outputs = 1
-            if specification.family_type.per_class:
-                outputs = learn_outcome(specification, sample).family.outputs
+            outputs = predictors = 1
+            if not specification.family_type.one_mean:
+                family = learn_outcome(specification, sample).family
+                outputs, predictors = family.outputs, family.width
             try:
                 settings.enforce("max_terms", min(width * outputs, 10**18), param="predictors")
             except InvalidError as error:
                 message = error.message + widest_category(specification, sample)
                 raise InvalidError(message, code=error.code, param=error.param) from None
-            check_memory(8 * len(sample) * (width + 6 * (outputs - 1)), settings)
+            check_memory(8 * len(sample) * (width + 6 * (predictors - 1)), settings)
+            if options.covariance:
+                size = NUMBER_BYTES * (width * outputs) ** 2
+                settings.enforce("max_reply_bytes", size, param="covariance")
             if options.selection and options.selection.criterion == "cv":  # QR factors per fold
                 check_memory(16 * (options.validation or Validation()).folds * width**2, settings)
             clusters = math.prod(len(sample.category(name).levels) for name in options.clusters)
@@ -99,7 +114,9 @@ def make_fit_plan(
         table.column(name, param)
     factors = [f for each in specifications for f in (each.response, *each.factors)]
     factors += [each.offset for each in specifications if each.offset]
-    measures = [each.weights for each in specifications if each.weights]
+    first = specifications[0]  # they differ only in their terms and offsets
+    measures = [*filter(None, [first.weights, first.counts])]
+    measures += [name for part in first.trial_counts for name in part.columns]
 
     def columns(role: str, more: Iterable[str] = ()) -> tuple[str, ...]:
         read = (name for factor in factors if factor.role == role for name in factor.sources)
@@ -109,7 +126,9 @@ def make_fit_plan(
         columns("number", measures),
         columns("category", (name for name, _ in groupings)),
         columns("text"),
-        specifications[0].weights,
+        first.weights,
+        first.counts,
+        first.trial_counts,
     )
     check_memory(8 * table.rows * len(needs.names), settings)
     return FitPlan(table, specifications, needs, where, options)
@@ -119,27 +138,21 @@ def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specif
     """The model, with each column's role resolved from its type."""
     parsed = _parse_terms(table, terms, options)
     param = "formula" if terms.formula else "predictors"
-    if parsed.random or parsed.failures:
+    if parsed.random:
         raise InvalidError(
             "Random effects, as in (1|subject), are not supported. Use factor(subject) for fixed "
-            "effects, or `cluster` for clustered standard errors."
-            if parsed.random
-            else f"cbind() is not supported. {TRIALS_ADVICE}",
+            "effects, or `cluster` for clustered standard errors.",
             code="invalid_formula",
             param="formula",
         )
-    family, exposure = options.family, options.exposure or parsed.exposure
-    event = level_text(options.event)
-    reference = level_text(options.reference) or parsed.response.reference
-    _check_family_options(family, event=event, reference=reference, exposure=exposure)
-    if options.exposure and parsed.exposure:
-        message = "`exposure` is in the formula already. Leave it out."
-        raise InvalidError(message, code="incompatible_options", param="exposure")
-    for name, field in ((options.weights, "weights"), (options.exposure, "exposure")):
-        if name:
-            _resolve_role(table, Factor(name, "number"), field)
+    parsed = with_family(table, parsed, options)
+    for option in MEASURES:
+        if name := getattr(options, option):
+            _resolve_role(table, Factor(name, "number"), option)
     if parsed.offset:
-        _resolve_role(table, parsed.offset, "exposure")
+        _resolve_role(table, parsed.offset, "formula")
+    if parsed.failures:
+        _resolve_role(table, Factor.computed(parsed.failures), "formula")
     resolved = distinct(
         [tuple(_resolve_role(table, f, param) for f in term) for term in parsed.terms]
     )
@@ -156,16 +169,7 @@ def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specif
     if not resolved and not parsed.intercept:
         raise InvalidError("The model is empty. Add a predictor or the intercept.", param=param)
     field = "formula" if terms.formula else "response"
-    response = replace(_response(table, parsed.response, family, field), reference=reference)
-    return replace(
-        parsed,
-        response=response,
-        terms=tuple(resolved),
-        family=family,
-        event=event,
-        weights=options.weights,
-        exposure=exposure,
-    )
+    return replace(parsed, response=_response(table, parsed, field), terms=tuple(resolved))
 
 
 def formula_notices(terms: TermOptions) -> list[Notice]:
@@ -178,17 +182,10 @@ def formula_notices(terms: TermOptions) -> list[Notice]:
     return []
 
 
-def _check_family_options(family: str, **given: str | None) -> None:
-    for field, value in given.items():
-        if value is not None and FAMILIES[family].option != field:
-            suited = " and ".join(name for name, kind in FAMILIES.items() if kind.option == field)
-            message = f"`{field}` is for {suited} fits. Leave it out, or change `family`."
-            raise InvalidError(message, code="incompatible_options", param=field)
-
-
 def _parse_terms(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specification:
     if terms.formula and terms.response is None and terms.predictors is None:
-        others = [name for name in table.names if name not in (options.weights, options.exposure)]
+        measures = [getattr(options, field) for field in MEASURES]
+        others = [name for name in table.names if name not in measures]
         parsed = parse(terms.formula, others, partial(table.column, param="formula"))
         return replace(parsed, intercept=parsed.intercept and terms.intercept)
     if terms.formula or terms.response is None or terms.predictors is None:
@@ -214,9 +211,12 @@ def _resolve_role(table: Table, factor: Factor, param: str) -> Factor:
     return factor
 
 
-def _response(table: Table, response: Factor, family: str, param: str) -> Factor:
+def _response(table: Table, specification: Specification, param: str) -> Factor:
+    response, family = specification.response, specification.family
     if response.transform and not FAMILIES[family].linear:
         raise InvalidError("Only a gaussian fit takes a transformed response.", param=param)
+    if specification.trial_counts:
+        return _resolve_role(table, replace(response, role="number"), param)
     if response.expression:
         if FAMILIES[family].max_classes:
             message = f"The response of a {family} fit is a column of classes. {TRIALS_ADVICE}"

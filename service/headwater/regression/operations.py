@@ -21,7 +21,9 @@ from headwater.schemas.regressions import (
     RegressionRequest,
     SweepRequest,
 )
+from headwater.storage.callers import unrestricted
 from headwater_models.regression import comparison, prediction
+from headwater_models.regression.design.description import describe_rows
 from headwater_models.regression.fitting import Regression, regress
 from headwater_models.regression.model import TextEncoder
 from headwater_models.regression.options import FitOptions
@@ -48,12 +50,16 @@ async def fit(
             regression = regress(plan.specifications[0], loaded.sample, request, progress)
             noted = replace(loaded, notices=loaded.notices + formula_notices(request))
             result = _add_read_notes(regression.result, noted)
+            fitted = regression.model.outcome.specification
             reply = RegressionReply(
                 **dict(result),
+                inputs=fitted.inputs,
                 encoder=f"{encoder.name}@{encoder.version}" if encoder else None,
                 report=report({"": result}, request.report) if request.report else None,
             )
             model = replace(regression.model, encoder=encoder, notations=loaded.notations)
+            if request.name:
+                model = replace(model, description=describe_rows(fitted, loaded.sample))
             return replace(regression, model=model), reply
 
         regression, reply = await context.pool.run(run)
@@ -97,10 +103,11 @@ async def predict(context: Context, request: PredictRequest, *, admin: bool) -> 
     settings.enforce("max_inputs", len(request.rows), param="rows")
     version = saved_fits.resolve(catalog, request.model)
     model = await context.cache.get(version)
-    loaded, encoder = await context.pool.run(
-        lambda: (read_rows(model, request.rows, settings), encoder_of(model, catalog))
-    )
-    loaded, _ = await embed_texts(context, encoder, loaded)
+    with unrestricted():  # a key for this fit alone needs no access to its encoder
+        loaded, encoder = await context.pool.run(
+            lambda: (read_rows(model, request.rows, settings), encoder_of(model, catalog))
+        )
+        loaded, _ = await embed_texts(context, encoder, loaded)
     results, notices = await context.pool.run(
         lambda: prediction.predict(model, loaded.sample, request.confidence, name_levels=admin)
     )
@@ -151,7 +158,7 @@ def _plan_comparison(context: Context, request: ComparisonRequest) -> FitPlan:
     specifications = [specify(table, terms, request) for terms in request.models]
     options = FitOptions(validation=request.validation)
     plan = make_fit_plan(table, specifications, request.where, options, context.settings)
-    if len({specification.response for specification in specifications}) > 1:
+    if len({(each.response, each.failures) for each in specifications}) > 1:
         raise InvalidError(
             "Likelihoods compare only for one response, on one scale. Give all models the same.",
             code="different_responses",
@@ -171,11 +178,11 @@ def _plan_sweep(context: Context, request: SweepRequest) -> FitPlan:
     table = context.open_table(request)
     base, axis, penalty = specify(table, request, request), request.sweep, request.penalty
     if axis.lambdas and (
-        axis.column or (penalty and (penalty.type, penalty.lambda_) != ("ridge", "cv"))
+        axis.column or (penalty and (penalty.type == "firth" or penalty.lambda_ != "cv"))
     ):
         raise InvalidError(
-            "A sweep over `lambdas` is of ridge fits, and sets λ itself. Leave out `sweep.column`, "
-            "and all of `penalty` but `standardize`.",
+            "A sweep over `lambdas` is of ridge, the lasso or the elastic net, and sets λ itself. "
+            "Leave out `sweep.column` and `penalty.lambda`.",
             code="incompatible_options",
             param="sweep",
         )

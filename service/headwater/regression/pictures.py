@@ -12,6 +12,7 @@ from headwater.schemas.regressions import Plot
 from headwater_models.regression.comparison import shrinkage_path
 from headwater_models.regression.design.terms import listing
 from headwater_models.regression.fitting import Regression
+from headwater_models.regression.options import Penalty
 from headwater_models.regression.profiles import profile
 from headwater_models.regression.results import CurvePoint, SweepResult
 from headwater_models.regression.statistics.diagnostics import deviance_residuals
@@ -35,8 +36,10 @@ def fit_picture(regression: Regression, plot: Plot | None, wanted: list[str | No
         raise _refusal("The solver diverged, so only `plot=loss` has anything to show")
     axes = list(dict.fromkeys(axes + numeric))
     if plot == "fit":
-        if not axes or estimate.outcome.family.per_class:
-            raise _refusal("A curve needs a numeric predictor, and a family other than multinomial")
+        if not axes or not estimate.outcome.family.one_mean:
+            raise _refusal(
+                "A curve needs a numeric predictor, and is not for multinomial or ordinal fits"
+            )
         return _curve(regression, axes[0])
     if plot == "boundary":
         if len(axes) < 2 or not result.classes:
@@ -71,7 +74,7 @@ def _default_plot(regression: Regression, numeric: list[str], axes: list[str]) -
     shown = axes or (numeric if len(numeric) == len(columns) else [])
     if len(shown) == 2 and result.classes:
         return "boundary"
-    return "fit" if len(shown) == 1 and not outcome.family.per_class else "coefficients"
+    return "fit" if len(shown) == 1 and outcome.family.one_mean else "coefficients"
 
 
 def _curve(regression: Regression, column: str) -> Drawing:
@@ -82,17 +85,21 @@ def _curve(regression: Regression, column: str) -> Drawing:
     curve = profile(regression.model, sample, {column: grid}, result.confidence)
     others = any(factor.sources != (column,) for factor in outcome.specification.factors)
     note = "Other numbers are at their means, and categories at their reference levels."
+    y_name = f"P({result.response} = {result.event})" if result.event else result.response
+    robust = {"classical": "", "clustered": " (clustered)"}.get(
+        str(result.standard_errors), " (robust)"
+    )
     return partial(
         plots.fitted_curve,
         x,
-        estimate.objective.y if outcome.classes else outcome.variable.values(sample),
+        estimate.objective.y if outcome.family.max_classes else outcome.variable.values(sample),
         grid,
         curve["value"],
         curve.get("ci_low"),
         curve.get("ci_high"),
         x_name=column,
-        y_name=f"P({result.response} = {result.event})" if result.event else result.response,
-        band=f"{100 * result.confidence:g}% confidence band",
+        y_name=f"{y_name}, as a share of trials" if result.trials else y_name,
+        band=f"{100 * result.confidence:g}% confidence band{robust}",
         note=note if others or outcome.specification.exposure else None,
     )
 
@@ -121,35 +128,38 @@ def _boundary(regression: Regression, x_name: str, y_name: str) -> Drawing:
 def _coefficients(regression: Regression) -> Drawing:
     result = regression.result
     rows = [row for row in result.coefficients if row.column is not None] or result.coefficients
+    if not rows:
+        raise _refusal("An ordinal fit without predictors has no coefficients to draw")
+    log_odds = regression.estimate.outcome.family.ratio == "odds_ratio"
     return partial(
         plots.coefficients,
         [row.title for row in rows],
         [row.estimate for row in rows],
         [row.ci_low for row in rows],
         [row.ci_high for row in rows],
-        x_name="Estimate (log odds)" if result.classes else "Estimate",
+        x_name="Estimate (log odds)" if log_odds else "Estimate",
         interval=f"{100 * result.confidence:g}% confidence interval",
     )
 
 
 def _shrinkage(regression: Regression) -> Drawing:
     estimate = regression.estimate
-    outcome, sample, ridge = estimate.outcome, estimate.sample, estimate.ridge
-    standardize = ridge.standardize if ridge else True
-    strengths = default_strengths(outcome, sample, standardize)
-    terms, path = shrinkage_path(outcome, sample, strengths, standardize)
+    outcome, sample, shrinkage = estimate.outcome, estimate.sample, estimate.shrinkage
+    penalty = shrinkage.penalty if shrinkage else Penalty()
+    strengths = default_strengths(outcome, sample, penalty)
+    terms, path = shrinkage_path(outcome, sample, strengths, penalty)
     if not terms:
         raise _refusal("Shrinkage needs a predictor that varies")
-    chosen = ridge.strength if ridge else None
+    chosen = shrinkage.strength if shrinkage else None
     return partial(plots.shrinkage, strengths, path, terms, chosen=chosen)
 
 
 def _residuals(regression: Regression) -> Drawing:
     estimate = regression.estimate
-    if estimate.outcome.family.per_class:
-        raise _refusal("A multinomial fit has no single residual for a row")
+    if not estimate.outcome.family.one_mean:
+        raise _refusal("Multinomial and ordinal fits have no single residual for a row")
     values = np.ldexp(deviance_residuals(estimate), estimate.outcome.variable.exponent)
-    name = "Residual" if estimate.objective.weights is None else "Weighted residual"
+    name = "Residual" if estimate.case_weights is None else "Weighted residual"
     name = name if estimate.linear else "Deviance residual"
     return partial(
         plots.residuals, estimate.outcome.mean(estimate.solution.eta), values, y_name=name
@@ -174,11 +184,8 @@ def _error(regression: Regression) -> Drawing:
             "An error curve needs λ or a selection chosen by `cv`. POST /v1/regressions/sweep "
             "draws one over degrees"
         )
-    scale = estimate.objective.family.loss_scale / estimate.objective.total_weight
     points = [
-        CurvePoint(
-            value=count, train_loss=scale * (step.deviance or 0), held_out_loss=step.held_out_loss
-        )
+        CurvePoint(value=count, train_loss=step.train_loss, held_out_loss=step.held_out_loss)
         for count, step in enumerate(result.selection.path)
     ]
     return _error_curve(points, "Terms added", loss, None)

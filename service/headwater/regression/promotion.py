@@ -37,10 +37,14 @@ def _changes(new: Model, live: Model) -> Iterator[str]:
     if (now.response.name, now.family) != (before.response.name, before.family):
         return
     classes, live_classes = new.outcome.classes, live.outcome.classes
-    if lost := [name for name in live_classes if name not in classes]:
+    if bool(now.trial_counts) != bool(before.trial_counts):
+        yield "only one of it and the live version models successes out of trials"
+    elif lost := [name for name in live_classes if name not in classes]:
         yield f"it lacks the live version's classes {listing(lost)}"
-    elif now.family_type.option == "event":
-        yield from _difference("event", classes[1], live_classes[1])
+    elif now.family_type.ordered and [c for c in classes if c in live_classes] != [*live_classes]:
+        yield "its classes are not in the live version's order"
+    else:
+        yield from _difference("event", new.outcome.event, live.outcome.event)
     for column, notation in (new.notations or {}).items():
         fitted = (live.notations or {}).get(column, notation)
         if fitted.unit and fitted.unit != notation.unit:

@@ -12,6 +12,7 @@ from headwater.regression.filtering import check_condition, matching_rows
 from headwater.schemas.regressions import Condition
 from headwater.tables.table import Table
 from headwater_models.notices import Notice
+from headwater_models.regression.design.expressions import Expression
 from headwater_models.regression.design.sample import Categories, Sample
 from headwater_models.regression.design.terms import listing
 from headwater_models.regression.model import Notation
@@ -30,6 +31,8 @@ class Needs:
     categories: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
     weights: str | None = None  # one of `numbers`
+    counts: str | None = None  # one of `numbers`
+    trials: tuple[Expression, ...] = ()  # of `numbers`: the successes, and the trials or failures
 
     @property
     def names(self) -> list[str]:
@@ -104,11 +107,16 @@ def read_sample(table: Table, needs: Needs, where: Sequence[Condition]) -> Loade
             row_filter.drop(categories[name].codes < 0, "missing", name)
         if name in texts:
             row_filter.drop(texts[name].is_null().to_numpy(), "missing", name)
-    if needs.weights:
-        row_filter.drop(numbers[needs.weights] == 0, "zero_weight", needs.weights)
+    for name in filter(None, [needs.weights, needs.counts]):
+        row_filter.drop(numbers[name] == 0, "zero_weight", name)
+    if needs.trials:
+        whole = Sample(np.arange(table.rows), numbers)
+        successes, other = (part.values(whole) == 0 for part in needs.trials)
+        row_filter.drop(successes & other, "zero_weight", needs.trials[1].text)
     notices = table.notices([*needs.names, *(c.column for c in where)]) + row_filter.notices()
     incomplete = Sample(np.flatnonzero(filtered & ~row_filter.kept), numbers)
     sample = Sample(np.flatnonzero(row_filter.kept), numbers, categories, incomplete=incomplete)
+    sample = sample.counted(needs.counts) if needs.counts else sample
     columns = map(table.column, numbers)
     notations = {column.name: Notation(column.unit, column.decimal_comma) for column in columns}
     return LoadedSample(sample, texts, row_filter.dropped, notices, notations)

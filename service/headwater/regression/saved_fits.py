@@ -46,11 +46,13 @@ def store(
                 code=notice.code,
                 param="name",
             )
-    record = {
+    record = {  # `order` may name classes that no prediction shows, so it is left out
         "family": reply.family,
         "formula": reply.formula,
         "metrics": metrics(reply),
-        "options": request.model_dump(mode="json", exclude={"rows"}, exclude_defaults=True),
+        "options": request.model_dump(
+            mode="json", exclude={"rows", "order"}, exclude_defaults=True
+        ),
         "dataset": request.dataset,
         "dataset_sha256": sha256,
     }
@@ -98,7 +100,12 @@ def resolve(catalog: Catalog, reference: str, param: str = "model") -> ModelVers
 
 
 def read_fit(catalog: Catalog, version: ModelVersion) -> RegressionReply:
-    return _with_version(load_reply(catalog.folder(version)), version)
+    folder = catalog.folder(version)
+    reply = load_reply(folder)
+    if "inputs" not in reply.model_fields_set:  # stored by 0.1.x
+        inputs = models.load(folder).outcome.specification.inputs
+        reply = reply.model_copy(update={"inputs": inputs})
+    return _with_version(reply, version)
 
 
 def tabulate(catalog: Catalog, request: ReportRequest) -> ReportReply:

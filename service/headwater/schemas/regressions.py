@@ -77,6 +77,8 @@ class RegressionReply(Fit):
     promotion: RegressionPromotion | None = None
     """Whether a stored fit went live, and why."""
     precision: str = "fp64"
+    inputs: dict[str, str] = {}
+    """The columns that `POST /v1/predict` needs, each as `number`, `category` or `text`."""
     encoder: str | None = None
     """The model and version that embedded the text predictors."""
     report: str | None = None
@@ -98,7 +100,7 @@ class SweepRequest(OutcomeOptions, TermOptions, FilteredSource):
 
     sweep: Sweep
     penalty: Penalty | None = None
-    """With `degrees`, the penalty of every fit. With `lambdas`, only `standardize` applies."""
+    """With `degrees`, the penalty of every fit. With `lambdas`, its kind, but not its λ."""
     validation: Validation = Validation()
     encoder: ModelRef = "minilm"
     seed: Seed = 0

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from headwater_models.regression.numerics.blocks import Floats, Indices, heartbeat
+from headwater_models.errors import InputError
+from headwater_models.regression.numerics.blocks import Floats, Indices, Mask, heartbeat
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,26 @@ class Sample:
     def take(self, positions: Indices | slice) -> "Sample":
         counts = None if self.counts is None else self.counts[positions]
         return replace(self, rows=self.rows[positions], counts=counts)
+
+    def counted(self, column: str) -> "Sample":
+        """The same rows, each standing for as many cases as it has in this column."""
+        counts, incomplete = self.number(column), self.incomplete
+        need = "must be a whole number of cases, from 0 to 1e15 in all"
+        valid = (counts > 0) & (counts % 1 == 0) & (np.cumsum(counts) <= 1e15)
+        self.require(valid, column, f"{need} (for fractions use `weights`)", "counts")
+        if incomplete:
+            more = incomplete.number(column)
+            incomplete = replace(incomplete, counts=more).take(np.flatnonzero(more > 0))
+        return replace(self, counts=counts, incomplete=incomplete)
+
+    def require(self, valid: Mask, column: str, need: str, param: str) -> None:
+        if len(bad := self.rows[~valid]):
+            raise InputError(
+                f"{column} {need}, and is not in {len(bad):,} rows, the first being row "
+                f"{bad[0] + 1}. Correct them, or leave them out with `where`.",
+                code="outside_domain",
+                param=param,
+            )
 
     def merged(self) -> "Sample":
         """The same cases, with no row repeated."""

@@ -136,4 +136,4 @@ def _choices(
 
 
 def _margin(term: Term) -> frozenset[Factor]:
-    return frozenset(replace(factor, reference=None) for factor in term)
+    return frozenset(f if f.reference is None else replace(f, reference=None) for f in term)

@@ -5,14 +5,21 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from headwater_models.regression.design.expressions import Expression, quote, quoted_name
-from headwater_models.regression.families import FAMILIES, Family
-from headwater_models.regression.options import FamilyName, Interaction, Level, Predictor, Transform
+from headwater_models.regression.families import FAMILIES, PROBIT_FAMILIES, Family
+from headwater_models.regression.options import (
+    FamilyName,
+    Interaction,
+    Level,
+    LinkName,
+    Predictor,
+    Transform,
+)
 
 Role = Literal["auto", "number", "category", "text"]
 
 TRIALS_ADVICE = (
-    "For successes out of trials, make the successes the response, and set `trials` to the column "
-    "of trials, with `family: binomial`."
+    "For successes out of trials, make the number of successes the response, set `trials` to the "
+    "column of trials, and set `family` to binomial."
 )
 
 
@@ -99,6 +106,10 @@ class Specification:
     exposure_expression: Expression | None = None
     failures: Expression | None = None  # of `cbind(successes, failures)`
     random: tuple[RandomTerm, ...] = ()
+    link: LinkName | None = None
+    order: tuple[str, ...] | None = None  # of an ordinal response's classes
+    trials: str | None = None
+    counts: str | None = None
 
     @property
     def factors(self) -> Iterator[Factor]:
@@ -106,7 +117,20 @@ class Specification:
 
     @property
     def family_type(self) -> type[Family]:
-        return FAMILIES[self.family]
+        return (PROBIT_FAMILIES if self.link == "probit" else FAMILIES)[self.family]
+
+    @property
+    def trial_counts(self) -> tuple[Expression, ...]:
+        """The successes, and the failures or the trials. Empty if a row is not several trials."""
+        other = Expression.column(self.trials) if self.trials else self.failures
+        successes = self.response.expression or Expression.column(self.response.column)
+        return (successes, other) if other else ()
+
+    @property
+    def inputs(self) -> dict[str, Role]:
+        """The columns that a prediction needs."""
+        factors = [*self.factors, *filter(None, [self.offset])]
+        return {column: factor.role for factor in factors for column in factor.sources}
 
     @property
     def offset(self) -> Factor | None:

@@ -1,5 +1,6 @@
 """Estimates one model with fixed terms and penalty, using the requested solver."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,15 +11,17 @@ from headwater_models.regression.design.matrix import Design, build_design, buil
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.term_columns import count_columns, widest_category
+from headwater_models.regression.families.ordinal import Ordinal
 from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.numerics.double_double import DoubleDouble
 from headwater_models.regression.options import Descent, FitOptions
 from headwater_models.regression.solvers import least_squares
 from headwater_models.regression.solvers.descent import descend
 from headwater_models.regression.solvers.firth import firth
-from headwater_models.regression.solvers.newton import newton
 from headwater_models.regression.solvers.objective import Objective
-from headwater_models.regression.solvers.ridge import Ridge
+from headwater_models.regression.solvers.ordinal import OrdinalObjective
+from headwater_models.regression.solvers.overdispersion import maximize
+from headwater_models.regression.solvers.shrinkage import Shrinkage
 from headwater_models.regression.solvers.solution import Solution
 
 SMALL = 50_000  # designs of up to this many cells always use double-double, which is cheap there
@@ -32,7 +35,7 @@ class Estimate:
     design: Design
     objective: Objective
     solution: Solution
-    ridge: Ridge | None = None
+    shrinkage: Shrinkage | None = None
     perfect: bool = False  # a linear fit with no residual beyond rounding
 
     @property
@@ -41,7 +44,16 @@ class Estimate:
 
     @property
     def df_residual(self) -> int:
-        return len(self.sample) - self.objective.size
+        return self.sample.cases - self.objective.size
+
+    @property
+    def estimates_scale(self) -> bool:
+        """Whether `dispersion` is estimated, so that the tests are t and F."""
+        return self.linear or self.objective.family.quasi
+
+    @cached_property
+    def case_weights(self) -> Floats | None:
+        return self.outcome.case_weights(self.sample)
 
     @property
     def diverged(self) -> bool:
@@ -69,13 +81,26 @@ class Estimate:
 
     @property
     def dispersion(self) -> float:
-        if not self.linear:
-            return 1
-        return self.deviance / self.df_residual if self.df_residual > 0 else np.nan
+        return self.pearson_dispersion if self.estimates_scale else 1
+
+    @cached_property
+    def pearson_dispersion(self) -> float:
+        """Pearson's χ², or a linear fit's RSS, over the residual degrees of freedom."""
+        if self.df_residual <= 0:
+            return math.nan
+        if self.linear:
+            return self.deviance / self.df_residual
+        variance = self.objective.family.variance(self.solution.eta)
+        squares = np.where(variance > 0, np.square(self.residuals[:, 0]) / variance, 0)
+        return self.objective.total(squares) / self.df_residual
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.outcome.log_likelihood(self.sample, self.deviance)
 
     def by_output(self, theta: Floats) -> Floats:
         """(columns, outputs)."""
-        return theta.reshape(self.objective.family.outputs, -1).T
+        return self.objective.coefficients(theta)
 
     def working_coefficients(self) -> Floats:
         return self.design.working(DoubleDouble.of(self.by_output(self.solution.theta))).high
@@ -103,54 +128,65 @@ def prepare(
         design = build_penalized_design(specification, sample, weights)
     else:
         design = build_design(specification, sample, weights, exact=exact)
-    y, offset, intercept = outcome.y(sample), outcome.offset(sample), specification.intercept
-    return design, Objective(design.matrix, y, outcome.family, intercept, weights, offset)
+    return design, objective_of(outcome, sample, design.matrix)
+
+
+def objective_of(outcome: Outcome, sample: Sample, matrix: Floats) -> Objective:
+    y, weights, family = outcome.y(sample), outcome.weights(sample), outcome.family
+    if isinstance(family, Ordinal):
+        whole = OrdinalObjective(
+            matrix, y, family, True, weights, present=(True,) * len(outcome.classes)
+        )
+        return whole.with_classes(y.astype(np.intp))
+    intercept, unit = outcome.specification.intercept, math.ldexp(1, outcome.variable.exponent)
+    return Objective(matrix, y, family, intercept, weights, outcome.offset(sample), unit=unit)
 
 
 def estimate(
     outcome: Outcome,
     sample: Sample,
     options: FitOptions = DIRECT,
-    ridge: Ridge | None = None,
+    shrinkage: Shrinkage | None = None,
     *,
     final: bool = True,
 ) -> Estimate:
     """A fit that is not `final` is used only to score held-out rows."""
     width = count_columns(outcome.specification, sample, strict=False)
-    if final and ridge is None and width > len(sample):
+    if final and shrinkage is None and width > sample.cases:
         raise InputError(
-            f"The model has {width:,} coefficients and only {len(sample):,} rows to estimate them "
+            f"The model has {width:,} coefficients and only {sample.cases:,} rows to estimate them "
             f"from.{widest_category(outcome.specification, sample)} Use fewer terms or more rows, "
-            'or add `"penalty": {"type": "ridge"}`.',
+            "or set `penalty` to ridge or the lasso.",
             code="too_few_rows",
             param="predictors",
         )
-    if outcome.family.linear:
-        fit = _least_squares(outcome, sample, ridge, final and width * len(sample) <= SMALL, final)
+    if outcome.family.linear and not shrinkage:
+        fit = _least_squares(outcome, sample, final and width * len(sample) <= SMALL, final)
     else:
-        design, objective = prepare(outcome, sample, penalized=ridge is not None)
-        objective = ridge.applied(objective, design) if ridge else objective
-        wants_firth = options.penalty is not None and options.penalty.type == "firth"
-        solution = firth(objective) if wants_firth else newton(objective, rough=not final)
-        fit = Estimate(outcome, sample, design, objective, solution, ridge)
+        design, objective = prepare(outcome, sample, penalized=shrinkage is not None)
+        if shrinkage:
+            objective, solution = shrinkage.solve(objective, design, rough=not final)
+        elif options.penalty and options.penalty.type == "firth":
+            solution = firth(objective)
+        else:
+            objective, solution = maximize(objective, rough=not final)
+        outcome = replace(outcome, alpha=objective.family.alpha)
+        fit = Estimate(outcome, sample, design, objective, solution, shrinkage)
     return fit if options.solver == "direct" else _by_descent(fit, options)
 
 
-def _least_squares(
-    outcome: Outcome, sample: Sample, ridge: Ridge | None, exact: bool, final: bool
-) -> Estimate:
-    design, objective = prepare(outcome, sample, penalized=ridge is not None, exact=exact)
-    objective = ridge.applied(objective, design) if ridge else objective
+def _least_squares(outcome: Outcome, sample: Sample, exact: bool, final: bool) -> Estimate:
+    design, objective = prepare(outcome, sample, penalized=False, exact=exact)
     if final and design.basis is not None:
         solution = least_squares.refined_qr(objective, design, outcome.variable, sample)
     else:
         solution = least_squares.normal_equations(objective, design.gram)
-    fit = Estimate(outcome, sample, design, objective, solution, ridge)
-    if ridge or not final:
+    fit = Estimate(outcome, sample, design, objective, solution)
+    if not final:
         return fit
     if design.basis is None and fit.deviance < 1e-14 * objective.total(np.square(objective.y)):
         del fit, design, objective  # residuals this small need double-double
-        return _least_squares(outcome, sample, None, True, True)
+        return _least_squares(outcome, sample, True, True)
     floor = least_squares.rounding_floor(objective, design, outcome.variable, solution.theta)
     return replace(fit, perfect=True) if fit.deviance <= floor or not fit.df_residual else fit
 

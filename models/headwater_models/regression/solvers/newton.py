@@ -19,10 +19,16 @@ def newton(objective: Objective, start: Floats | None = None, *, rough: bool = F
     rows = len(objective.y)
     if start is None:
         start = objective.start()
-        if rows > max(LARGE, 400 * objective.size) and objective.shrinkage is None:
+        plain = objective.shrinkage is None and not objective.family.ordered
+        if rows > max(LARGE, 400 * objective.size) and plain:
             start = _warm_start(objective, start)
     tolerance = 1e-3 if rough else 1e-8 if rows > LARGE else 1e-12
-    return _iterate(objective, objective, start, None, tolerance)
+    solution = _iterate(objective, objective, start, None, tolerance)
+    if rough or objective.family.canonical or solution.root is None:
+        return solution
+    # The steps use the observed information. As in R's glm, standard errors use the expected.
+    span = _complement(solution.separation.directions) if solution.separation else None
+    return replace(solution, root=objective.inverse_root(solution.eta, span))
 
 
 def _warm_start(objective: Objective, null: Floats) -> Floats:
@@ -57,7 +63,7 @@ def _iterate(
     for iteration in range(1, MAX_ITERATIONS + 1):
         heartbeat()
         try:
-            root = objective.inverse_root(eta, span)
+            root = objective.inverse_root(eta, span, observed=True)
         except np.linalg.LinAlgError:
             break
         gradient = root.T @ objective.gradient(theta, eta)
@@ -71,7 +77,8 @@ def _iterate(
             )
         previous = size
         flat = gradient @ gradient < 1e-3 * least_weight + 1e-13 * loss
-        if flat and objective.shrinkage is None and np.abs(change).max() > 0.3:
+        moving = np.abs(change).max() > 0.3 / objective.family.steepness**2
+        if flat and objective.shrinkage is None and moving:
             limit = _limit(whole, theta, eta, separation, tolerance)
             if limit:
                 return replace(limit, iterations=iteration + limit.iterations)
@@ -96,10 +103,10 @@ def _limit(
     family, y = whole.family, whole.y
     margins = family.margins(y, eta)
     old: Mask = np.zeros(margins.shape, bool) if known is None else known.excluded
-    new = (margins > FAR) & ~old
+    new = (margins > FAR / family.steepness) & ~old
     while new.any():
         barrier = family.barrier(y, old | new)
-        rest = householder(family.information_rows(whole.matrix, barrier, None), whole.size)
+        rest = householder(whole.rows_left(barrier), whole.size)
         directions = np.linalg.qr(null_space(rest))[0]
         unbounded = directions @ (directions.T @ theta)
         gains = family.margins(y, whole.linear(unbounded))

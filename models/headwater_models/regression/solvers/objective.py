@@ -1,6 +1,7 @@
 """What every solver minimises: half the weighted deviance, plus any ridge penalty."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,9 +11,11 @@ from headwater_models.regression.families import Family
 from headwater_models.regression.numerics.blocks import Floats, Indices, blocks, by_stripes
 from headwater_models.regression.numerics.factorization import (
     SAFE_INFLATION,
+    gram,
     householder,
     invert_triangle,
     safe_cholesky,
+    weighted_blocks,
 )
 
 
@@ -27,6 +30,7 @@ class Objective:
     weights: Floats | None = None
     offset: Floats | None = None  # (rows, outputs)
     shrinkage: Floats | None = None  # (columns,): the penalty is Σ (shrinkage · theta)²
+    unit: float = 1  # of `y`, in the response's units
 
     @property
     def size(self) -> int:
@@ -72,8 +76,27 @@ class Objective:
             theta[:, 0] = self.family.null(self.y, self.weights, self.offset) / self.matrix[0, 0]
         return theta.ravel()
 
+    def null_eta(self) -> Floats:
+        eta = np.zeros((len(self.y), self.family.width))
+        if self.intercept:
+            eta += self.family.null(self.y, self.weights, self.offset)
+        return eta if self.offset is None else eta + self.offset
+
+    def coefficients(self, theta: Floats) -> Floats:
+        """(columns, outputs)."""
+        outputs = self.family.outputs
+        return theta[: outputs * self.matrix.shape[1]].reshape(outputs, -1).T
+
+    def gaps(self, theta: Floats) -> Floats:
+        """The parameters, or rows of a matrix, after the coefficients. An ordinal fit has some."""
+        return theta[self.family.outputs * self.matrix.shape[1] :]
+
+    def for_new_rows(self, products: Floats, theta: Floats, y: Floats) -> Floats:
+        """Other rows' `eta`, from their matrix's product with the coefficients."""
+        return products
+
     def linear(self, theta: Floats) -> Floats:
-        columns = theta.reshape(self.family.outputs, -1).T
+        columns = self.coefficients(theta)
         parts = by_stripes(lambda rows: self.matrix[rows] @ columns, *self.matrix.shape)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -98,9 +121,17 @@ class Objective:
         score = self.family.score(self.y[rows], eta[rows])
         return score if self.weights is None else score * self.weights[rows, None]
 
+    def score_columns(self, scores: Floats, rows: slice = slice(None)) -> Iterator[Floats]:
+        """For each parameter, the rows' derivatives in it, from their derivatives in `eta`."""
+        return (score * column for score in scores.T for column in self.matrix[rows].T)
+
+    def summed_scores(self, scores: Floats, rows: slice) -> Floats:
+        """The sum of each of `score_columns`."""
+        return (scores.T @ self.matrix[rows]).ravel()
+
     def gradient(self, theta: Floats, eta: Floats) -> Floats:
         def score(rows: slice) -> Floats:
-            return (self.scores(eta, rows).T @ self.matrix[rows]).ravel()
+            return self.summed_scores(self.scores(eta, rows), rows)
 
         penalty = self.penalty_root.T @ (self.penalty_root @ theta)
         return np.asarray(penalty - sum(by_stripes(score, *self.matrix.shape)))
@@ -113,18 +144,39 @@ class Objective:
             squares[rows] = np.einsum("ij,ij->i", projected, projected)
         return squares * self.family.curvature(eta) * self.row_weights
 
+    def information(self, eta: Floats, *, observed: bool = False) -> Floats:
+        if observed and not self.family.canonical:
+            return gram(self.matrix, self.family.observed_curvature(self.y, eta) * self.row_weights)
+        return self.family.information(self.matrix, eta, self.weights)
+
+    def information_rows(self, eta: Floats, *, observed: bool = False) -> Iterator[Floats]:
+        """Blocks whose Gram matrices add up to the information, for QR."""
+        if observed and not self.family.canonical:
+            curvatures = self.family.observed_curvature(self.y, eta)
+            return weighted_blocks(self.matrix, curvatures * self.row_weights)
+        return self.family.information_rows(self.matrix, eta, self.weights)
+
+    def rows_left(self, barrier: Floats) -> Iterator[Floats]:
+        """Blocks that span the directions in which the outcomes not ruled out are informative."""
+        return self.family.information_rows(self.matrix, barrier, None)
+
     def inverse_root(
-        self, eta: Floats, span: Floats | None = None, information: Floats | None = None
+        self,
+        eta: Floats,
+        span: Floats | None = None,
+        information: Floats | None = None,
+        *,
+        observed: bool = False,
     ) -> Floats:
         """F with FFᵀ the inverse Hessian, among the directions of `span` if given."""
         if information is None:
-            information = self.family.information(self.matrix, eta, self.weights)
+            information = self.information(eta, observed=observed)
         hessian = information if self.shrinkage is None else information + self.penalty_matrix
         within = hessian if span is None else span.T @ hessian @ span
         if factors := safe_cholesky(within, 100 * SAFE_INFLATION):
             inverse = factors[1]
         else:
-            rows = self.family.information_rows(self.matrix, eta, self.weights)
+            rows = self.information_rows(eta, observed=observed)
             parts = itertools.chain([self.penalty_root], rows)
             root = householder((p if span is None else p @ span for p in parts), len(within))
             inverse = invert_triangle(root)

@@ -18,7 +18,7 @@ from headwater_models.regression.statistics.tails import chi2_test, f_test
 class Covariance:
     """root @ middle @ root.T. It is kept as factors, which have twice the digits of the product."""
 
-    root: Floats  # (parameters, r), for the encoding's working columns
+    root: Floats  # (parameters, r): the encoding's working columns, then an ordinal fit's gaps
     middle: Floats | None  # (r, r); None is the identity
     df: int | None  # of t and F; None for z and χ²
 
@@ -67,9 +67,9 @@ class Covariance:
 def covariance_of(fit: Estimate, options: FitOptions) -> Covariance | None:
     """None where the fit supports no standard errors."""
     root = fit.solution.root
-    if root is None or fit.ridge or not root.size or (fit.linear and fit.df_residual < 1):
+    df = fit.df_residual if fit.estimates_scale else None
+    if root is None or fit.shrinkage or not root.size or (df is not None and df < 1):
         return None
-    df = fit.df_residual if fit.linear else None
     middle = None
     if options.clusters:
         groups = [fit.sample.category(name).dense_codes() for name in options.clusters]
@@ -78,22 +78,23 @@ def covariance_of(fit: Estimate, options: FitOptions) -> Covariance | None:
             pairs = groups[0] * (groups[1].max() + 1) + groups[1]
             both = np.unique(pairs, return_inverse=True)[1]
             middle += _clustered(fit, root, groups[1]) - _clustered(fit, root, both)
-        df = min(int(codes.max()) for codes in groups) if fit.linear else None
+        df = min(int(codes.max()) for codes in groups) if df else None
     elif options.standard_errors != "classical":
         middle = _heteroskedastic(fit, root, options.standard_errors)
     else:
         root = root * np.sqrt(fit.dispersion)
-    parts = np.split(root, fit.objective.family.outputs)
-    return Covariance(
-        np.vstack([fit.design.working(DoubleDouble.of(p)).high for p in parts]), middle, df
-    )
+    gaps = fit.objective.gaps(root)
+    parts = np.split(root[: len(root) - len(gaps)], fit.objective.family.outputs)
+    working = [fit.design.working(DoubleDouble.of(part)).high for part in parts]
+    return Covariance(np.vstack([*working, gaps]), middle, df)
 
 
 def _heteroskedastic(fit: Estimate, root: Floats, kind: str) -> Floats:
     """MacKinnon and White 1985."""
-    scores = _scores(fit)
+    counts = fit.sample.row_counts
+    scores = _scores(fit) / np.sqrt(counts)[:, None]  # a row's cases each add their own square
     if kind in ("HC2", "HC3"):
-        complement = 1 - fit.objective.leverages(fit.solution.eta, root)
+        complement = 1 - fit.objective.leverages(fit.solution.eta, root) / counts
         if (alone := complement < 1e-10).any():
             raise InputError(
                 f"{kind} divides by 1 - leverage, and row {fit.sample.rows[alone][0] + 1} has a "
@@ -104,9 +105,9 @@ def _heteroskedastic(fit: Estimate, root: Floats, kind: str) -> Floats:
         scores = scores / (complement if kind == "HC3" else np.sqrt(complement))[:, None]
     middle = np.zeros((root.shape[1],) * 2)
     for rows in blocks(len(scores), len(root)):
-        part = np.hstack([fit.design.matrix[rows] * s[:, None] for s in scores[rows].T]) @ root
+        part = np.array(list(fit.objective.score_columns(scores[rows], rows))).T @ root
         middle += part.T @ part
-    return middle * (len(scores) / max(fit.df_residual, 1) if kind == "HC1" else 1)
+    return middle * (fit.sample.cases / max(fit.df_residual, 1) if kind == "HC1" else 1)
 
 
 def _clustered(fit: Estimate, root: Floats, codes: Indices) -> Floats:
@@ -119,15 +120,15 @@ def _clustered(fit: Estimate, root: Floats, codes: Indices) -> Floats:
             param="cluster",
         )
     sums = np.empty((len(root), count))
-    pairs = ((score, column) for score in _scores(fit).T for column in fit.design.matrix.T)
-    for row, (score, column) in zip(sums, pairs, strict=True):
+    for row, column in zip(sums, fit.objective.score_columns(_scores(fit)), strict=True):
         heartbeat()
-        row[:] = np.bincount(codes, score * column)
+        row[:] = np.bincount(codes, column)
     middle = np.zeros((root.shape[1],) * 2)
     for rows in blocks(count, len(root)):
         part = root.T @ sums[:, rows]
         middle += part @ part.T
-    return middle * count / (count - 1) * ((len(codes) - 1) / fit.df_residual if fit.linear else 1)
+    rows_factor = (fit.sample.cases - 1) / fit.df_residual if fit.linear else 1
+    return middle * count / (count - 1) * rows_factor
 
 
 def _scores(fit: Estimate) -> Floats:

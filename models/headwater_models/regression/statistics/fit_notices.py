@@ -7,7 +7,8 @@ import numpy as np
 
 from headwater_models.notices import Notice
 from headwater_models.regression.design.matrix import row_norms
-from headwater_models.regression.design.terms import listing
+from headwater_models.regression.design.sample import find_level
+from headwater_models.regression.design.terms import Specification, listing
 from headwater_models.regression.results import Fit
 from headwater_models.regression.solvers.estimation import Estimate
 from headwater_models.regression.statistics.tails import SMALLEST
@@ -21,6 +22,7 @@ def fit_notices(fit: Estimate, result: Fit) -> list[Notice]:
         _aliasing(fit),
         _solving(fit, result),
         _testing(fit, result),
+        _dispersion(fit, result),
         _interpretation(fit, result),
     )
     return [notice for group in groups for notice in group]
@@ -38,6 +40,15 @@ def held_out_notices(unscored: int, unconverged: int) -> Iterator[Notice]:
             "unsettled_folds",
             f"In {unconverged:,} training folds the outcome was separated or the solver did not "
             "converge, so held-out losses may be extreme. A penalty would stabilise them.",
+        )
+
+
+def empty_class_notices(specification: Specification, classes: tuple[str, ...]) -> Iterator[Notice]:
+    if empty := [name for name in specification.order or () if find_level(name, classes) is None]:
+        yield Notice(
+            "empty_class",
+            f"No row used has {listing(empty)} as its {specification.response.name}, so the fit "
+            "has no threshold for it, and never predicts it.",
         )
 
 
@@ -70,12 +81,13 @@ def _aliasing(fit: Estimate) -> Iterator[Notice]:
 def _solving(fit: Estimate, result: Fit) -> Iterator[Notice]:
     solution = fit.solution
     if solution.separation:
-        rows = int(solution.separation.excluded.any(axis=1).sum())
+        rows = fit.sample.take(np.flatnonzero(solution.separation.excluded.any(axis=1))).cases
         complete = solution.separation.directions.shape[1] == fit.objective.size
         how = "completely" if complete else f"quasi-completely (in {rows:,} of {result.n:,} rows)"
         names = result.separating or ["(Intercept)"]
         subject = f"{listing(names)} separates" if len(names) == 1 else f"{listing(names)} separate"
-        lost = list(dict.fromkeys(c.term for c in result.coefficients if c.estimate is None))
+        estimates = [*result.coefficients, *(result.thresholds or [])]
+        lost = list(dict.fromkeys(c.term for c in estimates if c.estimate is None))
         penalties = '"firth" or "ridge"' if fit.objective.family.has_firth else '"ridge"'
         yield Notice(
             "separation",
@@ -99,9 +111,10 @@ def _solving(fit: Estimate, result: Fit) -> Iterator[Notice]:
             f"The solver did not converge in {solution.iterations:,} steps. The estimates are "
             f"where it stopped, and have no standard errors or p-values. {advice}",
         )
-    if fit.ridge and solution.root is not None:
+    if fit.shrinkage and solution.root is not None:
         spreads = np.tile(fit.design.spreads, fit.objective.family.outputs)
-        unstable = np.flatnonzero(spreads * row_norms(solution.root) > 1e5) % len(fit.design.gram)
+        sizes = spreads * row_norms(solution.root[: len(spreads)])
+        unstable = np.flatnonzero(sizes > 1e5) % len(fit.design.gram)
         if names := list(dict.fromkeys(fit.design.encoding.columns[i].name for i in unstable)):
             yield Notice(
                 "weak_penalty",
@@ -118,11 +131,12 @@ def _solving(fit: Estimate, result: Fit) -> Iterator[Notice]:
 
 
 def _testing(fit: Estimate, result: Fit) -> Iterator[Notice]:
-    if fit.ridge:
+    if fit.shrinkage:
+        sparse = fit.shrinkage.penalty.lasso_share
         yield Notice(
-            "no_ridge_inference",
-            "Ridge estimates are biased by design, so they have no standard errors, intervals or "
-            "p-values. Judge the model by `validation`.",
+            "no_lasso_inference" if sparse else "no_ridge_inference",
+            "Penalised estimates are biased by design, so they have no standard errors, intervals "
+            "or p-values. Judge the model by `validation`.",
         )
     elif result.penalty and result.penalty.type == "firth":
         yield Notice(
@@ -164,11 +178,28 @@ def _testing(fit: Estimate, result: Fit) -> Iterator[Notice]:
             "A p-value is smaller than 2.2e-308, the least that a double holds. `p_value` gives "
             "that upper bound, and `log10_p` the true value.",
         )
-    if (result.dispersion or 0) > 1.5 and result.standard_errors == "classical":
+
+
+def _dispersion(fit: Estimate, result: Fit) -> Iterator[Notice]:
+    family = fit.objective.family
+    if family.has_alpha and not family.alpha:
+        yield Notice(
+            "no_overdispersion",
+            "The counts vary no more than a Poisson model allows, so θ is infinite, and this is "
+            "the Poisson fit. Set `family` to poisson for an AIC that does not count θ.",
+        )
+    fixed = not (family.has_alpha or family.quasi) and result.standard_errors == "classical"
+    if fixed and (result.dispersion or 0) > 1.5:
+        model, advice = "binomial", "Set `standard_errors` to HC1"
+        if family.counts:
+            model = "Poisson"
+            advice = (
+                "Set `family` to negative_binomial or quasi_poisson, or `standard_errors` to HC1"
+            )
         yield Notice(
             "overdispersion",
-            f"The counts vary {result.dispersion:.3g} times as much as a Poisson model allows, so "
-            "its standard errors are too small. Set `standard_errors` to HC1.",
+            f"The counts vary {result.dispersion:.3g} times as much as a {model} model allows, so "
+            f"its standard errors are too small. {advice}.",
         )
 
 
@@ -185,19 +216,21 @@ def _interpretation(fit: Estimate, result: Fit) -> Iterator[Notice]:
             f"The modelled event is {result.response} = {result.event}, against "
             f"{fit.outcome.classes[0]}. Set `event` to change it.",
         )
-    if not fit.linear and fit.objective.weights is not None:
+    if not fit.linear and fit.outcome.specification.weights:
         yield Notice(
             "weighted_rows",
             "Estimates and classical errors are those of each row repeated by its weight. But n, "
             "the degrees of freedom, BIC, dispersion, validation folds and robust errors count "
-            "rows, as suits sampling weights. If the weights are counts and you need those "
-            "figures, give each case its own row.",
+            "rows, as suits sampling weights. If they are numbers of cases, name the column in "
+            "`counts` instead.",
         )
-    if fit.objective.family.counts and (fit.objective.y % 1).any():
+    family = fit.objective.family
+    if family.counts and not family.quasi and (fit.objective.y % 1).any():
         yield Notice(
             "fractional_counts",
             f"{result.response} has fractions. The estimates are valid as quasi-likelihood ones, "
-            "but use HC1 standard errors, and do not rely on the AIC.",
+            "but do not rely on the AIC, and set `family` to quasi_poisson or `standard_errors` to "
+            "HC1.",
         )
     for name, levels in fit.design.declared.levels.items():
         if len(levels) > max(result.n / 2, 10):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from headwater_models.regression.design.terms import label
-from headwater_models.regression.numerics.blocks import Mask
+from headwater_models.regression.numerics.blocks import Floats, Mask
 from headwater_models.regression.solvers.estimation import Estimate
 from headwater_models.regression.solvers.newton import newton
 
@@ -13,18 +13,33 @@ MOST_TRIED = 16  # terms tried one by one; each trial is a fit
 
 
 def undetermined(fit: Estimate) -> Mask:
-    """For each parameter, whether it is infinite or arbitrary in the limit."""
+    """For each coefficient, whether it is infinite or arbitrary in the limit."""
+    moved, sizes = _directions(fit)
+    return np.asarray((np.abs(moved) > 1e-9 * sizes).any(axis=2).ravel())
+
+
+def undetermined_thresholds(fit: Estimate) -> Mask:
+    """The same for an ordinal fit's thresholds."""
+    if fit.solution.separation is None:
+        return np.zeros(fit.objective.family.width, bool)
+    moved, sizes = _directions(fit)
+    gaps = np.pad(fit.objective.gaps(fit.solution.separation.directions), ((1, 0), (0, 0)))
+    return np.asarray((np.abs(gaps - moved[0, 0]) > 1e-9 * (1 + sizes[0, 0])).any(axis=1))
+
+
+def _directions(fit: Estimate) -> tuple[Floats, Floats]:
+    """(outputs, columns, k): the free directions, uncentred, and the sizes of their summands."""
     design, separation = fit.design, fit.solution.separation
+    shape = (fit.objective.family.outputs, len(design.gram))
     if separation is None:
-        return np.zeros(fit.objective.size, bool)
-    directions = separation.directions.reshape(fit.objective.family.outputs, len(design.gram), -1)
+        return np.zeros((*shape, 0)), np.zeros((*shape, 0))
+    directions = separation.directions[: shape[0] * shape[1]].reshape(*shape, -1)
     if design.basis is not None:
         directions = design.basis @ directions
     sizes = np.abs(directions).max(axis=(0, 1))
     directions = np.where(np.abs(directions) > 1e-9 * sizes, directions, 0)
     expansion = design.expansion.high
-    moved = np.abs(expansion @ directions) > 1e-9 * (np.abs(expansion) @ np.abs(directions))
-    return np.asarray(moved.any(axis=2).ravel())
+    return expansion @ directions, np.abs(expansion) @ np.abs(directions)
 
 
 def separating_terms(fit: Estimate) -> list[str]:

@@ -14,6 +14,9 @@ NOTES = {
     "weak_penalty": "The penalty is too weak to determine every estimate.",
     "perfect_fit": "The model fits every observation exactly, so there are no tests.",
     "no_ridge_inference": "Ridge estimates are biased, and are given without standard errors.",
+    "no_lasso_inference": "Penalised estimates are biased, and are given without standard errors.",
+    "no_overdispersion": "The counts are not overdispersed, so the fit is the Poisson one.",
+    "empty_class": "Categories of the response that were not observed have no threshold.",
     "firth_wald": "Estimates use Firth's penalised likelihood; tests and intervals are Wald's.",
     "few_clusters": "There are few clusters, so the standard errors may be too small.",
     "overdispersion": "The counts are overdispersed, so the standard errors are too small.",
@@ -36,7 +39,8 @@ def table_notes(fit: Fit) -> list[str]:
     if excluded := sum(dropped.count for dropped in fit.dropped):
         causes = [f"{d.count:,} {EXCLUSIONS[d.reason]} {d.column}" for d in fit.dropped]
         verb = "was" if excluded == 1 else "were"
-        total = f"{excluded:,} of {fit.n + excluded:,} observations"
+        units = "rows of the frequency table" if fit.rows_used else "observations"
+        total = f"{excluded:,} of {(fit.rows_used or fit.n) + excluded:,} {units}"
         notes.append(f"{total} {verb} excluded: {listing(causes)}.")
     if fit.selection:
         tests = "the p-values are too small" if fit.test else "no p-values are given"

@@ -41,6 +41,9 @@ def term_tests(inference: Inference) -> list[TermTest]:
 def _containing(terms: tuple[Term, ...]) -> list[list[int]]:
     """The interactions that contain each term. `x:g` also contains `poly(x, 2)` and `scale(x)`."""
 
+    if all(len(term) == 1 for term in terms):
+        return [[] for _ in terms]
+
     def parts(factor: Factor) -> list[Factor]:
         plain = replace(factor, standardize=False, reference=None)
         return [replace(plain, powers=(power,)) for power in factor.powers]
@@ -77,6 +80,8 @@ def _implied(fit: Estimate, containing: list[list[int]]) -> _Implied:
 
 def _test(inference: Inference, term: int, containing: list[int], implied: _Implied) -> Test | None:
     owners = inference.owners
+    if not containing and not len(implied.owners):  # most terms, and much quicker
+        return inference.wald(np.flatnonzero(owners == term))
     given = np.flatnonzero(np.isin(owners, containing))
     columns = np.concatenate([given, np.flatnonzero(owners == term)])
     combinations = implied.combinations[:, columns]

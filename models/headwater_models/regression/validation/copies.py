@@ -41,7 +41,7 @@ def row_groups(sample: Sample, plan: Validation) -> Indices:
 def copy_notices(sample: Sample, plan: Validation) -> list[Notice]:
     if sample.copies is None or not plan.group_copies:
         return []
-    repeats = len(sample) - len(np.unique(sample.copies[sample.rows]))
+    repeats = sample.cases - len(np.unique(sample.copies[sample.rows]))
     message = f"{repeats:,} rows repeat, or nearly repeat, another row's text, and share its fold."
     return [Notice("copies_grouped", message)] if repeats else []
 

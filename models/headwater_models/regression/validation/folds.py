@@ -13,6 +13,8 @@ from headwater_models.regression.options import Validation
 from headwater_models.regression.validation.copies import row_groups
 
 MOST_REFITS = 2000
+MOST_CASES = 5_000_000  # up to this many, counted cases get the folds of the expanded table
+MOST_PIECES = 50_000_000  # rows times folds, for more cases than that
 SKLEARN_SECONDS = 2  # scikit-learn's splitters cannot be interrupted
 
 
@@ -20,6 +22,7 @@ SKLEARN_SECONDS = 2  # scikit-learn's splitters cannot be interrupted
 class Fold:
     """One part of a sample held out, and perhaps another for tuning. Positions are ascending."""
 
+    sample: Sample  # with `counts`, a row repeats for each part that has some of its cases
     parts: Indices  # each row's part. Folds share this array, so that many take no more memory
     held_out_part: int
     dev_part: int = -1
@@ -36,29 +39,80 @@ class Fold:
     def dev(self) -> Indices:
         return np.flatnonzero(self.parts == self.dev_part)
 
+    def samples(self) -> tuple[Sample, Sample]:
+        """The training rows and the held-out rows."""
+        return self.sample.take(self.train).merged(), self.sample.take(self.held_out)
+
 
 def make_folds(outcome: Outcome, sample: Sample, plan: Validation, seed: int) -> list[Fold]:
+    if sample.counts is None or (sample.cases > MOST_CASES and _whole_rows(sample, plan)):
+        parts = _assign(outcome, sample, plan, seed)
+    else:
+        owners, parts, counts = _assign_cases(outcome, sample, plan, seed)
+        sample = replace(sample, rows=sample.rows[owners], counts=counts.astype(np.float64))
+    if plan.method == "split":
+        return [Fold(sample, parts, held_out_part=0, dev_part=1)]
+    return [Fold(sample, parts, part) for part in np.unique(parts).tolist()]
+
+
+def _assign(outcome: Outcome, sample: Sample, plan: Validation, seed: int) -> Indices:
+    """Each row's part."""
     groups = row_groups(sample, plan)
     units = int(groups.max()) + 1
     needed = {"kfold": plan.folds, "leave_one_out": 2, "split": 2 + (plan.dev > 0)}[plan.method]
     if units < needed:
         raise _too_few(sample, plan, units, needed)
     if plan.method == "split":
-        return [_split(groups, _strata(outcome, sample, plan), plan, seed)]
+        return _split(groups, _strata(outcome, sample, plan), plan, seed)
     if plan.method == "kfold":
-        groups = _k_folds(groups, _strata(outcome, sample, plan), plan, seed)
-    elif units > MOST_REFITS:
+        return _k_folds(groups, _strata(outcome, sample, plan), plan, seed)
+    if units > MOST_REFITS:
+        raise _too_many_refits(units)
+    return groups
+
+
+def _assign_cases(
+    outcome: Outcome, sample: Sample, plan: Validation, seed: int
+) -> tuple[Indices, Indices, Indices]:
+    """For each row and part that share cases: the row's position, the part, and how many."""
+    counts = sample.row_counts.astype(np.intp)
+    if sample.cases <= MOST_CASES:
+        owners = np.repeat(np.arange(len(sample)), counts)
+        expanded = replace(sample, rows=sample.rows[owners], counts=np.ones(len(owners)))
+        parts = _assign(outcome, expanded, plan, seed)
+        width = parts.max() + 1
+        pairs, sizes = np.unique(owners * width + parts, return_counts=True)
+        return pairs // width, pairs % width, sizes
+    if plan.method == "leave_one_out":
+        raise _too_many_refits(sample.cases)
+    split = [plan.test, plan.dev, 1 - plan.test - plan.dev]
+    shares = split if plan.method == "split" else [1 / plan.folds] * plan.folds
+    if len(sample) * len(shares) > MOST_PIECES:
         raise _refusal(
-            f"Leaving one out means {units:,} refits here, and the limit is {MOST_REFITS:,}. "
-            "Use `kfold`."
+            f"With `counts`, the rows times the folds may be {MOST_PIECES:,} at most. Lower "
+            "`validation.folds`."
         )
-    return [Fold(groups, part) for part in np.unique(groups).tolist()]
+    table = np.random.default_rng(seed).multinomial(counts, shares)  # (rows, parts)
+    owners, parts = np.nonzero(table)
+    return owners, parts, table[owners, parts]
+
+
+def _whole_rows(sample: Sample, plan: Validation) -> bool:
+    """Whether all of a row's cases are held out together, as a group or as copies of a text."""
+    return bool(plan.group) or (sample.copies is not None and plan.group_copies)
+
+
+def _too_many_refits(refits: int) -> InputError:
+    return _refusal(
+        f"Leaving one out means {refits:,} refits here, and the limit is {MOST_REFITS:,}. "
+        "Use `kfold`."
+    )
 
 
 def inner_folds(outcome: Outcome, sample: Sample, plan: Validation | None, seed: int) -> list[Fold]:
     """The folds that choose λ or terms within `sample`."""
     plan = plan or Validation()
-    units = int(row_groups(sample, plan).max()) + 1
+    units = int(row_groups(sample, plan).max()) + 1 if _whole_rows(sample, plan) else sample.cases
     if units < 2:
         raise _refusal(
             "Too few rows, groups or distinct texts are left to cross-validate on. Set "
@@ -122,7 +176,7 @@ def _deal(groups: Indices, strata: Indices, folds: int, seed: int) -> Indices:
     return np.asarray(np.argsort(order)[groups] % folds)
 
 
-def _split(groups: Indices, strata: Indices | None, plan: Validation, seed: int) -> Fold:
+def _split(groups: Indices, strata: Indices | None, plan: Validation, seed: int) -> Indices:
     """A stratified split: interleave the strata's shuffled groups, then cut test, dev and train."""
     generator = np.random.default_rng(seed)
     first = np.unique(groups, return_index=True)[1]
@@ -136,7 +190,7 @@ def _split(groups: Indices, strata: Indices | None, plan: Validation, seed: int)
     dev = test + max(round(plan.dev * len(first)), plan.dev > 0)
     if dev >= len(first):
         raise _refusal("This split leaves no rows to train on. Lower `dev` and `test`.")
-    return Fold(np.digitize(position, [test, dev]), held_out_part=0, dev_part=1)
+    return np.digitize(position, [test, dev])
 
 
 def _strata(outcome: Outcome, sample: Sample, plan: Validation) -> Indices | None:

@@ -20,8 +20,9 @@ from headwater_models.regression.validation.tuning import Choices, choose, nothi
 class HeldOut:
     """Each row's prediction by a fit that did not see it. NaN marks rows that have none."""
 
+    sample: Sample  # the folds' sample, whose rows the arrays follow
     eta: Floats
-    variances: Floats
+    variances: Floats  # of the fit that predicted each row: its error variance, or its alpha
     rows: int = 0
     train: list[Loss] = field(default_factory=list)
     test: list[Loss] = field(default_factory=list)
@@ -33,7 +34,7 @@ class HeldOut:
 
     @property
     def unscored(self) -> int:
-        return self.rows - int((~np.isnan(self.eta[:, 0])).sum())
+        return self.rows - self.sample.take(np.flatnonzero(~np.isnan(self.eta[:, 0]))).cases
 
 
 def hold_out(
@@ -46,50 +47,53 @@ def hold_out(
     plain = not (options.penalty or options.selection or plan.group) and options.solver == "direct"
     if plan.method == "leave_one_out" and plain and outcome.family.linear:
         return _leave_one_out_by_leverage(outcome, sample)
-    held = HeldOut(np.full((len(sample), outcome.family.outputs), np.nan), np.ones(len(sample)))
-    for fold in make_folds(outcome, sample, plan, options.seed):
-        train, test, dev = (sample.take(rows) for rows in (fold.train, fold.held_out, fold.dev))
+    folds = make_folds(outcome, sample, plan, options.seed)
+    sample = folds[0].sample
+    held = HeldOut(
+        sample, np.full((len(sample), outcome.family.width), np.nan), np.ones(len(sample))
+    )
+    for fold in folds:
+        (train, test), dev = fold.samples(), sample.take(fold.dev)
         if len(dev):
             seen = np.flatnonzero(fold.parts != fold.held_out_part)
-            inner = Fold(fold.parts[seen], fold.dev_part)
-            held.dev_choices = choices = choose(outcome, sample.take(seen), options, [inner])
+            inner = Fold(sample.take(seen), fold.parts[seen], fold.dev_part)
+            held.dev_choices = choices = choose(outcome, inner.sample, options, [inner])
         else:
             choices = choose(outcome, train, options)
-        fit = estimate(choices.outcome, train, options, choices.ridge, final=False)
+        fit = estimate(choices.outcome, train, options, choices.shrinkage, final=False)
         held.eta[fold.held_out] = _predict(fit, test)
-        held.variances[fold.held_out] = variance = fit.deviance / len(train)
+        variance = fit.deviance / train.cases if fit.linear else fit.outcome.alpha
+        held.variances[fold.held_out] = variance
         if len(dev):
             held.dev = score(outcome, dev, _predict(fit, dev), np.full(len(dev), variance))
-        held.rows += len(test)
+        held.rows += test.cases
         held.unconverged += not fit.solution.converged
         held.aliased |= bool(fit.design.aliased)
-        held.train.append(Loss(fit.deviance, fit.objective.total_weight))
+        held.train.append(_train_loss(outcome, fit))
         held.test.append(loss_of(outcome, test, held.eta[fold.held_out]))
         held.folds.append(
             FoldResult(
-                train_rows=len(train),
-                held_out_rows=len(test),
+                train_rows=train.cases,
+                held_out_rows=test.cases,
                 train_loss=held.train[-1].mean(outcome),
                 held_out_loss=held.test[-1].mean(outcome),
-                lambda_=choices.ridge.strength if choices.ridge else None,
+                lambda_=choices.shrinkage.strength if choices.shrinkage else None,
                 selected=choices.selection.selected if choices.selection else None,
             )
         )
         del fit  # free the design before the next fold builds its own
-        progress(held.rows / len(sample))
+        progress(held.rows / sample.cases)
     if np.isnan(held.eta[:, 0]).all() and not held.unconverged:
         raise nothing_scored()
     return held
 
 
-def summarize_held_out(
-    outcome: Outcome, sample: Sample, held: HeldOut, plan: Validation, seed: int
-) -> Validated:
+def summarize_held_out(outcome: Outcome, held: HeldOut, plan: Validation, seed: int) -> Validated:
     point = curve_point(outcome, 0, held.train, held.test)
     return Validated(
         method=plan.method,
         seed=seed,
-        held_out=score(outcome, sample, held.eta, held.variances),
+        held_out=score(outcome, held.sample, held.eta, held.variances),
         train_loss=point.train_loss,
         held_out_loss=point.held_out_loss,
         held_out_loss_se=point.held_out_loss_se,
@@ -99,9 +103,16 @@ def summarize_held_out(
     )
 
 
+def _train_loss(outcome: Outcome, fit: Estimate) -> Loss:
+    if fit.outcome.alpha:  # deviances at different θ do not compare, so the loss is Poisson's
+        return loss_of(outcome, fit.sample, fit.solution.eta)
+    return Loss(fit.deviance, fit.objective.total_weight)
+
+
 def _predict(fit: Estimate, sample: Sample) -> Floats:
     matrix = fit.design.encode(sample).matrix
     eta = fit.outcome.eta(sample, matrix, fit.working_coefficients())
+    eta = fit.objective.for_new_rows(eta, fit.solution.theta, fit.outcome.y(sample))
     return eta * np.nan if fit.diverged else eta
 
 
@@ -109,16 +120,18 @@ def _leave_one_out_by_leverage(outcome: Outcome, sample: Sample) -> HeldOut:
     """Least squares needs no refits: a row's held-out residual is its own over 1 - leverage."""
     fit = estimate(outcome, sample, final=False)
     assert fit.solution.root is not None
-    complement = 1 - fit.objective.leverages(fit.solution.eta, fit.solution.root)
+    counts = sample.row_counts
+    complement = 1 - fit.objective.leverages(fit.solution.eta, fit.solution.root) / counts
     residuals = np.where(complement > 1e-10, fit.residuals[:, 0] / complement, np.nan)
     if np.isnan(residuals).all():
         raise nothing_scored()
-    losses = fit.objective.row_weights * np.square(residuals)
+    losses = fit.objective.row_weights / counts * np.square(residuals)
     eta = (fit.objective.y - residuals)[:, None]
     return HeldOut(
+        sample,
         eta,
-        (fit.deviance - losses * complement) / max(len(sample) - 1, 1),
-        len(sample),
+        (fit.deviance - losses * complement) / max(sample.cases - 1, 1),
+        sample.cases,
         [Loss(fit.deviance, fit.objective.total_weight)],
         [loss_of(outcome, sample, eta)],
         aliased=bool(fit.design.aliased),

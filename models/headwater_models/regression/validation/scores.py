@@ -1,13 +1,15 @@
 """Scores of predictions on rows that a fit did not see."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.numerics.blocks import Floats, Mask, heartbeat
+from headwater_models.regression.numerics.frequencies import total
 from headwater_models.regression.results import CurvePoint, Roc, Scores
 from headwater_models.roc import roc_points
 
@@ -53,29 +55,23 @@ def curve_point(
 
 
 def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> Scores:
-    """For a linear fit, `variances` has the error variance of the fit that predicted each row."""
+    """`variances` has the error variance, or the alpha, of the fit that predicted each row."""
     scored = np.flatnonzero(~np.isnan(eta[:, 0]))
     if not len(scored):
         return Scores(n=0)
     sample, eta, variances = sample.take(scored), eta[scored], variances[scored]
     y, weights, family = outcome.y(sample), _weights(outcome, sample), outcome.family
     loss = loss_of(outcome, sample, eta)
-    if family.linear:
-        spread = variances / weights
-        terms = np.log(2 * math.pi * spread) + np.square(y - eta[:, 0]) / spread
-        log_likelihood = -float(terms.sum()) / 2 - len(y) * outcome.variable.exponent * math.log(2)
-    else:
-        log_likelihood = outcome.log_likelihood(sample, loss.total)
+    n, log_likelihood = sample.cases, _log_likelihood(outcome, sample, eta, variances)
     if outcome.classes:
-        probs = family.probabilities(eta)
-        curves = _roc_curves(outcome, y, probs, weights)
+        return Scores(n=n, log_likelihood=log_likelihood, **_of_classes(outcome, y, eta, weights))
+    if outcome.specification.trial_counts:  # each row's successes, and then its failures
+        weights = np.concatenate([weights * y, weights * (1 - y)])
+        y, eta, used = np.repeat([1.0, 0], len(y)), np.vstack([eta, eta]), weights > 0
+        by_trial = replace(outcome, classes=("failure", outcome.specification.response.name))
+        figures = _of_classes(by_trial, y[used], eta[used], weights[used])
         return Scores(
-            n=len(y),
-            log_likelihood=log_likelihood,
-            log_loss=loss.mean(outcome),
-            accuracy=float(np.average(probs.argmax(axis=1) == y, weights=weights)),
-            auc=curves[-1].auc if curves else None,
-            roc=curves,
+            n=n, log_likelihood=log_likelihood, mean_deviance=loss.mean(outcome), **figures
         )
     # scikit-learn's metrics refuse an infinite prediction, which must give null scores here.
     mean = family.mean(eta)[:, 0]
@@ -83,7 +79,7 @@ def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> S
     moments = np.cov(y, mean, aweights=weights, ddof=0)
     exponent = outcome.variable.exponent
     return Scores(
-        n=len(y),
+        n=n,
         log_likelihood=log_likelihood,
         mse=outcome.squared_units(square),
         rmse=np.ldexp(np.sqrt(square), exponent),
@@ -92,6 +88,32 @@ def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> S
         r=moments[0, 1] / np.sqrt(moments[0, 0] * moments[1, 1]),
         mean_deviance=None if family.linear else loss.mean(outcome),
     )
+
+
+def _log_likelihood(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> float:
+    if outcome.family.linear:
+        weights = outcome.case_weights(sample)
+        spread = variances if weights is None else variances / weights
+        terms = np.log(2 * math.pi * spread) + np.square(outcome.y(sample) - eta[:, 0]) / spread
+        units = sample.cases * outcome.variable.exponent * math.log(2)
+        return -total(terms, sample.counts) / 2 - units
+    result = 0.0
+    for alpha in np.unique(variances).tolist():
+        rows, fitted = np.flatnonzero(variances == alpha), replace(outcome, alpha=alpha)
+        part = sample.take(rows)
+        result += fitted.log_likelihood(part, loss_of(fitted, part, eta[rows]).total)
+    return result
+
+
+def _of_classes(outcome: Outcome, y: Floats, eta: Floats, weights: Floats) -> dict[str, Any]:
+    probs = outcome.family.probabilities(eta)
+    curves = _roc_curves(outcome, y, probs, weights)
+    return {
+        "log_loss": np.average(outcome.family.deviance(y, eta), weights=weights) / 2,
+        "accuracy": np.average(probs.argmax(axis=1) == y, weights=weights),
+        "auc": curves[-1].auc if curves else None,
+        "roc": curves,
+    }
 
 
 def _roc_curves(outcome: Outcome, y: Floats, probs: Floats, weights: Floats) -> list[Roc]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from headwater_models.errors import InputError
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
-from headwater_models.regression.options import FitOptions
+from headwater_models.regression.options import FitOptions, Penalty
 from headwater_models.regression.results import CurvePoint, SelectionPath
-from headwater_models.regression.solvers import ridge
+from headwater_models.regression.solvers import shrinkage
 from headwater_models.regression.solvers.estimation import prepare
-from headwater_models.regression.solvers.ridge import Ridge
+from headwater_models.regression.solvers.shrinkage import Shrinkage
 from headwater_models.regression.validation.folds import Fold, inner_folds
 from headwater_models.regression.validation.scores import Loss, curve_point, loss_of, pooled
 from headwater_models.regression.validation.selection import select
@@ -22,7 +22,7 @@ OVERFITTED = 1.15  # times the least held-out loss
 @dataclass(frozen=True)
 class Choices:
     outcome: Outcome  # with the selected terms
-    ridge: Ridge | None = None
+    shrinkage: Shrinkage | None = None
     curve: list[CurvePoint] | None = None
     selection: SelectionPath | None = None
 
@@ -32,7 +32,7 @@ def choose(
 ) -> Choices:
     """Cross-validate on `folds` if given, and otherwise on new folds of `sample`."""
     penalty, path = options.penalty, None
-    by_cv = penalty is not None and penalty.type == "ridge" and penalty.lambda_ == "cv"
+    by_cv = penalty is not None and penalty.shrinks and isinstance(penalty.lambda_, str)
     selects_by_cv = options.selection is not None and options.selection.criterion == "cv"
     if folds is None:
         wanted = by_cv or selects_by_cv
@@ -40,46 +40,59 @@ def choose(
     if options.selection:
         selected, path = select(outcome, sample, options.selection, folds if selects_by_cv else [])
         outcome = replace(outcome, specification=selected)
-    if penalty is None or penalty.type != "ridge" or penalty.lambda_ == 0:
+    if penalty is None or not penalty.shrinks:
         return Choices(outcome, selection=path)
-    if penalty.lambda_ != "cv":
-        return Choices(outcome, Ridge(penalty.lambda_, penalty.standardize), selection=path)
-    strengths = default_strengths(outcome, sample, penalty.standardize)
-    curve, best = ridge_curve(outcome, sample, strengths, penalty.standardize, folds, trim=True)
-    return Choices(outcome, Ridge(best, penalty.standardize), curve[::-1], path)
+    if not isinstance(penalty.lambda_, str):
+        return Choices(outcome, Shrinkage(penalty.lambda_, penalty), selection=path)
+    strengths = default_strengths(outcome, sample, penalty)
+    curve, best = penalty_curve(outcome, strengths, penalty, folds, trim=True)
+    if penalty.lambda_ == "cv_1se":
+        best = _within_one_error(curve, best)
+    return Choices(outcome, Shrinkage(best, penalty), curve[::-1], path)
 
 
-def default_strengths(outcome: Outcome, sample: Sample, standardize: bool) -> list[float]:
+def _within_one_error(curve: list[CurvePoint], best: float) -> float:
+    """The largest λ whose held-out loss is within a standard error of the least."""
+    least = next(point for point in curve if point.value == best)
+    limit = (least.held_out_loss or 0) + (least.held_out_loss_se or 0)
+    near = (p.value for p in curve if p.held_out_loss is not None and p.held_out_loss <= limit)
+    return max(near, default=best)
+
+
+def default_strengths(outcome: Outcome, sample: Sample, penalty: Penalty) -> list[float]:
     design, objective = prepare(outcome, sample, penalized=True)
-    return ridge.grid(objective, design, standardize)
+    return shrinkage.grid(objective, design, penalty)
 
 
-def ridge_curve(
+def penalty_curve(
     outcome: Outcome,
-    sample: Sample,
     strengths: list[float],
-    standardize: bool,
+    penalty: Penalty,
     folds: list[Fold],
     *,
     trim: bool = False,
 ) -> tuple[list[CurvePoint], float]:
     """The losses at each λ, with scaling learnt in each fold, and the λ of least held-out loss.
 
-    `trim` leaves out the smallest λ of a wide likelihood fit, which cost the most, once the first
-    fold has clearly overfitted.
+    `trim` leaves out the smallest λ of a wide fit that needs iterations, which cost the most, once
+    the first fold has clearly overfitted.
     """
     trained: list[list[Loss]] = [[] for _ in strengths]
     tested: list[list[Loss]] = [[] for _ in strengths]
     for fold in folds:
-        train, test = sample.take(fold.train), sample.take(fold.held_out)
+        train, test = fold.samples()
         design, objective = prepare(outcome, train, penalized=True)
-        matrix = design.encode(test).matrix
-        for index, theta in enumerate(ridge.path(objective, design, strengths, standardize)):
-            eta = outcome.eta(test, matrix, theta.reshape(-1, matrix.shape[1]).T)
-            tested[index].append(loss_of(outcome, test, eta))
+        matrix, y = design.encode(test).matrix, outcome.y(test)
+        for index, theta in enumerate(shrinkage.path(objective, design, strengths, penalty)):
+            products = outcome.eta(test, matrix, objective.coefficients(theta))
+            tested[index].append(loss_of(outcome, test, objective.for_new_rows(products, theta, y)))
             deviance = objective.deviance(objective.eta(theta))
             trained[index].append(Loss(deviance, objective.total_weight))
-            if trim and objective.size > WIDE and not outcome.family.linear:
+            if (
+                trim
+                and objective.size > WIDE
+                and (penalty.lasso_share or not outcome.family.linear)
+            ):
                 totals = [losses[0].total for losses in tested[: index + 1]]
                 if index > 4 and min(totals[-2:]) > OVERFITTED * min(totals):
                     strengths = strengths[: index + 1]

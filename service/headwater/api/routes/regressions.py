@@ -47,14 +47,15 @@ async def fit_regression(
     x: Axis = None,
     y: Axis = None,
 ) -> RegressionReply | Response:
-    """Linear, logistic, multinomial or Poisson regression, with its tests and diagnostics.
+    """A regression of numbers, classes, ordered classes or counts, with tests and diagnostics.
 
     Name the model by `response` and `predictors`, or by `formula`. With `name` the fit is stored
     for `POST /v1/predict`. Read `notices`: they name dropped rows, collinearity and separation.
     """
     if RESPOND_ASYNC.search(prefer):
-        await context.pool.run(lambda: operations.plan_fit(context, request))  # refuse it early
-        job = await submit("regression", RegressionSpec(name=request.name, request=request))
+        plan = await context.pool.run(lambda: operations.plan_fit(context, request))  # may refuse
+        spec = RegressionSpec(name=request.name, request=request)
+        job = await submit("regression", spec, short=plan.is_short)
         headers = {"Preference-Applied": "respond-async"}
         return Response(job.model_dump_json(), 202, headers, "application/json")
 
@@ -72,7 +73,7 @@ async def compare_regressions(request: ComparisonRequest, context: FitsDep) -> C
     """Fit each model to the rows that all of them can use, and hold out the same folds.
 
     Where a model and the one before it are nested, it has a likelihood-ratio test, and for linear
-    fits an F test.
+    fits an F test. Quasi-Poisson fits have only the F test.
     """
     return await operations.compare(context, request)
 

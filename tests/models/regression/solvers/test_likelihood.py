@@ -8,14 +8,12 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from scipy import stats
 from scipy.optimize import linprog
 
 from headwater_models.errors import InputError
 from headwater_models.regression import families
 from headwater_models.regression.options import FamilyName
-from headwater_models.regression.prediction import predict
-from tests.support.regressions import column, fit, mixed_table, notices, regression
+from tests.support.regressions import column, fit, mixed_table, notices
 
 FAMILIES = {"binomial": ("event", sm.families.Binomial), "poisson": ("count", sm.families.Poisson)}
 RESPONSES = {"binomial": "event", "poisson": "count", "multinomial": "kind"}
@@ -234,8 +232,7 @@ def test_proportions_are_refused_with_advice_that_gives_their_fit(dead):
     with pytest.raises(InputError, match=r"proportions.*`trials`") as caught:
         fit(data, "p ~ dose", family="binomial", weights="n")
     assert "multinomial" not in caught.value.message
-    twice = pd.concat([data.assign(p=1, n=dead), data.assign(p=0, n=data.n - dead)])
-    ours = fit(twice, "p ~ dose", family="binomial", weights="n")
+    ours = fit(data, "I(p * n) ~ dose", family="binomial", trials="n")
     theirs = smf.glm("p ~ dose", data, family=sm.families.Binomial(), var_weights=data.n).fit()
     assert column(ours) == approx(theirs.params.values)
     assert column(ours, "std_error") == approx(theirs.bse.values, rel=1e-5)
@@ -243,51 +240,6 @@ def test_proportions_are_refused_with_advice_that_gives_their_fit(dead):
 
 def test_every_family_that_a_request_can_name_has_a_class():
     assert set(families.FAMILIES) == set(get_args(FamilyName))
-
-
-def test_a_family_with_another_link_needs_only_its_class(monkeypatch):
-    monkeypatch.setitem(families.FAMILIES, "binomial", families.Binomial)  # restored afterwards
-
-    class Probit(families.Binomial, name="binomial"):
-        ratio = None
-
-        def mean(self, eta):
-            return stats.norm.cdf(eta)
-
-        def mean_slope(self, eta):
-            return stats.norm.pdf(eta[:, 0])
-
-        def variance(self, eta):
-            return self.probabilities(eta).prod(axis=1)
-
-        def curvature(self, eta):
-            return self.mean_slope(eta) ** 2 / self.variance(eta)
-
-        def probabilities(self, eta):
-            return self.mean(eta * [-1, 1])
-
-        def deviance(self, y, eta):
-            return -2 * stats.norm.logcdf(self.margins(y, eta)[:, 0])
-
-        def residual(self, y, eta):
-            return y[:, None] - self.mean(eta)
-
-        def score(self, y, eta):
-            return self.residual(y, eta) * (self.mean_slope(eta) / self.variance(eta))[:, None]
-
-        def null(self, y, weights, offset):
-            return stats.norm.ppf([np.average(y, weights=weights)])
-
-    data = mixed_table(200)
-    ours = regression(data, "event ~ g + z", family="binomial")
-    probit = sm.families.Binomial(sm.families.links.Probit())
-    theirs = smf.glm("event ~ g + z", data, family=probit).fit(tol=1e-13)
-    assert column(ours.result) == approx(theirs.params.values, rel=1e-6)
-    assert column(ours.result, "std_error") == approx(theirs.bse.values, rel=1e-6)
-    assert ours.result.null_deviance == approx(theirs.null_deviance)
-    [first, *_], _ = predict(ours.model, ours.estimate.sample, 0.95)
-    wanted = theirs.get_prediction(data[:1]).summary_frame().values[0]
-    assert [first.probs["1"], first.std_error, first.ci_low, first.ci_high] == approx(wanted, 1e-6)
 
 
 def test_threads_change_no_digit():

@@ -43,10 +43,11 @@ def generating(name, rounds):
             "precision"
         ]
         assert precision == "int8", f"the model stepped up to {precision}"
+    bare = peer.bare_rate()
     ours, theirs = _total_variations(folder, peer)
     note = (
         f"total variation from fp32: ours {ours:.3f}, theirs {theirs:.3f}; "
-        f"llama-bench, with no server, prompt or sampling, did {peer.bare_rate():.3g}"
+        f"llama-bench, with no server, prompt or sampling, did {bare:.3g}"
     )
     return [Ratio(work, PEER, *(NEW_TOKENS / seconds[side] for side in sides), "tokens/s", note)]
 

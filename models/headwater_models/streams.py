@@ -39,6 +39,14 @@ class Plan:
     stream_threads: int
     batch_tokens: int
 
+    @property
+    def spare_tokens(self) -> int:
+        """A batch that will be split is full when this many tokens of its budget are left.
+
+        Parts are not quite even, and one just past its share would be padded to the next size.
+        """
+        return self.batch_tokens // 32 if self.streams > 1 else 0
+
     def split(self, costs: Sequence[int]) -> list[list[int]]:
         """The indices of each stream's items, or of all in one part if splitting would not pay."""
         whole, share = [list(range(len(costs)))], sum(costs) / self.streams

@@ -134,13 +134,16 @@ class BagLinear(_TableKernel):
 
     def __init__(self, weights: ByteWeights, activation: Activation) -> None:
         super().__init__(weights, activation)
-        self._shape = self._table.shape[:2]
-        self._bags = self._table.flatten(0, 1), *_bags(*self._shape)
+        blocks, columns, _ = self._table.shape
+        self._bags = self._table.flatten(0, 1), *_bags(blocks, columns)
+        self._repeat = torch.ones(
+            blocks, 1
+        )  # multiplying by it takes fewer operators than `repeat`
         self._operator = torch.ops.quantized.embedding_bag_byte_rowwise_offsets.default
         self._outputs = (1, len(self._scale)), (len(self._scale), 1)
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        inputs = x.index_select(1, self._columns).expand(self._shape).flatten()
+        inputs = x.index_select(1, self._columns) * self._repeat
         sums = self._operator(*self._bags, False, 0, False, inputs, None, True)
         y = torch.addcmul(self._bias, sums.as_strided(*self._outputs), self._scale)
         return finish(y, self._activation, residual)
@@ -155,19 +158,21 @@ class SplitLinear(_Kernel):
 
     def __init__(self, weights: ByteWeights, activation: Activation) -> None:
         super().__init__(weights, activation)
+        kept = ~torch.isin(weights.columns, weights.largest)
+        self._columns, self._gain = weights.columns[kept], weights.gain[kept]
+        levels = weights.levels.index_select(1, kept.nonzero()[:, 0])
         zeros = torch.zeros(len(self._scale), dtype=torch.long)
         with warnings.catch_warnings():  # fbgemm takes its weights in no other form
             warnings.filterwarnings("ignore", ".*quantized tensor creation functions")
             quantized = torch._make_per_channel_quantized_tensor(
-                weights.levels, self._scale.double(), zeros, 0
+                levels, self._scale.double(), zeros, 0
             )
         operators = torch.ops.quantized
         self._packed = operators.linear_prepack(quantized, None)
         self._operator = operators.linear_with_input_q_dq_qweight_dq_output_fp32.default
         self._large_inputs = weights.largest
         self._large = weights.rounded[:, weights.largest].T.contiguous()
-        self._gain = self._gain.masked_fill(torch.isin(self._columns, weights.largest), 0)
-        self.nbytes = weights.levels.nbytes + self._large.nbytes
+        self.nbytes = levels.nbytes + self._large.nbytes
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         y = torch.addmm(self._bias, x.index_select(1, self._large_inputs), self._large)
@@ -186,15 +191,18 @@ class DequantizedLinear(_TableKernel):
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         (rows, inputs), columns = x.shape, len(self._columns)
         x = x * self._gain[:inputs]
+        # The table's levels are 128 too high. That is cheaper to take from y than from the weights.
+        outliers = self._columns[inputs:]
+        excess = x.sum(1, True) + x.index_select(1, outliers).sum(1, True) / _SECOND_BYTE
         y = x.new_empty(rows, len(self._scale))
         start = 0
         for blocks in self._table.split(max(_DEQUANTIZED_AT_ONCE // (columns * _BLOCK), 1)):
             levels = x.new_empty(columns, len(blocks), _BLOCK)
-            levels = levels.copy_(blocks[:, :, :_BLOCK].transpose(0, 1)).flatten(1).sub_(128)
+            levels = levels.copy_(blocks[:, :, :_BLOCK].transpose(0, 1)).flatten(1)
             first, second = levels.split([inputs, columns - inputs])
-            first.index_add_(0, self._columns[inputs:], second, alpha=1 / _SECOND_BYTE)
+            first.index_add_(0, outliers, second, alpha=1 / _SECOND_BYTE)
             part = y[:, start : start + levels.shape[1]]
-            torch.mm(x, first[:, : part.shape[1]], out=part)
+            torch.addmm(excess, x, first[:, : part.shape[1]], beta=-128, out=part)
             start += levels.shape[1]
         return finish(torch.addcmul(self._bias, y, self._scale, out=y), self._activation, residual)
 

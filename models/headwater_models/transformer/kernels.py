@@ -26,6 +26,8 @@ Candidates = Mapping[str, Callable[[Affine], Linear]]
 
 # Another kernel replaces the default only if it is this much faster, so that noise seldom decides.
 _MARGIN = 1.08
+# It must also win a second, longer round.
+_TRIES = (3, 8)
 # A larger layer is tried on its first outputs only, which bounds the time that choosing takes.
 _MOST_SAMPLED_WEIGHTS = 2**21
 # With fewer weights a call's overhead outweighs its arithmetic, and torch's own is the smallest.
@@ -137,21 +139,24 @@ class Kernels:
         default = next(iter(layers))
         if len(layers) == 1:
             return default, "; ".join(faults) or "the default for this CPU"
-        times = [self._relative_times(layers, sample, count) for count in rows.timed]
-        cost = {name: sum(one[name] for one in times) for name in layers}
-        best = min(cost, key=cost.__getitem__)
-        chosen = best if cost[best] * _MARGIN < cost[default] else default
+        for tries in _TRIES:
+            times = [self._relative_times(layers, sample, count, tries) for count in rows.timed]
+            cost = {name: sum(one[name] for one in times) for name in layers}
+            best = min(cost, key=cost.__getitem__)
+            chosen = best if cost[best] * _MARGIN < cost[default] else default
+            if chosen == default:
+                break
         others = (
             f"{name} took {cost[name] / cost[chosen]:.2f}×" for name in layers if name != chosen
         )
         return chosen, "; ".join([f"timed at load, where {' and '.join(others)} as long", *faults])
 
     def _relative_times(
-        self, layers: Mapping[str, Linear], sample: Affine, rows: int
+        self, layers: Mapping[str, Linear], sample: Affine, rows: int, tries: int
     ) -> dict[str, float]:
         arguments, large = _arguments(sample, rows), rows > FEW.most
         calls = {name: partial(layer, *arguments) for name, layer in layers.items()}
-        measure = partial(best_seconds, calls, 3 if large else 6)
+        measure = partial(best_seconds, calls, tries if large else 2 * tries)
         if large and self._streamed and min(sample.weight.shape) <= WIDEST_STREAMED:
             seconds = run_with_threads(plan_for(torch.get_num_threads()).stream_threads, measure)
         else:

@@ -144,14 +144,15 @@ class Batcher:
         batch: _Batch = {}
         remaining = self._plan.batch_tokens
         function = queue[0].function
+        spare = self._plan.spare_tokens if queue[0].splittable else 0
         for work in list(queue):
             if work.future.done():
                 queue.remove(work)
-            elif remaining > 0 and work.function == function:
+            elif remaining > spare and work.function == function:
                 # Take the longest items that fit, then fill the batch with the shortest.
                 for end, take in ((0, work.waiting.popleft), (-1, work.waiting.pop)):
                     while work.waiting and (
-                        not batch or work.costs[work.waiting[end]] <= remaining
+                        not batch or max(work.costs[work.waiting[end]], spare) <= remaining
                     ):
                         remaining -= work.costs[work.waiting[end]]
                         batch.setdefault(work, []).append(take())

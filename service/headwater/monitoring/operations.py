@@ -16,6 +16,7 @@ from headwater.monitoring.settings import OFF, Monitored, read_monitored
 from headwater.schemas.monitoring import Monitoring, MonitoringRequest
 from headwater.storage import traffic_schema as tables
 from headwater.storage.catalog import Catalog
+from headwater.storage.history import record_change
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.schema import versions
 from headwater.storage.store import Storage
@@ -74,6 +75,7 @@ def delete_traffic(storage: Storage, name: str, *, only_texts: bool) -> None:
         connection.execute(change if only_texts else change.values(traffic_deleted=now))
         for table in [tables.traffic_texts] if only_texts else tables.TRAFFIC_TABLES:
             connection.execute(table.delete().filter_by(model=name))
+        record_change(connection, "delete_texts" if only_texts else "delete_traffic", model=name)
     storage.database.erase_deleted()
 
 
@@ -81,7 +83,10 @@ def delete_text(storage: Storage, name: str, prediction_id: str) -> None:
     live_classifier(storage.catalog, name)
     # This waits for the text if a replica has yet to write it.
     find_predictions(storage.database, name, [prediction_id], param="prediction_id")
-    storage.database.change(tables.traffic_texts.delete().filter_by(model=name, id=prediction_id))
+    removal = tables.traffic_texts.delete().filter_by(model=name, id=prediction_id)
+    with storage.database.write() as connection:
+        if connection.execute(removal).rowcount:
+            record_change(connection, "delete_texts", model=name, before={"texts": 1})
     storage.database.erase_deleted()
 
 
@@ -126,7 +131,11 @@ def _store_settings(storage: Storage, live: ModelVersion, settings: MonitoringRe
             raise NotFoundError(f"Model {name!r} has been deleted.", code="model_not_found")
         now = time.time()
         values: dict[str, object] = {"settings": settings.model_dump()}
-        if row := connection.execute(table.select().filter_by(model=name)).first():
+        row = connection.execute(table.select().filter_by(model=name)).first()
+        if (earlier := Monitored.of(row).settings if row else OFF) != settings:
+            before, after = earlier.model_dump(), settings.model_dump()
+            record_change(connection, "set_monitoring", model=name, before=before, after=after)
+        if row:
             # A text that has expired stays so, even if `keep_days` is raised before it is removed.
             oldest = Monitored.of(row).texts_kept_after(now) if settings.keep_text else now
             change = table.update().filter_by(model=name).values(texts_deleted=oldest, **values)

@@ -46,6 +46,26 @@ class TargetRule(Result):
     threshold: float
 
 
+class Thresholds(Result):
+    abstain_below: float | None = None
+    off_topic: OffTopicRule | None = None
+    target: TargetRule | None = None
+
+
+class FastRule(Result):
+    """The fast stage answers a text whose best label leads the second by `margin` or more, and
+    whose familiarity is at least `familiarity`."""
+
+    margin: float
+    familiarity: float
+    temperature: float
+    """Divides the stage's scores, to make them calibrated logits."""
+    encoder_temperature: float
+    """Divides the head's logits for the texts that the stage passes on, which are the hard ones."""
+    encoder_alone: Thresholds = Thresholds()
+    """The version's thresholds when the encoder answers every text."""
+
+
 class Description(Result):
     task: Task
     labels: tuple[str, ...]
@@ -67,10 +87,17 @@ class Description(Result):
     target: TargetRule | None = None
     offset: float = 0.0
     """Added in float64 to a numeric head's output, if its values are too far from 0 for fp32."""
+    fast: FastRule | None = None
+    """With a fast stage, the thresholds above are those of the two stages together."""
 
     @property
     def safeguarded(self) -> bool:
         return bool(self.off_topic or self.target)
+
+    def without_fast_stage(self) -> "Description":
+        if not self.fast:
+            return self
+        return self.model_copy(update=dict(self.fast.encoder_alone, fast=None))
 
     def write(self, folder: Path) -> None:
         write_card(folder, ARCHITECTURE, **self.model_dump(mode="json"))

@@ -79,6 +79,9 @@ class Options(records.Options):
     target: Target | None = None
     """Give one label a threshold of its own, so that it keeps a precision, recall or
     false-positive rate. If left out, it is the live version's; null turns it off."""
+    fast: bool = False
+    """Put a linear model on words before the encoder, to answer the texts that it is sure of. It
+    answers as many as it can while losing at most 0.3 points of accuracy."""
     dev_fraction: float | None = Field(None, ge=0.01, le=0.4)
     test_fraction: float | None = Field(None, ge=0, le=0.4)
     folds: int | None = Field(None, ge=2, le=20)

@@ -37,6 +37,8 @@ class Metrics(Result):
     answered_accuracy: float | None = None
     off_topic_rate: float | None = None
     """The share of rows that are turned away as off topic."""
+    fast_share: float | None = None
+    """The share of rows that the fast stage answers, if the version has one."""
     pearson_r: float | None = None
     pearson_r_interval: Interval | None = None
     """The 95% interval, by Fisher's transformation."""
@@ -97,6 +99,51 @@ class OffTopicReport(Result):
     """The held-out texts on which the threshold was chosen."""
     reference_texts: int
     """The training texts whose vectors are stored."""
+
+
+class FastReport(Result):
+    """What the fast stage answers and what it costs, on the rows of `measured_on`."""
+
+    share: float
+    """The share of these rows that it answers."""
+    accuracy: float
+    """Of the likeliest label, from the two stages together."""
+    encoder_accuracy: float
+    """The same, when the encoder answers every row."""
+    loss: float
+    """`encoder_accuracy` minus `accuracy`. On a few hundred rows, one row moves it by 0.002."""
+    expected_loss: float
+    """An estimate for new texts, with a standard error to spare. It is at most 0.003."""
+    rows: int
+    """The number of these rows."""
+
+
+class BaseTrial(Result):
+    """One encoder that `base: auto` considered. All are scored frozen, on the same rows."""
+
+    base: str
+    """What to send as `base` to train on it."""
+    status: Literal["chosen", "tried", "too_slow", "unavailable"]
+    """`too_slow` is over the latency budget, and `unavailable` could not be fetched or run."""
+    score: float | None = None
+    """Cross-validated accuracy, micro-F1 or Pearson's r, by the task."""
+    loss: float | None = None
+    """The Brier score or squared error, which decides."""
+    latency_ms: float | None = None
+    """The time for one text of median length, on the worker's machine."""
+    reason: str | None = None
+    """Why it was not scored."""
+
+
+class BaseChoice(Result):
+    """How `base: auto` chose."""
+
+    trials: list[BaseTrial]
+    """One for each candidate."""
+    rows: int
+    """The training rows on which the candidates were compared."""
+    max_latency_ms: float | None
+    """The budget that applied, if any."""
 
 
 class ClassFigures(Result):
@@ -203,6 +250,9 @@ class DataAccount(Result):
     unlabelled_rows: int = 0
 
 
+ScoredRows = Literal["all", "ordinary", "suggested", "outside_base_sample"]
+
+
 class Summary(Result):
     """The part of the report that is stored as the version's record. It quotes no row."""
 
@@ -216,25 +266,33 @@ class Summary(Result):
     data: DataAccount
     options: dict[str, Any]
     """The request, with the values that were chosen for it."""
-    request: dict[str, Any] | None = None
+    sent: dict[str, Any] | None = None
     """The fields that the user sent, which retraining repeats. Null from 0.1.x."""
     measured_on: HeldOut | None
     """Null if the version has not been measured: `metrics.rows` is then 0."""
-    scored_rows: Literal["all", "ordinary", "suggested"] = "all"
+    scored_rows: ScoredRows = "all"
     """`ordinary` leaves out the rows that were suggested for being hard. `suggested` includes them,
-    so it is no estimate for new texts."""
+    so it is no estimate for new texts. `outside_base_sample` leaves out those that chose the
+    base."""
     metrics: Metrics
     temperature: float
     abstain_below: float | None
     label_threshold: float | None
     off_topic: OffTopicReport | None = None
     target: TargetReport | None = None
+    fast: FastReport | None = None
+    """Null if the version has no fast stage."""
+    base_choice: BaseChoice | None = None
+    """Null unless the request had `base: auto`."""
     trials: list[Trial]
     promotion: Promotion
     notices: list[Notice]
 
 
 class Report(Summary):
+    request: dict[str, Any] | None = None
+    """A body for `POST /v1/classifiers` that trains this model again from the same data, under any
+    name. Null from 0.1.x."""
     history: History | None
     """The learning curve by step."""
     penalty_path: list[PenaltyPoint] = []

@@ -2,19 +2,26 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from headwater.engine.loaded import LoadedModel, ServedModel
 from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError, ModelUnavailableError
 from headwater.schemas.classify import Classification, ClassifyReply, ClassifyRequest
 from headwater.schemas.text import Pair, read_inputs
+from headwater.tables.table import quoted
 from headwater_models.classifier.description import Description
 from headwater_models.classifier.inference import explain
-from headwater_models.classifier.inference.prediction import Prediction, description_of, predict
+from headwater_models.classifier.inference.fast_stage import logits_of
+from headwater_models.classifier.inference.prediction import (
+    Prediction,
+    description_of,
+    predict,
+    stage_scores,
+)
 from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Overflow
 
@@ -38,21 +45,26 @@ async def classify(
     runtime.settings.enforce("max_reply_bytes", size, param="top_k")
     if request.explain:
         _check_explainable(runtime, texts)
+    explained = _explained_label(request, description)
 
-    prediction = await class_outputs(runtime, served, texts, request.overflow)
+    prediction = await class_outputs(runtime, served, texts, request.overflow, fast=request.fast)
     explanations: list[list[explain.Contribution] | None] = [None] * len(texts)
     if request.explain:
         # Removing a word can add a token, so a text that just fitted may no longer fit.
         overflow: Overflow = "truncate" if request.overflow == "truncate" else "window"
-        for index, (text, whole) in enumerate(zip(texts, prediction.logits, strict=True)):
-            answered = description.task == "single_label" and prediction.verdicts.answered[index]
-            given = int(prediction.verdicts.chosen[index].argmax()) if answered else None
-            explanations[index] = await _explain(runtime, served, text, given, whole, overflow)
+        explanations = [
+            await _explain(runtime, served, text, prediction, index, explained, overflow)
+            for index, text in enumerate(texts)
+        ]
 
     def reply() -> ClassifyReply:
         answers = _answers(prediction, request.top_k)
         if ids := observe and observe(served, texts, prediction):
             answers = [one | {"prediction_id": id} for one, id in zip(answers, ids, strict=True)]
+        if description.fast:
+            fast = [False] * len(texts) if prediction.fast is None else prediction.fast.tolist()
+            for answer, is_fast in zip(answers, fast, strict=True):
+                answer["stage"] = "fast" if is_fast else "encoder"
         rows = zip(answers, prediction.windows, prediction.truncated, explanations, strict=True)
         results = [
             Classification(
@@ -72,15 +84,26 @@ def describe(loaded: LoadedModel) -> Description:
 
 
 async def class_outputs(
-    runtime: Runtime, served: ServedModel, texts: Sequence[Pair], overflow: Overflow | None = None
+    runtime: Runtime,
+    served: ServedModel,
+    texts: Sequence[Pair],
+    overflow: Overflow | None = None,
+    *,
+    fast: bool = True,
 ) -> Prediction:
-    """Check the inputs, predict through the runtime's shared batches, and check the logits."""
+    """Check the inputs, predict through the runtime's shared batches, and check the logits.
+
+    Without `fast`, the encoder answers every text, so each has a vector.
+    """
     classifier = served.loaded.custom
     if classifier:
         _check_pairs(served, classifier.description, texts)
+        classifier = classifier if fast else classifier.without_fast_stage()
     overflow = overflow or ("window" if classifier else "error")
+    transformer = served.loaded.transformer
+    map_batches = partial(runtime.map, encoder=transformer)
     prediction = await predict(
-        classifier, served.loaded.transformer, texts, overflow, runtime.tokenize, runtime.map
+        classifier, transformer, texts, overflow, runtime.tokenize, map_batches
     )
     if not prediction.logits.sum(dtype=torch.float64).isfinite():
         raise ModelUnavailableError(
@@ -118,15 +141,40 @@ async def _explain(
     runtime: Runtime,
     served: ServedModel,
     text: Pair,
-    given: int | None,
-    whole: Tensor,
+    prediction: Prediction,
+    index: int,
+    label: int | None,
     overflow: Overflow,
 ) -> list[explain.Contribution]:
+    """The stage that answered the text also scores it without each word, however sure it is."""
     occlusions = await asyncio.to_thread(explain.occlusions, *text)
     if not occlusions:
         return []
-    occluded = await class_outputs(runtime, served, occlusions, overflow)
-    return explain.contributions(*text, describe(served.loaded).task, whole, occluded.logits, given)
+    task, rule = prediction.description.task, prediction.description.fast
+    if rule and prediction.fast is not None and prediction.fast[index]:
+        scores = await stage_scores(served.loaded.custom.fast, occlusions, runtime.map)
+        occluded = torch.from_numpy(logits_of(rule, scores))
+    else:
+        occluded = (await class_outputs(runtime, served, occlusions, overflow, fast=False)).logits
+        occluded = occluded / rule.encoder_temperature if rule else occluded
+    if label is None and task == "single_label" and prediction.verdicts.answered[index]:
+        label = int(prediction.verdicts.chosen[index].argmax())
+    return explain.contributions(*text, task, prediction.logits[index], occluded, label)
+
+
+def _explained_label(request: ClassifyRequest, description: Description) -> int | None:
+    if (label := request.explain_label) is None:
+        return None
+    if not request.explain:
+        raise InvalidError("`explain_label` needs `explain: true`.", param="explain_label")
+    if label not in description.labels:
+        known = f"Its labels are {quoted(description.labels)}" if description.labels else ""
+        raise InvalidError(
+            f"The model has no label {quoted([label])}. {known or 'It predicts a number'}.",
+            code="unknown_label",
+            param="explain_label",
+        )
+    return description.labels.index(label)
 
 
 def _check_explainable(runtime: Runtime, texts: Sequence[Pair]) -> None:

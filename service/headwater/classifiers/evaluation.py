@@ -60,7 +60,10 @@ def check_evaluation(
             code="wrong_model_kind",
             param="model",
         )
-    resolved = {"model": version.key}
+    others = [storage.catalog.resolve(one, param="unseen_by").key for one in request.unseen_by]
+    for other in others:  # the count of rows would tell which texts it trained on
+        storage.catalog.check_owner(other, "unseen_by")
+    resolved: dict[str, object] = {"model": version.key, "unseen_by": others}
     folder = storage.catalog.folder(version)
     pairs = predictor_of(storage.catalog, folder).pairs
     if "text_pair_column" not in request.model_fields_set:
@@ -82,8 +85,10 @@ def check_evaluation(
 def evaluate(request: EvaluationRequest, job: JobContext) -> Evaluation:
     prepared, report = _prepare(request, job.storage, job.settings), job.report
     examples, predictor, unseen = prepared.examples, prepared.predictor, prepared.unseen
-    scores, similarity = predictor.outputs(examples.texts, report)
-    outcome = Outcome.of(predictor.description, scores, examples, similarity)
+    given = predictor.outputs(examples.texts, report)
+    outcome = Outcome.of(
+        predictor.description, given.scores, examples, given.similarity, given.fast
+    )
     found, untrained = figures(outcome), None
     if prepared.trained_rows and unseen:
         untrained = metrics(outcome.take(unseen)) if request.include_trained else found.metrics
@@ -108,6 +113,7 @@ def _prepare(request: EvaluationRequest, storage: Storage, settings: Settings) -
     version = storage.catalog.resolve(request.model)
     folder = storage.catalog.folder(version)
     predictor = predictor_of(storage.catalog, folder, choose_device(settings.device))
+    predictor = replace(predictor, fast=request.fast)
     description = predictor.description
     table = open_dataset(storage.datasets, request.dataset)
     known = {*description.labels, *request.label_map}
@@ -117,6 +123,7 @@ def _prepare(request: EvaluationRequest, storage: Storage, settings: Settings) -
         notices += unknown_label_notices(examples, description.labels, "label_map")
     _check_size(len(examples), len({*description.labels, *examples.labels}))
 
+    examples = _unseen_by_others(request, examples, storage, notices)
     unseen, trained_rows = list(range(len(examples))), None
     if record := SplitRecord.read(folder):
         unseen = [at for at, trained in enumerate(record.trained_on(examples)) if not trained]
@@ -140,6 +147,23 @@ def _prepare(request: EvaluationRequest, storage: Storage, settings: Settings) -
     return _Prepared(
         version, predictor, examples, unseen, trained_rows, groups, table.sha256, notices
     )
+
+
+def _unseen_by_others(
+    request: EvaluationRequest, examples: Examples, storage: Storage, notices: list[Notice]
+) -> Examples:
+    seen: set[int] = set()
+    for reference in request.unseen_by:
+        version = storage.catalog.resolve(reference, param="unseen_by")
+        if version.artifact and (record := SplitRecord.read(storage.catalog.folder(version))):
+            seen.update(at for at, trained in enumerate(record.trained_on(examples)) if trained)
+    if not seen:
+        return examples
+    message = f"The versions of `unseen_by` trained on {len(seen):,} of the {len(examples):,} rows"
+    if len(seen) == len(examples):
+        raise InvalidError(f"{message}. Give other rows.", code="no_unseen_rows", param="unseen_by")
+    notices.append(Notice("seen_by_others", f"{message}, which were not scored."))
+    return examples.take([at for at in range(len(examples)) if at not in seen])
 
 
 def _check_size(rows: int, labels: int) -> None:

@@ -53,7 +53,7 @@ class FrozenVectors:
 
 def same_encoder(spec: ClassifierSpec, live: ModelVersion) -> bool:
     record: dict[str, Any] = live.record
-    same_length = spec.request.max_length == (record.get("request") or {}).get("max_length")
+    same_length = spec.request.max_length == (record.get("sent") or {}).get("max_length")
     return bool(spec.base and record.get("encoder") == spec.base.model_dump() and same_length)
 
 

@@ -79,13 +79,17 @@ def compare(new: NewVersion, catalog: Catalog, live_folder: Path) -> Decision:
 def _comparison(
     new: NewVersion, rows: SharedRows, live: ModelVersion | None, record: SplitRecord | None
 ) -> comparison.Comparison:
-    """Few rows cannot show a small gain, so a version that should be better need not prove it."""
+    """Few rows cannot show a small gain, so a version that should be better need not prove it.
+
+    Nor need one that gives up a little accuracy on request, for a safeguard or a fast stage.
+    """
     problem, precision = new.calibrated.problem, new.calibrated.problem.options.abstain_precision
     same_abstention = bool(live and precision and precision == abstain_precision(live))
     learnt = problem.examples.take(problem.split.train + problem.split.dev)
     unmeasured = bool(record and not record.scored)
     more_labels = bool(new.same_options and record and _keeps_rows(problem.examples, record))
-    if unmeasured or more_labels or adds_safeguard(new.calibrated, live):
+    faster = bool(new.calibrated.stage and live and not live.record.get("fast"))
+    if unmeasured or more_labels or faster or adds_safeguard(new.calibrated, live):
         if result := comparison.compare_leniently(rows, same_abstention=same_abstention):
             return result
         if unmeasured or (more_labels and problem.labels):

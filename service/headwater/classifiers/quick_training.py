@@ -62,11 +62,19 @@ def _publish_names(run: TrainingRun, encoder: Encoder, names: Tensor, characters
     none = run.data.examples.take([])
     repeats = {role: list[int]() for role in run.data.repeats}
     data = replace(run.data, examples=none, roles=[], own_rows=0, repeats=repeats)
-    problem = replace(run.problem, examples=none, split=Split([], [], [], []))
+    problem = replace(
+        run.problem,
+        examples=none,
+        split=Split([], [], [], []),
+        options=request.model_copy(update={"fast": False}),
+        base_sample=frozenset(),
+    )
     message = (
         "To be ready quickly, this version was made from the labels' names alone. The same "
         "job goes on to use the data set."
     )
-    run = replace(run, data=data, problem=problem, notices=[Notice("names_only", message)])
+    run = replace(
+        run, data=data, problem=problem, notices=[Notice("names_only", message)], replay=None
+    )
     head, _ = fit_named_head(problem, encoder, names, names[:0], names[:0], Unsupervised())
     run.publish(head, [], NAMES)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -14,11 +14,13 @@ from headwater_models.classifier.data.splits import LEAST_TO_MEASURE
 from headwater_models.classifier.evaluation.metrics import figures, metrics
 from headwater_models.classifier.recipes.calibration import Calibrated
 from headwater_models.classifier.report import (
+    BaseChoice,
     DataAccount,
     Figures,
     Metrics,
     Promotion,
     Report,
+    ScoredRows,
     Suspect,
     Trial,
 )
@@ -30,7 +32,7 @@ ORDINARY_TO_SCORE = 20
 @dataclass(frozen=True)
 class _Score:
     metrics: Metrics
-    rows: Literal["all", "ordinary", "suggested"]
+    rows: ScoredRows
     notices: list[Notice]
 
 
@@ -41,6 +43,8 @@ def make_report(
     trials: list[Trial],
     promotion: Promotion,
     notices: list[Notice],
+    request: dict[str, Any],
+    base_choice: BaseChoice | None,
 ) -> Report:
     split, keys = calibrated.problem.split, data.examples.keys
     description, candidate = calibrated.description, calibrated.candidate
@@ -66,8 +70,9 @@ def make_report(
             stored_labels=data.stored_labels,
             unlabelled_rows=0 if candidate.unlabelled is None else len(candidate.unlabelled),
         ),
-        options=spec.request.model_dump(mode="json") | candidate.chosen,
-        request=spec.sent,
+        options=spec.request.model_dump(mode="json", exclude={"replay"}) | candidate.chosen,
+        sent=spec.sent,
+        request=request,
         measured_on="test" if test else calibrated.dev_kind if dev else None,
         scored_rows=score.rows,
         metrics=score.metrics,
@@ -76,6 +81,8 @@ def make_report(
         label_threshold=description.label_threshold if description.task == "multi_label" else None,
         off_topic=calibrated.off_topic,
         target=calibrated.target,
+        fast=calibrated.fast,
+        base_choice=base_choice,
         trials=trials,
         promotion=promotion,
         notices=[*spec.notices, *data.notices, *notices, *calibrated.notices, *score.notices],
@@ -89,7 +96,8 @@ def make_report(
 
 
 def _score(calibrated: Calibrated, found: Figures | None) -> _Score:
-    """Rows that were suggested for being hard would understate it, so it is of the others."""
+    """Rows that were suggested for being hard would understate it, and rows that chose the base
+    would overstate it. So it is of the others."""
     outcome, problem = calibrated.test or calibrated.dev, calibrated.problem
     if not (outcome and found):
         message = (
@@ -98,21 +106,33 @@ def _score(calibrated: Calibrated, found: Figures | None) -> _Score:
         )
         return _Score(Metrics(rows=0), "all", [Notice("not_measured", message)])
     rows = problem.split.test or calibrated.candidate.held_out.rows
+    whole = _Score(found.metrics, "all", [])
+    outside = [place for place, at in enumerate(rows) if at not in problem.base_sample]
+    if 0 < len(outside) < len(rows):
+        message = (
+            f"`metrics` is of the {len(outside):,} held-out rows that had no part in choosing the "
+            f"base. The report's other figures include the {len(rows) - len(outside):,} that did."
+        )
+        outcome, rows = outcome.take(outside), [rows[place] for place in outside]
+        notice = Notice("scored_outside_base_sample", message)
+        whole = _Score(metrics(outcome), "outside_base_sample", [notice])
     ordinary = [place for place, at in enumerate(rows) if at not in problem.suggested]
     if not (hard := len(rows) - len(ordinary)):
-        return _Score(found.metrics, "all", [])
+        return whole
     if len(ordinary) < ORDINARY_TO_SCORE:
         message = (
             f"Of the {len(rows):,} rows that were scored, {hard:,} were suggested for being hard, "
             f"so this is no estimate for new texts. From {ORDINARY_TO_SCORE} ordinary rows, such "
             "as the random ones among the suggestions, the score is of those alone."
         )
-        return _Score(found.metrics, "suggested", [Notice("scored_on_suggested", message)])
+        return _Score(
+            whole.metrics, "suggested", [*whole.notices, Notice("scored_on_suggested", message)]
+        )
     message = (
         f"`metrics` is of the {len(ordinary):,} held-out rows that were not suggested for being "
         f"hard. The report's other figures include the {hard:,} that were."
     )
-    notices = [Notice("scored_on_ordinary", message)]
+    notices = [*whole.notices, Notice("scored_on_ordinary", message)]
     return _Score(metrics(outcome.take(ordinary)), "ordinary", notices)
 
 

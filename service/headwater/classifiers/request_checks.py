@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from headwater.classifiers.bases import find_base, find_candidates
 from headwater.classifiers.frozen_vectors import kept_vectors, same_encoder
 from headwater.classifiers.label_checks import can_tune
+from headwater.classifiers.replay import replayed_split
 from headwater.classifiers.row_reader import PAIR_COLUMN, names_of
 from headwater.classifiers.safeguards import check_safeguards, inherit_safeguards, turned_off
-from headwater.classifiers.stored_labels import current_labels
+from headwater.classifiers.stored_labels import labels_to_train_on
 from headwater.classifiers.training_data import (
     ClassifierSpec,
     Retraining,
@@ -18,19 +20,16 @@ from headwater.classifiers.training_data import (
     vector_lines,
 )
 from headwater.errors import InvalidError
-from headwater.schemas.classifiers import ClassifierRequest
+from headwater.schemas.classifiers import AUTO_BASE, ClassifierRequest
 from headwater.settings import Settings
 from headwater.storage.labels import text_key
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.store import Storage
 from headwater.tables.sources import open_dataset
 from headwater.tables.table import Table, quoted
-from headwater_models.card import read_card
 from headwater_models.classifier.data import word_vectors
-from headwater_models.classifier.description import BaseVersion
 from headwater_models.classifier.options import BASELINES
 from headwater_models.notices import Notice
-from headwater_models.transformer.geometry import usable_context
 
 # More rows than this always fill a split, so the check need not draw one.
 _ROWS_TO_TRY_SPLIT = 10_000
@@ -62,11 +61,11 @@ def check_request(
     retraining: Retraining | None = None,
 ) -> CheckedRequest:
     """Refuse a request that is sure to fail, before it is queued."""
-    if not (request.dataset or request.labels or retraining):
+    if not (request.dataset or request.labels or retraining or request.replay):
         message = "`dataset` is required, unless `labels` names the classes."
         raise InvalidError(message, code="missing_field", param="dataset")
     storage.catalog.check_trainable(request.name, "classifier")
-    sent = request.model_dump(mode="json", exclude_unset=True)
+    sent = request.model_dump(mode="json", exclude_unset=True, exclude={"replay"})
     live = storage.catalog.stored_live(request.name)
     table = open_dataset(storage.datasets, request.dataset) if request.dataset else None
     notices = list(retraining.notices) if retraining else []
@@ -81,8 +80,13 @@ def check_request(
     safeguards_off = turned_off(request)
     request, kept = inherit_safeguards(request, safeguards_off, live)
 
-    stored = current_labels(storage, request.name) if retraining else []
+    if request.replay and (owner := request.replay.labels_of):
+        storage.catalog.check_owner(owner, "replay.labels_of")
+    stored = labels_to_train_on(storage, request, bool(retraining))
     data = read_data(request, storage, settings, stored)
+    replayed = replayed_split(request, data)[0] if request.replay else None
+    if request.fast:
+        _check_fast(request, data)
     tries_tuning = _tries_tuning(request, data, live if retraining else None)
     head_only = request.method == "head" or (request.method == "auto" and not tries_tuning)
     notices += _unused_option_notices(request) if head_only else []
@@ -90,10 +94,16 @@ def check_request(
     if request.word_vectors:
         lines = vector_lines(storage, request.word_vectors, _VECTOR_LINES_CHECKED)
         list(word_vectors.parse(lines))
+    base, candidates = None, []
+    if request.base == AUTO_BASE:
+        candidates = find_candidates(request, data, storage.catalog, settings)
+    elif not request.word_vectors:
+        base = find_base(request.base, request.max_length, storage.catalog, settings)
     spec = ClassifierSpec(
         name=request.name,
         request=request,
-        base=None if request.word_vectors else _base(request, storage),
+        base=base,
+        base_candidates=candidates,
         notices=notices + kept,
         abstention_off="abstain_precision" in sent and request.abstain_precision is None,
         safeguards_off=safeguards_off,
@@ -103,8 +113,9 @@ def check_request(
     )
     if request.off_topic_rate or request.target:
         unlabelled = 0 if spec.fine_tunes else pool.unlabelled
-        check_safeguards(request, data.examples, data.split(request), data.labels, unlabelled)
-    elif data.roles.count("train") < _ROWS_TO_TRY_SPLIT:
+        parts = replayed or data.split(request)
+        check_safeguards(request, data.examples, parts, data.labels, unlabelled)
+    elif not replayed and data.roles.count("train") < _ROWS_TO_TRY_SPLIT:
         data.split(request)
     return CheckedRequest(spec, _is_short(spec, data, pool, storage, live))
 
@@ -160,7 +171,7 @@ def _tries_tuning(
     request: ClassifierRequest, data: TrainingData, retrained: ModelVersion | None
 ) -> bool:
     """Labelling needs each new version in seconds, so `auto` fits only a head on few labels."""
-    if not (request.labels or retrained):
+    if request.replay or not (request.labels or retrained):
         return True
     training = data.training
     if request.labels and not can_tune(training, data.labels):
@@ -177,7 +188,7 @@ def _is_short(
     live: ModelVersion | None,
 ) -> bool:
     request, examples = spec.request, data.examples
-    quick = (request.labels or spec.retraining) and request.method not in BASELINES
+    quick = spec.uses_stored_vectors and spec.base and request.method not in BASELINES
     if not quick or spec.fine_tunes or len(examples) * len(examples.labels) > _SHORT_CELLS:
         return False
     known = kept_vectors(spec, storage.catalog, live)
@@ -209,6 +220,19 @@ def _check_options(request: ClassifierRequest) -> None:
                 )
 
 
+def _check_fast(request: ClassifierRequest, data: TrainingData) -> None:
+    if request.task != "single_label":
+        cause = f"gives one class to a text, and the task is `{request.task}`"
+    elif data.pairs:
+        cause = "reads single texts, and cannot compare the two of a pair"
+    elif missing := sorted(set(data.labels) - set(data.training.labels)):
+        cause = f"learns only from labelled rows, and {quoted(missing)} have none yet"
+    else:
+        return
+    message = f"A fast stage {cause}. Set `fast` to false."
+    raise InvalidError(message, code="incompatible_options", param="fast")
+
+
 def _sets_steps(request: ClassifierRequest) -> bool:
     return any((request.epochs, request.learning_rate, request.batch_size, request.processes > 1))
 
@@ -220,32 +244,3 @@ def _unused_option_notices(request: ClassifierRequest) -> list[Notice]:
         "`learning_rate`, `batch_size` and `processes` have no effect."
     )
     return [Notice("options_unused", message)] if _sets_steps(request) and not request.mlp else []
-
-
-def _base(request: ClassifierRequest, storage: Storage) -> BaseVersion:
-    version = storage.catalog.describe(storage.catalog.resolve(request.base, param="base"))
-    # A built-in is a transformer, and is not downloaded just to be checked.
-    is_local = version.artifact or request.max_length or version.kind == "regression"
-    is_local = is_local or version.source.startswith("/")
-    folder = storage.catalog.folder(version) if is_local else None
-    card = read_card(folder) if folder else None
-    if card and card["architecture"] != "transformer":
-        raise InvalidError(
-            f"{version.key} is not a pretrained transformer (it is a {card['architecture']} model "
-            "made here), so it cannot be a base. Choose an encoder or a decoder, such as `minilm`, "
-            "`bert` or `gpt2`.",
-            code="wrong_model_kind",
-            param="base",
-        )
-    if folder and request.max_length:
-        from transformers import AutoConfig
-
-        context = usable_context(AutoConfig.from_pretrained(folder, trust_remote_code=False))
-        if request.max_length > context:
-            raise InvalidError(
-                f"{version.key} reads at most {context:,} tokens at once. Lower `max_length`; "
-                "longer texts are pooled over windows.",
-                code="context_length_exceeded",
-                param="max_length",
-            )
-    return BaseVersion.model_validate(version)

@@ -5,13 +5,15 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from headwater.classifiers.bases import base_reference
 from headwater.classifiers.safeguards import SAFEGUARDS
 from headwater.classifiers.training_data import Retraining
 from headwater.errors import ConflictError, InvalidError, NotFoundError
-from headwater.schemas.classifiers import ClassifierRequest, RetrainRequest
+from headwater.schemas.classifiers import AUTO_BASE, ClassifierRequest, RetrainRequest
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.schema import jobs, versions
 from headwater.storage.store import Storage
+from headwater_models.classifier.description import BaseVersion
 from headwater_models.classifier.options import BASELINES
 from headwater_models.notices import Notice
 
@@ -34,6 +36,9 @@ def retraining_request(
     earlier, notices = _sent_fields(live, storage)
     earlier = {key: value for key, value in earlier.items() if key not in _NOT_REPEATED}
     earlier |= {"name": name, "task": live.record["task"]}
+    if earlier.get("base") == AUTO_BASE:
+        earlier["base"] = base_reference(BaseVersion.model_validate(live.record["base"]))
+        earlier |= {"base_candidates": None, "max_latency_ms": None}
     fields = _without_conflicts(earlier, changed) | changed
     for field in DATASETS:
         if field not in changed and fields.get(field):
@@ -71,7 +76,7 @@ def _live_version(name: str, storage: Storage) -> ModelVersion:
 
 def _sent_fields(live: ModelVersion, storage: Storage) -> tuple[Fields, list[Notice]]:
     """Release 0.1.x kept a request only in its job, with the defaults filled in."""
-    if sent := live.record.get("request"):
+    if sent := live.record.get("sent"):
         return sent, []
     its_job = sa.select(versions.c.job_id).filter_by(name=live.name, version=live.version)
     query = sa.select(jobs.c.spec).where(jobs.c.id == its_job.scalar_subquery())
@@ -98,7 +103,9 @@ def _without_conflicts(earlier: Fields, changed: Fields) -> Fields:
     """The earlier fields, less those that the changed ones rule out."""
     dropped = {field for group in _ALTERNATIVES if any(map(changed.get, group)) for field in group}
     if method := changed.get("method"):
-        dropped |= {"max_length"} if method in BASELINES else {"word_vectors", "tune_vectors"}
+        dropped |= (
+            {"max_length", "fast"} if method in BASELINES else {"word_vectors", "tune_vectors"}
+        )
         dropped |= {"head"} if method == "mlp" and earlier.get("head") == "linear" else set()
     if changed.get("dataset", "") is None:
         dropped.add("split_column")

@@ -59,18 +59,20 @@ class RowReader:
         needed.append(("number" if task == "numeric" else "label", "label_column", truths))
 
         bad: set[int] = set()
+        faults: dict[str, str] = {}
         for what, param, cells in needed:
-            empty = [row for row, cell in zip(rows, cells, strict=True) if cell is None]
-            if empty and not columns.skip_bad_rows:
-                unlabelled = what == "label" and self.param == "dataset"
-                raise InvalidError(
-                    f"In `{self.param}`, column {quoted(names_of(getattr(columns, param)))} has no "
-                    f"{what} in {rows_named(empty)}, counting from 1 after the header. Fix the "
-                    f"file, or set `skip_bad_rows`.{_TRAIN_WITH_LABELS * unlabelled}",
-                    code="missing_value",
-                    param=param,
-                )
-            bad.update(empty)
+            if empty := [row for row, cell in zip(rows, cells, strict=True) if cell is None]:
+                column = quoted(names_of(getattr(columns, param)))
+                faults[param] = f"column {column} has no {what} in {rows_named(empty)}"
+                bad.update(empty)
+        if faults and not columns.skip_bad_rows:
+            unlabelled = "label_column" in faults and task != "numeric" and self.param == "dataset"
+            raise InvalidError(
+                f"In `{self.param}`, {', and '.join(faults.values())}, counting from 1 after the "
+                f"header. Fix the file, or set `skip_bad_rows`.{_TRAIN_WITH_LABELS * unlabelled}",
+                code="missing_value",
+                param=next(iter(faults)),
+            )
         examples = Examples(task, [], [], [])
         for row, text, pair, truth in zip(rows, texts, pairs, truths, strict=True):
             if row not in bad and text is not None and truth is not None:

@@ -1,6 +1,6 @@
 """The labels that people have given a model's texts, as training examples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +8,8 @@ from pydantic import TypeAdapter
 
 from headwater.errors import ConflictError
 from headwater.jobs.context import JobContext
-from headwater.storage.labels import text_key
+from headwater.schemas.classifiers import ClassifierRequest
+from headwater.storage.labels import StoredLabel, text_key
 from headwater.storage.store import Storage
 from headwater_models.classifier.data.examples import NO_ROW, Examples, Pair, Truth
 from headwater_models.transformer.kinds import Task
@@ -20,24 +21,46 @@ class GivenLabel:
     labels: tuple[str, ...]
     suggested: bool
     """Whether the text was suggested for being hard, rather than drawn at random or sent."""
+    sequence: int = 0
 
 
 _LIST = TypeAdapter(list[GivenLabel])
 
 
 def current_labels(storage: Storage, name: str) -> list[GivenLabel]:
+    return _given(storage.labels.current(name))
+
+
+def labels_to_train_on(
+    storage: Storage, request: ClassifierRequest, retraining: bool
+) -> list[GivenLabel]:
+    """A retraining has its model's labels as they are, and a replay another's as they were."""
+    if not (replay := request.replay):
+        return current_labels(storage, request.name) if retraining else []
+    if not replay.labels_of:
+        return []
+    before = None if replay.labels_until is None else replay.labels_until + 1
+    entries = [*storage.labels.newest_first(replay.labels_of, before=before, replaced=True)][::-1]
+    return _given({text_key(entry.text): entry for entry in entries if entry.text}.values())
+
+
+def _given(labels: Iterable[StoredLabel]) -> list[GivenLabel]:
     return [
-        GivenLabel(label.text, label.labels, bool(label.reason) and not label.is_random)
-        for label in storage.labels.current(name)
-        if label.text
+        GivenLabel(one.text, one.labels, bool(one.reason) and not one.is_random, one.sequence)
+        for one in labels
+        if one.text
     ]
 
 
-def label_snapshot(job: JobContext, name: str) -> list[GivenLabel]:
+def label_snapshot(
+    job: JobContext, request: ClassifierRequest, retraining: bool
+) -> list[GivenLabel]:
     """The labels as they were when the job began, so that they match its other checkpoints."""
+    if not (retraining or request.replay):
+        return []
     if saved := job.load("labels"):
         return _LIST.validate_json((saved / "labels.json").read_bytes())
-    labels = current_labels(job.storage, name)
+    labels = labels_to_train_on(job.storage, request, retraining)
 
     def write(folder: Path) -> None:
         (folder / "labels.json").write_bytes(_LIST.dump_json(labels))

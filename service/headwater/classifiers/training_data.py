@@ -41,6 +41,17 @@ class Retraining(BaseModel):
     notices: list[Notice]
 
 
+class BaseCandidate(BaseModel):
+    """An encoder for `base: auto` to try."""
+
+    name: str
+    base: BaseVersion | None = None
+    refusal: str | None = None
+    """Why there is no `base`."""
+    work: int | None = None
+    """Its layers × width², relative to MiniLM's. None for one of the user's `base_candidates`."""
+
+
 class ClassifierSpec(BaseModel):
     """A queued job. Its request has the task and the pair column filled in."""
 
@@ -48,6 +59,8 @@ class ClassifierSpec(BaseModel):
     name: str
     request: ClassifierRequest
     base: BaseVersion | None
+    """None for a baseline with its own word vectors, and until `base: auto` has chosen."""
+    base_candidates: list[BaseCandidate] = []
     notices: list[Notice]
     abstention_off: bool = False
     """Whether the request gave `abstain_precision: null`, rather than leaving it out."""
@@ -64,6 +77,12 @@ class ClassifierSpec(BaseModel):
     def fine_tunes(self) -> bool:
         method = self.request.method
         return method == "finetune" or (method == "auto" and self.tries_tuning)
+
+    @property
+    def uses_stored_vectors(self) -> bool:
+        if replay := self.request.replay:
+            return replay.stored_vectors or bool(self.request.labels)
+        return bool(self.request.labels or (self.retraining and not self.fine_tunes))
 
 
 @dataclass(frozen=True)

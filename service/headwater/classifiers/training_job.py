@@ -8,9 +8,12 @@ from typing import Any
 import torch
 from pydantic import TypeAdapter
 
+from headwater.classifiers.base_choice import choose_base
+from headwater.classifiers.bases import base_reference
 from headwater.classifiers.label_checks import label_notices
 from headwater.classifiers.promotion import abstain_precision
 from headwater.classifiers.quick_training import train_on_stored_vectors
+from headwater.classifiers.replay import replay_of, replayed_split
 from headwater.classifiers.safeguards import (
     check_safeguards,
     held_out_rows,
@@ -60,22 +63,42 @@ def run(job: JobContext) -> dict[str, Any]:
     request, kept = inherit_safeguards(spec.request, spec.safeguards_off, live)
     spec = spec.model_copy(update={"request": request, "notices": spec.notices + kept})
     with memory_advice():
-        stored = label_snapshot(job, spec.name) if spec.retraining else []
+        stored = label_snapshot(job, request, bool(spec.retraining))
         data = read_data(request, job.storage, job.settings, stored)
-        parts, device = _split(job, spec, data, live), choose_device(job.settings.device)
+        if request.replay:
+            parts, suggested = replayed_split(request, data)
+            least_threshold = request.replay.least_abstain_below
+        else:
+            parts, suggested = _split(job, spec, data, live), data.suggested
         if not data.labels:  # otherwise the unlabelled texts count too, and calibration checks
             check_safeguards(request, data.examples, parts)
-        problem = Problem(
-            data.examples, parts, request, device, data.labels, data.suggested, data.pairs
-        )
+        device = choose_device(job.settings.device)
+        problem = Problem(data.examples, parts, request, device, data.labels, suggested, data.pairs)
         notices = label_notices(data.training, request)
-        if not spec.retraining and (stored := current_labels(job.storage, spec.name)):
+        if not stored and (stored := current_labels(job.storage, spec.name)):
             message = (
                 f"The {len(stored):,} stored labels of this model were not used. "
                 f"POST /v1/models/{spec.name}/retrain uses them."
             )
             notices.append(Notice("stored_labels_unused", message))
-        return _train(TrainingRun(job, spec, data, problem, least_threshold, notices, stored))
+        replay = replay_of(spec, data, parts, suggested, stored, least_threshold)
+        run = TrainingRun(job, spec, data, problem, least_threshold, notices, stored, replay)
+        return _train(_with_base(run, live))
+
+
+def _with_base(run: TrainingRun, live: ModelVersion | None) -> TrainingRun:
+    """Settles `base: auto`, and finds the rows that chose the base, now or for the live version."""
+    spec, rows = run.spec, list[int]()
+    if spec.base_candidates:
+        chosen = choose_base(run.job, spec, run.problem)
+        request = spec.request.model_copy(update={"base": base_reference(chosen.base)})
+        spec, rows = spec.model_copy(update={"base": chosen.base, "request": request}), chosen.rows
+        run = replace(run, spec=spec, base_choice=chosen.report)
+    elif live and spec.base and spec.base.model_dump() == live.record.get("base"):
+        record = _split_record(run.job, live)
+        earlier = set(record.base_sample if record else ())
+        rows = [at for at, text in enumerate(run.data.examples.fingerprints) if text in earlier]
+    return replace(run, problem=replace(run.problem, base_sample=frozenset(rows)))
 
 
 def _inherit_abstention(
@@ -107,7 +130,7 @@ def _train(run: TrainingRun) -> dict[str, Any]:
         candidate = fit_baseline(run.problem, _word_table(run), run.job)
         return job_result(run.publish(candidate, [], FINAL))
     encoder = run.encoder()
-    if run.data.labels or (run.spec.retraining and not run.spec.fine_tunes):
+    if run.spec.uses_stored_vectors:
         return train_on_stored_vectors(run, encoder)
     run.check_vocabulary(encoder, run.data.examples.texts[: run.data.own_rows])
     if run.needs_interim() and (share := quick_share(run.data.examples, encoder)):
@@ -132,9 +155,15 @@ def _sampled(run: TrainingRun, share: float) -> TrainingRun:
         f"To be ready quickly, this version was made from {len(kept):,} of the "
         f"{len(whole.examples):,} rows. The same job goes on to use them all."
     )
-    problem = replace(run.problem, examples=data.examples, split=parts)
+    chose_base = frozenset(place for place, at in enumerate(kept) if at in run.problem.base_sample)
+    problem = replace(run.problem, examples=data.examples, split=parts, base_sample=chose_base)
+    train, dev, test, *folds = (
+        [kept[at] for at in part] for part in (parts.train, parts.dev, parts.test, *parts.folds)
+    )
+    among_all, suggested = Split(train, dev, test, folds), run.problem.suggested
+    replay = replay_of(run.spec, whole, among_all, suggested, run.stored, run.least_threshold)
     notices = [*run.notices, Notice("sampled", message)]
-    return replace(run, data=data, problem=problem, notices=notices)
+    return replace(run, data=data, problem=problem, notices=notices, replay=replay)
 
 
 def _word_table(run: TrainingRun) -> WordTable:
@@ -155,9 +184,7 @@ def _split(
     """The split is checkpointed: it depends on the live version, which may change meanwhile."""
     if saved := job.load("split"):
         return data.without_repeats(_SPLIT.validate_json((saved / "split.json").read_bytes()))
-    record = None
-    with suppress(ModelUnavailableError):
-        record = SplitRecord.read(job.storage.catalog.folder(live)) if live else None
+    record = _split_record(job, live) if live else None
     earlier, scorable = (record.roles(spec.request), record.scorable()) if record else ({}, {})
     drawn = data.split(spec.request, earlier, scorable)
 
@@ -166,3 +193,9 @@ def _split(
 
     job.save("split", write)
     return drawn
+
+
+def _split_record(job: JobContext, version: ModelVersion) -> SplitRecord | None:
+    with suppress(ModelUnavailableError):
+        return SplitRecord.read(job.storage.catalog.folder(version))
+    return None

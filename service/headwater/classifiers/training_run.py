@@ -1,6 +1,7 @@
 """The state of a training job, and how it calibrates, judges and publishes its versions."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from headwater.classifiers.frozen_vectors import (
 )
 from headwater.classifiers.kind import CLASSIFIER
 from headwater.classifiers.promotion import NewVersion, label_changes, objection
+from headwater.classifiers.replay import repeating_request
 from headwater.classifiers.report import make_report, write_report
 from headwater.classifiers.safeguards import (
     lost_safeguard,
@@ -24,7 +26,7 @@ from headwater.classifiers.training_data import (
     TrainingData,
 )
 from headwater.jobs.context import JobContext, Verdict
-from headwater.schemas.classifiers import TrainedClassifier
+from headwater.schemas.classifiers import Replay, TrainedClassifier
 from headwater.storage.model_version import ModelVersion
 from headwater.versions.promotion import decide
 from headwater_models.classifier.data.examples import Pair
@@ -33,7 +35,7 @@ from headwater_models.classifier.inference.encoder import Encoder
 from headwater_models.classifier.promotion.split_record import SplitRecord
 from headwater_models.classifier.recipes.calibration import calibrate
 from headwater_models.classifier.recipes.problem import Candidate, Problem
-from headwater_models.classifier.report import Promotion, Summary, Trial
+from headwater_models.classifier.report import BaseChoice, Promotion, Summary, Trial
 from headwater_models.notices import Notice
 from headwater_models.transformer.hardware import training_precision
 
@@ -49,6 +51,10 @@ class TrainingRun:
     least_threshold: float
     notices: list[Notice]
     stored: list[GivenLabel]
+    """The model's labels, whether or not it trains on them."""
+    replay: Replay | None
+    """None for a version from the labels' names alone."""
+    base_choice: BaseChoice | None = None
     vectors: FrozenVectors | None = None
     """Kept with a frozen head, so that retraining it need not embed its examples again."""
 
@@ -73,7 +79,13 @@ class TrainingRun:
 
     def publish(self, candidate: Candidate, trials: list[Trial], stage: str) -> ModelVersion:
         job, request = self.job, self.spec.request
-        calibrated = calibrate(self.problem, candidate, self.spec.base, self.least_threshold)
+
+        def heartbeat(_: float = 0) -> None:
+            job.report(job.progress.fraction)
+
+        calibrated = calibrate(
+            self.problem, candidate, self.spec.base, self.least_threshold, heartbeat
+        )
         with tempfile.TemporaryDirectory(dir=job.scratch) as scratch:
             folder = Path(scratch)
             calibrated.write(folder)
@@ -90,7 +102,7 @@ class TrainingRun:
                 calibrated,
                 folder,
                 self.spec.abstention_off,
-                lambda _: job.report(job.progress.fraction),
+                heartbeat,
                 self.spec.safeguards_off,
                 as_examples(self.stored, self.problem.examples.task),
                 bool(self.spec.retraining and self.spec.retraining.same_options),
@@ -99,7 +111,14 @@ class TrainingRun:
             def judge() -> Verdict:
                 promotion = self._promotion(new)
                 report = make_report(
-                    self.spec, self.data, calibrated, trials, promotion, self.notices
+                    self.spec,
+                    self.data,
+                    calibrated,
+                    trials,
+                    promotion,
+                    self.notices,
+                    repeating_request(self.spec, self.replay, stage == FINAL),
+                    self.base_choice,
                 )
                 write_report(folder, report, self.data, calibrated)
                 record = report.model_dump(mode="json", include=set(Summary.model_fields))
@@ -128,17 +147,21 @@ class TrainingRun:
         return self.job.storage.catalog.locate(self.spec.base.source, self.spec.base.revision)
 
     def encoder(self) -> Encoder:
-        device = self.problem.device
-        precision = training_precision(device, allow_bf16=self.job.settings.precision != "fp32")
-        return Encoder.load(self.base_folder(), self.spec.request.max_length, precision, device)
+        return load_encoder(self.job, self.base_folder(), self.problem)
 
     def check_vocabulary(self, encoder: Encoder, texts: list[Pair]) -> None:
-        tokenizer = encoder.transformer.tokenizer
-
-        def encode(words: list[str]) -> list[list[int]]:
-            return [tokens.ids for tokens in tokenizer.encode_all(words, special=False)]
-
+        tokenizer, encode = encoder.transformer.tokenizer, word_pieces(encoder)
         self.notices.extend(vocabulary_notices(texts, encode, tokenizer.size, tokenizer.unknown_id))
+
+
+def load_encoder(job: JobContext, folder: Path, problem: Problem) -> Encoder:
+    precision = training_precision(problem.device, allow_bf16=job.settings.precision != "fp32")
+    return Encoder.load(folder, problem.options.max_length, precision, problem.device)
+
+
+def word_pieces(encoder: Encoder) -> Callable[[list[str]], list[list[int]]]:
+    encode = partial(encoder.transformer.tokenizer.encode_all, special=False)
+    return lambda words: [tokens.ids for tokens in encode(words)]
 
 
 def job_result(version: ModelVersion, **later: Any) -> dict[str, Any]:

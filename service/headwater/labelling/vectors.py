@@ -57,7 +57,7 @@ class Embedder:
     async def embed(self, texts: Sequence[Pair]) -> Vectors:
         found = []
         for some in chunk_by_cost(texts, _characters, _CHARACTERS_AT_ONCE):
-            prediction = await class_outputs(self.runtime, self.served, some, "window")
+            prediction = await class_outputs(self.runtime, self.served, some, "window", fast=False)
             vectors = prediction.logits if prediction.vectors is None else prediction.vectors
             found.append(vectors.float().cpu().numpy())
         return np.concatenate(found)

@@ -46,6 +46,7 @@ class Recorder:
 
     def start(self) -> None:
         retention = Retention(self.runtime.storage.database, self.runtime.settings, self.models)
+        self.writer.late_vectors.loop = asyncio.get_running_loop()
         repeat(self.models.refresh, TICK_SECONDS, self._stop)
         repeat(self.writer.tick, TICK_SECONDS, self._stop)
         repeat(retention.enforce, _RETENTION_SECONDS, self._stop)
@@ -54,6 +55,7 @@ class Recorder:
     async def close(self) -> None:
         """Write what is waiting, unless the database is unavailable."""
         self._stop.set()
+        self.writer.late_vectors.loop = None
         if self._shadow_task:
             self._shadow_task.cancel()
         if self.runtime.storage.database.available:
@@ -98,6 +100,8 @@ class Recorder:
 
         counts = count_answers(version, (answers[at] for at in rows))
         counts["total"] = len(texts)
+        if prediction.fast is not None:
+            counts["fast"] = int(prediction.fast[rows].sum())
         if settings.keep_text and len(short) < len(rows):
             counts["long_texts"] = len(rows) - len(short)
         if rows and settings.shadow not in (None, version):

@@ -67,6 +67,7 @@ def _traffic(
         count=counts["count"],
         total=counts["total"],
         dropped=counts["dropped"],
+        fast=counts["fast"],
         labels=under(counts, "label"),
         abstained=sum(abstentions.values()),
         abstentions=abstentions,

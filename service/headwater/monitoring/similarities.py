@@ -1,13 +1,14 @@
 """Compares recorded texts with the training texts, after their replies have been sent.
 
 A comparison costs up to a tenth of a prediction, so a busy replica compares only a random sample.
+A text that a fast stage answered must first be embedded, so of those even an idle one samples.
 """
 
 import random
 import threading
 import zlib
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from headwater.monitoring.settings import Monitored
 from headwater.schemas.text import Pair
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
+from headwater_models.batching import chunk_by_cost
 from headwater_models.classifier.inference.prediction import Prediction
 from headwater_models.classifier.inference.reference import Reference, unit
 from headwater_models.monitoring.clusters import cluster_scores
@@ -34,8 +36,11 @@ _WAITING_TEXTS = 2000
 # Clusters are sought among this many of a replica's latest texts, so no vector has to be stored.
 _RECENT_TEXTS = 500
 _CACHED_VERSIONS = 3
+# The most that is embedded at one time, for each text that may be compared and in all.
+_EMBEDDED_PER_TEXT, _EMBEDDED_CHARACTERS = 25, 30_000
 
 Vector = NDArray[np.float32]
+Embed = Callable[[ModelVersion, Sequence[Pair]], Tensor]
 
 
 class _Waiting(NamedTuple):
@@ -47,6 +52,8 @@ class _Waiting(NamedTuple):
     row: int
     likeliest: int
     checksum: int
+    text: Pair | None = None
+    """Set while the text has no vector."""
 
 
 @dataclass(frozen=True)
@@ -96,8 +103,9 @@ class _Comparer:
 class Backlog:
     """One model's latest texts that have not been compared. Any thread may add to it."""
 
-    def __init__(self, monitored: Monitored, catalog: Catalog) -> None:
+    def __init__(self, monitored: Monitored, catalog: Catalog, embed: Embed) -> None:
         self.monitored = monitored
+        self._embed = embed
         self._capacity = max(monitored.settings.drift_window, _WAITING_TEXTS)
         self._waiting: deque[_Waiting] = deque(maxlen=self._capacity)
         self._lock = threading.Lock()
@@ -138,6 +146,9 @@ class Backlog:
             _Waiting(ids[at], version, created, vectors, row, likeliest[at], _checksum(texts[at]))
             for row, at in enumerate(rows)
         ]
+        if (fast := prediction.fast) is not None:
+            both = zip(waiting, rows, strict=True)
+            waiting = [one._replace(text=texts[at]) if fast[at] else one for one, at in both]
         with self._lock:
             self._waiting.extend(waiting)
 
@@ -149,23 +160,42 @@ class Backlog:
         for version, texts in versions.items():
             try:
                 comparer = self._comparer(version)
-            except HeadwaterError:  # it has been deleted, or the file store is unavailable
+                texts = self._with_vectors(version, texts) if comparer else texts
+            except HeadwaterError:  # it has been deleted, or the store or the model is unavailable
                 continue
             if comparer is None:
                 continue
             for end in reversed(range(len(texts), 0, -_RECENT_TEXTS)):
                 yield from comparer.rows(texts[max(end - _RECENT_TEXTS, 0) : end])
 
+    def _with_vectors(self, version: ModelVersion, texts: list[_Waiting]) -> list[_Waiting]:
+        if missing := {at: one.text for at, one in enumerate(texts) if one.text}:
+            vectors = self._embed(version, list(missing.values()))
+            for row, at in enumerate(missing):
+                texts[at] = texts[at]._replace(vectors=vectors, row=row, text=None)
+        return texts
+
     def _take(self, most: int | None) -> list[_Waiting]:
+        """A random sample, so that the texts of both stages are compared in proportion."""
         with self._lock:
             waiting = list(self._waiting)
             self._waiting.clear()
-            if most is None:
+            if most is None and not any(one.text for one in waiting):
                 return waiting
             latest = range(len(waiting))[-self.monitored.settings.drift_window :]
-            taken = set(random.sample(latest, min(most, len(latest))))
-            self._waiting.extend(text for at, text in enumerate(waiting) if at not in taken)
+            drawn = random.sample(latest, min(most or len(latest), len(latest)))
+            budget = min(_EMBEDDED_CHARACTERS, _EMBEDDED_PER_TEXT * (most or _EMBEDDED_CHARACTERS))
+            taken = set(next(chunk_by_cost(drawn, lambda at: _to_embed(waiting[at]), budget), []))
+            # Texts from before the latest window are not worth embedding.
+            older = range(latest.start if any(one.text for one in waiting) else 0)
+            self._waiting.extend(
+                one for at, one in enumerate(waiting) if at not in taken and at not in older
+            )
         return [waiting[at] for at in sorted(taken)]
+
+
+def _to_embed(waiting: _Waiting) -> int:
+    return len(waiting.text[0]) if waiting.text else 0
 
 
 def _checksum(text: Pair) -> int:

@@ -59,7 +59,7 @@ async def _vectors(runtime: Runtime, served: ServedModel, texts: dict[str, Pair]
     known: dict[str, Tensor] = served.loaded.attachments.get(_CACHE, {})
     if new := [id for id in texts if id not in known]:
         starts = [_start(texts[id]) for id in new]
-        vectors = (await class_outputs(runtime, served, starts, "truncate")).vectors
+        vectors = (await class_outputs(runtime, served, starts, "truncate", fast=False)).vectors
         assert vectors is not None
         known = known | {id: vector.clone() for id, vector in zip(new, vectors, strict=True)}
     served.loaded.attachments[_CACHE] = {id: known[id] for id in texts}

@@ -9,6 +9,7 @@ from headwater.engine.runtime import Runtime
 from headwater.errors import HeadwaterError
 from headwater.monitoring.answers import Counts
 from headwater.monitoring.batches import RECORD_BYTES, Batch, Buffer, Entry, write_batch
+from headwater.monitoring.late_vectors import LateVectors
 from headwater.monitoring.settings import Monitored, MonitoredModels
 from headwater.monitoring.similarities import Backlog
 from headwater.schemas.monitoring import LARGEST_WINDOW
@@ -28,6 +29,7 @@ class Writer:
         self.recorded: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()
         """Both by model, since start-up."""
+        self.late_vectors = LateVectors(runtime)
         self._runtime = runtime
         self._models = models
         self._capacity = capacity
@@ -57,7 +59,7 @@ class Writer:
         backlog = self._backlogs.get(monitored.name)
         if backlog is None or not backlog.serves(monitored):
             backlog = self._backlogs[monitored.name] = Backlog(
-                monitored, self._runtime.storage.catalog
+                monitored, self._runtime.storage.catalog, self.late_vectors
             )
         return backlog
 

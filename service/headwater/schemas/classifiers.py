@@ -7,7 +7,16 @@ from pydantic import Field, StringConstraints, model_validator
 from headwater.schemas.base import DatasetId, ModelName, ModelRef, Reply, Request, examples
 from headwater.schemas.datasets import ColumnName
 from headwater_models.classifier.options import BASELINES, Options
-from headwater_models.classifier.report import Figures, HeldOut, Metrics, Promotion, Trial
+from headwater_models.classifier.report import (
+    BaseChoice,
+    FastReport,
+    Figures,
+    HeldOut,
+    Metrics,
+    Promotion,
+    ScoredRows,
+    Trial,
+)
 from headwater_models.notices import Notice
 from headwater_models.transformer.kinds import Task
 
@@ -16,6 +25,7 @@ IndicatorColumns = Annotated[list[ColumnName], Field(min_length=2, max_length=10
 ClassName = Annotated[Label, StringConstraints(strip_whitespace=True)]
 ClassDescription = Annotated[str, Field(max_length=2000)]
 _CLASSES = Field(min_length=2, max_length=1000)
+AUTO_BASE = "auto"
 
 
 class LabeledColumns(Request):
@@ -33,6 +43,23 @@ class LabeledColumns(Request):
     """Leave out rows without a text or a label, instead of refusing the data."""
 
 
+class Replay(Request):
+    """What a version took from its name's history. Copy it unchanged from a report's `request`."""
+
+    sha256: str = Field(max_length=64)
+    """Of the texts, their labels and their split. The request is refused if these have changed."""
+    split: str
+    """Each row's part of the split, compressed."""
+    labels_of: ModelName | None = None
+    """The model whose stored labels were trained on."""
+    labels_until: int | None = Field(None, ge=0, lt=2**31 - 1)
+    """The serial number of the last of those labels. Null takes them all."""
+    least_abstain_below: float = Field(0, ge=0, le=1)
+    """The lowest threshold for abstaining, which came from the version that was live."""
+    stored_vectors: bool = False
+    """Whether the head was fitted on vectors that are rounded for storage, as in retraining."""
+
+
 class ClassifierFields(Options, LabeledColumns):
     dataset: DatasetId | None = None
     """Needed unless `labels` is given."""
@@ -44,7 +71,12 @@ class ClassifierFields(Options, LabeledColumns):
     """The classes' names, or a description for each name. These alone make a classifier, and the
     data set's rows without a label then improve it."""
     base: ModelRef = "minilm"
-    """Any served encoder or decoder."""
+    """Any served encoder or decoder. `auto` takes the best of several encoders on a sample."""
+    base_candidates: list[ModelRef] | None = Field(None, min_length=1, max_length=8)
+    """The served models that `base: auto` tries, in place of its own few."""
+    max_latency_ms: float | None = Field(None, gt=0)
+    """The longest that the encoder of `base: auto` may take for one text of median length. By
+    default four times MiniLM's time, or no limit with `base_candidates`."""
     task: Literal["auto"] | Task = "auto"
     """`auto` infers the task from the label column."""
     dev_dataset: DatasetId | None = None
@@ -57,6 +89,8 @@ class ClassifierFields(Options, LabeledColumns):
     promote: Literal["if_better", "always", "never"] = "if_better"
     """Whether the new version goes live. A name's first version always does. `if_better` needs it
     to score no worse than the live version, and to keep that version's labels and abstention."""
+    replay: Replay | None = None
+    """From a report's `request`: repeats that version's split and stored labels."""
 
 
 class RetrainRequest(ClassifierFields):
@@ -108,6 +142,11 @@ class ClassifierRequest(ClassifierFields):
     def _is_consistent(self) -> Self:
         if self.word_vectors and self.method not in BASELINES:
             raise ValueError("`word_vectors` is for the methods `mlp` and `cnn`.")
+        if self.method in BASELINES and (self.fast or self.base == AUTO_BASE):
+            option = "fast" if self.fast else "base: auto"
+            raise ValueError(f"`{option}` is for an encoder, and `mlp` and `cnn` have none.")
+        if (self.base_candidates or self.max_latency_ms) and self.base != AUTO_BASE:
+            raise ValueError("`base_candidates` and `max_latency_ms` need `base: auto`.")
         if self.dev_dataset and (self.folds or self.dev_fraction):
             raise ValueError("With `dev_dataset`, leave out `folds` and `dev_fraction`.")
         if self.test_dataset and self.test_fraction:
@@ -123,9 +162,14 @@ class TrainedClassifier(Reply):
     metrics: Metrics
     measured_on: HeldOut | None
     """Null if the version has not been measured: `metrics.rows` is then 0."""
-    scored_rows: Literal["all", "ordinary", "suggested"] = "all"
-    """`ordinary` leaves out the rows that were suggested for being hard; `suggested` has them."""
+    scored_rows: ScoredRows = "all"
+    """`ordinary` leaves out the rows that were suggested for being hard; `suggested` has them.
+    `outside_base_sample` leaves out those that chose the base."""
     method: str
+    fast: FastReport | None = None
+    """Null if the version has no fast stage."""
+    base_choice: BaseChoice | None = None
+    """Null unless the request had `base: auto`."""
     trials: list[Trial]
     promotion: Promotion
     notices: list[Notice]
@@ -142,6 +186,10 @@ class EvaluationRequest(LabeledColumns):
     """The model's label for each label that the data spell differently."""
     include_trained: bool = False
     """Also score the rows that the version trained on, which makes the figures too high."""
+    unseen_by: list[ModelRef] = Field([], max_length=16)
+    """Also leave out the rows that these versions trained on, to score several on the same rows."""
+    fast: bool = True
+    """False scores the encoder alone, if the version has a fast stage."""
 
     @model_validator(mode="after")
     def _has_labels(self) -> Self:

@@ -25,6 +25,10 @@ class ClassifyRequest(Request):
     """Keep only this many of the likeliest labels in `probs`."""
     explain: bool = False
     """Give each word's contribution. It costs one more pass over the text for each word."""
+    explain_label: str | None = Field(None, max_length=1000)
+    """The label that `explain` is about. By default the one that is given, or the likeliest."""
+    fast: bool = True
+    """False has the encoder answer every text, if the version has a fast stage."""
 
 
 class Classification(Reply):
@@ -42,6 +46,8 @@ class Classification(Reply):
     """A numeric model's prediction, unless the text is off topic."""
     values: dict[str, float] | None = _omitted_if_null()
     """The predictions of a numeric model that has several outputs."""
+    stage: Literal["fast", "encoder"] | None = _omitted_if_null()
+    """Which stage answered. Only from a version that has a fast stage."""
     truncated: bool = False
     """Whether part of the text went unread."""
     windowed: bool = False

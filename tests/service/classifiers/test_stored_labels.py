@@ -12,14 +12,15 @@ from headwater.storage.model_version import ModelVersion
 
 def test_a_resumed_job_keeps_the_labels_that_it_began_with(tmp_path):
     def stored(text):
-        return Mock(text=(text, None), labels=("x",), reason=None)
+        return Mock(text=(text, None), labels=("x",), reason=None, sequence=1)
 
     job = Mock()
     job.load.side_effect = [None, tmp_path]
     job.save.side_effect = lambda _, write: write(tmp_path)
     job.storage.labels.current.side_effect = [[stored("a")], [stored("a"), stored("b")]]
-    first = label_snapshot(job, "name")
-    assert label_snapshot(job, "name") == first and len(first) == 1
+    request = ClassifierRequest(name="name", dataset="ds")
+    first = label_snapshot(job, request, retraining=True)
+    assert label_snapshot(job, request, retraining=True) == first and len(first) == 1
 
 
 def retrained(record, job_request=None, **changes):
@@ -43,7 +44,7 @@ def test_a_version_from_release_0_1_does_not_repeat_the_values_chosen_for_it(job
 
 def test_a_changed_option_displaces_those_that_it_rules_out():
     sent = {"dataset": "ds", "dev_fraction": 0.2, "max_length": 64}
-    request, retraining = retrained({"request": sent}, folds=3, method="cnn")
+    request, retraining = retrained({"sent": sent}, folds=3, method="cnn")
     assert (request.folds, request.dev_fraction, request.max_length) == (3, None, None)
     assert not retraining.same_options
-    assert retrained({"request": sent}, promote="never")[1].same_options
+    assert retrained({"sent": sent}, promote="never")[1].same_options

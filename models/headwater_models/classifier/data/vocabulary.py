@@ -12,6 +12,7 @@ MOST_PIECES = 1.6
 MOST_UNKNOWN = 0.1
 # A vocabulary this large is multilingual. Many pieces a word then mean a script without spaces.
 MULTILINGUAL_SIZE = 100_000
+FOREIGN_SHARE = 0.1  # of the texts
 
 
 def vocabulary_notices(
@@ -22,7 +23,7 @@ def vocabulary_notices(
 ) -> list[Notice]:
     """`encode` gives each string's ids, without special tokens."""
     sample = texts[:: max(1, len(texts) // 2000)]
-    words = [word for text, _ in sample for word in re.findall(r"[^\W\d_]+", text[:200])]
+    words = [word for text, _ in sample for word in _first_words(text)]
     pieces = encode([f" {word}" for word in words[:: max(1, len(words) // SAMPLE_WORDS)]])
     if not pieces:
         return []
@@ -41,3 +42,19 @@ def vocabulary_notices(
         "with `base: multilingual`."
     )
     return [Notice("vocabulary_mismatch", message)]
+
+
+def has_foreign_texts(
+    texts: Sequence[Pair], encode: Callable[[list[str]], list[list[int]]], unknown_id: int | None
+) -> bool:
+    """Whether an English vocabulary fits a tenth of the texts badly, as it does other languages."""
+    foreign = 0
+    for text, _ in texts:
+        pieces = encode([f" {word}" for word in _first_words(text)])
+        unknown = sum(unknown_id in ids for ids in pieces) > MOST_UNKNOWN * len(pieces)
+        foreign += unknown or sum(map(len, pieces)) > MOST_PIECES * len(pieces)
+    return foreign >= FOREIGN_SHARE * len(texts)
+
+
+def _first_words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", text[:200])

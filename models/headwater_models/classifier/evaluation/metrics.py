@@ -49,6 +49,8 @@ class Outcome:
     targets: NDArray[Any]
     similarity: Matrix | None = None
     """Each row's similarity to the training texts. Without it, no row is off topic."""
+    fast: Flags | None = None
+    """Whether a fast stage answered each row."""
 
     @classmethod
     def of(
@@ -57,16 +59,18 @@ class Outcome:
         scores: Matrix,
         examples: Examples,
         similarity: Matrix | None = None,
+        fast: Flags | None = None,
     ) -> "Outcome":
         unknown = sorted(set(examples.labels) - set(description.labels))
         labels = [*description.labels, *unknown]
         padded = np.pad(scores, ((0, 0), (0, len(unknown)))) if unknown else scores
-        return cls(description, labels, padded, examples.targets(labels), similarity)
+        return cls(description, labels, padded, examples.targets(labels), similarity, fast)
 
     def take(self, rows: Sequence[int] | slice) -> "Outcome":
         similarity = None if self.similarity is None else self.similarity[rows]
+        fast = None if self.fast is None else self.fast[rows]
         scores, targets = self.scores[rows], self.targets[rows]
-        return Outcome(self.description, self.labels, scores, targets, similarity)
+        return Outcome(self.description, self.labels, scores, targets, similarity, fast)
 
     def under(self, **thresholds: object) -> "Outcome":
         """The outcome if these fields of the description were different."""
@@ -195,6 +199,7 @@ def metrics(outcome: Outcome) -> Metrics:
         coverage=answered.coverage if answered else None,
         answered_accuracy=answered.precision if answered else None,
         off_topic_rate=off_topic,
+        fast_share=None if outcome.fast is None else outcome.fast.mean(),
     )
 
 

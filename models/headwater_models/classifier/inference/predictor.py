@@ -15,11 +15,21 @@ from headwater_models.classifier.description import ARCHITECTURE, BaseVersion, D
 from headwater_models.classifier.inference.encoder import pooling_of, with_casing
 from headwater_models.classifier.inference.model import Classifier, load_classifier
 from headwater_models.classifier.inference.prediction import predict
+from headwater_models.classifier.inference.verdicts import Flags
 from headwater_models.errors import InputError
 from headwater_models.transformer.model import Transformer, class_labels, load_transformer, task_of
 
 CHARACTERS_AT_ONCE = 32_768  # between reports of progress
 ROW_CHARACTERS = 32  # added to each text's length, which bounds the rows of a batch
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The fields of `Prediction` that a score needs."""
+
+    scores: Matrix
+    similarity: Matrix | None
+    fast: Flags | None
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class Predictor:
     folder: Path
     locate: Callable[[BaseVersion], Path]
     device: str = "cpu"
+    fast: bool = True
+    """Whether the version's fast stage is used, if it has one."""
 
     @cached_property
     def description(self) -> Description:
@@ -51,14 +63,12 @@ class Predictor:
 
     def scores(self, texts: Sequence[Pair], report: Callable[[float], None]) -> Matrix:
         """Probabilities or values, (texts, outputs)."""
-        return self.outputs(texts, report)[0]
+        return self.outputs(texts, report).scores
 
-    def outputs(
-        self, texts: Sequence[Pair], report: Callable[[float], None]
-    ) -> tuple[Matrix, Matrix | None]:
-        """The scores and, if the model turns away off-topic texts, each text's similarity."""
+    def outputs(self, texts: Sequence[Pair], report: Callable[[float], None]) -> Outputs:
         scores = np.empty((len(texts), len(self.description.labels) or 1))
         similarity = np.empty(len(texts)) if self.description.off_topic else None
+        fast = np.empty(len(texts), dtype=bool) if self.description.fast else None
         sizes = [len(text) + len(pair or "") + ROW_CHARACTERS for text, pair in texts]
         done, total = 0, max(1, sum(sizes))
         for batch in batches(sizes, CHARACTERS_AT_ONCE):
@@ -67,17 +77,22 @@ class Predictor:
             scores[batch] = prediction.scores
             if similarity is not None:
                 similarity[batch] = prediction.similarity
+            if fast is not None:
+                fast[batch] = prediction.fast
             if not np.isfinite(scores[batch]).all():
                 message = "This model gives NaN or infinity. Replace its weights."
                 raise InputError(message, code="model_damaged", param="model")
             done += sum(sizes[at] for at in batch)
             report(done / total)
-        return scores, similarity
+        return Outputs(scores, similarity, fast)
 
     @cached_property
     def _trained(self) -> Classifier | None:
         card = read_card(self.folder) or {}
-        return load_classifier(self.folder) if card.get("architecture") == ARCHITECTURE else None
+        if card.get("architecture") != ARCHITECTURE:
+            return None
+        classifier = load_classifier(self.folder)
+        return classifier if self.fast else classifier.without_fast_stage()
 
     @cached_property
     def _transformer(self) -> Transformer | None:

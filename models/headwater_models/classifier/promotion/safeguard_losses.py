@@ -20,8 +20,8 @@ def off_topic_loss(
     """The rate holds for the new data by construction, but not for rows that those data lack."""
     if not paired.dropped:
         return None
-    scores, similarity = new.outputs(paired.examples.take(paired.dropped).texts, report)
-    away = rate(Verdicts.of(new.description, scores, similarity).off_topic)
+    found = new.outputs(paired.examples.take(paired.dropped).texts, report)
+    away = rate(Verdicts.of(new.description, found.scores, found.similarity).off_topic)
     if away.interval and away.interval[0] > allowed + NOTABLE:
         return (
             f"It turns away {away.value:.0%} of {away.rows:,} held-out rows of the live version "

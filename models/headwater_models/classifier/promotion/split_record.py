@@ -86,6 +86,8 @@ class SplitRecord(Result):
     fingerprints: dict[Role, list[int]]
     trained_keys: list[int] | None = None
     """The `copy_key` of each training text. Null from 0.1.x, whose splits parted near copies."""
+    base_sample: list[int] = []
+    """The fingerprints of the texts on which `base: auto` chose this base."""
     scored: list[HeldScores] = []
     """In the order of `held`, and then those of stored labels."""
     held: list[HeldText] = Field([], exclude=True)
@@ -113,6 +115,7 @@ class SplitRecord(Result):
                 for role, rows in roles.items()
             },
             trained_keys=sorted({examples.keys[at] for at in split.train}),
+            base_sample=sorted({examples.fingerprints[at] for at in problem.base_sample}),
             scored=list(map(HeldScores.of, held)),
             held=held[: sum(dev.rows[at] != NO_ROW for at in kept)],
         )

@@ -32,6 +32,8 @@ class Problem:
     """The positions of the examples that were suggested for being hard to classify."""
     pairs: bool = False
     """Whether the texts are pairs, for a problem without examples."""
+    base_sample: frozenset[int] = frozenset()
+    """The positions of the examples that chose the base, which the version's score leaves out."""
 
     @cached_property
     def description(self) -> Description:

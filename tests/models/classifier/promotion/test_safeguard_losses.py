@@ -8,6 +8,7 @@ import pytest
 from headwater_models.classifier.data.examples import Examples
 from headwater_models.classifier.description import Description, OffTopicRule, TargetRule
 from headwater_models.classifier.evaluation.metrics import Outcome
+from headwater_models.classifier.inference.predictor import Outputs
 from headwater_models.classifier.options import Target
 from headwater_models.classifier.promotion.safeguard_losses import off_topic_loss, target_loss
 from headwater_models.classifier.promotion.shared_rows import Paired
@@ -49,7 +50,9 @@ def test_turning_away_rows_that_only_the_live_version_had_is_a_loss(turned_away,
     rule = OffTopicRule(threshold=0.5, prob_weight=0)
     new = SimpleNamespace(
         description=PLAIN.model_copy(update={"off_topic": rule}),
-        outputs=lambda texts, _: (SCORES[: len(texts)], np.arange(len(texts)) >= turned_away),
+        outputs=lambda texts, _: Outputs(
+            SCORES[: len(texts)], np.arange(len(texts)) >= turned_away, None
+        ),
     )
     paired = Paired(EXAMPLES, OUTCOME, OUTCOME, list(range(100)), list(range(100)))
     assert bool(off_topic_loss(paired, new, 0.02, id)) == stays_back

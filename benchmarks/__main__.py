@@ -9,6 +9,7 @@ import sys
 RUNS = [
     "speed",
     "regression speed growth stall",
+    "mixed",
     "tables",
     "classifiers first-version memory heads",
     "trainer speed",

@@ -122,7 +122,7 @@ class Settings(BaseSettings):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: PositiveInt = Field(default_factory=usable_cores)
     memory_budget_mb: PositiveInt = 4096
-    batch_tokens: PositiveInt = 1024
+    batch_tokens: PositiveInt | None = None
 
     checkpoint_seconds: PositiveFloat = 60
     worker_expiry_seconds: PositiveFloat = 30

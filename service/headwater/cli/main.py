@@ -18,8 +18,8 @@ for command in (service.serve, service.worker, service.pull, service.backup, ser
     app.command(rich_help_panel="Run the service")(command)
 for call in (remote.train, remote.classify, remote.fit, remote.next_, remote.jobs, remote.models):
     app.command(call.__name__.rstrip("_"), rich_help_panel="Call a running server")(call)
-for name, tagging in {"train-tagger": taggers.train_tagger, "tag": taggers.tag}.items():
-    app.command(name, rich_help_panel="Call a running server")(tagging)
+for tagging in (taggers.train_tagger, taggers.tag):
+    app.command(rich_help_panel="Call a running server")(tagging)
 for step in (
     labelling.label,
     labelling.suggest,

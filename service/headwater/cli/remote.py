@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from headwater_models.regression.options import FamilyName
 from headwater.cli.connection import connect, dataset_id, uploaded, wait_for
 from headwater.cli.options import (
     Classifier,
@@ -139,7 +140,7 @@ def classify(
 def fit(
     data: Data,
     formula: Annotated[str, Argument(help="Such as 'mpg ~ wt + factor(cyl)'.")],
-    family: Literal["gaussian", "binomial", "multinomial", "poisson"] = "gaussian",
+    family: FamilyName = "gaussian",
     name: Annotated[str | None, Option(help="Store the fit under this name.")] = None,
     format: Literal["text", "markdown", "latex"] = "text",
     plot: Plot = None,

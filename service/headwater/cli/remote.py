@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from headwater_models.regression.options import FamilyName
 from headwater.cli.connection import connect, dataset_id, uploaded, wait_for
 from headwater.cli.options import (
     Classifier,
@@ -39,6 +38,7 @@ from headwater.cli.printing import (
     print_table,
 )
 from headwater_models.notices import Notice
+from headwater_models.regression.options import FamilyName
 
 if TYPE_CHECKING:
     from headwater.client.calls import Client

@@ -179,6 +179,8 @@ class Traffic(Reply):
     """All predictions while monitoring was on."""
     dropped: int
     """Predictions that should have been recorded, and were lost."""
+    fast: int = 0
+    """The recorded predictions that a fast stage answered."""
     labels: dict[str, int]
     """How often each label was given, commonest first."""
     abstained: int

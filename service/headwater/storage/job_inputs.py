@@ -28,6 +28,9 @@ class JobInputs:
         models = {field: request[field] for field in ("model", "encoder") if field in request}
         if (source := (spec.get("base") or {}).get("source") or "").startswith(STORED):
             models["base"] = source.removeprefix(STORED)
+        for at, candidate in enumerate(spec.get("base_candidates", ())):
+            if (source := (candidate["base"] or {}).get("source", "")).startswith(STORED):
+                models[f"base_candidates[{at}]"] = source.removeprefix(STORED)
         return cls({k: v for k, v in request.items() if k.endswith(DATASET_FIELDS)}, models)
 
 

@@ -60,7 +60,8 @@ class Model:
 
     def eta(self, sample: Sample, matrix: Floats) -> Floats:
         """The linear predictor of rows that `layout` encoded, (rows, the family's width)."""
-        return self.outcome.eta(sample, matrix, self.coefficients) - np.append(0, self.gaps)
+        eta = self.outcome.eta(sample, matrix, self.coefficients)
+        return np.asarray(eta - np.append(0, self.gaps))
 
     @property
     def bytes(self) -> int:

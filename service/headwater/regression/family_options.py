@@ -18,10 +18,10 @@ def with_family(table: Table, parsed: Specification, options: OutcomeOptions) ->
     for field, in_formula in (("exposure", parsed.exposure), ("trials", parsed.failures)):
         if getattr(options, field) and in_formula:
             raise _conflict(f"`{field}` is in the formula already. Leave it out.", field)
-    order = options.order and [str(level_text(level)) for level in options.order]
+    order = [str(level_text(level)) for level in options.order or []]
     reference = level_text(options.reference) or parsed.response.reference
     if FAMILIES[options.family].ordered and not parsed.response.expression:
-        order = order or table.column(parsed.response.column, "response").categories
+        order = order or table.column(parsed.response.column, "response").categories or []
     specification = replace(
         parsed,
         response=replace(parsed.response, reference=reference),

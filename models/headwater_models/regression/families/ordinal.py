@@ -54,10 +54,11 @@ class Ordinal(Family):
 
     def margins(self, y: Floats, eta: Floats) -> Floats:
         upper, lower = _sides(y, eta)
-        return np.nan_to_num(np.column_stack([upper, -lower]), posinf=0)
+        return np.asarray(np.nan_to_num(np.column_stack([upper, -lower]), posinf=0))
 
     def barrier(self, y: Floats, excluded: Mask) -> Floats:
-        return IMPOSSIBLE * _spread(y, 1.0 * excluded[:, 0], -1.0 * excluded[:, 1], self.width)
+        upper, lower = np.where(excluded, IMPOSSIBLE, 0).T
+        return _spread(y, upper, -lower, self.width)
 
     def _log_probability(self, upper: Floats, lower: Floats) -> Floats:
         """NaN where the thresholds are out of order, which makes a solver shorten its step."""

@@ -37,7 +37,8 @@ class OrdinalObjective(Objective):
                 code="invalid_validation",
                 param="validation",
             )
-        y, family = (np.cumsum(present) - 1.0)[classes], type(self.family)(int(present.sum()))
+        y = (np.cumsum(present) - 1).astype(np.float64)[classes]
+        family = type(self.family)(int(present.sum()))
         return replace(self, y=y, family=family, present=tuple(present.tolist()))
 
     @property
@@ -57,7 +58,7 @@ class OrdinalObjective(Objective):
         )
 
     def linear(self, theta: Floats) -> Floats:
-        return super().linear(theta) - np.append(0, self.gaps(theta))
+        return np.asarray(super().linear(theta) - np.append(0, self.gaps(theta)))
 
     def for_new_rows(self, products: Floats, theta: Floats, y: Floats) -> Floats:
         """With a column for each of the outcome's thresholds. A row of an absent class is NaN."""

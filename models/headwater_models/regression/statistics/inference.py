@@ -1,5 +1,6 @@
 """The table of coefficients, and Wald tests of sets of columns."""
 
+import math
 from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any
@@ -95,8 +96,7 @@ class Inference:
         full = (correlations + correlations.T) / 2 * np.outer(errors, errors)
         positions = [-1 if position is None else position for *_, position in self._listed()]
         listed = np.pad(full, (0, 1), constant_values=np.nan)[np.ix_(positions, positions)]
-        rows: Matrix = np.where(np.isfinite(listed), listed.astype(object), None).tolist()
-        return rows
+        return [[v if math.isfinite(v) else None for v in row] for row in listed.tolist()]
 
     def _listed(self) -> Iterator[tuple[str | None, Column, int | None]]:
         """Each reported coefficient's class and column, and its place in `values` if it has one."""

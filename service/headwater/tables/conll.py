@@ -22,7 +22,8 @@ AGREEMENT = 0.9  # the share of lines that must have a tag, for a file to be tak
 
 _PREFIXED = re.compile(r"([BIESLUM])[-_](\w.*)")
 _BARE = re.compile(r"[^\W\d_][\w.$/:-]*")
-_OUTSIDE_CELL = re.compile(r"(?<!\S)O(?!\S)")
+_SENTENCE_BREAK = re.compile(r'(\s|"")*$|"?-DOCSTART-')
+_OUTSIDE_CELL = re.compile(r'(?<!\S)"?O"?(?!\S)')
 _SAME_PREFIX = {"L": "E", "U": "S", "M": "I"}  # BILOU and BMES, as BIOES
 _HEADERS = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "entity", "bio", "iob"}
 
@@ -85,13 +86,20 @@ def find_layout(sample: str, options: ReadOptions) -> Layout | None:
 
 def _cells(line: str) -> Cells:
     """Empty for a line that ends a sentence. A token may hold spaces that are not ASCII."""
-    if line.isspace() or line.startswith("-DOCSTART-"):
+    if _SENTENCE_BREAK.match(line):
         return []
     line = line.rstrip(" \t\r\n")
     if "\t" in line:
-        return [cell.strip(" ") for cell in re.split(r"\t+", line)]
+        return _unquoted([cell.strip(" ") for cell in re.split(r"\t+", line)])
     cells = re.split(" +", line)
     return cells[1:] if len(cells) > 2 and not cells[0] else cells
+
+
+def _unquoted(cells: Cells) -> Cells:
+    """Undoes a CSV writer's quoting of every cell, or of the token `"` alone."""
+    if all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells):
+        return [cell[1:-1].replace('""', '"') for cell in cells]
+    return ['"' if cell == '"' * 4 else cell for cell in cells]
 
 
 def _blocks(lines: Iterable[Cells]) -> Iterator[tuple[int, Iterator[Cells]]]:

@@ -41,7 +41,8 @@ def _from_object(whole: Object, is_row: bool, orient: str | None) -> Iterator[An
         if whole and all(type(value) is dict for value in whole.values()):
             return _from_objects(whole, orient or _infer_orient(whole))
         tables = [name for name, rows in lists.items() if rows and type(rows[0]) is dict]
-        if tables and len(lists) < len(whole):  # beside a count, a schema or the like
+        has_spans = "text" in whole and any("start" in lists[name][0] for name in tables)
+        if tables and len(lists) < len(whole) and not has_spans:  # beside a count or a schema
             if len(tables) == 1:
                 return iter(lists[tables[0]])
             raise _ambiguous(f"holds several tables ({quoted(tables)}). Upload one at a time, or")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from headwater.errors import InvalidError
 from headwater.schemas.taggers import SpanColumns
 from headwater.settings import Settings
+from headwater.tables.spellings import respell
 from headwater.tables.table import Table, quoted
 from headwater.taggers.offsets import checked, counts_utf16, cuts_word, from_utf16
 from headwater.taggers.span_cells import GivenSpan, parse_spans
@@ -86,9 +87,9 @@ def read_rows(table: Table, columns: SpanColumns, settings: Settings, param: str
 
 
 def with_model_labels(rows: Rows, known: Collection[str], param: str) -> Rows:
-    """The rows with their labels spelled as the model's, where those differ only in case."""
-    folded, labels = {label.casefold(): label for label in known}, labels_in(rows.examples)
-    spelling = {one: one if one in known else folded.get(one.casefold(), one) for one in labels}
+    """The rows with their labels spelled as the model's, as `PER` for `per`."""
+    labels = labels_in(rows.examples)
+    spelling = {label: label for label in labels} | respell(labels, known)
     unknown = [label for label in labels if spelling[label] not in known]
     message = f"The model lacks the labels {quoted(unknown)} of `{param}`, and has {quoted(known)}."
     if len(unknown) == len(labels):
@@ -107,14 +108,15 @@ def _find_text_column(table: Table) -> str:
     """Label Studio puts a task's fields under `data`, and doccano 1.4 its text."""
     fields = [name for name in table.names if name.startswith("data.")]
     usual = ["text", "data.text", "data", *(fields if len(fields) == 1 else [])]
-    return next((name for name in usual if name in table.names), "text")
+    folded = {name.casefold(): name for name in table.names} | {name: name for name in table.names}
+    return next((folded[name] for name in usual if name in folded), "text")
 
 
 def _find_spans_column(table: Table, param: str) -> str:
     if "spans" in table.names:
         return "spans"
     texts = [one.name for one in table.columns if one.type == "text"]
-    usual = [name for name in texts if name in SPAN_COLUMNS]
+    usual = [name for name in texts if name.casefold() in SPAN_COLUMNS]
     for names in (usual, (name for name in texts if name not in (*usual, *_GUESS_COLUMNS))):
         found = [name for name in names if _holds_spans(table, name)]
         if len(found) == 1:

@@ -38,7 +38,7 @@ def parse_spans(cell: str | None) -> list[GivenSpan] | None:
                 return None
             items = next((one for one in done if one.get("ground_truth")), done[-1])["result"]
         return [span for item in items for span in _spans(item)]
-    except (AttributeError, KeyError, RecursionError, SyntaxError, TypeError) as error:
+    except (AttributeError, KeyError, MemoryError, RecursionError, SyntaxError, TypeError) as error:
         raise ValueError from error
 
 

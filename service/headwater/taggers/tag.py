@@ -107,7 +107,8 @@ async def tag_words(
     small = work_of(texts) <= INLINE_CHARACTERS
     fitted = prepare() if small else await runtime.batcher.prepare(prepare)
     windows = [window for text in fitted for window in text.windows]
-    return Tagged(served, fitted, await runtime.map(tagger.window_tagger(aggregation), windows))
+    function = tagger.window_tagger(aggregation)
+    return Tagged(served, fitted, await runtime.map(function, windows, encoder=tagger.transformer))
 
 
 def _fitted(texts: Sequence[Words], limit: int, overflow: Overflow) -> list[WindowedWords]:

@@ -1,6 +1,5 @@
 """Checks a request to train a tagger, and reads and splits its data."""
 
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,10 @@ from headwater.errors import InvalidError, ModelUnavailableError
 from headwater.schemas.taggers import TaggerRequest
 from headwater.settings import Settings
 from headwater.storage.catalog import Catalog
+from headwater.storage.hub import BUILT_INS
 from headwater.storage.store import Storage
 from headwater.tables.sources import open_dataset
+from headwater.tables.spellings import similar_groups
 from headwater.tables.table import quoted
 from headwater.taggers.row_reader import Rows, read_rows, with_model_labels
 from headwater_models.card import read_card
@@ -49,7 +50,7 @@ def check_request(request: TaggerRequest, storage: Storage, settings: Settings) 
     base = catalog.describe(catalog.resolve(request.base, param="base"))
     seen = SeenKeys()
     # A built-in can be a base, and is not downloaded just to be checked.
-    if base.artifact or request.max_length or base.name in _flagged(catalog):
+    if request.max_length or base != BUILT_INS.get(base.name):
         _check_base(base.key, folder := catalog.folder(base), request.max_length)
         seen = SeenKeys.read(folder)
     read_data(request, storage, settings, live_keys(catalog, request.name), seen)
@@ -108,19 +109,12 @@ def _check_labels(labels: list[str]) -> None:
             code="too_many_labels",
             param="dataset",
         )
-    spellings = defaultdict(list)
-    for label in labels:
-        spellings[label.casefold()].append(label)
-    if same := next((found for found in spellings.values() if len(found) > 1), None):
+    for same in similar_groups(labels):
         raise InvalidError(
-            f"The labels {quoted(same)} differ only in case. Merge or rename them in `label_map`.",
+            f"The labels {quoted(same)} look alike. Merge or rename them in `label_map`.",
             code="similar_values",
             param="label_map",
         )
-
-
-def _flagged(catalog: Catalog) -> list[str]:
-    return [flag.partition("=")[0] for flag in catalog.flags()]
 
 
 def _check_base(key: str, folder: Path, max_length: int | None) -> None:

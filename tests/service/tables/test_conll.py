@@ -1,5 +1,7 @@
 """CoNLL files upload as rows of text and spans, and no table is taken for one."""
 
+import csv
+import io
 import json
 
 import pytest
@@ -93,6 +95,13 @@ def test_any_sequence_of_tags_gives_seqevals_spans(read, tags):
 )
 def test_an_ordinary_table_or_text_is_not_taken_for_conll(read, content):
     assert read(content).format != "conll"
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_csv_writers_quotes_are_undone(read, quoting):
+    rows = (line.partition("\t")[::2] for line in conll().splitlines())
+    csv.writer(file := io.StringIO(), delimiter="\t", quoting=quoting).writerows(rows)
+    assert covered(read(file.getvalue())) == EXPECTED
 
 
 def test_options_decide_what_the_content_cannot(read):

@@ -88,8 +88,13 @@ def test_each_tools_rows_need_no_option(rows, form, spans):
 @pytest.mark.parametrize("cell", [json.dumps, repr])
 @pytest.mark.parametrize("shape", [list, named, regions, lambda spans: {"entities": spans}])
 def test_a_csv_holds_spans_as_json_or_as_pandas_writes_them(rows, cell, shape):
-    frame = pd.DataFrame({"text": TEXTS, "spans": [cell(shape(spans)) for spans in SPANS]})
+    frame = pd.DataFrame({"Text": TEXTS, "Spans": [cell(shape(spans)) for spans in SPANS]})
     assert_expected(rows(frame.to_csv(index=False)))
+
+
+def test_a_file_of_one_row_is_not_taken_for_a_table_of_its_spans(rows):
+    [example] = rows([FORMS["ours"](TEXTS[0], SPANS[0])]).examples
+    assert list(example.spans) == SPANS[0]
 
 
 @pytest.mark.usefixtures("in_process")

@@ -9,6 +9,7 @@ import pytest
 
 from headwater.versions import import_job
 from headwater_models.errors import InputError
+from tests.support.taggers import save_tagger
 
 
 def import_edited(source, folder, edits, **options):
@@ -35,6 +36,12 @@ def test_a_model_that_would_lose_a_part_needs_encoder_only(tiny, tmp_path, name,
         import_edited(tiny[name], tmp_path, edits)
     assert refused.value.param == "encoder_only"
     assert import_edited(tiny[name], tmp_path, edits, encoder_only=True) == "encoder"
+
+
+def test_a_token_classifier_is_a_tagger_unless_its_encoder_is_asked_for(tiny, tmp_path):
+    source = save_tagger(tmp_path / "source", tiny, "bert")
+    assert import_edited(source, tmp_path / "copy", {}) == "tagger"
+    assert import_edited(source, tmp_path / "copy", {}, encoder_only=True) == "encoder"
 
 
 @pytest.mark.parametrize(

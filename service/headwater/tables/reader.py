@@ -42,7 +42,8 @@ def read_table(
     """Parse the file once. The table reads from `folder`, which must outlive it.
     `check_cancelled` is called often, and stops the parsing by raising."""
     table = _parse(path, options, settings, folder, check_cancelled)
-    return replace(table, read_options=options.model_dump(mode="json", exclude_defaults=True))
+    given = options.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
+    return replace(table, read_options=given)
 
 
 def _parse(

@@ -61,6 +61,8 @@ async def classified(
         columns = [_numbers("prediction", [one.value for one in results])]
     if description.safeguarded:
         columns.append(pl.Series("abstained", [one.abstained for one in results], pl.String))
+    if description.fast:
+        columns.append(pl.Series("stage", [one.stage for one in results], pl.String))
     if request.probs and description.task != "numeric":
         columns += _by_label("prob_", labels, [one.probs for one in results])
     columns += _flags([(one.truncated, one.windows > 1) for one in results])

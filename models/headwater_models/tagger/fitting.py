@@ -22,14 +22,19 @@ from headwater_models.tagger.spans import TaggedText, labels_in, tags_for
 from headwater_models.tagger.splits import Split
 from headwater_models.tagger.task import UNTAGGED, TaggingSetup, TaggingTask
 from headwater_models.tagger.windows import windows_of
-from headwater_models.tagger.words import Words, trained_words, write_word_tokenizer
+from headwater_models.tagger.words import (
+    Words,
+    joining_symbols,
+    trained_words,
+    write_word_tokenizer,
+)
 from headwater_models.training.plan import History, Plan
 from headwater_models.training.train import train
 from headwater_models.transformer.model import load_transformer
 from headwater_models.transformer.tokenizer import Tokenizer
 
 SHORTEST_WINDOW, LONGEST_WINDOW = 128, 512
-PASSES = 2.5  # a default run takes as many steps as this many passes without repeats
+PASSES = 2.25  # a default run takes as many steps as this many passes without repeats
 LEAST_STEPS, MOST_EPOCHS = 250, 30
 MOST_REPEATS = 4
 CURVE_ROWS = 250  # of the dev split, for the learning curve
@@ -59,7 +64,7 @@ def fit(
         encoder.tokenizer.context,
     )
     del encoder
-    write_word_tokenizer(base, folder, lowercase=pooling.lowercase)
+    write_word_tokenizer(base, folder, joining_symbols(split.train), lowercase=pooling.lowercase)
     tokenizer = Tokenizer.load(folder, context=context)
     limit = min(options.max_length or pooling.max_length or LONGEST_WINDOW, context)
     labels = labels_in(split.train)

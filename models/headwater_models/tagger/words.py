@@ -1,20 +1,30 @@
 """Divides a text into words. A tagger gives each word the tag of its first token."""
 
 import json
-from collections.abc import Callable
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import tokenizers
 from tokenizers import Encoding, Regex, normalizers, pre_tokenizers
 
+from headwater_models.tagger.spans import TaggedText
 from headwater_models.transformer.tokenizer import Tokenizer
 
 # These scripts do not mark where a name ends, so each of their characters is a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}]&&[^{_UNSPACED}]]+|\S\p{{M}}*"
-_SPLITTER = pre_tokenizers.Split(Regex(_WORD), "removed", invert=True)
+_LETTERS = rf"[[\p{{L}}\p{{N}}\p{{M}}]&&[^{_UNSPACED}]]+"
+# Where each of these symbols may be part of a word, as in `@name`, `#topic` and `first_last`.
+_JOINERS = {
+    "@": re.compile(r"(?<!\w)@(?=[^\W\d_])"),
+    "#": re.compile(r"(?<!\w)#(?=[^\W\d_])"),
+    "_": re.compile(r"(?<=[^\W_])_(?=[^\W_])"),
+}
+_LEAST_USES, _MOST_SPLIT = 10, 0.02
 # So that a tokenizer reads every word as if a space came before it, and leaves its offsets whole.
 _AFTER_A_SPACE: dict[str, dict[str, Any]] = {
     "ByteLevel": {"add_prefix_space": True, "use_regex": False, "trim_offsets": False},
@@ -95,15 +105,31 @@ def trained_words(tokenizer: Tokenizer, text: str, encoding: Encoding, own: rang
     return [own.start, *(at for at in later if offsets[at][0] >= offsets[at - 1][1])]
 
 
+def joining_symbols(examples: Sequence[TaggedText]) -> str:
+    """The symbols that these texts use inside words, and at which their spans do not divide one.
+
+    Where `@ann` is outside any span, it says nothing about `ann` as a word of its own.
+    """
+    uses, splits = Counter[str](), Counter[str]()
+    for example in examples:
+        starts, ends = ({span[edge] for span in example.spans} for edge in (0, 1))
+        for symbol, pattern in _JOINERS.items():
+            for found in pattern.finditer(example.text):
+                uses[symbol] += 1
+                splits[symbol] += found.end() in starts or found.start() in ends
+    usual = (symbol for symbol in _JOINERS if uses[symbol] >= _LEAST_USES)
+    return "".join(symbol for symbol in usual if splits[symbol] <= _MOST_SPLIT * uses[symbol])
+
+
 def is_inside_word(text: str, at: int) -> bool:
-    """Whether a trained tagger's span cannot start or end at this offset."""
+    """Whether no trained tagger's span can start or end at this offset."""
     pair = text[at - 1 : at + 1] if 0 < at < len(text) else ""
     if pair.isascii():
         return pair.isalnum()
-    return [word for word, _ in _SPLITTER.pre_tokenize_str(pair)] == [pair]
+    return [word for word, _ in _splitter("").pre_tokenize_str(pair)] == [pair]
 
 
-def write_word_tokenizer(base: Path, folder: Path, *, lowercase: bool) -> None:
+def write_word_tokenizer(base: Path, folder: Path, joiners: str, *, lowercase: bool) -> None:
     """Save the base's tokenizer, changed to first split a text at spaces, punctuation and symbols.
 
     `(Paris)` and CoNLL's `( Paris )` then have the same tokens, here and in any other library.
@@ -117,11 +143,13 @@ def write_word_tokenizer(base: Path, folder: Path, *, lowercase: bool) -> None:
     backend = tokenizers.Tokenizer.from_str(json.dumps(definition))
     backend.no_truncation()
     backend.no_padding()
-    backend.pre_tokenizer = pre_tokenizers.Sequence([_SPLITTER, *_steps(backend.pre_tokenizer)])
+    # Only the steps that mark a word's start are kept. Others would split the words again.
+    marking = pre_tokenizers.ByteLevel | pre_tokenizers.Metaspace
+    kept = [step for step in _flattened(backend.pre_tokenizer) if isinstance(step, marking)]
+    backend.pre_tokenizer = pre_tokenizers.Sequence([_splitter(joiners), *kept])
     if lowercase:
-        backend.normalizer = normalizers.Sequence(
-            [normalizers.Lowercase(), *_steps(backend.normalizer)]
-        )
+        later = [] if backend.normalizer is None else [backend.normalizer]
+        backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *later])
     specials = own.special_tokens_map | {"pad_token": own.pad_token or own.eos_token}
     # A model's own tokenizer class would rebuild its usual pre-tokenizer when it loads.
     generic = PreTrainedTokenizerFast(
@@ -137,5 +165,13 @@ def _set_after_a_space(step: dict[str, Any] | None) -> None:
             _set_after_a_space(inner)
 
 
-def _steps(stage: Any) -> list[Any]:
-    return [] if stage is None else [stage]
+def _flattened(step: Any) -> list[Any]:
+    return list(step) if isinstance(step, pre_tokenizers.Sequence) else [step]
+
+
+@cache
+def _splitter(joiners: str) -> pre_tokenizers.Split:
+    word = f"{_LETTERS}(?:_{_LETTERS})*" if "_" in joiners else _LETTERS
+    if prefixes := joiners.replace("_", ""):
+        word = rf"(?:(?<!\w)[{prefixes}](?=\p{{L}}))?{word}"
+    return pre_tokenizers.Split(Regex(rf"{word}|\S\p{{M}}*"), "removed", invert=True)

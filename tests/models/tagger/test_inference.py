@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 
 from headwater.taggers.huggingface import entities
 from headwater_models.tagger.model import Tagger, read_words
-from headwater_models.tagger.spans import runs
+from headwater_models.tagger.spans import Span, TaggedText, runs
 from headwater_models.tagger.windows import WordTags, join, windows_of
 from headwater_models.tagger.words import (
     Words,
     each_token,
     is_inside_word,
+    joining_symbols,
     trained_words,
     write_word_tokenizer,
 )
@@ -80,7 +81,7 @@ def test_a_trained_tokenizer_reads_ordinary_text_as_it_reads_conll_tokens(tiny, 
     folder = tmp_path / "trained"
     folder.mkdir()
     (folder / "config.json").write_bytes((base / "config.json").read_bytes())
-    write_word_tokenizer(base, folder, lowercase=True)
+    write_word_tokenizer(base, folder, "", lowercase=True)
     tokens = ["Paris", "😀", "(", "the", "fox", "'", "s", ")", ",", "a12", "東", "京", "."]
     texts = ["Paris😀 (the\nfox's),  a12東京.", " ".join(tokens).lower()]
     ordinary, spaced = read_words(Tokenizer.load(folder), texts, trained_words)
@@ -89,6 +90,17 @@ def test_a_trained_tokenizer_reads_ordinary_text_as_it_reads_conll_tokens(tiny, 
     assert [texts[0][start:end] for start, end in extents] == tokens
     inside = {at for start, end in extents for at in range(start + 1, end)}
     assert {at for at in range(len(texts[0]) + 1) if is_inside_word(texts[0], at)} == inside
+
+
+@pytest.mark.parametrize("base", ["tiny-bert", "tiny-roberta"])
+def test_a_symbol_joins_a_word_unless_spans_start_after_it(tiny, tmp_path, base):
+    text = "@ann_lee sent #ab1 to b@c"
+    assert joining_symbols([TaggedText(text, ())] * 9) == ""
+    joiners = joining_symbols([TaggedText(text, (Span(15, 18, "ORDER"),))] * 10)
+    write_word_tokenizer(tiny[base], tmp_path, joiners, lowercase=False)
+    [words] = read_words(Tokenizer.load(tmp_path, context=64), [text], trained_words)
+    found = [text[slice(*words.extent(at, at + 1))] for at in range(len(words.firsts))]
+    assert found == ["@ann_lee", "sent", "#", "ab1", "to", "b", "@", "c"]
 
 
 def words_of(sizes):

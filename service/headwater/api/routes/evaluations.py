@@ -9,7 +9,7 @@ from headwater.evaluations import check_evaluation
 from headwater.schemas.evaluations import ModelEvaluationRequest
 from headwater.schemas.jobs import Job
 
-router = resource("Models", access="admin")
+router = resource("Models")
 
 
 @router.post("/v1/evaluations", summary="Evaluate a model", status_code=202)

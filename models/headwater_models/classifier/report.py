@@ -113,7 +113,7 @@ class FastReport(Result):
     loss: float
     """`encoder_accuracy` minus `accuracy`. On a few hundred rows, one row moves it by 0.002."""
     expected_loss: float
-    """An estimate for new texts, with a standard error to spare. It is at most 0.003."""
+    """An estimate for new texts, raised to allow for the noise of few rows. It is at most 0.003."""
     rows: int
     """The number of these rows."""
 

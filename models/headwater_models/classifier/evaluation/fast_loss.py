@@ -16,6 +16,7 @@ from headwater_models.classifier.data.examples import Matrix
 from headwater_models.classifier.inference.verdicts import Flags
 
 MOST_LOSS = 0.003
+_Z_ONE_SIDED_95 = 1.645
 _STRENGTHS = np.geomspace(0.05, 20, 200)  # of the encoder's own evidence, as d'
 
 
@@ -37,7 +38,7 @@ class StageRows:
 def expected_losses(
     rows: StageRows, shared: StageRows, encoder_wrong: Flags, thresholds: Matrix
 ) -> Matrix:
-    """The loss on new texts under each threshold, with a standard error to spare.
+    """The loss on new texts under each threshold, raised to allow for the noise of both sets.
 
     `shared` are the rows that the encoder did not train on either.
     """
@@ -69,14 +70,14 @@ def sums_above(margins: Matrix, values: Matrix, thresholds: Matrix) -> Matrix:
 
 
 def _most_avoided(shared: StageRows, encoder_wrong: Flags) -> float:
-    """One minus the ratio of the encoder's errors to the stage's, plus its standard error.
+    """An upper 95% bound on one minus the ratio of the encoder's errors to the stage's.
 
     One row is added on which only the stage is wrong, so that few errors do not look like a tie.
     """
     weights = np.r_[shared.weights, shared.weights.mean()]
     ours, theirs = weights * np.r_[shared.wrong, 1], weights * np.r_[encoder_wrong, 0]
     ratio = theirs.sum() / ours.sum()
-    return float(1 - ratio + math.hypot(*(theirs - ratio * ours)) / ours.sum())
+    return float(1 - ratio + _Z_ONE_SIDED_95 * math.hypot(*(theirs - ratio * ours)) / ours.sum())
 
 
 def _avoided_shares(risks: Matrix, errors: Matrix, overall: float) -> Matrix:

@@ -24,6 +24,8 @@ NAMES = [
     "tiny-modernbert",
     "tiny-neox",
     "tiny-opt",
+    "tiny-mpnet",
+    "tiny-qwen",
 ]
 
 
@@ -109,6 +111,16 @@ def _build(root):
             tf.OPTForCausalLM,
             gpt2,
             small | ends | {"ffn_dim": 64, "max_position_embeddings": CONTEXT},
+        ),
+        "tiny-mpnet": (
+            tf.MPNetForMaskedLM,
+            roberta,
+            sized | {"max_position_embeddings": CONTEXT + 2},
+        ),
+        "tiny-qwen": (
+            tf.Qwen3ForCausalLM,
+            gpt2,
+            sized | ends | {"num_key_value_heads": 2, "head_dim": 8},
         ),
     }
     for seed, (name, (kind, tokenizer, options)) in enumerate(recipes.items()):

@@ -14,6 +14,7 @@ SVG = {"Accept": "image/svg+xml"}
 MODULES = {
     "tiny-gpt2": ("h", "attn.c_proj", "ln_f"),
     "tiny-llama": ("layers", "self_attn.o_proj", "norm"),
+    "tiny-qwen": ("layers", "self_attn.o_proj", "norm"),
     "tiny-neox": ("layers", "attention.dense", "final_layer_norm"),
 }
 

@@ -45,6 +45,17 @@ def test_a_mixed_batch_matches_transformers_on_each_text_alone(name):
     oracle = getattr(transformers, AUTO[model.kind]).from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager"
     )
+    logprob_error, attention_error = 1e-3, 1e-4
+    if name == "pythia":
+        # Its scores are so large that transformers' own fp32 misses those bounds. So the oracle
+        # runs in float64, and we may be up to twice as far from it as transformers' fp32 is.
+        ids, passes = tokenizer(TEXTS[1], return_tensors="pt").input_ids, []
+        for dtype in (torch.float32, torch.float64):
+            output = oracle.to(dtype)(ids, output_attentions=True)
+            passes.append((output.logits.log_softmax(-1), torch.stack(output.attentions)))
+        logprob_error, attention_error = (
+            2 * (a - b).abs().max() for a, b in zip(*passes, strict=True)
+        )
     segments = [tokens.segment() for tokens in model.tokenizer.encode_all(TEXTS)]
     if model.kind == "classifier":
         batch = network.class_logits(segments).softmax(-1)
@@ -59,9 +70,9 @@ def test_a_mixed_batch_matches_transformers_on_each_text_alone(name):
             assert (found - output.last_hidden_state[0]).abs().max() < 1e-4
         else:
             gap = network.logits(found).log_softmax(-1) - output.logits[0].log_softmax(-1)
-            assert gap.abs().max() < 1e-3
+            assert gap.abs().max() < logprob_error
         for traced, maps in zip(network.trace(segment), output.attentions, strict=True):
-            assert (traced.attention() - maps[0]).abs().max() < 1e-4
+            assert (traced.attention() - maps[0]).abs().max() < attention_error
 
     if name == "roberta":
         with pytest.raises(InputError, match=r"513 tokens long.* at most 512"):

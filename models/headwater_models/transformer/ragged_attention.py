@@ -58,8 +58,12 @@ class RaggedAttention:
             )
         k, v = kv.chunk(2, dim=1)
         output = varlen.varlen_attn(
-            *(q[: self._queries], k, v),
-            *(self._starts[0], self._starts[1], self._most[0], self._most[1]),
+            q[: self._queries],
+            k,
+            v,
+            self._starts[0],
+            self._starts[1],
+            *self._most,
             window_size=self._window,
             enable_gqa=q.shape[1] != k.shape[1],
         )

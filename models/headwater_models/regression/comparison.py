@@ -1,5 +1,6 @@
 """Several models on the same rows: side by side, or along a sweep of degree or λ."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,8 @@ from headwater_models.notices import Notice
 from headwater_models.regression.design.outcome import Outcome, learn_outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Factor, Specification, listing
-from headwater_models.regression.numerics.blocks import Floats, blocks
+from headwater_models.regression.mixed.estimation import MixedEstimate, estimate_mixed
+from headwater_models.regression.numerics.blocks import Floats, Indices, blocks
 from headwater_models.regression.numerics.factorization import householder
 from headwater_models.regression.options import FitOptions, Penalty, Sweep, Validation
 from headwater_models.regression.results import ComparedModel, Comparison, SweepResult, Test
@@ -19,6 +21,7 @@ from headwater_models.regression.solvers.solution import Solution
 from headwater_models.regression.statistics import tails
 from headwater_models.regression.statistics.fit_notices import held_out_notices
 from headwater_models.regression.statistics.inference import standardized
+from headwater_models.regression.statistics.mixed_notices import covariance_notices
 from headwater_models.regression.validation.copies import copy_notices
 from headwater_models.regression.validation.folds import make_folds
 from headwater_models.regression.validation.held_out import hold_out
@@ -30,7 +33,8 @@ def compare(
     specifications: list[Specification], sample: Sample, plan: Validation, seed: int
 ) -> Comparison:
     outcomes = [learn_outcome(specification, sample) for specification in specifications]
-    held_outs = [hold_out(outcome, sample, FitOptions(seed=seed), plan) for outcome in outcomes]
+    options = FitOptions(seed=seed, reml=False)
+    held_outs = [hold_out(outcome, sample, options, plan) for outcome in outcomes]
     unscored = np.any([np.isnan(held.eta[:, 0]) for held in held_outs], axis=0)
     for held in held_outs:  # every model is scored on the same rows
         held.eta[unscored] = np.nan
@@ -39,18 +43,32 @@ def compare(
     models = []
     previous: Estimate | None = None
     for number, (outcome, held) in enumerate(zip(outcomes, held_outs, strict=True), 1):
-        fit = estimate(outcome, sample)
+        fit: Estimate
+        if outcome.specification.random:  # restricted likelihoods compare only for equal terms
+            fit = estimate_mixed(outcome, sample, reml=False)
+            notices += [
+                replace(n, message=f"Model {number}: {n.message}") for n in covariance_notices(fit)
+            ]
+        else:
+            fit = estimate(outcome, sample)
         log_likelihood = fit.log_likelihood
-        aic, bic = outcome.criteria(log_likelihood, fit.objective.size, sample.cases)
+        aic, bic = outcome.criteria(log_likelihood, fit.parameters, sample.cases)
         ratio, f_test, reason = _test(previous, fit) if previous else (None, None, None)
         if reason:
             message = f"Models {number - 1} and {number} are not tested, because {reason}."
             notices.append(Notice("not_tested", f"{message} Compare AIC or held-out figures."))
+        elif previous and _variances(previous) != _variances(fit):
+            message = (
+                f"Models {number - 1} and {number} differ in their random effects. A variance "
+                "cannot be negative, so that p-value is too large, by up to about twice."
+            )
+            notices.append(Notice("conservative_test", message))
+        deviance = outcome.squared_units(fit.deviance)
         models.append(
             ComparedModel(
                 formula=outcome.specification.formula,
-                parameters=fit.objective.size,
-                deviance=outcome.squared_units(fit.deviance),
+                parameters=fit.parameters,
+                deviance=-2 * log_likelihood if outcome.specification.random else deviance,
                 log_likelihood=log_likelihood,
                 aic=aic,
                 bic=bic,
@@ -63,12 +81,17 @@ def compare(
     return Comparison(n=sample.cases, models=models, notices=notices)
 
 
+def _variances(fit: Estimate) -> int:
+    """The number of its variances and correlations between groups."""
+    return fit.parameters - fit.objective.size
+
+
 def _test(first: Estimate, second: Estimate) -> tuple[Test | None, Test | None, str | None]:
     """The likelihood ratio and F, or the reason why there are none."""
-    small, large = sorted((first, second), key=lambda fit: fit.objective.size)
-    df = large.objective.size - small.objective.size
+    small, large = sorted((first, second), key=lambda fit: fit.parameters)
+    df = large.parameters - small.parameters
     if not df or not _nested(small, large):
-        return None, None, "neither is nested in the other with fewer coefficients"
+        return None, None, "neither is nested in the other with fewer parameters"
     if not (small.solution.converged and large.solution.converged):
         return None, None, "one has no maximum: the outcome is separated, or it did not converge"
     if large.perfect:
@@ -78,7 +101,7 @@ def _test(first: Estimate, second: Estimate) -> tuple[Test | None, Test | None, 
         return None, tails.f_test(statistic, df, large.df_residual), None
     gain = 2 * (large.log_likelihood - small.log_likelihood)
     ratio = tails.chi2_test(gain, df)
-    if not large.linear:
+    if not large.linear or isinstance(large, MixedEstimate):
         return ratio, None, None
     growth = float(np.expm1(gain / large.sample.cases))  # RSS0 / RSS1 - 1
     return ratio, tails.f_test(growth * large.df_residual / df, df, large.df_residual), None
@@ -88,7 +111,28 @@ def _nested(small: Estimate, large: Estimate) -> bool:
     """Whether the larger model's columns span the smaller's, however they are written."""
     if small.outcome.specification.exposure != large.outcome.specification.exposure:
         return False
-    inner, outer = small.design.matrix, large.design.matrix
+    return _spans(large.design.matrix, small.design.matrix) and all(
+        any(
+            _same_groups(codes, other_codes) and _spans(other_matrix, matrix)
+            for other_codes, other_matrix in _random_terms(large)
+        )
+        for codes, matrix in _random_terms(small)
+    )
+
+
+def _random_terms(fit: Estimate) -> Iterator[tuple[Indices, Floats]]:
+    """Each random term's groups and columns."""
+    for grouping in fit.effects.groupings if isinstance(fit, MixedEstimate) else ():
+        codes = grouping.layout.codes(fit.sample)
+        yield from ((codes, part.encoding.matrix(fit.sample)) for part in grouping.layout.layouts)
+
+
+def _same_groups(first: Indices, second: Indices) -> bool:
+    count = int(first.max()) + 1
+    return bool(count == second.max() + 1 == len(np.unique(first * count + second)))
+
+
+def _spans(outer: Floats, inner: Floats) -> bool:
     width = inner.shape[1] + outer.shape[1]
     parts = (np.hstack([outer[rows], inner[rows]]) for rows in blocks(len(inner), width))
     columns = householder(parts, width)[:, outer.shape[1] :]

@@ -8,6 +8,7 @@ from headwater_models.regression.design.outcome import learn_outcome
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Specification
 from headwater_models.regression.families import families_that
+from headwater_models.regression.mixed.estimation import estimate_mixed
 from headwater_models.regression.model import Model
 from headwater_models.regression.options import FitOptions, Penalty, Validation
 from headwater_models.regression.results import Fit
@@ -22,6 +23,8 @@ from headwater_models.regression.summary import summarize
 from headwater_models.regression.validation.copies import copy_notices
 from headwater_models.regression.validation.held_out import hold_out, summarize_held_out
 from headwater_models.regression.validation.tuning import choose
+
+MIXED_FAMILIES = ("gaussian", "binomial", "poisson")
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,17 @@ def regress(
         notices += held_out_notices(validated.unscored, held.unconverged)
         notices += copy_notices(sample, plan)
     choices = choices or choose(outcome, sample, options)
-    fit = estimate(choices.outcome, sample, options, choices.shrinkage)
+    fit: Estimate
+    if specification.random:
+        start = 0.8 if plan else 0
+        fit = estimate_mixed(
+            outcome,
+            sample,
+            reml=options.reml,
+            progress=lambda done: progress(start + (0.9 - start) * done),
+        )
+    else:
+        fit = estimate(choices.outcome, sample, options, choices.shrinkage)
     progress(0.9)
     covariance = None if options.hides_inference else covariance_of(fit, options)
     result = summarize(fit, covariance, options, choices)
@@ -64,12 +77,43 @@ def regress(
 
 def resolve_options(specification: Specification, options: FitOptions) -> FitOptions:
     """Fill in what a text predictor implies, and refuse options that do not go together."""
+    if conflict := next(_mixed_conflicts(specification, options), None):
+        raise InputError(conflict[1], code="incompatible_options", param=conflict[0])
     if specification.columns("text"):
         penalty, plan = options.penalty or Penalty(), options.validation or Validation()
         options = options.model_copy(update={"penalty": penalty, "validation": plan})
     if conflict := next(_conflicts(specification, options), None):
         raise InputError(conflict[1], code="incompatible_options", param=conflict[0])
     return options
+
+
+def _mixed_conflicts(
+    specification: Specification, options: FitOptions
+) -> Iterator[tuple[str, str]]:
+    if not specification.random:
+        if options.group_effects:
+            yield "group_effects", "`group_effects` needs a random effect, as in (1 | subject)."
+        return
+    if specification.family not in MIXED_FAMILIES:
+        advice = "Change `family`, or take them out and set `cluster`"
+        if specification.family_type.counts:
+            advice = (
+                "Set `family` to poisson, and for overdispersion add (1 | id), an id for each row"
+            )
+        yield "family", f"Random effects are for {', '.join(MIXED_FAMILIES)} fits. {advice}."
+    if any(factor.role == "text" for factor in (*specification.factors, *specification.slopes)):
+        yield "formula", "A text predictor needs a penalty, which a mixed fit does not take."
+    unsupported = {
+        "penalty": options.penalty,
+        "selection": options.selection,
+        "solver": options.solver != "direct",
+        "descent": options.descent,
+        "standard_errors": options.standard_errors != "classical",
+        "cluster": options.clusters,
+        "diagnostics": options.diagnostics,
+    }
+    for field in (field for field, given in unsupported.items() if given):
+        yield field, f"`{field}` is not for a fit with random effects. Leave out one or the other."
 
 
 def _conflicts(specification: Specification, options: FitOptions) -> Iterator[tuple[str, str]]:

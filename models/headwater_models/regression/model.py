@@ -14,6 +14,9 @@ from headwater_models.regression.design.encoding import Encoding
 from headwater_models.regression.design.layout import Layout
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.mixed.effects import RandomEffects
+from headwater_models.regression.mixed.estimation import MixedEstimate
+from headwater_models.regression.mixed.storage import load_effects, save_effects
 from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.solvers.estimation import Estimate
 from headwater_models.regression.statistics.covariance import Covariance
@@ -50,13 +53,17 @@ class Model:
     notations: dict[str, Notation] | None = None  # None in a model stored by 0.1.x
     gaps: Floats = field(default_factory=lambda: np.zeros(0))  # see `OrdinalObjective`
     description: Description | None = None  # None until it is stored, and if 0.1.x stored it
+    groups: RandomEffects | None = None  # of a mixed fit. `eta` leaves them out
 
     @staticmethod
     def of(fit: Estimate, covariance: Covariance | None) -> "Model":
         layout = Layout(fit.design.declared, fit.design.encoding, fit.design.aliased)
         dispersion = fit.dispersion if covariance and fit.linear else None
         coefficients, gaps = fit.working_coefficients(), fit.objective.gaps(fit.solution.theta)
-        return Model(fit.outcome, layout, coefficients, covariance, dispersion, gaps=gaps)
+        groups = fit.effects if isinstance(fit, MixedEstimate) else None
+        return Model(
+            fit.outcome, layout, coefficients, covariance, dispersion, gaps=gaps, groups=groups
+        )
 
     def eta(self, sample: Sample, matrix: Floats) -> Floats:
         """The linear predictor of rows that `layout` encoded, (rows, the family's width)."""
@@ -64,10 +71,18 @@ class Model:
         return np.asarray(eta - np.append(0, self.gaps))
 
     @property
+    def layouts(self) -> list[Layout]:
+        """Of the fixed effects, then of each random term."""
+        return [self.layout, *(self.groups.layouts if self.groups else ())]
+
+    @property
     def bytes(self) -> int:
         roots = 2 * self.covariance.root.nbytes if self.covariance else 0
         mixes = sum(mix.nbytes for mix in self.layout.aliased.values())
-        return roots + mixes + 2048 * len(self.layout.declared.columns)
+        if self.covariance and self.covariance.slopes is not None:
+            roots += self.covariance.slopes.nbytes
+        groups = self.groups.bytes if self.groups else 0
+        return roots + mixes + groups + 2048 * len(self.layout.declared.columns)
 
 
 @dataclass(frozen=True)
@@ -106,9 +121,12 @@ def save(model: Model, folder: Path) -> None:
         "mixes": np.array(list(layout.aliased.values())) if layout.aliased else None,
         "root": covariance.root if covariance else None,
         "middle": covariance.middle if covariance else None,
+        "slopes": covariance.slopes if covariance else None,
     }
     present = {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}
     save_file(present, folder / ARRAYS)
+    if model.groups:
+        save_effects(model.groups, folder)
 
 
 def load(folder: Path) -> Model:
@@ -118,7 +136,8 @@ def load(folder: Path) -> Model:
     card, arrays = _CARD.validate_python(fields), load_file(folder / ARRAYS)
     aliased = dict(zip(card.aliased, arrays.get("mixes", []), strict=True))
     layout, root = Layout(card.declared, card.encoding, aliased), arrays.get("root")
-    covariance = None if root is None else Covariance(root, arrays.get("middle"), card.df)
+    middle, slopes = arrays.get("middle"), arrays.get("slopes")
+    covariance = None if root is None else Covariance(root, middle, card.df, slopes)
     return Model(
         card.outcome,
         layout,
@@ -129,4 +148,5 @@ def load(folder: Path) -> Model:
         card.notations,
         arrays.get("gaps", np.zeros(0)),
         card.description,
+        load_effects(folder) if card.outcome.specification.random else None,
     )

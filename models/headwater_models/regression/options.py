@@ -81,7 +81,10 @@ class TermOptions(Options):
     """A model's terms: `formula`, or `response` and `predictors`."""
 
     formula: Formula | None = None
-    """Such as `mpg ~ wt + factor(cyl) + poly(hp, 2) + wt:am`. It is never run as code."""
+    """Such as `mpg ~ wt * factor(cyl) + poly(hp, 2)` or `rt ~ x + (1 + x | subject)`.
+
+    It is never run as code.
+    """
     response: Name | Response | None = None
     predictors: Predictors | None = None
     intercept: bool = True
@@ -184,6 +187,10 @@ class Validation(Options):
 class FitOptions(Options):
     """How a model is estimated and validated."""
 
+    reml: bool = True
+    """A linear mixed fit's variances: by REML, or if false by maximum likelihood, as all others."""
+    group_effects: bool | None = None
+    """Whether a mixed fit lists each group's effects. By default it does, up to 100,000."""
     solver: SolverName = "direct"
     descent: Descent | None = None
     penalty: Penalty | None = None

@@ -6,11 +6,13 @@ import numpy as np
 from scipy import special
 
 from headwater_models.notices import Notice
+from headwater_models.regression.design.encoding import Encoding
 from headwater_models.regression.design.layout import Encoded
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import listing
 from headwater_models.regression.design.variables import Variable
 from headwater_models.regression.families.ordinal import Ordinal
+from headwater_models.regression.mixed.effects import GroupShare
 from headwater_models.regression.model import Model
 from headwater_models.regression.numerics.blocks import Floats, Indices, Mask
 from headwater_models.regression.results import Prediction
@@ -19,16 +21,23 @@ from headwater_models.regression.statistics.tails import critical
 
 
 def predict(
-    model: Model, sample: Sample, confidence: float, *, name_levels: bool = False
+    model: Model,
+    sample: Sample,
+    confidence: float,
+    *,
+    name_levels: bool = False,
+    use_groups: bool = True,
 ) -> tuple[list[Prediction], list[Notice]]:
     """Without `name_levels`, no message has a value from the fitted data but the classes."""
-    encoded = model.layout.encode(sample)
-    fields = predicted(model, sample, encoded.matrix, confidence)
+    encoded, *slopes = (layout.encode(sample) for layout in model.layouts)
+    share = model.groups.share(sample, all_new=not use_groups) if model.groups else None
+    new_groups = share.new if share and use_groups else {}
+    fields = predicted(model, sample, encoded.matrix, confidence, share)
     probs, failed = fields.pop("probs", None), ~np.isfinite(fields["value"])
     if probs is not None:  # infinite log-odds give a value of 1, but no probabilities
         failed |= np.isnan(probs).any(axis=1)
     reasons: dict[int, str] = {}
-    for rows, reason in _unscorable(model, sample, encoded, failed, name_levels):
+    for rows, reason in _unscorable(model, sample, [encoded, *slopes], failed, name_levels):
         for row in rows.tolist():
             reasons.setdefault(row, f"Row {row + 1}: {reason}.")
     classes, columns = model.outcome.classes, {k: v.tolist() for k, v in fields.items()}
@@ -41,15 +50,28 @@ def predict(
         if probs is not None:
             values["label"] = classes[int(probs[row].argmax())]
             values["probs"] = dict(zip(classes, probs[row].tolist(), strict=True))
+        if new_groups:
+            values["new_groups"] = [name for name, new in new_groups.items() if new[row]]
         results.append(Prediction(**values))
     scored = ~np.isin(np.arange(len(sample)), list(reasons))
-    return results, list(_notices(model, sample, encoded, scored))
+    notices = list(_notices(model, sample, encoded, scored))
+    for name, new in new_groups.items():
+        if count := int((new & scored).sum()):
+            message = (
+                f"In {count:,} rows {name} is new or missing, so they get an average group's value."
+            )
+            notices.append(Notice("new_groups", message))
+    return results, notices
 
 
-def predicted(model: Model, sample: Sample, matrix: Floats, confidence: float) -> dict[str, Floats]:
-    """The numeric fields of `Prediction`, each for all rows."""
+def predicted(
+    model: Model, sample: Sample, matrix: Floats, confidence: float, share: GroupShare | None = None
+) -> dict[str, Floats]:
+    """The numeric fields of `Prediction`, for all rows. Without `share`, group effects are 0."""
     outcome, covariance = model.outcome, model.covariance
     family, eta = outcome.family, model.eta(sample, matrix)
+    if share:
+        eta = eta + share.effect[:, None]
     fields = {"probs": family.probabilities(eta)} if outcome.classes else {}
     if not family.one_mean:
         fields["value"] = fields["probs"].max(axis=1)
@@ -60,17 +82,26 @@ def predicted(model: Model, sample: Sample, matrix: Floats, confidence: float) -
     if covariance is None:
         return fields
 
+    rows = matrix @ covariance.root - (share.slopes if share else 0)
+    errors, degrees = covariance.errors(rows), covariance.degrees(rows)
+    if share:
+        # A known group's error is mostly that of its own effect, which rests on the residuals.
+        degrees[share.known_variance > np.square(errors)] = covariance.df or np.inf
+        errors = np.sqrt(np.square(errors) + share.known_variance)
+    multipliers = -special.stdtrit(degrees, (1 - confidence) / 2)
+
     def interval(errors: Floats) -> tuple[Floats, Floats]:
-        half_width = critical(confidence, covariance.df) * errors[:, None]
+        half_width = (multipliers * errors)[:, None]
         return outcome.mean(eta - half_width), outcome.mean(eta + half_width)
 
-    errors = covariance.errors(matrix @ covariance.root)
     fields["std_error"] = np.ldexp(errors * family.mean_slope(eta), outcome.variable.exponent)
     fields["ci_low"], fields["ci_high"] = interval(errors)
     if model.dispersion is not None:
         column = outcome.specification.weights
         weights = sample.number(column) if column and column in sample.numbers else 1
-        total = np.hypot(errors, np.sqrt(model.dispersion / weights))
+        total = np.hypot(
+            errors, np.sqrt(model.dispersion / weights + (share.new_variance if share else 0))
+        )
         fields["prediction_low"], fields["prediction_high"] = interval(total)
     return fields
 
@@ -93,10 +124,30 @@ def _likeliest_class_interval(
 
 
 def _unscorable(
-    model: Model, sample: Sample, encoded: Encoded, failed: Mask, name_levels: bool
+    model: Model, sample: Sample, encodings: list[Encoded], failed: Mask, name_levels: bool
 ) -> Iterator[tuple[Indices, str]]:
     """Rows that get no prediction, with the most specific reasons first."""
-    declared, where = model.layout.declared, np.flatnonzero
+    where, encoded = np.flatnonzero, encodings[0]
+    for layout, part in zip(model.layouts, encodings, strict=True):
+        yield from _unusable_values(layout.declared, sample, part, name_levels)
+    if offset := model.outcome.specification.offset:
+        logs = Variable.of(offset).values(sample)
+        yield where(~np.isfinite(logs)), f"{offset.column} is missing or not positive"
+    unseen_combination = "its combination of levels and values never occurred in the fit"
+    yield where(np.any([part.unseen_combination for part in encodings], axis=0)), unseen_combination
+    if encoded.inconsistent.any() and not _shrinks_constants(model):
+        reason = (
+            f"{_aliased_columns(model)} was constant or collinear in the fit and is not in this "
+            "row, so its effect is unknown. Fit again without it, or on rows in which it varies"
+        )
+        yield where(encoded.inconsistent), reason
+    yield where(failed), "the prediction is too large for a double"
+
+
+def _unusable_values(
+    declared: Encoding, sample: Sample, encoded: Encoded, name_levels: bool
+) -> Iterator[tuple[Indices, str]]:
+    where = np.flatnonzero
     for column, unseen in encoded.unseen.items():
         category = sample.category(column)
         yield where(category.codes < 0), f"{column} is missing"
@@ -114,18 +165,6 @@ def _unscorable(
                 yield where(np.isnan(sample.number(column))), f"{column} is missing or not a number"
             outside = ~np.isfinite(variable.values(sample))
             yield where(outside), f"{variable.factor.name} does not exist"
-    if offset := model.outcome.specification.offset:
-        logs = Variable.of(offset).values(sample)
-        yield where(~np.isfinite(logs)), f"{offset.column} is missing or not positive"
-    unseen_combination = "its combination of levels and values never occurred in the fit"
-    yield where(encoded.unseen_combination), unseen_combination
-    if encoded.inconsistent.any() and not _shrinks_constants(model):
-        reason = (
-            f"{_aliased_columns(model)} was constant or collinear in the fit and is not in this "
-            "row, so its effect is unknown. Fit again without it, or on rows in which it varies"
-        )
-        yield where(encoded.inconsistent), reason
-    yield where(failed), "the prediction is too large for a double"
 
 
 def _shrinks_constants(model: Model) -> bool:

@@ -35,7 +35,8 @@ class Tested(Result):
 class Test(Tested):
     distribution: Literal["F", "chi2"]
     df: int
-    df_denominator: int | None = None
+    df_denominator: int | float | None = None
+    """In a linear mixed fit it is Satterthwaite's, and has a fraction."""
 
 
 class TermTest(Test):
@@ -52,6 +53,8 @@ class Coefficient(Tested):
     estimate: Number = None
     """Null where the term cannot be estimated. A notice says why."""
     std_error: Number = None
+    df: Number = None
+    """In a linear mixed fit: Satterthwaite's degrees of freedom, for the test and the interval."""
     ci_low: Number = None
     ci_high: Number = None
     standardized: Number = None
@@ -66,6 +69,31 @@ class Coefficient(Tested):
     @property
     def title(self) -> str:
         return self.term if self.class_ is None else f"{self.class_}: {self.term}"
+
+
+class RandomEffect(Result):
+    """How much an intercept or a slope varies between groups."""
+
+    group: str
+    """The grouping: a column, or `b:a` for b within a."""
+    term: str
+    """Named as a coefficient is."""
+    sd: Number
+    variance: Number
+    correlations: dict[str, Number] = {}
+    """With the earlier effects in the same brackets, by their `term`. Null at a variance of 0."""
+
+
+class GroupEffect(Result):
+    """Each group's own deviation in an intercept or a slope: its conditional mode, or BLUP."""
+
+    group: str
+    term: str
+    levels: list[str]
+    """The groups, in the order of `estimates` and `std_errors`."""
+    estimates: list[Number]
+    std_errors: list[Number]
+    """Given the coefficients and the variances, as lme4's conditional standard deviations."""
 
 
 class Dropped(Result):
@@ -235,6 +263,16 @@ class Fit(Result):
     """Ordinal: the cut points. P(class ≤ k) = F(threshold k - the coefficients' sum)."""
     covariance: Matrix | None = None
     """If asked for: of `coefficients`, in their order. It is the one behind `std_error`."""
+    random_effects: list[RandomEffect] | None = None
+    """A mixed fit's variances and correlations. The residual's is in `residual_sd`."""
+    group_counts: dict[str, int] | None = None
+    """The number of groups in each of a mixed fit's groupings."""
+    group_effects: list[GroupEffect] | None = None
+    """For each of `random_effects`, every group's own effect."""
+    reml: bool | None = None
+    """Whether a mixed fit is by REML, so that `log_likelihood` is the restricted one."""
+    singular: bool | None = None
+    """Whether a mixed fit lies on the boundary, as with a variance of 0 or a correlation of ±1."""
     test: Literal["t", "z"] | None = None
     standard_errors: str | None = None
     clusters: dict[str, int] | None = None
@@ -242,12 +280,16 @@ class Fit(Result):
     r_squared: Number = None
     r_squared_kind: Literal["centered", "uncentered"] | None = None
     r_squared_centered: Number = None
+    r_squared_marginal: Number = None
+    """Mixed fits: the share of variance that the fixed effects explain."""
+    r_squared_conditional: Number = None
+    """Mixed fits: the share that the fixed and the random effects explain together."""
     adjusted_r_squared: Number = None
     pseudo_r_squared: Number = None
     """McFadden's."""
     residual_sd: Number = None
     deviance: Number = None
-    """The RSS of a linear fit."""
+    """The RSS of a linear fit. In a mixed fit, -2 times `log_likelihood`."""
     null_deviance: Number = None
     dispersion: Number = None
     """For counts and trials: Pearson's χ² over the residual degrees of freedom."""
@@ -260,7 +302,7 @@ class Fit(Result):
     """As in R, a linear fit's variance and a negative binomial's θ count as parameters."""
     bic: Number = None
     model_test: Test | None = None
-    """F or likelihood ratio against the null model; Wald with robust errors."""
+    """F or likelihood ratio against the null model; Wald with robust errors or groups."""
     term_tests: list[TermTest] = []
     residuals: Residuals | None = None
     diagnostics: Diagnostics | None = None
@@ -290,6 +332,8 @@ class Prediction(Result):
     label: str | None = None
     """The likeliest class."""
     probs: dict[str, float] | None = None
+    new_groups: list[str] | None = None
+    """Mixed fits: the groupings in which the row's group is new or missing, so its effect is 0."""
     reason: str | None = None
     """Why `value` is null."""
 
@@ -297,6 +341,7 @@ class Prediction(Result):
 class ComparedModel(Result):
     formula: str
     parameters: int
+    """The coefficients, and a mixed fit's variances and correlations, but not the residual's."""
     deviance: Number
     log_likelihood: Number
     aic: Number

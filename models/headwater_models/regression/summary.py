@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from headwater_models.regression.families import PROBIT_FAMILIES
+from headwater_models.regression.mixed.estimation import MixedEstimate
 from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.numerics.frequencies import total
 from headwater_models.regression.options import FitOptions, Penalty
@@ -17,6 +18,8 @@ from headwater_models.regression.statistics import tails
 from headwater_models.regression.statistics.covariance import Covariance
 from headwater_models.regression.statistics.diagnostics import diagnose, summarize_residuals
 from headwater_models.regression.statistics.inference import Inference
+from headwater_models.regression.statistics.random_effects import mixed_figures
+from headwater_models.regression.statistics.satterthwaite import SatterthwaiteInference
 from headwater_models.regression.statistics.separation import separating_terms
 from headwater_models.regression.statistics.term_tests import term_tests
 from headwater_models.regression.validation.tuning import Choices
@@ -46,15 +49,21 @@ def summarize(
     fit: Estimate, covariance: Covariance | None, options: FitOptions, choices: Choices
 ) -> Fit:
     specification, solution = fit.outcome.specification, fit.solution
-    inference = Inference(fit, covariance)
+    inference = (SatterthwaiteInference if specification.random and fit.linear else Inference)(
+        fit, covariance
+    )
     robust = "clustered" if options.clusters else options.standard_errors
-    null, trials = _Null.of(fit), fit.outcome.trials(fit.sample)
-    figures = {} if fit.diverged else _goodness(fit, null)
+    trials, null = fit.outcome.trials(fit.sample), None
+    figures: dict[str, Any] = {"df_residual": None if fit.shrinkage else fit.df_residual}
+    if isinstance(fit, MixedEstimate):
+        figures = mixed_figures(fit, options.group_effects)
+    elif not fit.diverged:
+        figures |= _goodness(fit, null := _Null.of(fit))
     likelihood = covariance is not None and robust == "classical" and options.penalty is None
     if not solution.converged or fit.perfect:
         model_test = None
     else:
-        model_test = _against_null(fit, null) if likelihood else inference.overall()
+        model_test = _against_null(fit, null) if likelihood and null else inference.overall()
     return Fit(
         formula=specification.formula,
         family=specification.family,
@@ -67,7 +76,6 @@ def summarize(
         rows_used=len(fit.sample) if specification.counts else None,
         trials=None if trials is None else int(total(trials, fit.sample.counts)),
         df_model=None if fit.shrinkage else _df_model(fit),
-        df_residual=None if fit.shrinkage else fit.df_residual,
         coefficients=inference.coefficients(options.confidence),
         thresholds=inference.thresholds(options.confidence),
         covariance=inference.covariance_matrix() if options.covariance else None,

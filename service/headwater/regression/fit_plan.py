@@ -20,11 +20,13 @@ from headwater_models.regression.design.terms import (
     TRIALS_ADVICE,
     Factor,
     Specification,
+    Term,
     distinct,
     term_of,
 )
 from headwater_models.regression.families import FAMILIES, families_that
 from headwater_models.regression.fitting import resolve_options
+from headwater_models.regression.mixed.checks import checked_sizes
 from headwater_models.regression.options import (
     FitOptions,
     OutcomeOptions,
@@ -57,16 +59,17 @@ class FitPlan:
     def is_short(self) -> bool:
         """Whether it should take only seconds: a small design, and no nested or repeated fits."""
         options = self.options
-        repeated = options.selection or (options.validation and options.penalty)
+        mixed = any(specification.random for specification in self.specifications)
+        repeated = mixed or options.selection or (options.validation and options.penalty)
         slow = self.needs.texts or options.solver != "direct"
         return not slow and self.bytes < SHORT_BYTES / (50 if repeated else 1)
 
     def read(self) -> LoadedSample:
         return read_sample(self.table, self.needs, self.where)
 
-    def check_size(self, sample: Sample, settings: Settings) -> None:
-        """Refuse a design that is past the limits, before it is built."""
-        options = self.options
+    def check_size(self, sample: Sample, settings: Settings) -> int:
+        """Refuse a design that is past the limits. Returns the bytes that its groups will take."""
+        options, group_bytes = self.options, 0
         for specification in self.specifications:
             width = count_columns(specification, sample)
             outputs = predictors = 1
@@ -86,6 +89,11 @@ class FitPlan:
                 check_memory(16 * (options.validation or Validation()).folds * width**2, settings)
             clusters = math.prod(len(sample.category(name).levels) for name in options.clusters)
             check_memory(8 * width * outputs * min(clusters, len(sample)), settings)
+            if specification.random:
+                for size in checked_sizes(learn_outcome(specification, sample), sample):
+                    check_memory(size, settings)
+                    group_bytes = max(group_bytes, size)
+        return group_bytes
 
 
 def check_memory(size: int, settings: Settings) -> None:
@@ -105,14 +113,15 @@ def make_fit_plan(
     options: FitOptions | None,
     settings: Settings,
 ) -> FitPlan:
-    options = resolve_options(specifications[0], options or FitOptions())
+    options, *_ = (resolve_options(each, options or FitOptions()) for each in specifications)
     groupings = [(name, "cluster") for name in options.clusters]
+    groupings += [(name, "formula") for each in specifications for name in each.groups]
     if validation := options.validation:
         named = (validation.group, validation.stratify)
         groupings += [(name, "validation") for name in named if isinstance(name, str)]
     for name, param in [*groupings, *((condition.column, "where") for condition in where)]:
         table.column(name, param)
-    factors = [f for each in specifications for f in (each.response, *each.factors)]
+    factors = [f for each in specifications for f in (each.response, *each.factors, *each.slopes)]
     factors += [each.offset for each in specifications if each.offset]
     first = specifications[0]  # they differ only in their terms and offsets
     measures = [*filter(None, [first.weights, first.counts])]
@@ -138,13 +147,6 @@ def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specif
     """The model, with each column's role resolved from its type."""
     parsed = _parse_terms(table, terms, options)
     param = "formula" if terms.formula else "predictors"
-    if parsed.random:
-        raise InvalidError(
-            "Random effects, as in (1|subject), are not supported. Use factor(subject) for fixed "
-            "effects, or `cluster` for clustered standard errors.",
-            code="invalid_formula",
-            param="formula",
-        )
     parsed = with_family(table, parsed, options)
     for option in MEASURES:
         if name := getattr(options, option):
@@ -153,23 +155,39 @@ def specify(table: Table, terms: TermOptions, options: OutcomeOptions) -> Specif
         _resolve_role(table, parsed.offset, "formula")
     if parsed.failures:
         _resolve_role(table, Factor.computed(parsed.failures), "formula")
-    resolved = distinct(
-        [tuple(_resolve_role(table, f, param) for f in term) for term in parsed.terms]
-    )
-    sources = parsed.response.sources  # one computed from several columns may be fitted on them
-    for term in resolved:
-        if len(sources) == 1 and any(sources[0] in factor.sources for factor in term):
-            raise InvalidError(
-                f"{quoted(sources)} is the response. Take it out of `{param}`.",
-                code="response_as_predictor",
-                param=param,
-            )
-        if len(term) > 1 and any(factor.role == "text" for factor in term):
-            raise InvalidError("A text predictor cannot be in an interaction.", param=param)
+    resolved = _resolve_terms(table, parsed, parsed.terms, param)
+    random = [
+        replace(r, terms=_resolve_terms(table, parsed, r.terms, param)) for r in parsed.random
+    ]
+    if parsed.response.column in parsed.groups:
+        raise _response_as_predictor(parsed, param)
     if not resolved and not parsed.intercept:
         raise InvalidError("The model is empty. Add a predictor or the intercept.", param=param)
     field = "formula" if terms.formula else "response"
-    return replace(parsed, response=_response(table, parsed, field), terms=tuple(resolved))
+    return replace(
+        parsed,
+        response=_response(table, parsed, field),
+        terms=resolved,
+        random=tuple(dict.fromkeys(random)),
+    )
+
+
+def _resolve_terms(
+    table: Table, model: Specification, terms: Iterable[Term], param: str
+) -> tuple[Term, ...]:
+    resolved = distinct([tuple(_resolve_role(table, f, param) for f in term) for term in terms])
+    sources = model.response.sources  # one computed from several columns may be fitted on them
+    for term in resolved:
+        if len(sources) == 1 and any(sources[0] in factor.sources for factor in term):
+            raise _response_as_predictor(model, param)
+        if len(term) > 1 and any(factor.role == "text" for factor in term):
+            raise InvalidError("A text predictor cannot be in an interaction.", param=param)
+    return tuple(resolved)
+
+
+def _response_as_predictor(model: Specification, param: str) -> InvalidError:
+    message = f"{quoted(model.response.sources)} is the response. Take it out of `{param}`."
+    return InvalidError(message, code="response_as_predictor", param=param)
 
 
 def formula_notices(terms: TermOptions) -> list[Notice]:
@@ -187,6 +205,8 @@ def _parse_terms(table: Table, terms: TermOptions, options: OutcomeOptions) -> S
         measures = [getattr(options, field) for field in MEASURES]
         others = [name for name in table.names if name not in measures]
         parsed = parse(terms.formula, others, partial(table.column, param="formula"))
+        if groups := parsed.groups:  # `.` does not stand for them either
+            parsed = parse(terms.formula, [name for name in others if name not in groups])
         return replace(parsed, intercept=parsed.intercept and terms.intercept)
     if terms.formula or terms.response is None or terms.predictors is None:
         raise InvalidError(

@@ -77,6 +77,15 @@ async def fit(
     return image or reply
 
 
+async def check_job(context: Context, request: RegressionRequest) -> FitPlan:
+    """Refuse a fit before it is queued. Only its rows can show a fault in a mixed fit's groups."""
+    plan = await context.pool.run(lambda: plan_fit(context, request))
+    if plan.specifications[0].random:
+        with context.pool.reserve(plan.bytes):
+            await context.pool.run(lambda: plan.check_size(plan.read().sample, context.settings))
+    return plan
+
+
 async def compare(context: Context, request: ComparisonRequest) -> Comparison:
     plan = await context.pool.run(lambda: _plan_comparison(context, request))
     models, validation = plan.specifications, request.validation
@@ -105,11 +114,17 @@ async def predict(context: Context, request: PredictRequest, *, admin: bool) -> 
     model = await context.cache.get(version)
     with unrestricted():  # a key for this fit alone needs no access to its encoder
         loaded, encoder = await context.pool.run(
-            lambda: (read_rows(model, request.rows, settings), encoder_of(model, catalog))
+            lambda: (read_rows(model, request, settings), encoder_of(model, catalog))
         )
         loaded, _ = await embed_texts(context, encoder, loaded)
     results, notices = await context.pool.run(
-        lambda: prediction.predict(model, loaded.sample, request.confidence, name_levels=admin)
+        lambda: prediction.predict(
+            model,
+            loaded.sample,
+            request.confidence,
+            name_levels=admin,
+            use_groups=request.random_effects,
+        )
     )
     return PredictReply(
         model=version.name,
@@ -128,12 +143,11 @@ async def _load(
     with context.pool.reserve(designs * plan.bytes):
         loaded = await context.pool.run(plan.read)
         loaded, used = await embed_texts(context, encoder, loaded)
-
-        def prepare() -> LoadedSample:
-            plan.check_size(loaded.sample, context.settings)
-            return mark_copies(loaded)
-
-        yield await context.pool.run(prepare), used
+        group_bytes = await context.pool.run(
+            lambda: plan.check_size(loaded.sample, context.settings)
+        )
+        with context.pool.reserve(group_bytes, held=designs * plan.bytes):
+            yield await context.pool.run(lambda: mark_copies(loaded)), used
 
 
 def _add_read_notes(result: Result, loaded: LoadedSample) -> Result:
@@ -183,6 +197,12 @@ def _plan_sweep(context: Context, request: SweepRequest) -> FitPlan:
         raise InvalidError(
             "A sweep over `lambdas` is of ridge, the lasso or the elastic net, and sets λ itself. "
             "Leave out `sweep.column` and `penalty.lambda`.",
+            code="incompatible_options",
+            param="sweep",
+        )
+    if axis.lambdas and base.random:
+        raise InvalidError(
+            "A sweep over `lambdas` needs a penalty, which a mixed fit does not take.",
             code="incompatible_options",
             param="sweep",
         )

@@ -7,7 +7,7 @@ import numpy as np
 from headwater.engine.kind import Drawing
 from headwater.errors import InvalidError
 from headwater.plots import evaluation
-from headwater.regression import plots
+from headwater.regression import group_plot, plots
 from headwater.schemas.regressions import Plot
 from headwater_models.regression.comparison import shrinkage_path
 from headwater_models.regression.design.terms import listing
@@ -52,6 +52,7 @@ def fit_picture(regression: Regression, plot: Plot | None, wanted: list[str | No
         "loss": _loss,
         "error": _error,
         "roc": _roc,
+        "groups": _groups,
     }
     return drawings[plot](regression)
 
@@ -84,7 +85,9 @@ def _curve(regression: Regression, column: str) -> Drawing:
     grid = np.linspace(x.min(), x.max(), GRID)
     curve = profile(regression.model, sample, {column: grid}, result.confidence)
     others = any(factor.sources != (column,) for factor in outcome.specification.factors)
-    note = "Other numbers are at their means, and categories at their reference levels."
+    notes = ["For an average group."] if outcome.specification.random else []
+    if others or outcome.specification.exposure:
+        notes.append("Other numbers are at their means, and categories at their reference levels.")
     y_name = f"P({result.response} = {result.event})" if result.event else result.response
     robust = {"classical": "", "clustered": " (clustered)"}.get(
         str(result.standard_errors), " (robust)"
@@ -100,7 +103,7 @@ def _curve(regression: Regression, column: str) -> Drawing:
         x_name=column,
         y_name=f"{y_name}, as a share of trials" if result.trials else y_name,
         band=f"{100 * result.confidence:g}% confidence band{robust}",
-        note=note if others or outcome.specification.exposure else None,
+        note=" ".join(notes) or None,
     )
 
 
@@ -142,7 +145,19 @@ def _coefficients(regression: Regression) -> Drawing:
     )
 
 
+def _groups(regression: Regression) -> Drawing:
+    result = regression.result
+    if not result.group_effects:
+        raise _refusal(
+            "The groups' effects need a random effect, as in (1 | subject), and with very many "
+            "groups `group_effects` set to true"
+        )
+    return partial(group_plot.group_effects, result.group_effects, result.confidence)
+
+
 def _shrinkage(regression: Regression) -> Drawing:
+    if regression.model.groups:
+        raise _refusal("Shrinkage needs a penalty, which a fit with random effects does not take")
     estimate = regression.estimate
     outcome, sample, shrinkage = estimate.outcome, estimate.sample, estimate.shrinkage
     penalty = shrinkage.penalty if shrinkage else Penalty()

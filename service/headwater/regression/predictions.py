@@ -1,30 +1,33 @@
 """Reads the rows of a prediction request for a stored regression."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
 
 from headwater.errors import InvalidError, ModelUnavailableError
 from headwater.regression.sample_reader import LoadedSample
+from headwater.schemas.predict import PredictRequest
 from headwater.settings import Settings
 from headwater.storage.catalog import Catalog
 from headwater.tables.cell_kinds import Kind, classify
 from headwater.tables.levels import encode
 from headwater.tables.sources import inline_texts
 from headwater.tables.table import quoted, quoted_cells, unknown_column
-from headwater_models.regression.design.sample import Categories, Sample, find_level
+from headwater_models.regression.design.sample import Categories, Sample, find_levels
 from headwater_models.regression.model import Model, Notation
 from headwater_models.regression.numerics.blocks import Floats
 
 
-def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Settings) -> LoadedSample:
+def read_rows(model: Model, request: PredictRequest, settings: Settings) -> LoadedSample:
     """Every row is kept. Columns that the model does not use are ignored."""
-    specification = model.outcome.specification
+    specification, rows = model.outcome.specification, request.rows
     roles: dict[str, list[str]] = {"number": [], "category": [], "text": []}
-    for factor in specification.factors:
+    for factor in (*specification.factors, *specification.slopes):
         roles[factor.role] += factor.sources
+    groups = specification.groups if request.random_effects else []
+    roles["category"] += groups
     given = {name.strip() for row in rows for name in row}
     if specification.offset:
         roles["number"] += specification.offset.sources
@@ -32,8 +35,11 @@ def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Setting
         roles["number"].append(str(specification.weights))
     needed = dict.fromkeys(name for names in roles.values() for name in names)
     if absent := [name for name in needed if name not in given]:
+        advice = " For an average group, set `random_effects` to false." * bool(
+            {*absent} & {*groups}
+        )
         raise InvalidError(
-            f"No row has {quoted(absent, 20)}. This model needs {quoted(needed, 20)}.",
+            f"No row has {quoted(absent, 20)}. This model needs {quoted(needed, 20)}.{advice}",
             code="missing_column",
             param="rows",
         )
@@ -41,11 +47,13 @@ def read_rows(model: Model, rows: Sequence[Mapping[str, Any]], settings: Setting
     if not needed:
         return LoadedSample(Sample(positions), {}, [], [])
     kept = [{name: cell for name, cell in row.items() if name.strip() in needed} for row in rows]
-    cells, levels = inline_texts(kept, settings), model.layout.declared.levels
+    cells = inline_texts(kept, settings)
     if nested := [name for name in needed if name not in cells]:
         raise unknown_column(nested[0], list(cells), "rows")
     numbers = {name: _numbers(cells[name], name, model) for name in roles["number"]}
-    categories = {name: _categories(cells[name], levels[name]) for name in roles["category"]}
+    categories = {
+        name: _categories(cells[name], _levels(model, name)) for name in roles["category"]
+    }
     texts = {name: cells[name] for name in roles["text"]}
     return LoadedSample(Sample(positions, numbers, categories), texts, [], [])
 
@@ -68,9 +76,19 @@ def encoder_of(model: Model, catalog: Catalog) -> str:
     )
 
 
-def _categories(cells: pl.Series, known: tuple[str, ...]) -> Categories:
-    values, exact = cells.drop_nulls().unique(), set(known)
-    levels = (value if value in exact else find_level(value, known) or value for value in values)
+def _levels(model: Model, name: str) -> Iterator[str]:
+    for layout in model.layouts:
+        yield from layout.declared.levels.get(name, ())
+    for grouping in model.groups.groupings if model.groups else ():
+        if name in grouping.layout.columns:
+            yield from map(itemgetter(grouping.layout.columns.index(name)), grouping.layout.levels)
+
+
+def _categories(cells: pl.Series, known: Iterable[str]) -> Categories:
+    values = cells.drop_nulls().unique()
+    levels = (
+        found or value for value, found in zip(values, find_levels(values, known), strict=True)
+    )
     return Categories(encode(cells, values), tuple(levels))
 
 

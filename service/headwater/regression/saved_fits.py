@@ -80,6 +80,7 @@ def _with_version(reply: RegressionReply, version: ModelVersion) -> RegressionRe
 
 def metrics(reply: RegressionReply) -> dict[str, Any]:
     names = {"n", "r_squared", "pseudo_r_squared", "residual_sd", "log_likelihood", "aic", "bic"}
+    names |= {"r_squared_marginal", "r_squared_conditional"}
     figures = reply.model_dump(include=names, exclude_none=True)
     if reply.validation:
         held_out = reply.validation.held_out

@@ -51,10 +51,13 @@ class AnalysisPool:
             self._admitted -= 1
 
     @contextmanager
-    def reserve(self, size: int) -> Iterator[None]:
-        """Reserve bytes of the memory budget. A small or sole reservation always succeeds."""
+    def reserve(self, size: int, held: int = 0) -> Iterator[None]:
+        """Reserve bytes of the memory budget, beyond those that the caller has `held` already.
+
+        A small or sole reservation always succeeds.
+        """
         budget = self._settings.memory_budget_mb
-        if self._reserved and size > MIB and self._reserved + size > budget * MIB:
+        if self._reserved > held and size > MIB and self._reserved + size > budget * MIB:
             raise _overloaded(f"they would pass memory_budget_mb, which is {budget:,}")
         self._reserved += size
         try:

@@ -12,6 +12,8 @@ class PredictRequest(Request):
     model: ModelRef
     rows: Rows
     confidence: Confidence = 0.95
+    random_effects: bool = True
+    """Mixed fits: add the effects of each row's groups. If false, those columns are not needed."""
 
 
 class PredictReply(ModelReply):

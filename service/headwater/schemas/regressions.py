@@ -21,7 +21,9 @@ from headwater_models.regression.results import Fit
 
 Operator = Literal["eq", "ne", "lt", "le", "gt", "ge", "in", "not_in", "missing", "not_missing"]
 Policy = Literal["if_better", "always", "never"]
-Plot = Literal["fit", "boundary", "coefficients", "shrinkage", "residuals", "loss", "error", "roc"]
+Plot = Literal[
+    "fit", "boundary", "coefficients", "shrinkage", "residuals", "loss", "error", "roc", "groups"
+]
 
 _ROWS = [{"y": y, "x": x} for x, y in enumerate([1.1, 1.9, 3.2, 3.9, 5.1, 6.3, 6.8, 8.1])]
 

@@ -81,7 +81,7 @@ def test_every_dropped_row_is_reported(post):
         ({"formula": "y ~ y + x"}, "response_as_predictor", "`y` is the response"),
         ({"formula": "g ~ x"}, "not_numeric", "multinomial"),
         ({"formula": "y ~ log(g)"}, "not_numeric", "`g`"),
-        ({"formula": "y ~ x + (1|g)"}, "invalid_formula", "Random effects"),
+        ({"formula": "y ~ x + (1|g)", "cluster": "g"}, "incompatible_options", "random effects"),
         ({"formula": "g ~ x", "family": "binomial"}, "too_many_classes", "3 classes"),
         ({"formula": "y ~ x", "family": "poisson"}, "outside_domain", "count"),
         ({"formula": "h ~ x", "family": "binomial", "event": "up"}, "unknown_level", "off, on"),

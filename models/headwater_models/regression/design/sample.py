@@ -1,7 +1,8 @@
 """The rows that a fit uses. Taking a subset copies no column."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
@@ -95,17 +96,38 @@ class Sample:
 
 def find_level(wanted: str, levels: tuple[str, ...]) -> str | None:
     """The level that `wanted` names. `2.0` names `2`, and `True` names `true`."""
-    if wanted in levels:
-        return wanted
-    if set(levels) <= {"false", "true"}:
-        return wanted.lower() if wanted.lower() in levels else None
-    heartbeat()
-    try:
+    return wanted if wanted in levels else find_levels([wanted], levels)[0]
+
+
+def find_levels(wanted: Iterable[str], levels: Iterable[str]) -> list[str | None]:
+    """`find_level` for each, with one pass over the levels."""
+    exact = set(levels)
+
+    @cache
+    def by_value() -> dict[float, list[str]]:
+        heartbeat()
+        found: dict[float, list[str]] = {}
+        try:
+            for level in exact:
+                found.setdefault(float(level), []).append(level)
+        except ValueError:
+            return {}
+        return found
+
+    def find(name: str) -> str | None:
+        if name in exact:
+            return name
+        if exact <= {"false", "true"}:
+            return name.lower() if name.lower() in exact else None
+        try:
+            value = float(name)
+        except ValueError:
+            return None
         # Long numerals are identifiers, which doubles could confuse.
-        matches = [
-            level for level in levels if float(level) == float(wanted) and abs(float(level)) < 2**53
-        ]
-    except ValueError:
-        return None
-    padded = any(len(text) > 1 and text[0] == "0" and text[1] != "." for text in [wanted, *matches])
-    return matches[0] if len(matches) == 1 and not padded else None
+        matches = by_value().get(value, []) if abs(value) < 2**53 else []
+        padded = any(
+            len(text) > 1 and text[0] == "0" and text[1] != "." for text in [name, *matches]
+        )
+        return matches[0] if len(matches) == 1 and not padded else None
+
+    return [find(name) for name in wanted]

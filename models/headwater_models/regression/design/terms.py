@@ -116,6 +116,16 @@ class Specification:
         return (factor for term in self.terms for factor in term)
 
     @property
+    def slopes(self) -> Iterator[Factor]:
+        """The factors of the random slopes."""
+        return (factor for random in self.random for term in random.terms for factor in term)
+
+    @property
+    def groups(self) -> list[str]:
+        """The columns that the random effects are grouped by."""
+        return list(dict.fromkeys(column for random in self.random for column in random.groups))
+
+    @property
     def family_type(self) -> type[Family]:
         return (PROBIT_FAMILIES if self.link == "probit" else FAMILIES)[self.family]
 
@@ -129,8 +139,9 @@ class Specification:
     @property
     def inputs(self) -> dict[str, Role]:
         """The columns that a prediction needs."""
-        factors = [*self.factors, *filter(None, [self.offset])]
-        return {column: factor.role for factor in factors for column in factor.sources}
+        factors = [*self.factors, *self.slopes, *filter(None, [self.offset])]
+        roles = {column: factor.role for factor in factors for column in factor.sources}
+        return roles | {column: "category" for column in self.groups if column not in roles}
 
     @property
     def offset(self) -> Factor | None:

@@ -47,6 +47,11 @@ class Estimate:
         return self.sample.cases - self.objective.size
 
     @property
+    def parameters(self) -> int:
+        """Not counting an error variance or a θ."""
+        return self.objective.size
+
+    @property
     def estimates_scale(self) -> bool:
         """Whether `dispersion` is estimated, so that the tests are t and F."""
         return self.linear or self.objective.family.quasi

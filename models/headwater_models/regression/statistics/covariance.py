@@ -6,6 +6,7 @@ import numpy as np
 
 from headwater_models.errors import InputError
 from headwater_models.regression.design.matrix import row_norms
+from headwater_models.regression.mixed.estimation import MixedEstimate
 from headwater_models.regression.numerics.blocks import Floats, Indices, blocks, heartbeat
 from headwater_models.regression.numerics.double_double import DoubleDouble
 from headwater_models.regression.options import FitOptions
@@ -20,7 +21,10 @@ class Covariance:
 
     root: Floats  # (parameters, r): the encoding's working columns, then an ordinal fit's gaps
     middle: Floats | None  # (r, r); None is the identity
-    df: int | None  # of t and F; None for z and χ²
+    df: int | None  # of t and F; None for z and χ². In a linear mixed fit, see `degrees`
+    # Of a linear mixed fit, (any, r, r): the derivatives of `middle` in independent standard
+    # normal errors of the variance parameters.
+    slopes: Floats | None = None
 
     def errors(self, rows: Floats) -> Floats:
         """Standard errors of linear combinations, given as their products with `root`."""
@@ -29,6 +33,20 @@ class Covariance:
             return norms
         units = rows / np.where(norms > 0, norms, 1)[:, None]
         return np.asarray(norms * np.sqrt(np.einsum("ij,ij->i", units @ self.middle, units)))
+
+    def degrees(self, rows: Floats) -> Floats:
+        """The degrees of freedom of the combinations of `errors`; infinite for z tests.
+
+        In a linear mixed fit they are Satterthwaite's: 2 v² / var(v), for a variance v.
+        """
+        inverses = np.full(len(rows), 1 / self.df if self.df else 0.0)
+        if self.slopes is not None:
+            norms = row_norms(rows)
+            units = rows / np.where(norms > 0, norms, 1)[:, None]
+            for slope in self.slopes:
+                inverses += np.square(np.vecdot(units @ slope, units)) / 2
+        with np.errstate(divide="ignore"):
+            return 1 / inverses
 
     def wald(self, values: Floats, rows: Floats, given: int = 0) -> Test | None:
         """Test that `values` are zero, assuming that the first `given` of them are.
@@ -86,7 +104,8 @@ def covariance_of(fit: Estimate, options: FitOptions) -> Covariance | None:
     gaps = fit.objective.gaps(root)
     parts = np.split(root[: len(root) - len(gaps)], fit.objective.family.outputs)
     working = [fit.design.working(DoubleDouble.of(part)).high for part in parts]
-    return Covariance(np.vstack([*working, gaps]), middle, df)
+    slopes = fit.covariance_slopes if isinstance(fit, MixedEstimate) else None
+    return Covariance(np.vstack([*working, gaps]), middle, df, slopes)
 
 
 def _heteroskedastic(fit: Estimate, root: Floats, kind: str) -> Floats:

@@ -9,8 +9,10 @@ from headwater_models.notices import Notice
 from headwater_models.regression.design.matrix import row_norms
 from headwater_models.regression.design.sample import find_level
 from headwater_models.regression.design.terms import Specification, listing
+from headwater_models.regression.mixed.estimation import MixedEstimate
 from headwater_models.regression.results import Fit
 from headwater_models.regression.solvers.estimation import Estimate
+from headwater_models.regression.statistics.mixed_notices import mixed_notices
 from headwater_models.regression.statistics.tails import SMALLEST
 
 MOST_NAMED = 20
@@ -21,6 +23,7 @@ def fit_notices(fit: Estimate, result: Fit) -> list[Notice]:
     groups = (
         _aliasing(fit),
         _solving(fit, result),
+        mixed_notices(fit, result) if isinstance(fit, MixedEstimate) else (),
         _testing(fit, result),
         _dispersion(fit, result),
         _interpretation(fit, result),
@@ -89,12 +92,15 @@ def _solving(fit: Estimate, result: Fit) -> Iterator[Notice]:
         estimates = [*result.coefficients, *(result.thresholds or [])]
         lost = list(dict.fromkeys(c.term for c in estimates if c.estimate is None))
         penalties = '"firth" or "ridge"' if fit.objective.family.has_firth else '"ridge"'
+        remedy = f"set `penalty.type` to {penalties}"
+        if result.random_effects:
+            remedy = "merge those levels with others, or leave their rows out with `where`"
         yield Notice(
             "separation",
             f"Separation: {subject} {result.response} {how}, so the maximum-likelihood estimate "
             f"does not exist and no solver can converge. Left without one: {listing(lost)}."
             + ("" if complete else " The other figures are the limits that they tend to.")
-            + f" For finite estimates set `penalty.type` to {penalties}.",
+            + f" For finite estimates {remedy}.",
         )
     elif fit.diverged:
         yield Notice(
@@ -102,7 +108,7 @@ def _solving(fit: Estimate, result: Fit) -> Iterator[Notice]:
             f"The loss grew, and the solver had diverged by step {solution.iterations:,}. "
             "Lower `descent.learning_rate`, or leave it out.",
         )
-    elif not solution.converged:
+    elif not (solution.converged or result.random_effects):
         advice = "Look for extreme values, or add a ridge penalty."
         if solution.history:
             advice = "Raise `descent.steps`, leave out `descent.learning_rate`, or use `direct`."
@@ -196,6 +202,8 @@ def _dispersion(fit: Estimate, result: Fit) -> Iterator[Notice]:
             advice = (
                 "Set `family` to negative_binomial or quasi_poisson, or `standard_errors` to HC1"
             )
+        if result.random_effects:
+            advice = "Add (1 | id), where id is a column with another value in each row"
         yield Notice(
             "overdispersion",
             f"The counts vary {result.dispersion:.3g} times as much as a {model} model allows, so "

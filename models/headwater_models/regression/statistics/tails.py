@@ -24,19 +24,19 @@ def reported(log_p: float) -> dict[str, Any]:
     return {"p_value": max(math.exp(log_p), SMALLEST), "log10_p": log_p / math.log(10) + 0.0}
 
 
-def log_two_sided(statistic: float, df: int | None) -> float:
+def log_two_sided(statistic: float, df: float | None) -> float:
     """The log of the two-sided p-value of t, or of z if `df` is None."""
     if df is None:
         return min(math.log(2) + float(special.log_ndtr(-abs(statistic))), 0)
     return log_f(statistic * statistic, 1, df)
 
 
-def critical(confidence: float, df: int | None) -> float:
+def critical(confidence: float, df: float | None) -> float:
     tail = (1 - confidence) / 2
     return -float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
 
 
-def f_test(statistic: float, df: int, denominator: int) -> Test:
+def f_test(statistic: float, df: int, denominator: float) -> Test:
     statistic = max(statistic, 0)
     p = reported(log_f(statistic, df, denominator))
     return Test(distribution="F", statistic=statistic, df=df, df_denominator=denominator, **p)
@@ -48,8 +48,8 @@ def chi2_test(statistic: float, df: int) -> Test:
     return Test(distribution="chi2", statistic=statistic, df=df, **p)
 
 
-def log_f(statistic: float, df: int, denominator: int) -> float:
-    if not math.isfinite(statistic) or denominator < 1:
+def log_f(statistic: float, df: int, denominator: float) -> float:
+    if not math.isfinite(statistic) or not denominator > 0:
         return math.nan
     if (p := float(special.fdtrc(df, denominator, statistic))) > TRUSTED:
         return math.log(p)

@@ -7,6 +7,7 @@ import numpy as np
 
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.mixed.estimation import MixedEstimate, estimate_mixed
 from headwater_models.regression.numerics.blocks import Floats
 from headwater_models.regression.options import FitOptions, Validation
 from headwater_models.regression.results import FoldResult, Scores, Validated
@@ -22,7 +23,7 @@ class HeldOut:
 
     sample: Sample  # the folds' sample, whose rows the arrays follow
     eta: Floats
-    variances: Floats  # of the fit that predicted each row: its error variance, or its alpha
+    variances: Floats  # see `score`
     rows: int = 0
     train: list[Loss] = field(default_factory=list)
     test: list[Loss] = field(default_factory=list)
@@ -44,8 +45,9 @@ def hold_out(
     plan: Validation,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> HeldOut:
+    mixed = bool(outcome.specification.random)
     plain = not (options.penalty or options.selection or plan.group) and options.solver == "direct"
-    if plan.method == "leave_one_out" and plain and outcome.family.linear:
+    if plan.method == "leave_one_out" and plain and outcome.family.linear and not mixed:
         return _leave_one_out_by_leverage(outcome, sample)
     folds = make_folds(outcome, sample, plan, options.seed)
     sample = folds[0].sample
@@ -60,12 +62,14 @@ def hold_out(
             held.dev_choices = choices = choose(outcome, inner.sample, options, [inner])
         else:
             choices = choose(outcome, train, options)
-        fit = estimate(choices.outcome, train, options, choices.shrinkage, final=False)
-        held.eta[fold.held_out] = _predict(fit, test)
-        variance = fit.deviance / train.cases if fit.linear else fit.outcome.alpha
-        held.variances[fold.held_out] = variance
+        fit: Estimate
+        if mixed:
+            fit = estimate_mixed(outcome, train, reml=options.reml, final=False)
+        else:
+            fit = estimate(choices.outcome, train, options, choices.shrinkage, final=False)
+        held.eta[fold.held_out], held.variances[fold.held_out] = _predict(fit, test)
         if len(dev):
-            held.dev = score(outcome, dev, _predict(fit, dev), np.full(len(dev), variance))
+            held.dev = score(outcome, dev, *_predict(fit, dev))
         held.rows += test.cases
         held.unconverged += not fit.solution.converged
         held.aliased |= bool(fit.design.aliased)
@@ -109,11 +113,19 @@ def _train_loss(outcome: Outcome, fit: Estimate) -> Loss:
     return Loss(fit.deviance, fit.objective.total_weight)
 
 
-def _predict(fit: Estimate, sample: Sample) -> Floats:
+def _predict(fit: Estimate, sample: Sample) -> tuple[Floats, Floats]:
+    """The `eta` and `variances` of `score`."""
     matrix = fit.design.encode(sample).matrix
     eta = fit.outcome.eta(sample, matrix, fit.working_coefficients())
     eta = fit.objective.for_new_rows(eta, fit.solution.theta, fit.outcome.y(sample))
-    return eta * np.nan if fit.diverged else eta
+    if isinstance(fit, MixedEstimate):
+        share, weights = fit.effects.share(sample), fit.outcome.case_weights(sample)
+        variances = share.known_variance + share.new_variance
+        if fit.linear:  # `score` divides a row's variance by its weight
+            variances = fit.dispersion + variances * (1 if weights is None else weights)
+        return eta + share.effect[:, None], variances
+    variance = fit.deviance / fit.sample.cases if fit.linear else fit.outcome.alpha
+    return eta * np.nan if fit.diverged else eta, np.full(len(sample), variance)
 
 
 def _leave_one_out_by_leverage(outcome: Outcome, sample: Sample) -> HeldOut:

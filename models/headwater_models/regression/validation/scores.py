@@ -8,6 +8,7 @@ import numpy as np
 
 from headwater_models.regression.design.outcome import Outcome
 from headwater_models.regression.design.sample import Sample
+from headwater_models.regression.mixed.quadrature import expected_deviances
 from headwater_models.regression.numerics.blocks import Floats, Mask, heartbeat
 from headwater_models.regression.numerics.frequencies import total
 from headwater_models.regression.results import CurvePoint, Roc, Scores
@@ -55,7 +56,11 @@ def curve_point(
 
 
 def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> Scores:
-    """`variances` has the error variance, or the alpha, of the fit that predicted each row."""
+    """`variances` has the error variance, or the alpha, of the fit that predicted each row.
+
+    A mixed fit's include the variance of the row's group effects, and a binomial or Poisson one's
+    are only that.
+    """
     scored = np.flatnonzero(~np.isnan(eta[:, 0]))
     if not len(scored):
         return Scores(n=0)
@@ -97,6 +102,12 @@ def _log_likelihood(outcome: Outcome, sample: Sample, eta: Floats, variances: Fl
         terms = np.log(2 * math.pi * spread) + np.square(outcome.y(sample) - eta[:, 0]) / spread
         units = sample.cases * outcome.variable.exponent * math.log(2)
         return -total(terms, sample.counts) / 2 - units
+    if outcome.specification.random:
+        trials = np.ones(len(sample)) if (given := outcome.trials(sample)) is None else given
+        deviances = expected_deviances(outcome.family, outcome.y(sample), trials, eta, variances)
+        return outcome.log_likelihood(
+            sample, float(deviances @ (_weights(outcome, sample) / trials))
+        )
     result = 0.0
     for alpha in np.unique(variances).tolist():
         rows, fitted = np.flatnonzero(variances == alpha), replace(outcome, alpha=alpha)

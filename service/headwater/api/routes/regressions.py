@@ -49,11 +49,12 @@ async def fit_regression(
 ) -> RegressionReply | Response:
     """A regression of numbers, classes, ordered classes or counts, with tests and diagnostics.
 
-    Name the model by `response` and `predictors`, or by `formula`. With `name` the fit is stored
-    for `POST /v1/predict`. Read `notices`: they name dropped rows, collinearity and separation.
+    Name the model by `response` and `predictors`, or by `formula`, which also takes random
+    effects such as `(1 | subject)`. With `name` the fit is stored for `POST /v1/predict`. Read
+    `notices`: they name dropped rows, collinearity, separation and singular fits.
     """
     if RESPOND_ASYNC.search(prefer):
-        plan = await context.pool.run(lambda: operations.plan_fit(context, request))  # may refuse
+        plan = await operations.check_job(context, request)
         spec = RegressionSpec(name=request.name, request=request)
         job = await submit("regression", spec, short=plan.is_short)
         headers = {"Preference-Applied": "respond-async"}
@@ -73,7 +74,8 @@ async def compare_regressions(request: ComparisonRequest, context: FitsDep) -> C
     """Fit each model to the rows that all of them can use, and hold out the same folds.
 
     Where a model and the one before it are nested, it has a likelihood-ratio test, and for linear
-    fits an F test. Quasi-Poisson fits have only the F test.
+    fits without groups an F test. Quasi-Poisson fits have only the F test. Mixed models are
+    fitted by maximum likelihood.
     """
     return await operations.compare(context, request)
 

@@ -28,6 +28,7 @@ _SECOND_BYTE = 254
 _LARGEST_SHARE = 32
 # The outputs in one row of the table: as many as AVX2's registers can accumulate at once.
 _BLOCK = 96
+# Bounds the temporary fp32 copy of a large layer, such as the head.
 _DEQUANTIZED_AT_ONCE = 2**22
 
 _ONE = Rows("1", 1, (1,))
@@ -136,9 +137,8 @@ class BagLinear(_TableKernel):
         super().__init__(weights, activation)
         blocks, columns, _ = self._table.shape
         self._bags = self._table.flatten(0, 1), *_bags(blocks, columns)
-        self._repeat = torch.ones(
-            blocks, 1
-        )  # multiplying by it takes fewer operators than `repeat`
+        # Multiplying by these repeats a row in fewer operators than `repeat` does.
+        self._repeat = torch.ones(blocks, 1)
         self._operator = torch.ops.quantized.embedding_bag_byte_rowwise_offsets.default
         self._outputs = (1, len(self._scale)), (len(self._scale), 1)
 

@@ -44,7 +44,9 @@ class Llama:
             _run("llama-results", "-m", self._file, "-o", written, "-p", text, *options)
             _convert("results", written, arrays)
             with np.load(arrays) as found:
-                return found["tokens"].tolist(), found["logits"]
+                ids = found["tokens"].tolist()
+                # The file gives the two dimensions in the wrong order.
+                return ids, found["logits"].reshape(len(ids), -1)
 
     def _bench(self, flash):
         options = ["-t", THREADS, "-fa", flash, "-p", 0, "-n", 48, "-r", 3, "-o", "json"]

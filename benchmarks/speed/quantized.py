@@ -72,9 +72,12 @@ def _end_token(folder):
 @torch.inference_mode()
 def _total_variations(folder, peer):
     """Ours and theirs from transformers in fp32: the mean over the positions of one passage."""
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    ids, theirs = peer.logits(" ".join(sentences()[100:108]))
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    # With GPT-2's odd vocabulary, llama-results fails unless the length is a multiple of four.
+    passage = tokenizer(" ".join(sentences()[100:110])).input_ids[:160]
+    ids, theirs = peer.logits(tokenizer.decode(passage, clean_up_tokenization_spaces=False))
     reference = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     exact = reference(torch.tensor([ids])).logits[0].softmax(-1)
     network = load_transformer(folder, precision="int8").network

@@ -17,10 +17,12 @@ Result = TypeVar("Result")
 
 WIDEST_STREAMED = 768
 """The products of a wider model are large enough to keep all cores busy."""
+WIDEST_SMALL = 512
+"""A model up to this width has little work for each token, and few weights."""
 
 # Streams share the GIL, and each holds it for 1 to 2% of its time.
 _MOST_STREAMS = 32
-# One core reaches its full rate on this many rows. More would only make short requests wait.
+# One core nears its full rate on this many rows. More would make short requests wait longer.
 _TOKENS_PER_CORE = 512
 _FEWEST_BATCH_TOKENS, _MOST_BATCH_TOKENS = 1024, 16_384
 # Each stream reads all the weights, which takes longer than the arithmetic on fewer tokens.
@@ -39,14 +41,6 @@ class Plan:
     stream_threads: int
     batch_tokens: int
 
-    @property
-    def spare_tokens(self) -> int:
-        """A batch that will be split is full when this many tokens of its budget are left.
-
-        Parts are not quite even, and one just past its share would be padded to the next size.
-        """
-        return self.batch_tokens // 32 if self.streams > 1 else 0
-
     def split(self, costs: Sequence[int]) -> list[list[int]]:
         """The indices of each stream's items, or of all in one part if splitting would not pay."""
         whole, share = [list(range(len(costs)))], sum(costs) / self.streams
@@ -60,12 +54,18 @@ class Plan:
         return [indices for _, indices in parts if indices] if balanced else whole
 
 
-def plan_for(cores: int, device: str = "cpu", batch_tokens: int | None = None) -> Plan:
-    """The plan for this many usable cores. `batch_tokens` overrides its budget."""
+def plan_for(
+    cores: int, device: str = "cpu", batch_tokens: int | None = None, *, small: bool = False
+) -> Plan:
+    """The plan for this many usable cores. `batch_tokens` overrides its budget.
+
+    A `small` encoder gets batches of twice the tokens, which still end sooner than other models'.
+    """
     if device != "cpu":
         return Plan(cores, 1, cores, batch_tokens or _MOST_BATCH_TOKENS)
     stream_threads = -(-cores // _MOST_STREAMS)
-    budget = min(max(cores * _TOKENS_PER_CORE, _FEWEST_BATCH_TOKENS), _MOST_BATCH_TOKENS)
+    budget = min(cores * _TOKENS_PER_CORE, _MOST_BATCH_TOKENS) * (2 if small else 1)
+    budget = max(budget, _FEWEST_BATCH_TOKENS)
     return Plan(cores, cores // stream_threads, stream_threads, batch_tokens or budget)
 
 

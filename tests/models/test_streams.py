@@ -23,6 +23,12 @@ def test_the_plan_follows_the_machine_unless_the_budget_is_set(cores, device, pl
     assert plan_for(cores, device, batch_tokens=100).batch_tokens == 100
 
 
+def test_a_small_encoder_gets_larger_batches_on_several_cores_unless_the_budget_is_set():
+    budgets = [plan_for(cores, small=True).batch_tokens for cores in (1, 2, 16, 64)]
+    assert budgets == [1024, 2048, 16_384, 32_768]
+    assert plan_for(2, batch_tokens=100, small=True).batch_tokens == 100
+
+
 def test_streams_take_nearly_all_the_cores_and_never_more():
     for cores in range(1, 513):
         plan = plan_for(cores)

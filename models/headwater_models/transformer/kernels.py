@@ -11,7 +11,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from headwater_models.streams import WIDEST_STREAMED, plan_for, run_with_threads
+from headwater_models.streams import WIDEST_SMALL, WIDEST_STREAMED, plan_for, run_with_threads
 from headwater_models.transformer.kernel_choice import KernelChoice
 from headwater_models.transformer.linear import (
     Affine,
@@ -32,8 +32,6 @@ _TRIES = (3, 8)
 _MOST_SAMPLED_WEIGHTS = 2**21
 # With fewer weights a call's overhead outweighs its arithmetic, and torch's own is the smallest.
 _FEWEST_PACKED_WEIGHTS = 2**16
-# The weights of a model up to this width are small enough to keep in two layouts.
-_WIDEST_WITH_TWO_LAYOUTS = 512
 _PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 
 
@@ -89,7 +87,8 @@ class Kernels:
             reason = "too small to gain from packing" if weight.is_cpu else "the GPU's own product"
             self.record(affine, precision, "torch", reason)
             return PlainLinear(weight, affine.bias, affine.activation)
-        narrow = min(weight.shape) <= _WIDEST_WITH_TWO_LAYOUTS and affine.role != "head"
+        # A small model can afford to keep its weights in two layouts.
+        narrow = min(weight.shape) <= WIDEST_SMALL and affine.role != "head"
         ranges = {
             rows: _float_candidates(affine, rows) for rows in ((FEW, MANY) if narrow else (ANY,))
         }
@@ -169,20 +168,17 @@ def has_only_avx2() -> bool:
 
 
 def _float_candidates(affine: Affine, rows: Rows) -> Candidates:
-    """In the order of their usual speed. With AVX2 alone, fusing slows oneDNN's fp32 product."""
+    """In the order of their usual speed. With AVX2 alone, a fused activation slows oneDNN."""
     candidates: Candidates = {
         "oneDNN fused": lambda one: PackedLinear(one.weight, one.bias, one.activation),
         "oneDNN": lambda one: PackedLinear(one.weight, one.bias, one.activation, fused=False),
         # BLAS is faster on weights that are stored by input.
         "torch": lambda one: PlainLinear(one.weight.T.contiguous().T, one.bias, one.activation),
     }
-    order = ["oneDNN fused", "oneDNN", "torch"]
+    order = list(candidates)
     if has_only_avx2() and affine.weight.dtype == torch.float32:
-        order = (
-            ["torch", "oneDNN", "oneDNN fused"]
-            if rows is MANY
-            else ["oneDNN", "oneDNN fused", "torch"]
-        )
+        packed = order[:2] if affine.activation == "none" else ["oneDNN", "oneDNN fused"]
+        order = ["torch", *packed] if rows is MANY else [*packed, "torch"]
     if affine.activation == "none" and affine.role != "residual":
         order.remove("oneDNN fused")  # there is nothing to fuse
     return {name: candidates[name] for name in order}

@@ -28,6 +28,7 @@ _REJOIN_TURNS = 3
 @dataclass(eq=False)
 class _Work:
     function: BatchFunction
+    budget: int
     splittable: bool
     """Whether several threads may call the function at once."""
     items: Sequence[Any]
@@ -91,6 +92,7 @@ class Batcher:
         items: Sequence[Item],
         costs: Iterable[int],
         *,
+        budget: int | None = None,
         splittable: bool = False,
     ) -> list[Result]:
         if self._closed:
@@ -100,7 +102,8 @@ class Batcher:
         tokens = [max(cost, 1) for cost in costs]
         order = deque(sorted(range(len(items)), key=lambda index: -tokens[index]))
         future = asyncio.get_running_loop().create_future()
-        work = _Work(function, splittable, items, tokens, order, future)
+        budget = budget or self._plan.batch_tokens
+        work = _Work(function, budget, splittable, items, tokens, order, future)
         queue = self._short if sum(tokens) <= self._plan.batch_tokens // 4 else self._long
         queue.append(work)
         if self._driver is None or self._driver.done():
@@ -142,9 +145,9 @@ class Batcher:
     def _gather(self, queue: deque[_Work]) -> _Batch:
         """Items that share the first request's function. One over the budget runs alone."""
         batch: _Batch = {}
-        remaining = self._plan.batch_tokens
-        function = queue[0].function
-        spare = self._plan.spare_tokens if queue[0].splittable else 0
+        function, remaining = queue[0].function, queue[0].budget
+        # Parts are not quite even, and one just past its share would be padded to the next size.
+        spare = remaining // 32 if queue[0].splittable else 0
         for work in list(queue):
             if work.future.done():
                 queue.remove(work)

@@ -21,7 +21,7 @@ from headwater.errors import HeadwaterError, InvalidError, UnavailableError
 from headwater.settings import MIB, Settings
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.store import Storage
-from headwater_models.streams import WIDEST_STREAMED, plan_for
+from headwater_models.streams import WIDEST_SMALL, WIDEST_STREAMED, plan_for
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.hardware import choose_device, choose_precision
 from headwater_models.transformer.kinds import Overflow
@@ -63,7 +63,8 @@ class Runtime:
         self.ready = False
         self.failures: dict[str, str] = {}
         """Why a model's live version could not be loaded, by its name."""
-        self.plan = plan_for(settings.threads, self.device, settings.batch_tokens)
+        plan = partial(plan_for, settings.threads, self.device, settings.batch_tokens)
+        self.plan, self._small_plan = plan(), plan(small=True)
         self.batcher = Batcher(self.plan, settings.max_queue)
         self._cache = ModelCache(settings.memory_budget_mb * MIB)
         self._loader = Loader(settings, kinds, storage.catalog, self._cache, self.device)
@@ -145,8 +146,13 @@ class Runtime:
         Name the `encoder` if the function only runs that model and changes no shared state. A
         batch may then be split, and its parts run on several threads at once.
         """
-        splittable = encoder is not None and _runs_on_streams(encoder)
-        return await self.batcher.map(function, items, map(cost, items), splittable=splittable)
+        costs = map(cost, items)
+        if encoder is None or not _runs_on_streams(encoder):
+            return await self.batcher.map(function, items, costs)
+        plan = self._small_plan if encoder.network.geometry.width <= WIDEST_SMALL else self.plan
+        return await self.batcher.map(
+            function, items, costs, budget=plan.batch_tokens, splittable=True
+        )
 
     async def call(self, function: Callable[[], Result], cost: int) -> Result:
         """Run one function alone on the model thread. `cost` is its work in tokens."""

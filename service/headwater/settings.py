@@ -125,6 +125,7 @@ class Settings(BaseSettings):
     batch_tokens: PositiveInt | None = None
 
     checkpoint_seconds: PositiveFloat = 60
+    bulk_part_batches: PositiveInt = 32
     worker_expiry_seconds: PositiveFloat = 30
     max_attempts: PositiveInt = 5
     job_retention_days: PositiveFloat | None = None

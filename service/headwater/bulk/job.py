@@ -3,23 +3,22 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from headwater.bulk.operations import FLAGS, Columns
-from headwater.bulk.parts import Parts
 from headwater.bulk.plan import BATCH_INPUTS, Plan, plan_for
+from headwater.bulk.results import Results
 from headwater.engine.runtime import Runtime
 from headwater.jobs.context import JobContext, with_heartbeat
+from headwater.jobs.parts import PARTS_SHARE
 from headwater.schemas.bulk import REQUESTS, BulkResult, BulkSpec, Provenance
 from headwater.tables.sources import open_dataset, store_frame
 from headwater.tables.table import quoted
 from headwater.version import __version__
 from headwater_models.notices import Notice
-
-_COMPUTING = 0.98  # the share of the job that comes before storing
 
 
 def run(job: JobContext) -> dict[str, Any]:
@@ -27,10 +26,16 @@ def run(job: JobContext) -> dict[str, Any]:
     request = REQUESTS[spec.operation].model_validate(spec.request)
     table = open_dataset(job.storage.datasets, request.dataset)
     plan = plan_for(table, request, job.settings)
-    parts = Parts(job.scratch, job)
-    trial = asyncio.run(_compute(job, plan, parts))
+    if spec.part is not None:
+        _, [results] = asyncio.run(_compute(job, plan, [spec.parts[spec.part]]))
+        results.checkpoint()
+        return {}
+    # The parts have run by now. Any batch whose checkpoint is missing is computed here.
+    trial, parts = asyncio.run(_compute(job, plan, spec.parts or [(0, len(plan))]))
 
     answered = trial.answered
+    precisions = set().union(*(part.precisions for part in parts)) or {answered.precision}
+    notices = {code: notice for part in parts for code, notice in part.notices.items()}
     options = request.model_dump(exclude={"dataset", "model", "name"}) | trial.options
     provenance = Provenance(
         operation=spec.operation,
@@ -40,14 +45,15 @@ def run(job: JobContext) -> dict[str, Any]:
         source=job.storage.catalog.resolve(request.model).source,
         options=options,
         headwater_version=__version__,
-        **answered.model_dump(include={"model", "version", "revision", "precision"}),
+        precision=", ".join(sorted(precisions)),
+        **answered.model_dump(include={"model", "version", "revision"}),
     )
     names = [request.prefix + name for name in trial.frame.columns]
     flagged: Counter[str] = Counter()
 
     def pieces() -> Iterator[pl.DataFrame]:
-        for frame in plan.arrange(parts):
-            job.report(_COMPUTING)
+        for frame in plan.arrange(chain(*parts)):
+            job.report(PARTS_SHARE)
             flagged.update({flag: int(frame[flag].sum()) for flag in FLAGS})
             yield frame.rename(dict(zip(frame.columns, names, strict=True)))
         job.seal()
@@ -68,31 +74,35 @@ def run(job: JobContext) -> dict[str, Any]:
         rows=dataset.rows,
         columns=added,
         provenance=provenance,
-        notices=[*plan.notices, *parts.notices.values(), *_notices(flagged, names, added)],
+        notices=[*plan.notices, *notices.values(), *_notices(flagged, names, added)],
     ).model_dump()
 
 
-async def _compute(job: JobContext, plan: Plan, parts: Parts) -> Columns:
-    """Run the batches that no earlier attempt finished. Returns the trial's columns."""
+async def _compute(
+    job: JobContext, plan: Plan, ranges: list[tuple[int, int]]
+) -> tuple[Columns, list[Results]]:
+    """Run the trial, and those batches in the ranges that have no checkpoint."""
     settings = job.settings.model_copy(update={"max_inputs": BATCH_INPUTS})
     runtime = Runtime(settings, job.storage, job.kinds())
-    done = 0.0
+    parts = [Results(job.scratch, job, start, stop) for start, stop in ranges]
+    total = sum(stop - start for start, stop in ranges)
 
     def heartbeat() -> None:  # one long text can take minutes
-        job.report(done * _COMPUTING)
-        parts.checkpoint()
+        done = sum(part.next - start for part, (start, _) in zip(parts, ranges, strict=True))
+        job.report(done / total * PARTS_SHARE)
+        if job.checkpoint_due():
+            for part in parts:
+                part.checkpoint()
 
     try:
-        batches = plan.batches()
-        for batch in islice(batches, len(parts)):
-            done = batch.fraction
         trial = await with_heartbeat(plan.trial.run(runtime), heartbeat)
-        for batch in batches:
-            found = await with_heartbeat(batch.run(runtime), heartbeat)
-            # Overflow notices count a single batch. The job makes its own from all rows.
-            parts.add(found.frame, [n for n in found.answered.notices if n.code not in FLAGS])
-            done = batch.fraction
-        return trial
+        for part, (_, stop) in zip(parts, ranges, strict=True):
+            for index in range(part.next, stop):
+                found = await with_heartbeat(plan.batch(index).run(runtime), heartbeat)
+                # Overflow notices count a single batch. The job makes its own from all rows.
+                notices = [one for one in found.answered.notices if one.code not in FLAGS]
+                part.add(found.frame, notices, found.answered.precision)
+        return trial, parts
     finally:
         await runtime.close()
 

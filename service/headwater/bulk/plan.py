@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import polars as pl
@@ -25,7 +25,7 @@ from headwater.tables.table import Table, quoted
 from headwater_models.errors import InputError
 from headwater_models.notices import Notice
 
-# Checkpoints count batches, so a change to either needs a new name for them in `parts`.
+# Checkpoints count batches, so a change to either needs a new name for them in `results`.
 BATCH_INPUTS = 512
 BATCH_CHARACTERS = 16_000
 # The trial runs while the caller waits. Scoring is slow and has no length limit to check.
@@ -40,8 +40,6 @@ class Batch:
     inputs: Sequence[Any]
     locations: Sequence[str]
     """Where each input is in the data set, for messages."""
-    fraction: float = 0
-    """How much of the job is done after this batch."""
 
     async def run(self, runtime: Runtime) -> Columns:
         try:
@@ -93,20 +91,29 @@ class _ByRow:
             raise _no_text(request)
         settings.enforce("max_characters", sizes[longest], param="text_column")
         self._present = sizes.is_not_null()
+        self._bounds = [
+            (offset, *bounds)
+            for offset in range(0, self._rows, BATCH_INPUTS)
+            for bounds in _batch_bounds(sizes.slice(offset, BATCH_INPUTS).drop_nulls().to_list())
+        ]
+        self._rows_from = lru_cache(1)(self._read_rows)
         first, other, _ = self._cells.slice(longest, 1).collect().row(0)
         sample = (first[:clip], other and other[:clip])
         self.trial = Batch(self._operation, [sample], [f"the text in row {longest + 1:,}"])
         self.notices = _missing_text(sizes.null_count())
 
-    def batches(self) -> Iterator[Batch]:
-        for offset in range(0, self._rows, BATCH_INPUTS):
-            numbered = self._cells.slice(offset, BATCH_INPUTS).with_row_index("row", offset + 1)
-            cells = numbered.collect().drop_nulls("size")
-            for start, stop in _batch_bounds(cells["size"].to_list()):
-                part = cells[start:stop]
-                locations = [f"the text in row {row:,}" for row in part["row"]]
-                inputs = part.select("text", "second").rows()
-                yield Batch(self._operation, inputs, locations, part["row"][-1] / self._rows)
+    def __len__(self) -> int:
+        return len(self._bounds)
+
+    def batch(self, index: int) -> Batch:
+        offset, start, stop = self._bounds[index]
+        cells = self._rows_from(offset)[start:stop]
+        locations = [f"the text in row {row:,}" for row in cells["row"]]
+        return Batch(self._operation, cells.select("text", "second").rows(), locations)
+
+    def _read_rows(self, offset: int) -> pl.DataFrame:
+        numbered = self._cells.slice(offset, BATCH_INPUTS).with_row_index("row", offset + 1)
+        return numbered.collect().drop_nulls("size")
 
     def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         text_rows = self._present.arg_true()
@@ -129,26 +136,27 @@ class _ByRegion:
         passages = read_passages(table, request.text_column, request.groups, request.order_by)
         self._operation = partial(operations.scored_by_region, request)
         self._regions, self._slots = passages.regions, passages.slots
-        self._sizes = self._regions.list.join(request.separator).str.len_chars().to_list()
-        if not self._sizes:
+        sizes = self._regions.list.join(request.separator).str.len_chars().to_list()
+        if not sizes:
             raise _no_text(request)
-        settings.enforce("max_characters", max(self._sizes), param="group_by")
+        settings.enforce("max_characters", max(sizes), param="group_by")
         sample = self._regions[0][0][:_SCORING_TRIAL_CHARACTERS]
         self.trial = Batch(self._operation, [[sample]], ["the first text"])
         self.notices = passages.notices + _missing_text(self._slots.null_count())
-
-    def batches(self) -> Iterator[Batch]:
-        done, total = 0, sum(self._sizes)
+        self._bounds = list(_batch_bounds(sizes))
         # A failed job's message is stored, so it names a row and quotes no cell.
         counts = self._regions.list.len().cast(pl.Int64)
         rows = self._slots.cast(pl.Int64).to_frame("slot").with_row_index("row", offset=1)
         starts = rows.filter(pl.col("slot").is_in((counts.cum_sum() - counts).implode()))
-        first_rows = starts.unique("slot", keep="first").sort("slot")["row"].to_list()
-        for start, stop in _batch_bounds(self._sizes):
-            passages = self._regions[start:stop].to_list()
-            locations = [f"the text that begins in row {row:,}" for row in first_rows[start:stop]]
-            done += sum(self._sizes[start:stop])
-            yield Batch(self._operation, passages, locations, done / total)
+        self._first_rows = starts.unique("slot", keep="first").sort("slot")["row"]
+
+    def __len__(self) -> int:
+        return len(self._bounds)
+
+    def batch(self, index: int) -> Batch:
+        own = slice(*self._bounds[index])
+        locations = [f"the text that begins in row {row:,}" for row in self._first_rows[own]]
+        return Batch(self._operation, self._regions[own].to_list(), locations)
 
     def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         regions = pl.concat(results)  # a few numbers for each distinct region
@@ -156,8 +164,9 @@ class _ByRegion:
             yield regions.select(pl.all().gather(self._slots[start : start + _ROWS_AT_ONCE]))
 
 
-# `trial` is a one-input batch, which finds most errors early and shows the new columns. `arrange`
-# turns the batches' results into consecutive pieces with a row for each row of the data set.
+# A plan's length is its number of batches. `trial` is a one-input batch, which finds most errors
+# early and shows the new columns. `arrange` turns the batches' results into consecutive pieces with
+# a row for each row of the data set.
 Plan = _ByRow | _ByRegion
 
 

@@ -1,6 +1,7 @@
 """Check a bulk request while its caller waits."""
 
 import asyncio
+from itertools import pairwise
 
 from starlette.concurrency import run_in_threadpool
 
@@ -9,6 +10,8 @@ from headwater.bulk.regions import refuse_gaps
 from headwater.engine.runtime import Runtime
 from headwater.schemas.bulk import BulkRequest, BulkScoreRequest, BulkSpec, Operation
 from headwater.tables.sources import open_dataset
+
+MAX_PARTS = 128
 
 
 async def prepare(runtime: Runtime, operation: Operation, request: BulkRequest) -> BulkSpec:
@@ -21,4 +24,11 @@ async def prepare(runtime: Runtime, operation: Operation, request: BulkRequest) 
         refuse_gaps(plan.notices)
     trial = await plan.trial.run(runtime)
     settings.enforce("max_columns", len(table.columns) + trial.frame.width, param="dataset")
-    return BulkSpec(operation=operation, request=request.model_dump(mode="json"))
+    parts = _split(len(plan), settings.bulk_part_batches)
+    return BulkSpec(operation=operation, request=request.model_dump(mode="json"), parts=parts)
+
+
+def _split(batches: int, smallest: int) -> list[tuple[int, int]]:
+    """Ranges of nearly equal size, or none if there would be only one."""
+    count = min(batches // smallest, MAX_PARTS)
+    return list(pairwise(at * batches // count for at in range(count + 1))) if count > 1 else []

@@ -5,11 +5,13 @@ checks it, and fails once a later attempt has begun or the job has ended.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
 
+from headwater.jobs.parts import PARTS_SHARE, delete_parts, finish_part, update_parent
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.jobs import UNFINISHED, Progress
 from headwater.storage.callers import SERVER, Caller
@@ -33,6 +35,8 @@ class Attempt:
     served: list[str]
     crashes: int
     """Attempts that crashed since the job last made progress."""
+    parent: str | None
+    """The job of which this one is a part."""
 
     @classmethod
     def begin(cls, database: Database, job_id: str) -> "Attempt | None":
@@ -46,11 +50,15 @@ class Attempt:
                 crashes=jobs.c.crashes + sa.case((jobs.c.status == "running", 1), else_=0),
                 started=sa.func.coalesce(jobs.c.started, time.time()),
             )
-            .returning(jobs.c.attempts, jobs.c.kind, jobs.c.spec, jobs.c.served, jobs.c.crashes)
+            .returning(*jobs.c["attempts", "kind", "spec", "served", "crashes", "parent"])
         )
         for row in database.rows(claim):
-            return cls(database, job_id, row.attempts, row.kind, row.spec, row.served, row.crashes)
+            return cls(database, job_id, *row)
         return None
+
+    @property
+    def first_fraction(self) -> float:
+        return PARTS_SHARE if self.spec.get("parts") and not self.parent else 0
 
     def caller(self) -> Caller:
         """The key that submitted the job, with its present limits, even if it is revoked."""
@@ -72,7 +80,12 @@ class Attempt:
         self._change()
 
     def report(self, progress: Progress) -> None:
-        self._change(progress=progress.model_dump())
+        if not self.parent:
+            self._change(progress=progress.model_dump())
+            return
+        with self.database.write() as connection:
+            self.fence(connection, progress=progress.model_dump())
+            update_parent(connection, self.parent)
 
     def seal(self) -> None:
         self._change(sealed=True)
@@ -80,8 +93,22 @@ class Attempt:
     def succeed(self, result: dict[str, Any], progress: Progress) -> None:
         self._end(status="succeeded", result=result, progress=progress.model_dump())
 
+    def finish_part(self, parent: str, enqueue: Callable[[sa.Connection, str], None]) -> None:
+        with self.database.write() as connection:
+            self.fence(connection)
+            if finish_part(connection, self.job_id, parent):
+                enqueue(connection, parent)
+
     def fail(self, error: ErrorDetail) -> None:
-        self._end(status="failed", error=error.model_dump())
+        if not self.parent:
+            self._end(status="failed", error=error.model_dump())
+            return
+        with self.database.write() as connection:
+            self.fence(connection)
+            update_parent(connection, self.parent)
+            delete_parts(connection, self.parent)
+            change = jobs.update().filter_by(id=self.parent).values(finished=time.time())
+            connection.execute(change.values(status="failed", error=error.model_dump()))
 
     def release(self) -> None:
         """Return the job to the queue. This does not count as a crash."""
@@ -89,18 +116,21 @@ class Attempt:
 
     def checkpoint(self, name: str) -> str | None:
         """The artifact last saved under this name."""
-        query = sa.select(checkpoints.c.artifact).filter_by(job_id=self.job_id, name=name)
+        job_id = self.parent or self.job_id
+        query = sa.select(checkpoints.c.artifact).filter_by(job_id=job_id, name=name)
         return next((str(row.artifact) for row in self.database.rows(query)), None)
 
     def replace_checkpoint(self, name: str, artifact: str, fraction: float) -> list[str]:
         """Record a checkpoint, and return the artifact that it replaces, if any."""
+        job_id = self.parent or self.job_id
         with self.database.write() as connection:
-            saved = sa.select(checkpoints.c.fraction).where(checkpoints.c.job_id == self.job_id)
+            saved = sa.select(checkpoints.c.fraction).where(checkpoints.c.job_id == job_id)
             furthest = max(connection.scalars(saved), default=0)
-            self.fence(connection, **({"crashes": 0} if fraction > furthest else {}))
-            removal = checkpoints.delete().filter_by(job_id=self.job_id, name=name)
+            progressed = fraction > furthest or self.parent  # a part saves only new work
+            self.fence(connection, **({"crashes": 0} if progressed else {}))
+            removal = checkpoints.delete().filter_by(job_id=job_id, name=name)
             replaced = list(connection.scalars(removal.returning(checkpoints.c.artifact)))
-            insert = checkpoints.insert().values(job_id=self.job_id, name=name, artifact=artifact)
+            insert = checkpoints.insert().values(job_id=job_id, name=name, artifact=artifact)
             connection.execute(insert.values(fraction=max(fraction, furthest)))
         return replaced
 

@@ -68,7 +68,7 @@ class JobContext:
         self.storage = storage
         self.scratch = scratch
         self.kinds = kinds
-        self.progress = Progress(fraction=0)
+        self.progress = Progress(fraction=attempt.first_fraction)
         self._attempt = attempt
         self._stopping = stopping
         self._reported = -math.inf

@@ -13,6 +13,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, W
 
 from headwater.errors import ConflictError, NotFoundError, OverloadedError
 from headwater.jobs.attempt import delete_ended_checkpoints
+from headwater.jobs.parts import add_parts, delete_parts, has_parts
 from headwater.jobs.turns import next_turn
 from headwater.schemas.jobs import UNFINISHED, Job
 from headwater.settings import Settings
@@ -23,7 +24,7 @@ from headwater.storage.idempotency import Idempotency, key_reused
 from headwater.storage.job_inputs import JobInputs, without_rows
 from headwater.storage.ownership import check_may_publish
 from headwater.storage.quotas import check_job_quota, check_storage_quota, unfinished_job_count
-from headwater.storage.schema import datasets, jobs, versions
+from headwater.storage.schema import NOT_A_PART, datasets, jobs, versions
 from headwater.storage.store import Storage
 
 # These names are stored with queued jobs. The version is fixed because DBOS's default, a hash of
@@ -98,7 +99,8 @@ class JobQueue:
                 turn=next_turn(connection, caller.name, short),
             )
             job = Job.model_validate(connection.execute(insert.returning(*PUBLIC_COLUMNS)).one())
-            self.enqueue(connection, job.id)
+            for id in add_parts(connection, job.id) or [job.id]:
+                self.enqueue(connection, id)
         return job
 
     def _check_room(self, connection: sa.Connection, key: str) -> None:
@@ -130,8 +132,11 @@ class JobQueue:
                     )
 
     def enqueue(self, connection: sa.Connection, id: str) -> None:
-        """The job's row must have been written."""
-        short, turn = connection.execute(sa.select(*jobs.c["short", "turn"]).filter_by(id=id)).one()
+        """The job's row must have been written. A job with parts is queued after the last one."""
+        query = sa.select(*jobs.c["short", "turn"]).where(jobs.c.id == id, ~has_parts())
+        if not (row := connection.execute(query).first()):
+            return
+        short, turn = row
         options = EnqueueOptions(
             queue_name=SHORT_QUEUE if short else QUEUE,
             workflow_name=WORKFLOW,
@@ -179,7 +184,9 @@ class JobQueue:
         cancellable = jobs.c.id == id, jobs.c.status.in_(UNFINISHED), ~jobs.c.sealed
         for (spec,) in self._database.rows(sa.select(jobs.c.spec).where(*cancellable)):
             change = jobs.update().where(*cancellable).values(spec=without_rows(spec))
-            self._database.change(change.values(status="cancelled", finished=time.time()))
+            with self._database.write() as connection:
+                connection.execute(change.values(status="cancelled", finished=time.time()))
+                delete_parts(connection, id)
             self._storage.artifacts.discard(*delete_ended_checkpoints(self._database))
             self._database.erase_deleted()
         return self.get(id)
@@ -205,9 +212,9 @@ class JobQueue:
             self._database.erase_deleted()
 
     def unfinished(self) -> list[str]:
-        """Ids, oldest first."""
-        query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED)).order_by(jobs.c.created)
-        return [row.id for row in self._database.rows(query)]
+        """The ids of the jobs and parts that need a worker, oldest first."""
+        query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), ~has_parts())
+        return [row.id for row in self._database.rows(query.order_by(jobs.c.created))]
 
     def has_short_job(self) -> bool:
         query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), jobs.c.short)
@@ -221,15 +228,15 @@ class JobQueue:
 
     def counts(self) -> dict[str, int]:
         query = sa.select(jobs.c.status, sa.func.count().label("jobs")).group_by(jobs.c.status)
-        return {row.status: row.jobs for row in self._database.rows(query)}
+        return {row.status: row.jobs for row in self._database.rows(query.where(NOT_A_PART))}
 
     def counts_by_key(self) -> list[tuple[str, str, int]]:
         """The key's name, the status and the number, of unfinished jobs."""
         groups = jobs.c["key", "status"]
         query = sa.select(*groups, sa.func.count().label("jobs")).group_by(*groups)
-        rows = self._database.rows(query.where(jobs.c.status.in_(UNFINISHED)))
+        rows = self._database.rows(query.where(jobs.c.status.in_(UNFINISHED), NOT_A_PART))
         return [(row.key or SERVER.name, row.status, row.jobs) for row in rows]
 
 
 def visible_jobs() -> sa.Select[Any]:
-    return sa.select(*PUBLIC_COLUMNS).where(owned(jobs.c.owner))
+    return sa.select(*PUBLIC_COLUMNS).where(owned(jobs.c.owner), NOT_A_PART)

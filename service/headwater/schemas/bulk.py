@@ -101,6 +101,10 @@ class BulkSpec(Request):
     operation: Operation
     request: dict[str, Any]
     """With its model pinned to a version."""
+    parts: list[tuple[int, int]] = []
+    """The first batch of each part, and the one after its last. Empty if the job is not split."""
+    part: int | None = None
+    """In the spec of a part, which of them it is."""
 
 
 class Provenance(Reply):
@@ -115,6 +119,7 @@ class Provenance(Reply):
     source: str
     revision: str | None
     precision: str
+    """Such as `fp32`; or `bf16, fp32` if workers of both kinds computed rows."""
     options: dict[str, Any]
     """As used, with the defaults filled in."""
     headwater_version: str

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from headwater.schemas.jobs import UNFINISHED
 from headwater.storage.model_version import STORED
-from headwater.storage.schema import jobs
+from headwater.storage.schema import NOT_A_PART, jobs
 
 DATASET_FIELDS = ("dataset", "word_vectors")  # how the name of a field with a data set's id ends
 
@@ -36,7 +36,8 @@ class JobInputs:
 
 def unfinished_jobs(connection: sa.Connection) -> Iterator[tuple[str, JobInputs]]:
     """Each job's id and inputs. Specs are read one at a time, since inline rows may be large."""
-    for id in connection.scalars(sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED))).all():
+    unfinished = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), NOT_A_PART)
+    for id in connection.scalars(unfinished).all():
         yield id, JobInputs.of(connection.scalar(sa.select(jobs.c.spec).filter_by(id=id)) or {})
 
 

@@ -6,7 +6,7 @@ from headwater.errors import ForbiddenError, OverloadedError
 from headwater.schemas.jobs import UNFINISHED
 from headwater.settings import MIB
 from headwater.storage.callers import current_caller
-from headwater.storage.schema import datasets, jobs, labels, models, versions
+from headwater.storage.schema import NOT_A_PART, datasets, jobs, labels, models, versions
 
 
 def stored_bytes(connection: sa.Connection, owner: str | None) -> int:
@@ -22,8 +22,8 @@ def stored_bytes(connection: sa.Connection, owner: str | None) -> int:
 
 
 def unfinished_job_count(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> int:
-    query = sa.select(sa.func.count()).where(jobs.c.status.in_(UNFINISHED), *conditions)
-    return connection.scalars(query).one()
+    query = sa.select(sa.func.count()).where(jobs.c.status.in_(UNFINISHED), NOT_A_PART)
+    return connection.scalars(query.where(*conditions)).one()
 
 
 def check_storage_quota(connection: sa.Connection) -> None:

@@ -134,10 +134,13 @@ jobs = sa.Table(
     sa.Column("key", sa.Text),  # the name of the API key that submitted it
     sa.Column("key_id", sa.Text),
     sa.Column("turn", sa.BigInteger, nullable=False, server_default="0"),  # see jobs/turns.py
+    sa.Column("parent", sa.Text, index=True),  # see jobs/parts.py
     sa.UniqueConstraint("idempotency_key", name="jobs_once_per_key"),
     sa.Index("ix_jobs_turn", "short", "turn"),
     info={"policy": Policy(backup=True)},
 )
+
+NOT_A_PART = jobs.c.parent.is_(None)
 
 # Not backed up: after a restore, an unfinished job starts over.
 checkpoints = sa.Table(

@@ -41,7 +41,7 @@ def run_worker(
     storage = Storage(settings)
     queue = JobQueue(settings, storage)
     liveness = Liveness(settings, storage.database)
-    runner = Runner(settings, storage, liveness.scratch)
+    runner = Runner(settings, storage, queue, liveness.scratch)
     maintenance = Maintenance(settings, storage, queue, liveness, runner)
     second = ShortJobProcess(queue, runner.stopping)
     if until_stdin_closes:

@@ -18,6 +18,7 @@ from headwater.failures import detail, explain
 from headwater.jobs.attempt import Attempt, AttemptOver, delete_ended_checkpoints, has_ended
 from headwater.jobs.context import JobContext
 from headwater.jobs.outages import WorkerStopping, retry_during_outage, retry_forever
+from headwater.jobs.queue import JobQueue
 from headwater.schemas.jobs import Progress
 from headwater.settings import Settings
 from headwater.storage.callers import acting_as
@@ -29,9 +30,12 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, settings: Settings, storage: Storage, scratch: Path) -> None:
+    def __init__(
+        self, settings: Settings, storage: Storage, queue: JobQueue, scratch: Path
+    ) -> None:
         self._settings = settings
         self._storage = storage
+        self._queue = queue
         self._scratch = scratch
         self.stopping = threading.Event()
         self.busy = threading.Lock()
@@ -74,7 +78,12 @@ class Runner:
             retry_forever(lambda: attempt.fail(failure), self.stopping)
             log.warning("Job failed", extra=extra | {"code": failure.code})
         else:
-            retry_forever(lambda: attempt.succeed(result, progress), self.stopping)
+            if parent := attempt.parent:
+                retry_forever(
+                    lambda: attempt.finish_part(parent, self._queue.enqueue), self.stopping
+                )
+            else:
+                retry_forever(lambda: attempt.succeed(result, progress), self.stopping)
             log.info("Job succeeded", extra=extra)
 
     def _work(self, attempt: Attempt) -> tuple[dict[str, Any], Progress]:

@@ -10,6 +10,8 @@ RUNS = [
     "speed",
     "regression speed growth stall",
     "mixed",
+    "families",
+    "generation",
     "tables",
     "classifiers first-version memory heads",
     "trainer speed",

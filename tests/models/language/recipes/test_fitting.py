@@ -68,7 +68,9 @@ def test_a_scratch_model_is_a_plain_transformers_folder_with_the_perplexity_repo
     assert metrics.bits_per_byte == pytest.approx(nats / math.log(2) / size, rel=1e-5)
 
 
-@pytest.mark.parametrize("base", ["tiny-gpt2", "tiny-neox", "tiny-roberta", "tiny-encoder"])
+@pytest.mark.parametrize(
+    "base", ["tiny-gpt2", "tiny-neox", "tiny-qwen", "tiny-mpnet", "tiny-roberta", "tiny-encoder"]
+)
 def test_fine_tuning_lowers_the_loss_and_leaves_the_base_alone(tmp_path, tiny, base):
     before = (tiny[base] / "model.safetensors").read_bytes()
     result = trained(tmp_path, base=tiny[base], method="finetune", epochs=3, learning_rate=3e-3)

@@ -65,7 +65,11 @@ def test_the_report_describes_the_model_that_is_served(client, request, options)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "base", ["tiny-roberta", "tiny-llama", "tiny-modernbert", "tiny-neox", "tiny-sentiment"]
+    "base",
+    [
+        *("tiny-roberta", "tiny-mpnet", "tiny-modernbert", "tiny-sentiment"),
+        *("tiny-llama", "tiny-neox", "tiny-qwen"),
+    ],
 )
 def test_any_encoder_or_decoder_can_be_tuned(client, base):
     rows, name = labelled(100), f"on-{base}"

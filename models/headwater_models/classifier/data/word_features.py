@@ -121,4 +121,4 @@ def _hashed(texts: list[str]) -> Keys:
     hashes = (sums[last] - sums[first] + terms[first]) * inverses[first] * np.uint64(_BASE)
     keys = (hashes >> np.uint64(64 - _HASH_BITS)).astype(np.int64) | kinds << _HASH_BITS
     keys = np.sort((keys | owners[first] << _KEY_BITS)[owners[first] == owners[last]])
-    return keys[np.diff(keys, prepend=-1) != 0]
+    return np.asarray(keys[np.diff(keys, prepend=-1) != 0])

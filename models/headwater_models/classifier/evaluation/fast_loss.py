@@ -59,7 +59,7 @@ def expected_losses(
 def counted_losses(shared: StageRows, encoder_wrong: Flags, thresholds: Matrix) -> Matrix:
     """The loss on the shared rows under each threshold."""
     excess = shared.weights * (shared.wrong.astype(float) - encoder_wrong)
-    return sums_above(shared.margins, excess, thresholds) / shared.weights.sum()
+    return sums_above(shared.margins, excess, thresholds) / float(shared.weights.sum())
 
 
 def sums_above(margins: Matrix, values: Matrix, thresholds: Matrix) -> Matrix:

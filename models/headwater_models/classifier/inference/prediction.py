@@ -102,7 +102,7 @@ async def predict(
     windows, truncated = np.ones(len(texts), dtype=int), np.zeros(len(texts), dtype=bool)
     similarity = np.full(len(texts), np.inf) if classifier.reference else None
     if len(rest):
-        passed = await encode([texts[at] for at in rest])
+        passed = await encode([texts[at] for at in rest.tolist()])
         assert passed.vectors is not None
         logits[rest], vectors[rest] = (
             passed.logits / rule.encoder_temperature,

@@ -1,5 +1,6 @@
 """`base: auto`: compares frozen encoders on a sample of the training rows."""
 
+import time
 import timeit
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from headwater_models.supervision import Supervisor
 LEAST_ROWS, MOST_ROWS = 200, 2000
 CHARACTERS = 120_000  # of the whole sample, within those limits
 TEXT_CHARACTERS = 1000  # the start of a text that is compared
+NEGLIGIBLE_LOSS = 0.002  # about 0.1 points of accuracy
 _TIMED_CHARACTERS = 10_000
 _TIMINGS = 7
 
@@ -54,12 +56,10 @@ def sample_problem(problem: Problem, rows: list[int]) -> Problem:
 
 
 def latency_ms(encoder: Encoder, texts: list[Pair]) -> float:
-    """For the text of median length. The best of several runs, since other work only adds time."""
+    """For the text of median length, by this thread's CPU time, which other work adds little to."""
     text = _start(sorted(texts, key=_length)[len(texts) // 2], _TIMED_CHARACTERS)
-    runs = timeit.repeat(
-        lambda: encoder.vectors(encoder.windows([text])), repeat=_TIMINGS, number=1
-    )
-    return 1000 * min(runs)
+    timer = timeit.Timer(lambda: encoder.vectors(encoder.windows([text])), timer=time.thread_time)
+    return 1000 * min(timer.repeat(_TIMINGS, number=1))
 
 
 def score(problem: Problem, encoder: Encoder, latency: float, supervisor: Supervisor) -> Scored:
@@ -71,9 +71,9 @@ def score(problem: Problem, encoder: Encoder, latency: float, supervisor: Superv
 
 
 def best(scored: Mapping[str, Scored]) -> str:
-    """The fastest of those within a standard error of the lowest loss."""
+    """The fastest of those whose loss is not clearly and notably above the lowest."""
     lowest = min(scored.values(), key=lambda one: float(one.losses.mean())).losses
-    close = (name for name in scored if lead(lowest, scored[name].losses) <= 1)
+    close = (name for name in scored if lead(lowest + NEGLIGIBLE_LOSS, scored[name].losses) <= 1)
     return min(close, key=lambda name: scored[name].latency_ms)
 
 

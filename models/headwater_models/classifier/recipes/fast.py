@@ -271,9 +271,13 @@ def _with_temperatures(rule: FastRule, unseen: _Scored, both: _Scored, probs: Ma
     targets = unseen.problem.goal.targets
     fast, passed = is_answered(rule, unseen.scores), ~is_answered(rule, both.scores)
     scores = torch.from_numpy(unseen.scores[fast, :-1])
-    fitted = {"temperature": temperature("single_label", scores, targets[unseen.rows][fast])}
+    fitted = {
+        "temperature": temperature(
+            "single_label", scores, targets[unseen.rows][torch.from_numpy(fast)]
+        )
+    }
     if count := int(passed.sum()):
         logits = torch.from_numpy(probs[passed]).clamp(min=1e-300).log()
-        own = temperature("single_label", logits, targets[both.rows][passed])
+        own = temperature("single_label", logits, targets[both.rows][torch.from_numpy(passed)])
         fitted["encoder_temperature"] = math.pow(own, count / (count + TEMPERATURE_ROWS))
     return rule.model_copy(update=fitted)

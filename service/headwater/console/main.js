@@ -1,71 +1,78 @@
-// The page: which view is open, the API key and the theme.
-// A view is a function that returns {element, refresh}. It is cached, to keep its inputs.
+// The page: its header, the view that the address names, and the files that are dropped on it.
 
-import { readAddress } from "./parts/address.js";
-import { apiKey, setApiKey } from "./parts/api.js";
-import { attention } from "./views/attention.js";
-import { classify } from "./views/classify.js";
-import { data } from "./views/data.js";
-import { label } from "./views/label.js";
-import { language } from "./views/language.js";
-import { regress } from "./views/regress.js";
-import { train } from "./views/train.js";
-import { watch } from "./views/watch.js";
+import { go, here, setterFor } from "./parts/address.js";
+import { apiKey, json } from "./parts/api.js";
+import { Button } from "./parts/controls.js";
+import { empty } from "./parts/display.js";
+import { keepFocusWithin } from "./parts/focus.js";
+import { Header } from "./parts/header.js";
+import { openingChoices, remember } from "./parts/opening.js";
+import { Question } from "./parts/question.js";
+import { Result } from "./parts/result.js";
+import { loadReference } from "./parts/schema.js";
+import { useTask } from "./parts/tasks.js";
+import { html, mount, useEffect, useErrorBoundary, useLayoutEffect } from "./parts/ui.js";
+import { Uploads, uploadDropped } from "./parts/uploads.js";
+import { VIEWS } from "./views/all.js";
 
-const VIEWS = new Map(
-  Object.entries({ data, regress, train, label, classify, watch, language, attention }),
-);
-const instances = new Map();
-const main = document.querySelector("main");
+const ROLES = ["inference", "member", "admin"]; // each may do all that those before it may
 
-// A link may choose a model or a data set in a view. A view with `keepsAddress` writes its choices
-// back to the address; for the others they are removed, or a reload would override a later choice.
-function open() {
-  const [wanted, ...choices] = readAddress();
-  const name = VIEWS.has(wanted) ? wanted : "data";
-  if (!instances.has(name)) instances.set(name, VIEWS.get(name)());
-  const view = instances.get(name);
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-    if (link.ariaCurrent) document.title = `${link.textContent} · Headwater`;
+async function connect(signal) {
+  const [, me] = await Promise.all([loadReference(signal), json({ path: "v1/me" }, signal)]);
+  return me.role;
+}
+
+// All that was read with one key is dropped when the key changes.
+function Page() {
+  const connection = useTask(connect, apiKey());
+  const role = connection.data;
+  const views = [...VIEWS].filter(
+    ([, view]) => !role || ROLES.indexOf(role) >= ROLES.indexOf(view.role ?? "member"),
+  );
+  const { view: name, choices } = here();
+  useLayoutEffect(() => void (role && !name && go(views[0][0], {}, true)), [role, name]);
+  return html`
+    <${Header} views=${views} open=${name} />
+    <main tabindex="-1">
+      ${
+        role
+          ? html`<${Uploads} />${name && html`<${View} key=${name} name=${name} choices=${choices} />`}`
+          : html`<h1 class="unseen">Headwater</h1><${Result} task=${connection} doing="Connecting" />`
+      }
+    </main>
+    <${Question} />
+  `;
+}
+
+function View({ name, choices }) {
+  const { title = "No such view", component, start } = VIEWS.get(name) ?? {};
+  const isBare = start && !Object.keys(choices).length;
+  const [error, reset] = useErrorBoundary(console.error);
+
+  async function open(signal) {
+    const opening = await openingChoices(name, start);
+    if (!signal.aborted) go(name, opening, true);
   }
-  const focusInside = main.contains(document.activeElement);
-  if (!view.element.isConnected) main.replaceChildren(view.element);
-  if (focusInside && !main.contains(document.activeElement)) main.focus();
-  if (choices.length && !view.keepsAddress) history.replaceState(null, "", `#${name}`);
-  view.refresh(...choices);
+  const opening = useTask(isBare && open, name);
+  useLayoutEffect(() => void (start && !isBare && remember(name, choices)), [choices]);
+  useEffect(() => void (document.title = `${title} · Headwater`), []);
+
+  if (!component) return html`<h1>${title}</h1>${empty(`There is no view “${name}”.`)}`;
+  if (isBare) return html`<${Result} task=${opening} doing="Opening" />`;
+  if (!error) return html`<${component} choices=${choices} set=${setterFor(name)} />`;
+  return html`<h1>${title}</h1>
+    <div class="error">
+      <p role="alert">This address cannot be shown: ${error.message}</p>
+      <${Button} onPress=${() => (go(name, start ?? {}), reset())}>Start afresh<//>
+    </div>`;
 }
 
-const key = document.querySelector("#key");
-key.value = apiKey();
-key.addEventListener("change", () => {
-  setApiKey(key.value);
-  // These start afresh from the address, so that they show nothing that the old key could read.
-  for (const [name, view] of instances) if (view.keepsAddress) instances.delete(name);
-  open();
-});
-document.querySelector("#access").addEventListener("submit", (event) => event.preventDefault());
-
-const theme = document.querySelector("#theme");
-const systemDark = matchMedia("(prefers-color-scheme: dark)");
-function applyTheme() {
-  const chosen = localStorage.getItem("headwater-theme") ?? (systemDark.matches ? "dark" : "light");
-  document.documentElement.dataset.theme = chosen;
-  theme.ariaPressed = chosen === "dark";
-}
-theme.addEventListener("click", () => {
-  localStorage.setItem("headwater-theme", theme.ariaPressed === "true" ? "light" : "dark");
-  applyTheme();
-});
-systemDark.addEventListener("change", applyTheme);
-
-document.querySelector("#skip").addEventListener("click", () => main.focus());
-addEventListener("hashchange", open);
-// A file dropped beside the drop zone would otherwise replace the page.
 for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => {
-    if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    if (type === "drop") uploadDropped(event.dataTransfer);
   });
 }
-applyTheme();
-open();
+keepFocusWithin(document.body);
+mount(Page, document.querySelector("#page"));

@@ -1,5 +1,18 @@
+// The API reference: Swagger UI, in the console's theme.
+
+import "./parts/theme.js";
+
+const spec = await (await fetch("openapi.json")).json();
+
+// Swagger UI fills in a parameter's `example`, and not the `examples` of its schema.
+for (const operation of Object.values(spec.paths).flatMap(Object.values)) {
+  for (const parameter of operation.parameters ?? []) {
+    if (parameter.in === "path") parameter.example = parameter.schema.examples?.[0];
+  }
+}
+
 SwaggerUIBundle({
-  url: "openapi.json",
+  spec,
   dom_id: "#reference",
   deepLinking: true,
   tryItOutEnabled: true,

@@ -1,88 +1,101 @@
-// A view's layout and form controls.
+// Form controls. Each takes a `label`, a `value`, and `onValue` to call with a new one.
 
-import { json } from "./api.js";
-import { html, replace } from "./dom.js";
+import { html, useId, useState } from "./ui.js";
 
-export const TYPING = 250; // debounce delay in milliseconds
+// The API's messages and descriptions put the names of fields between backticks.
+export const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html`<code>${part}</code>` : part));
 
-export function frame({ title, lede, controls, results, snippets, submit }) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    submit?.();
+// `children` makes the control from the attributes that tie it to its label and hint.
+export function Field({ label, hint, children: control }) {
+  const id = useId();
+  return html`<div class="field">
+    <label for=${id}>${label}</label>
+    ${control({ id, "aria-describedby": hint ? `${id}-hint` : undefined })}
+    ${hint && html`<small id="${id}-hint">${withCode(hint)}</small>`}
+  </div>`;
+}
+
+export const Group = ({ label, hint, children }) =>
+  html`<fieldset class="group">
+    <legend>${label}</legend>
+    ${children}
+    ${hint && html`<small>${withCode(hint)}</small>`}
+  </fieldset>`;
+
+// `choices` are values, or [value, text] pairs. A value that is not among them is shown as it is,
+// so that the menu never seems to hold another choice than the one that is in force.
+export function Select({ choices, value, onValue, ...attributes }) {
+  const pairs = choices.map((one) => (Array.isArray(one) ? one : [one, String(one)]));
+  const keyOf = (one) => (typeof one === "string" ? one : (JSON.stringify(one) ?? ""));
+  const find = (key) => pairs.find(([one]) => keyOf(one) === key);
+  if (!find(keyOf(value))) pairs.unshift([value, value == null ? "Choose…" : keyOf(value)]);
+  const onChange = ({ target }) => onValue(find(target.value)[0]);
+  return html`<select ...${attributes} value=${keyOf(value)} onChange=${onChange}>
+    ${pairs.map(([one, text]) => html`<option value=${keyOf(one)}>${text}</option>`)}
+  </select>`;
+}
+
+export const Menu = ({ label, hint, ...select }) =>
+  html`<${Field} label=${label} hint=${hint}>
+    ${(tie) => html`<${Select} ...${tie} ...${select} />`}
+  <//>`;
+
+// A text is given to `onValue` once it is finished, by Enter or by leaving the field. With `live`
+// it is given at each key. With `rows` it may have several lines.
+export function Text({ label, hint, value = "", onValue, live, suggestions = [], ...attributes }) {
+  const [draft, setDraft] = useState();
+  const onInput = ({ target }) => (live ? onValue : setDraft)(target.value);
+  function finish() {
+    if (draft !== undefined) onValue(draft);
+    setDraft(undefined);
+  }
+  const control = (tie) => {
+    const list = suggestions.length ? `${tie.id}-list` : undefined;
+    const all = { ...tie, ...attributes, list, onInput, onChange: finish, onBlur: finish };
+    return html`
+      <${attributes.rows ? "textarea" : "input"}
+        ...${all} value=${draft ?? value} dir="auto" spellcheck=${false} autocomplete="off" />
+      ${list && html`<datalist id=${list}>${suggestions.map((one) => html`<option value=${one} />`)}<//>`}
+    `;
   };
-  const form = html("form.controls", { "aria-label": "Inputs", onsubmit }, controls);
-  // The browser can point at a bad field only if it is not folded away.
-  const unfold = ({ target }) => target.closest("details")?.setAttribute("open", "");
-  form.addEventListener("invalid", unfold, { capture: true });
-  return html(
-    "div.view",
-    html("div.heading", html("h1", title), html("p", lede)),
-    form,
-    html("section.results", { "aria-label": "Results" }, results),
-    snippets.element,
-  );
+  return html`<${Field} label=${label} hint=${hint}>${control}<//>`;
 }
 
-let fields = 0;
-
-export function field(label, control, hint) {
-  const id = (control.id = `field-${++fields}`);
-  if (hint) control.setAttribute("aria-describedby", `${id}-hint`);
-  return html(
-    "div.field",
-    html("label", { for: id }, label),
-    control,
-    hint && html("small", { id: `${id}-hint` }, hint),
-  );
+export function Check({ label, hint, value, onValue }) {
+  const id = useId();
+  return html`<div class="checked">
+    <label class="check">
+      <input type="checkbox" checked=${Boolean(value)} aria-describedby=${hint ? id : undefined}
+        onChange=${({ target }) => onValue(target.checked)} />
+      <span>${label}</span>
+    </label>
+    ${hint && html`<small id=${id}>${withCode(hint)}</small>`}
+  </div>`;
 }
 
-export const checkbox = (attributes) => html("input", { type: "checkbox", ...attributes });
-export const numberInput = (attributes) => html("input", { type: "number", ...attributes });
-export const percentInput = (attributes) =>
-  numberInput({ min: 0, max: 100, step: "any", ...attributes });
-// The share that a percentage field holds, without the last digit's noise that dividing leaves.
-export const shareOf = (input) => Number((input.valueAsNumber / 100).toPrecision(12));
-export const checkField = (label, box) => html("label.check", box, html("span", label));
-export const button = (label, onclick) => html("button", { type: "button", onclick }, label);
-export const textArea = (text, oninput, rows = 4) =>
-  html("textarea", { rows, dir: "auto", spellcheck: "false", oninput }, text);
-export const more = (title, ...children) => html("details", html("summary", title), children);
-
-// `choices` are values, or [value, label] pairs.
-export const select = (choices, onchange) => offer(html("select", { onchange }), choices);
-
-// Fills a menu, and selects the first of `preferred` that is among the choices.
-export function offer(menu, choices, ...preferred) {
-  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
-  replace(
-    menu,
-    pairs.map(([value, label]) => html("option", { value }, label)),
-  );
-  const chosen = preferred.find((wanted) => pairs.some(([value]) => value === wanted));
-  if (chosen !== undefined) menu.value = chosen;
-  return menu;
+// The second click of a double click is ignored, unless the button `repeats`. One that is `off`
+// is not `disabled`, which would drop the keyboard's focus.
+export function Button({ onPress, off, repeats, children, ...attributes }) {
+  const onClick = ({ detail }) => !off && (repeats || detail < 2) && onPress();
+  return html`<button type="button" ...${attributes} aria-disabled=${off || undefined}
+    onClick=${onClick}>${children}</button>`;
 }
 
-// A model whose kind the server does not know yet is offered everywhere.
-export async function offerModels(menu, kinds, wanted, signal) {
-  const { data } = await json({ path: "v1/models" }, signal);
-  const names = data.filter(({ kind }) => !kind || kinds.includes(kind)).map(({ id }) => id);
-  offer(menu, names, wanted, menu.value);
+// What is inside is built only while it is open.
+export function Fold({ title, startsOpen = false, children }) {
+  const [open, setOpen] = useState(startsOpen);
+  return html`<details open=${open} onToggle=${({ target }) => setOpen(target.open)}>
+    <summary>${title}</summary>
+    ${open && children}
+  </details>`;
 }
 
-// The `refresh` function of a view that runs one model: lists the models, then calls `update`.
-export const modelRefresher = (stage, menu, kinds, update) => (wanted) =>
-  stage.run("Listing the models", (signal) => offerModels(menu, kinds, wanted, signal), {
-    next: update,
-  });
-
-// `examples` maps a button's label to what it passes to `use`.
-export function exampleButtons(examples, use) {
-  const buttons = Object.entries(examples).map(([label, one]) => button(label, () => use(one)));
-  return html(
-    "div.chips",
-    { role: "group", "aria-label": "Examples" },
-    html("span", "Try"),
-    buttons,
-  );
-}
+// `items` maps a button's text to what it passes to `use`.
+export const Chips = ({ label, title, items, use }) =>
+  html`<div class="chips" role="group" aria-label=${label}>
+    <span>${title}</span>
+    ${Object.entries(items).map(
+      ([text, one]) => html`<${Button} onPress=${() => use(one)}>${text}<//>`,
+    )}
+  </div>`;

@@ -9,7 +9,8 @@ export function number(value, digits = 4) {
   if (size && (size < 1e-4 || size >= 1e12)) return minus(value.toExponential(digits - 2));
   const whole = size >= 10 ** digits;
   const precision = whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
-  return minus(value.toLocaleString("en-GB", precision));
+  // Four digits are not grouped, since they may be a year.
+  return minus(value.toLocaleString("en-GB", { ...precision, useGrouping: "min2" }));
 }
 
 export const fixed = (value, places = 2) =>
@@ -24,6 +25,7 @@ export function percent(share, places = 1) {
   return `${(share * 100).toFixed(places)}%`;
 }
 
+export const range = (ends, write = percent) => ends.map((end) => write(end)).join(" to ");
 export const pValue = (p) => (p != null && p < 0.001 ? "<0.001" : fixed(p, 3));
 export const time = (seconds) =>
   new Date(1000 * seconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });

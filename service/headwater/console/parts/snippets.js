@@ -1,37 +1,36 @@
-// A view's calls, written as curl and as Python. A call also has `python`, its lines for the
-// client, and may have `output`, a file for curl to write.
+// A view's calls, written as curl and as Python from the objects that are sent. For this a call has:
+//   python  the client's method and its positional arguments: ["fit = client.fit"]. Its keyword
+//           arguments are the call's body and query
+//   then    further lines of Python, if any
+//   output  a file for curl to write, if the reply is not JSON
 
 import { ROOT, addressOf, apiKey, methodOf } from "./api.js";
-import { button } from "./controls.js";
-import { html } from "./dom.js";
+import { Button } from "./controls.js";
+import { html, useRef, useState } from "./ui.js";
 
-export class Snippets {
-  #curl = html("code");
-  #python = html("code");
-  element = html(
-    "section.snippets",
-    { "aria-label": "The call", hidden: true },
-    panel("curl", this.#curl),
-    panel("Python", this.#python),
-  );
+export const Snippets = ({ calls, label = "The call" }) =>
+  calls.length > 0 &&
+  html`<section class="snippets" aria-label=${label}>
+    <${Panel} title="curl" code=${calls.map(curl).join("\n\n")} />
+    <${Panel} title="Python" code=${[preamble(), ...calls.map(python)].join("\n\n")} />
+  </section>`;
 
-  show(...calls) {
-    this.element.hidden = !calls.length;
-    this.#curl.textContent = calls.map(curl).join("\n\n");
-    this.#python.textContent = [...preamble(), "", ...calls.flatMap((c) => c.python)].join("\n");
-  }
-}
-
-function panel(title, code) {
-  const copy = button("Copy", async () => {
-    getSelection().selectAllChildren(code);
+function Panel({ title, code }) {
+  const text = useRef();
+  const [copied, setCopied] = useState();
+  async function copy() {
+    getSelection().selectAllChildren(text.current);
     if (!navigator.clipboard) return; // unavailable over plain HTTP: leave the text selected
-    await navigator.clipboard.writeText(code.textContent);
-    copy.textContent = "Copied";
-    setTimeout(() => (copy.textContent = "Copy"), 1500);
-  });
-  const text = html("pre", { tabindex: 0, role: "group", "aria-label": title }, code);
-  return html("div.card", html("div.titled", html("h2", title), copy), text);
+    await navigator.clipboard.writeText(code);
+    setCopied(code);
+  }
+  return html`<div class="card">
+    <div class="titled">
+      <h2>${title}</h2>
+      <${Button} onPress=${copy}>${copied === code ? "Copied" : "Copy"}<//>
+    </div>
+    <pre tabindex="0" role="group" aria-label=${title}><code ref=${text}>${code}</code></pre>
+  </div>`;
 }
 
 const quote = (word) =>
@@ -54,11 +53,17 @@ function curl(call) {
 }
 
 function preamble() {
-  const url = python(ROOT.slice(0, -1));
-  const keyed = `client = Client(${url}, api_key=os.environ["HEADWATER_API_KEY"])`;
-  return apiKey()
-    ? ["import os", "from headwater import Client", "", keyed]
-    : ["from headwater import Client", "", `client = Client(${url})`];
+  const url = inPython(ROOT.slice(0, -1));
+  const key = apiKey() && ', api_key=os.environ["HEADWATER_API_KEY"]';
+  return `${key && "import os\n"}from headwater import Client\n\nclient = Client(${url}${key})`;
+}
+
+function python({ python: [callee, ...positional], body, query, then = [] }) {
+  const named = given({ ...body, ...query }).map(([name, value]) => `${name}=${inPython(value)}`);
+  const all = [...positional.map(inPython), ...named];
+  const line = `${callee}(${all.join(", ")})`;
+  const long = `${callee}(\n${all.map((one) => `    ${one},\n`).join("")})`;
+  return [line.length <= 64 ? line : long, ...then].join("\n");
 }
 
 function literal(value, scalar) {
@@ -76,11 +81,4 @@ const CONSTANTS = new Map([
 ]);
 
 // JSON's strings and numbers are also Python's.
-export const python = (value) => literal(value, (one) => CONSTANTS.get(one) ?? JSON.stringify(one));
-
-export function pythonCall(callee, fields, ...positional) {
-  const named = given(fields).map(([name, value]) => `${name}=${python(value)}`);
-  const all = [...positional.map(python), ...named];
-  const line = `${callee}(${all.join(", ")})`;
-  return line.length <= 64 ? line : `${callee}(\n${all.map((one) => `    ${one},\n`).join("")})`;
-}
+const inPython = (value) => literal(value, (one) => CONSTANTS.get(one) ?? JSON.stringify(one));

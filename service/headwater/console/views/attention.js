@@ -1,31 +1,36 @@
 // Attention: lines between tokens for one head, and the grid of all heads to choose from.
+// Besides the request's fields, the choices are `layer`, `head`, the pinned `token` and `direction`.
 
+import { go } from "../parts/address.js";
 import { arrays } from "../parts/api.js";
-import {
-  TYPING,
-  button,
-  exampleButtons,
-  field,
-  frame,
-  modelRefresher,
-  select,
-  textArea,
-} from "../parts/controls.js";
-import { answeredBy, card, notices } from "../parts/display.js";
-import { html } from "../parts/dom.js";
-import { Snippets, pythonCall } from "../parts/snippets.js";
-import { Stage } from "../parts/stage.js";
-import { headGrid } from "./attention-grid.js";
-import { attentionLines } from "./attention-lines.js";
+import { Chips, Menu, Text } from "../parts/controls.js";
+import { Card, answeredBy, empty } from "../parts/display.js";
+import { MoreOptions, Options, makeForm } from "../parts/forms.js";
+import { Frame } from "../parts/frame.js";
+import { Notices } from "../parts/messages.js";
+import { ModelMenu } from "../parts/models.js";
+import { SavePicture } from "../parts/picture.js";
+import { Result } from "../parts/result.js";
+import { TYPING, useTask } from "../parts/tasks.js";
+import { html } from "../parts/ui.js";
+import { FindHead, HeadGrid, mapOf } from "./attention-grid.js";
+import { Lines } from "./attention-lines.js";
 
 const EXAMPLES = {
   Pronoun: {
+    model: "bert",
     text: "The river left its banks because it was too full.",
     layer: 8,
     head: 10,
     token: 7,
   },
-  Pair: { text: "The cat sat on the mat.", pair: "A kitten lay on the rug.", layer: 10, head: 10 },
+  Pair: {
+    model: "bert",
+    text: "The cat sat on the mat.",
+    text_pair: "A kitten lay on the rug.",
+    layer: 10,
+    head: 10,
+  },
   Repeats: {
     model: "gpt2",
     text: "red fox blue owl green elk red fox blue owl",
@@ -33,136 +38,91 @@ const EXAMPLES = {
     head: 5,
   },
 };
-const KINDS = ["masked_lm", "causal_lm", "encoder", "classifier"];
-// The score that each Find button maximizes over the reply's `summary`.
-const HEAD_SCORES = {
-  "Previous token": (head) => head.previous,
-  "Next token": (head) => head.next || null, // always 0 in a causal model
-  Broadest: (head) => head.entropy_bits,
-  Induction: (head) => head.induction,
+
+export const view = {
+  title: "Attention",
+  component: Attention,
+  start: EXAMPLES.Pronoun,
+  role: "inference",
 };
 
-export function attention() {
-  const stage = new Stage();
-  const snippets = new Snippets();
-  const model = select(["bert"], () => changed());
-  const text = textArea(EXAMPLES.Pronoun.text, () => changed(TYPING), 3);
-  const pair = textArea("", () => changed(TYPING), 2);
-  const level = select(
-    [
-      ["token", "Tokens"],
-      ["word", "Whole words"],
-    ],
-    () => changed(),
+const attends = ({ kind, method }) =>
+  kind !== "regression" && !["ngram", "lstm", "mlp", "cnn"].includes(method);
+
+function Attention({ choices, set }) {
+  // Any change to the request may change the tokens, so it lets go of the pinned one.
+  const change = (changes, typing) => set({ ...changes, token: undefined }, typing);
+  const textBox =
+    (label, rows, hint) =>
+    ({ value, onValue }) =>
+      html`<${Text} live label=${label} rows=${rows} hint=${hint} value=${value} onValue=${(text) => onValue(text, true)} />`;
+  const form = makeForm(
+    "POST /v1/attention",
+    { choices, set: change },
+    {
+      omit: ["include"],
+      main: {
+        model: (props) => html`<${ModelMenu} suits=${attends} ...${props} />`,
+        text: textBox("Text", 3),
+        text_pair: textBox("Second text", 2, "Optional: the two are read as a pair."),
+        level: { label: "Units", hint: "", names: { token: "Tokens", word: "Whole words" } },
+      },
+    },
   );
-  const { layer, head, token } = EXAMPLES.Pronoun;
-  const chosen = { layer, head, token }; // kept across replies, so typing keeps the same head
-
-  function changed(delay) {
-    chosen.token = undefined;
-    update(delay);
-  }
-
-  function update(delay) {
-    if (text.value.trim()) return stage.run("Tracing", ask, { model: model.value, delay });
-    snippets.show();
-    stage.empty("Type a sentence to see where each of its tokens looks.");
-  }
-
-  async function ask(signal) {
-    const body = {
-      model: model.value,
-      text: text.value,
-      text_pair: pair.value || undefined,
-      level: level.value === "word" ? "word" : undefined,
-    };
-    snippets.show(callFor(body));
-    const everything = {
-      path: "v1/attention",
-      body: { ...body, include: ["attention", "summary"] },
-    };
-    const reply = await arrays(everything, signal).catch((error) => {
-      if (error.status === 413)
-        error.message = "The text is too long to show every head. Shorten it.";
-      throw error;
-    });
-    signal.throwIfAborted();
-    const onChoice = () =>
-      snippets.show(callFor({ ...body, layers: [chosen.layer], heads: [chosen.head] }));
-    return [notices(reply.notices), explorer(reply, chosen, onChoice)];
-  }
-
-  function use(example) {
-    model.value = example.model ?? "bert";
-    text.value = example.text;
-    pair.value = example.pair ?? "";
-    level.value = "token";
-    Object.assign(chosen, { layer: example.layer, head: example.head, token: example.token });
-    update();
-  }
-
-  const element = frame({
-    title: "Attention",
-    lede: "See where each token looks, in any layer and head.",
-    controls: [
-      field("Model", model),
-      field("Text", text),
-      field("Second text", pair, "Optional: the two are read as a pair."),
-      field("Units", level),
-      exampleButtons(EXAMPLES, use),
-    ],
-    results: stage.element,
-    snippets,
-  });
-  return { element, refresh: modelRefresher(stage, model, KINDS, update) };
-}
-
-function callFor(body) {
-  const python = [pythonCall("reply = client.attention", body), "print(reply.attention[0][0])"];
-  return { path: "v1/attention", body, python };
-}
-
-function explorer(reply, chosen, onChoice) {
-  const { tokens, layers, heads, summary } = reply;
-  const area = tokens.length ** 2;
-  // `attention` is flat: (layer, head, query, key).
-  const mapOf = (layer, head) => {
-    const start = (layer * heads.length + head) * area;
-    return reply.attention.subarray(start, start + area);
+  const { model, text = "", text_pair: pair } = form.values;
+  const call = text.trim() !== "" && {
+    path: "v1/attention",
+    body: {
+      ...form.values,
+      text_pair: pair?.trim() ? pair : undefined,
+      include: ["attention", "summary"],
+    },
+    accept: "application/octet-stream",
+    output: "attention.safetensors",
+    python: ["reply = client.attention"],
   };
-  const title = html("span", { "aria-live": "polite" });
-  const lines = attentionLines(reply, chosen);
-  const grid = headGrid(reply, mapOf, choose);
+  const task = useTask(call && ((signal) => arrays(call, signal)), call, { delay: TYPING });
+  const [layer, head] = task.data ? positionIn(task.data, choices) : [0, 0];
 
-  function choose(layer, head) {
-    chosen.layer = Math.max(0, Math.min(layer, layers.length - 1));
-    chosen.head = Math.max(0, Math.min(head, heads.length - 1));
-    title.textContent = `Layer ${chosen.layer}, head ${chosen.head}`;
-    lines.draw(mapOf(chosen.layer, chosen.head));
-    grid.mark(chosen.layer, chosen.head);
-    onChoice();
-  }
+  const controls = html`
+    <${Options} form=${form} names=${["model", "text", "text_pair", "level"]} />
+    <${Chips} label="Examples" title="Try" items=${EXAMPLES} use=${(one) => go("attention", one)} />
+    <${MoreOptions} form=${form} />
+  `;
+  const show = (reply, sent) => html`
+    <${Notices} list=${reply.notices} form=${form} />
+    <${Explorer} reply=${reply} sent=${sent} choices=${choices} set=${set} />
+  `;
+  return html`<${Frame} title="Attention" lede="See where each token looks, in any layer and head."
+    controls=${controls} calls=${[call && { ...call, then: [`print(reply.attention[${layer}][${head}])`] }]}>
+    <${Result} task=${task} doing="Tracing" form=${form} model=${model}>${show}<//>
+    ${!call && empty("Type a sentence to see where each of its tokens looks.")}
+  <//>`;
+}
 
-  const finders = Object.entries(HEAD_SCORES).map(([name, measure]) => {
-    const [best] = summary
-      .filter((one) => measure(one) != null)
-      .sort((a, b) => measure(b) - measure(a));
-    return best && button(name, () => choose(best.layer, best.head));
-  });
-  choose(chosen.layer, chosen.head);
-  return html(
-    "div.explorer",
-    card(title, "", lines.element),
-    card(
-      "All heads",
-      answeredBy(reply),
-      grid.element,
-      html(
-        "div.chips",
-        { role: "group", "aria-label": "Find a head" },
-        html("span", "Find"),
-        finders,
-      ),
-    ),
-  );
+// The chosen head's place among the reply's layers and heads, or else the first.
+const positionIn = ({ layers, heads }, { layer, head }) =>
+  [layers.indexOf(layer), heads.indexOf(head)].map((at) => Math.max(at, 0));
+
+function Explorer({ reply, sent, choices, set }) {
+  const [row, column] = positionIn(reply, choices);
+  const [layer, head] = [reply.layers[row], reply.heads[column]];
+  const choose = (changes) => set({ layer, head, ...changes }, true);
+  const picture = { ...sent, body: { ...sent.body, layers: [layer], heads: [head] } };
+  const title = html`<span aria-live="polite">Layer ${layer}, head ${head}</span>`;
+  return html`<div class="explorer">
+    <${Card} title=${title}>
+      <div class="row inline">
+        <${Menu} label="Layer" choices=${reply.layers} value=${layer} onValue=${(one) => choose({ layer: one })} />
+        <${Menu} label="Head" choices=${reply.heads} value=${head} onValue=${(one) => choose({ head: one })} />
+      </div>
+      <${Lines} reply=${reply} weights=${mapOf(reply, row, column)} choices=${choices} choose=${choose} />
+      <${FindHead} reply=${reply} query=${choices.token} choose=${choose} />
+      <${SavePicture} call=${picture} name="attention" />
+    <//>
+    <${Card} title="All heads" aside=${answeredBy(reply)}>
+      <${HeadGrid} reply=${reply} layer=${layer} head=${head} choose=${choose} />
+      <${SavePicture} call=${sent} name="heads" />
+    <//>
+  </div>`;
 }

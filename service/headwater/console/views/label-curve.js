@@ -2,13 +2,12 @@
 
 import { chart, legend, line } from "../parts/chart.js";
 import { SCORED_ROWS } from "../parts/classifiers.js";
-import { more } from "../parts/controls.js";
-import { figures, table } from "../parts/display.js";
-import { html } from "../parts/dom.js";
-import { count, number, percent } from "../parts/numbers.js";
+import { Fold } from "../parts/controls.js";
+import { empty, figures, table } from "../parts/display.js";
+import { count, number, percent, range } from "../parts/numbers.js";
+import { html } from "../parts/ui.js";
 
 const KINDS = { all: "All", ordinary: "Ordinary", suggested: "Suggested" };
-const range = (interval) => interval.map((end) => percent(end, 0)).join(" to ");
 
 function pointOf({ version, live, metrics, record }) {
   if (!record.measured_on || metrics?.accuracy == null) return [];
@@ -22,7 +21,7 @@ function pointOf({ version, live, metrics, record }) {
 export function learningCurve({ id, versions }, several) {
   const points = versions.toSorted((a, b) => a.version - b.version).flatMap(pointOf);
   if (!points.length) {
-    return html("p.empty", "Not measured yet. A score appears once there are labels to hold out.");
+    return empty("Not measured yet. A score appears once there are labels to hold out.");
   }
   const last = points.at(-1);
   const measure = several ? "Texts with all labels right" : "Accuracy";
@@ -40,7 +39,7 @@ export function learningCurve({ id, versions }, several) {
     figures([[`${measure}, ${id}@${last.version}`, percent(last.accuracy), note]]),
     draw(points, measure),
     legend([...meanings]),
-    more("The numbers", table("Scores by version", columns, points.toReversed())),
+    html`<${Fold} title="The numbers">${table("Scores by version", columns, points.toReversed())}<//>`,
   ];
 }
 
@@ -55,9 +54,9 @@ function draw(points, measure) {
     const ends = interval.map((end) => place(point, end));
     const title = `Version ${version}: ${percent(accuracy)} from ${count(labelled, "label")}`;
     return [
-      line(ends, `interval.${tone}`),
+      line(ends, `interval ${tone}`),
       before?.scored === scored && line([at(before), at(point)], tone),
-      line([at(point)], `dot.${tone}`, title),
+      line([at(point)], `dot ${tone}`, title),
     ];
   });
   const across = ["0", "Labels trained on", number(most)];

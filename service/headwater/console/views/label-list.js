@@ -1,97 +1,73 @@
-// The card that lists a model's stored labels, to search, change, delete and download them.
+// A model's stored labels, and the card to search, change, delete and download them.
 
-import { json, modelPath, send } from "../parts/api.js";
-import { passage } from "../parts/classifiers.js";
-import { TYPING, button, more } from "../parts/controls.js";
-import { card, table } from "../parts/display.js";
-import { html, replace } from "../parts/dom.js";
+import { download, modelPath, remove } from "../parts/api.js";
+import { namesOf } from "../parts/classifiers.js";
+import { Button, Fold, Text } from "../parts/controls.js";
+import { Card, empty, passage, table } from "../parts/display.js";
+import { ActionFailure } from "../parts/messages.js";
 import { count, number } from "../parts/numbers.js";
-import { Stage, failure } from "../parts/stage.js";
-import { namesOf } from "./label-queue.js";
+import { ask } from "../parts/question.js";
+import { Result } from "../parts/result.js";
+import { TYPING, useAction, useCall } from "../parts/tasks.js";
+import { html, useRef, useState } from "../parts/ui.js";
 
-export const SHOWN_LABELS = 10;
+const SHOWN = 10;
 
-// `first` is the route's reply. `onEdit` gets a label to change; `onDeleted` follows a deletion.
-export function labelList({ model, first, onEdit, onDeleted }) {
-  const path = `${modelPath(model)}/labels`;
-  const stage = new Stage();
-  const total = html("span");
-  const counts = html("div");
-  const problem = html("div");
-  const search = html("input", {
-    type: "search",
-    "aria-label": "Search the labelled texts",
-    placeholder: "Search the labelled texts",
-    oninput: () => reload(TYPING),
-  });
-  let classes = [];
-
+export function useLabels(model) {
+  const [search, setSearch] = useState("");
+  const query = { limit: SHOWN, containing: search || undefined };
+  const task = useCall(
+    { path: `${modelPath(model)}/labels`, query },
+    { delay: search ? TYPING : 0 },
+  );
   // Known labels keep their places, so that their numbers do not change.
-  const addClasses = (names) => (classes = [...new Set([...classes, ...names])]);
-
-  function render(reply) {
-    classes = addClasses(Object.keys(reply.counts)).filter((one) =>
-      Object.hasOwn(reply.counts, one),
-    );
-    replace(total, count(reply.total, "text"));
-    const byLabel = [
-      ["Label", (name) => name, "words"],
-      ["Texts", (name) => number(reply.counts[name])],
-    ];
-    replace(counts, table("Texts by label", byLabel, classes));
-    const actions = (one) => [
-      one.text != null && [button("Change", () => onEdit(one)), " "],
-      // A double click must not also delete the row that moves up.
-      button("Delete", ({ detail }) => detail < 2 && attempt(() => remove(one))),
-    ];
-    const columns = [
-      ["Text", passage, "words"],
-      ["Label", ({ label, labels }) => label ?? namesOf(labels), "words"],
-      ["Action", actions, "buttons"],
-    ];
-    if (reply.data.length) return table("Latest labels", columns, reply.data);
-    return html("p.empty", reply.total ? "No labelled text holds that." : "No label yet.");
+  const known = useRef({ classes: [] });
+  if (task.data) {
+    const { counts, total } = task.data;
+    const classes = [...new Set([...known.current.classes, ...Object.keys(counts)])];
+    known.current = { classes: classes.filter((one) => Object.hasOwn(counts, one)), total };
   }
+  return { task, search, setSearch, ...known.current };
+}
 
-  function reload(delay) {
-    const query = { limit: SHOWN_LABELS, containing: search.value || undefined };
-    const load = async (signal) => render(await json({ path, query }, signal));
-    stage.run("Listing the labels", load, { delay });
-  }
+// `onChange` gets a label to change.
+export function LabelList({ model, labels, onChange, onDeleted }) {
+  const path = `${modelPath(model)}/labels`;
+  const action = useAction();
 
-  async function attempt(work) {
-    replace(problem);
-    await work().catch((error) => replace(problem, failure(error)));
-  }
-
-  async function remove({ id }) {
-    if (!confirm("Delete this text's label, and its earlier ones?")) return;
-    await send({ path: `${path}/${id}`, method: "DELETE" });
-    element.focus({ preventScroll: true });
-    reload();
+  async function erase({ id }) {
+    if (!(await ask("Delete this text's label, and its earlier ones?", "Delete the label"))) return;
+    await remove(`${path}/${id}`);
     onDeleted();
   }
 
-  async function download() {
-    const file = await (await send({ path: `${path}/download`, accept: "text/csv" })).blob();
-    const href = URL.createObjectURL(file);
-    html("a", { download: `${model}-labels.csv`, href }).click();
-    URL.revokeObjectURL(href);
-  }
-
-  const element = card(
-    "Your labels",
-    total,
-    search,
-    stage.element,
-    more("Texts by label", counts),
-    html(
-      "div.actions",
-      button("Download as CSV", () => attempt(download)),
-    ),
-    problem,
-  );
-  element.tabIndex = -1;
-  stage.show(render(first));
-  return { element, reload, addClasses, classes: () => classes };
+  const save = () =>
+    download({ path: `${path}/download`, accept: "text/csv" }, `${model}-labels.csv`);
+  const buttons = (one) => html`
+    ${one.text != null && html`<${Button} onPress=${() => onChange(one)}>Change<//>`}
+    <${Button} onPress=${() => action.run(() => erase(one))}>Delete<//>
+  `;
+  const columns = [
+    ["Text", passage, "words"],
+    ["Label", (one) => one.label ?? namesOf(one.labels), "words"],
+    ["Action", buttons, "buttons"],
+  ];
+  const byLabel = [
+    ["Label", ([name]) => name, "words"],
+    ["Texts", ([, texts]) => number(texts)],
+  ];
+  const show = ({ data, total, counts }) => html`
+    ${
+      data.length
+        ? table("Latest labels", columns, data, { stacks: true })
+        : empty(total ? "No labelled text holds that." : "No label yet.")
+    }
+    <${Fold} title="Texts by label">${table("Texts by label", byLabel, Object.entries(counts))}<//>
+  `;
+  return html`<${Card} title="Your labels" aside=${labels.total !== undefined && count(labels.total, "text")}>
+    <${Text} live label="Search the labelled texts" type="search" value=${labels.search} onValue=${labels.setSearch} />
+    <${Result} task=${labels.task} doing="Listing the labels">${show}<//>
+    <div class="actions"><${Button} onPress=${() => action.run(save)}>Download as CSV<//></div>
+    <${ActionFailure} action=${action} />
+  <//>`;
 }

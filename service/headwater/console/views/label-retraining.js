@@ -1,100 +1,93 @@
 // The card that retrains a model as labels arrive, and shows its learning curve.
+// With `choices.every`, the user has agreed to a retraining after each so many labels.
 
-import { json, modelPath } from "../parts/api.js";
-import { JobStarter, finished } from "../parts/classifiers.js";
-import { button, field, offer, select } from "../parts/controls.js";
-import { card, notices } from "../parts/display.js";
-import { html, replace } from "../parts/dom.js";
+import { jsonOnce, modelPath } from "../parts/api.js";
+import { Button, Menu, withCode } from "../parts/controls.js";
+import { Card } from "../parts/display.js";
+import { MoreOptions, makeForm, within } from "../parts/forms.js";
+import { JOB_LIST, isUnfinished, resultOf, addVersion } from "../parts/jobs.js";
+import { Failure, Notices } from "../parts/messages.js";
+import { newestFirst } from "../parts/models.js";
 import { count, percent } from "../parts/numbers.js";
-import { pythonCall } from "../parts/snippets.js";
-import { failure, withCode } from "../parts/stage.js";
+import { storageChanged, useAction, useCall } from "../parts/tasks.js";
+import { html, useEffect, useState } from "../parts/ui.js";
 import { learningCurve } from "./label-curve.js";
 
-const ROWS_TO_TUNE = 2000; // from this many labelled texts, `auto` retrains by fine-tuning
-const INTERVALS = [10, 25, 50, 100].map((labels) => [String(labels), `Every ${labels} labels`]);
+const INTERVALS = [
+  [undefined, "Only when I ask"],
+  ...[10, 25, 50, 100].map((labels) => [labels, `Every ${labels} labels`]),
+];
 
-// `detail` is the model with its versions, `total` its stored labels, and `running` any unfinished
-// job for it. `body` is the request. `onLive` is called when another version has gone live.
-export function retraining({ detail, total, running, body, several, signal, onCall, onLive }) {
-  const path = modelPath(detail.id);
-  const python = ["", pythonCall("job = client.retrain", body, detail.id)];
-  const call = { path: `${path}/retrain`, body, python };
-  const starter = new JobStarter();
-  const live = html("span");
-  const curve = html("div.content");
-  const status = html("small", { role: "status" });
-  const outcome = html("div");
-  const setting = `headwater-retrain-${detail.id}`;
-  const interval = select([], () => sessionStorage.setItem(setting, interval.value));
-  const choices = [...INTERVALS, ["", "Only when I ask"]];
-  offer(interval, choices, sessionStorage.getItem(setting), isQuick(detail) ? "10" : "");
-  const now = button("Retrain now", retrain);
-  const newest = () => detail.versions.reduce((a, b) => (a.version > b.version ? a : b));
-  let changes = running ? 0 : Math.max(total - (newest().record.data?.stored_labels ?? 0), 0);
-  let busy = false;
+// `detail` is the model with its versions, and `total` its stored labels. `edits` counts the
+// changes to them in this view. `adopted` are the fields that give the model a data set.
+export function Retraining({ detail, total, edits, several, adopted, view, onSent }) {
+  const { id: name } = detail;
+  const { every } = view.choices;
+  const { record } = newestFirst(detail.versions)[0];
+  const form = makeForm("POST /v1/models/{name}/retrain", within(view, "retrain"), {
+    defaults: adopted || {},
+    omit: ["name"],
+  });
+  const call = {
+    path: `${modelPath(name)}/retrain`,
+    body: form.values,
+    python: ["job = client.retrain", name],
+  };
+  const training = useAction();
+  const [job, setJob] = useState();
+  // The value of `edits` at the last training that succeeded, and at the last that was tried.
+  const [trainedAt, setTrainedAt] = useState(
+    Math.min((record.data?.stored_labels ?? 0) - total, 0),
+  );
+  const [triedAt, setTriedAt] = useState(trainedAt);
 
-  function show() {
-    replace(live, `${detail.id}@${detail.version} is live`);
-    replace(curve, learningCurve(detail, several), notices(newest().record.notices ?? []));
-  }
-
-  function showStatus(job) {
-    const doing = job?.status === "queued" ? "Waiting for a worker" : "Retraining";
-    const done = job?.progress ? `: ${percent(job.progress.fraction, 0)}` : "…";
-    now.ariaDisabled = busy;
-    replace(status, busy ? doing + done : `${count(changes, "change")} since the last training`);
-  }
-
-  async function follow(finish) {
-    const included = changes;
-    [busy, changes] = [true, 0];
-    showStatus();
-    try {
-      const { result } = await finish();
-      const before = detail.version;
-      detail = await json({ path }, signal);
-      const verdict = result.promotion.promoted ? "went live" : "did not go live";
-      const reason = withCode(result.promotion.reason);
-      replace(outcome, html("small", `Version ${result.version} ${verdict}. `, reason));
-      show();
-      if (detail.version !== before) onLive();
-    } catch (error) {
-      if (signal.aborted) return;
-      replace(outcome, failure(error, retrain));
-      [busy, changes] = [false, changes + included];
-      return showStatus();
-    }
-    busy = false;
-    showStatus();
-    if (interval.value && changes >= Number(interval.value)) retrain();
-  }
+  const follow = (start) =>
+    training.run(async (signal) => {
+      setTriedAt(edits);
+      const started = await start();
+      if (!started) return undefined;
+      const result = await resultOf(started, signal, setJob).finally(() => setJob(undefined));
+      setTrainedAt(edits);
+      storageChanged();
+      return result;
+    });
 
   function retrain() {
-    if (busy) return;
-    onCall(call);
-    follow(() => starter.run(call, signal, showStatus));
+    onSent(call);
+    follow(() => (every ? jsonOnce(call) : addVersion(call, name)));
   }
 
-  // After a failure it waits for another whole interval, instead of failing at every label.
-  function changed() {
-    changes++;
-    if (busy) return;
-    showStatus();
-    const failed = outcome.querySelector(".error");
-    const every = Number(interval.value);
-    if (every && (failed ? changes % every === 0 : changes >= every)) retrain();
-  }
+  const earlier = useCall(JOB_LIST).data?.data.find(
+    (one) => one.name === name && one.kind === "classifier" && isUnfinished(one),
+  );
+  useEffect(() => void (earlier && follow(() => earlier)), [earlier?.id]);
+  const isDue = edits > 0 && edits - triedAt >= every && !training.busy;
+  useEffect(() => void (isDue && retrain()), [isDue]);
 
-  show();
-  showStatus();
-  if (running) follow(() => finished(running, signal, showStatus));
-  const controls = html("div.retraining", field("Retrain", interval), now, status);
-  return { element: card("Learning curve", live, curve, controls, outcome), changed };
-}
-
-// Whether retraining fits only a head, which takes seconds. Fine-tuning waits until it is asked for.
-function isQuick({ versions }) {
-  const { record } = versions.find(({ live }) => live);
-  if (record.method !== "head") return false;
-  return record.options.method === "head" || record.data.train_rows < ROWS_TO_TUNE;
+  const doing = job?.status === "queued" ? "Waiting for a worker" : "Retraining";
+  const status = job
+    ? `${doing}: ${percent(job.progress?.fraction ?? 0, 0)}`
+    : `${count(edits - trainedAt, "change")} since the last training`;
+  const { version, promotion } = training.data ?? {};
+  return html`<${Card} title="Learning curve" aside="${name}@${detail.version} is live">
+    ${learningCurve(detail, several)}
+    <${Notices} list=${record.notices} form=${form} />
+    <div class="retraining">
+      <${Menu} label="Retrain" choices=${INTERVALS} value=${every} onValue=${(one) => view.set({ every: one })} />
+      <${Button} off=${training.busy} onPress=${retrain}>Retrain now<//>
+      <small role="status">${status}</small>
+    </div>
+    <small>
+      ${
+        promotion
+          ? [
+              `Version ${version} ${promotion.promoted ? "went" : "did not go"} live. `,
+              withCode(promotion.reason),
+            ]
+          : "A new version goes live if it is no worse."
+      }
+    </small>
+    <${Failure} error=${training.error} form=${form} retry=${retrain} again="Retrain again" />
+    <${MoreOptions} form=${form} title="Change the training's options" />
+  <//>`;
 }

@@ -1,12 +1,11 @@
-// Where the texts to label come from. A source's `read(signal, onJob)` gives the next few as
-// {texts, remaining, notices}. Each text has `text`, `text_pair`, `probs`, `why`, and `guess`, the
-// labels that Enter gives it.
+// Where the texts to label come from. A source has its `call`, and `read(signal, onJob)`, which
+// gives the next few as {texts, remaining, notices}. Each text has `text`, `text_pair`, `probs`,
+// `why`, and `guess`, the labels that Enter gives it. One that `isFixed` gives them all at once.
 
 import { json, modelPath } from "../parts/api.js";
-import { finished } from "../parts/classifiers.js";
-import { pythonCall } from "../parts/snippets.js";
+import { link } from "../parts/display.js";
+import { resultOf } from "../parts/jobs.js";
 
-const BATCH = 10;
 const LISTED = 1000; // the most that one page holds
 const REASONS = {
   uncertain: "The model is unsure of this one",
@@ -24,7 +23,7 @@ export const OTHER_SOURCES = new Map([
   ["abstained", "Traffic: abstentions"],
   ["disagreements", "Traffic: shadow disagreements"],
 ]);
-export const isTopic = (source) => source.startsWith("topic-");
+export const isTopic = (source) => source?.startsWith("topic-");
 export const keyOf = ({ text, text_pair: pair }) => JSON.stringify([text, pair ?? null]);
 
 // Names this tab, so that two people who label at once are offered different texts.
@@ -36,36 +35,47 @@ export function labeller() {
   return sessionStorage.getItem("headwater-labeller");
 }
 
-export const datasetSource = (model, dataset, column) =>
-  suggested(model, { dataset, text_column: column });
-
-export function otherSource(model, source) {
-  if (source === "traffic" || source === "mislabeled") return suggested(model, { [source]: true });
+// Without a `source`, the texts are suggested from the data set in `fields`.
+export function sourceOf(model, source, fields) {
+  if (!source) return suggested(model, fields);
+  if (source === "traffic" || source === "mislabeled") {
+    return suggested(model, { ...fields, [source]: true });
+  }
   const path = `${modelPath(model)}/traffic`;
   if (isTopic(source)) {
-    const call = { path, python: [pythonCall("traffic = client.traffic", {}, model)] };
-    return listed(model, call, "From a new topic", (traffic) => topicTexts(traffic, source));
+    const call = { path, python: ["traffic = client.traffic", model] };
+    const whenEmpty = link("Label other unfamiliar texts", "label", {
+      model,
+      source: "unfamiliar",
+    });
+    return {
+      ...listed(model, call, "From a new topic", (one) => topicTexts(one, source)),
+      whenEmpty,
+    };
   }
   if (source === "disagreements") {
-    const python = [pythonCall("texts = client.disagreements", {}, model)];
+    const python = ["texts = client.disagreements", model];
     const call = { path: `${path}/disagreements`, query: { limit: LISTED }, python };
     const texts = ({ data }) => data.map((one) => ({ ...one, ...one.served }));
     return listed(model, call, "The shadow version disagreed", texts);
   }
-  const python = [pythonCall("texts = client.kept_texts", { only: source }, model)];
+  const python = ["texts = client.kept_texts", model];
   const call = { path: `${path}/texts`, query: { only: source, limit: LISTED }, python };
   return listed(model, call, REASONS[source] ?? "The model abstained", ({ data }) => data);
 }
 
 function suggested(model, fields) {
-  const body = { ...fields, count: BATCH };
-  const python = [pythonCall("reply = client.suggestions", body, model), "print(reply.results)"];
-  const call = { path: `${modelPath(model)}/suggestions`, body, python };
+  const call = {
+    path: `${modelPath(model)}/suggestions`,
+    body: { ...fields, labeller: labeller() },
+    python: ["reply = client.suggestions", model],
+    then: ["print(reply.to_polars())"],
+  };
 
   async function read(signal, onJob) {
-    const reply = await json({ ...call, body: { ...body, labeller: labeller() } }, signal);
+    const reply = await json(call, signal);
     if (!reply.results) {
-      await finished(reply, signal, onJob); // a large pool is embedded by a job first
+      await resultOf(reply, signal, onJob); // a large pool is embedded by a job first
       return read(signal, onJob);
     }
     const texts = reply.results.map((one) => ({
@@ -80,12 +90,9 @@ function suggested(model, fields) {
   return { call, read };
 }
 
-// A fixed list, which is given once, without repeats and without the texts that were lately labelled.
+// A fixed list, without repeats and without the texts that were lately labelled.
 function listed(model, call, why, textsOf) {
-  let given = false;
-
   async function read(signal) {
-    if (given) return { texts: [], remaining: 0, notices: [] };
     const labels = { path: `${modelPath(model)}/labels`, query: { limit: LISTED } };
     const [reply, { data }] = await Promise.all([json(call, signal), json(labels, signal)]);
     const fresh = new Map(textsOf(reply).map((one) => [keyOf(one), one]));
@@ -93,10 +100,9 @@ function listed(model, call, why, textsOf) {
     const texts = [...fresh.values()]
       .filter(({ text }) => text?.trim())
       .map(({ text, text_pair, labels }) => ({ text, text_pair, probs: {}, guess: labels, why }));
-    given = true;
     return { texts, remaining: texts.length, notices: [] };
   }
-  return { call, read };
+  return { call, read, isFixed: true };
 }
 
 // A new topic probably has no label yet, so none is offered as a guess.

@@ -1,72 +1,94 @@
-// The fields that start a classifier from label names.
+// Starting a classifier from label names. `choices.job` is the job that makes its first version.
 
-import { ApiError, json } from "../parts/api.js";
-import { BASES, JobStarter, labelNamesField, nameInput } from "../parts/classifiers.js";
-import { checkField, checkbox, field, more, offerModels, select } from "../parts/controls.js";
-import { html } from "../parts/dom.js";
-import { pythonCall } from "../parts/snippets.js";
+import { go } from "../parts/address.js";
+import { labelNames, trainCall } from "../parts/classifiers.js";
+import { Button, Check, Menu } from "../parts/controls.js";
+import { exampleOf, preview, textColumn, useDataset } from "../parts/datasets.js";
+import { empty } from "../parts/display.js";
+import { MoreOptions, Option, Options, makeForm } from "../parts/forms.js";
+import { JobCard } from "../parts/job-card.js";
+import { isUnfinished, addVersion, useJob } from "../parts/jobs.js";
+import { Failure } from "../parts/messages.js";
+import { mainDatasetMenu } from "../parts/opening.js";
+import { Result } from "../parts/result.js";
+import { storageChanged, useAction } from "../parts/tasks.js";
+import { html, useLayoutEffect } from "../parts/ui.js";
+import { useReading } from "../parts/uploads.js";
 
-const EXAMPLE_NAMES = [
-  "billing",
-  "delivery",
-  "returns",
-  "account login",
-  "faulty product",
-  "product question",
-];
+const EXAMPLE = {
+  name: "inbox",
+  labels: ["billing", "delivery", "returns", "account login", "faulty product", "product question"],
+};
+const RETRAIN_EVERY = 10; // labels; a new model fits only a head, which takes seconds
 
-export function startFields(onchange) {
-  const name = nameInput();
-  const labels = labelNamesField("You can add more later.", onchange);
-  const several = checkbox();
-  const base = select(["minilm"]);
-  const starter = new JobStarter();
-  const examples = new Map([
-    [name, "inbox"],
-    [labels.control, EXAMPLE_NAMES.join("\n")],
-  ]);
-  labels.control.required = true;
-  const element = html(
-    "fieldset.controls",
-    { onchange },
-    field("Name", name),
-    labels.element,
-    checkField("A text may have several labels", several),
-    more("More options", field("Base model", base)),
-    html("button.primary", "Start"),
-  );
-
-  // The example's name and labels go only with the example's texts. What the user typed stays.
-  function load(isExample, signal) {
-    for (const [control, example] of examples) {
-      if (control.value === (isExample ? "" : example)) control.value = isExample ? example : "";
-    }
-    return offerModels(base, BASES, undefined, signal);
-  }
-
-  function call(dataset, column) {
-    const body = {
-      name: name.value,
+export function useStart(choices, set) {
+  const texts = useDataset(choices.dataset, set);
+  const dataset = texts.data;
+  const form = makeForm(
+    "POST /v1/classifiers",
+    { choices, set },
+    {
       dataset,
-      text_column: column,
-      labels: labels.read(),
-      task: several.checked ? "multi_label" : undefined,
-      base: base.value,
-      method: "head",
-    };
-    return { path: "v1/classifiers", body, python: [pythonCall("client.train_classifier", body)] };
-  }
+      related: useReading(dataset),
+      defaults: {
+        method: "head",
+        text_column: dataset && textColumn(dataset),
+        ...(exampleOf(dataset) === "inbox.csv" && EXAMPLE),
+      },
+      main: {
+        dataset: mainDatasetMenu,
+        text_column: (props) =>
+          html`<${Menu} label="Text column" choices=${form.columns ?? []} ...${props} />`,
+        name: { hint: "" },
+        labels: labelNames,
+        task: ({ value, onValue }) =>
+          html`<${Check} label="A text may have several labels" value=${value === "multi_label"}
+          onValue=${(on) => onValue(on ? "multi_label" : undefined)} />`,
+      },
+    },
+  );
+  const { name, text_column } = form.values;
+  const call = dataset && trainCall({ name, ...form.values });
+  const starting = useAction();
+  const job = useJob(choices.job).data;
 
-  // Refuses a name in use, since the job could replace that model.
-  async function start(request, signal, onJob) {
-    const { data } = await json({ path: "v1/models" }, signal);
-    const wanted = request.body.name;
-    if (data.some(({ id }) => id === wanted) && !starter.isRepeat(request)) {
-      const advice = "Choose it under Model to go on labelling, or give another name.";
-      throw new ApiError(`There is already a model “${wanted}”. ${advice}`, 409);
+  async function start() {
+    const started = await addVersion(call);
+    if (started) set({ job: started.id }, true);
+  }
+  const run = () => starting.run(start);
+
+  useLayoutEffect(() => {
+    if (job?.status !== "succeeded") return;
+    go(
+      "label",
+      {
+        model: job.name,
+        dataset: choices.dataset,
+        text_column: choices.text_column,
+        every: RETRAIN_EVERY,
+      },
+      true,
+    );
+    storageChanged();
+  }, [job?.status]);
+
+  const isBusy = starting.busy || (job && isUnfinished(job));
+  const controls = html`
+    <${Option} form=${form} name="dataset" />
+    ${dataset && html`<${Option} form=${form} name="text_column" />`}
+    <${Options} form=${form} names=${["name", "labels", "task"]} />
+    <${MoreOptions} form=${form} />
+    <${Button} class="primary" off=${!call || isBusy} onPress=${run}>Start<//>
+  `;
+  const results = html`
+    <${Failure} error=${starting.error} form=${form} retry=${call && run} again="Start again" />
+    <${Result} task=${texts} doing="Reading the columns">${(one) => preview(one, [text_column])}<//>
+    ${
+      job
+        ? html`<${JobCard} key=${job.id} job=${job} form=${form} retry=${call && run} />`
+        : empty("Name the labels and press Start. A first version is live in seconds.")
     }
-    return starter.run(request, signal, onJob);
-  }
-
-  return { element, load, call, start };
+  `;
+  return { controls, calls: [call], results };
 }

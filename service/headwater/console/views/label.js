@@ -1,208 +1,108 @@
 // Label: start a classifier from label names, or choose one; label the texts that it suggests.
-// The address is `#label/MODEL/TEXTS/COLUMN`, with no model while a new one is being set up.
+// The texts come from `choices.dataset`, or from a `source` such as the model's traffic.
 
-import { keepInAddress } from "../parts/address.js";
-import { ApiError, json, modelPath } from "../parts/api.js";
-import { finished, isUnfinished, listClassifiers, textColumn } from "../parts/classifiers.js";
-import { field, frame, offer, select } from "../parts/controls.js";
-import { DatasetMenu, nameOf } from "../parts/datasets.js";
-import { card, table } from "../parts/display.js";
-import { html } from "../parts/dom.js";
-import { count, percent } from "../parts/numbers.js";
-import { Snippets } from "../parts/snippets.js";
-import { Stage } from "../parts/stage.js";
-import { SHOWN_LABELS, labelList } from "./label-list.js";
-import { LabelQueue } from "./label-queue.js";
-import { retraining } from "./label-retraining.js";
-import { OTHER_SOURCES, datasetSource, isTopic, otherSource } from "./label-sources.js";
-import { startFields } from "./label-start.js";
+import { go } from "../parts/address.js";
+import { modelPath } from "../parts/api.js";
+import { Menu } from "../parts/controls.js";
+import { DatasetMenu, exampleNote, textColumn, useDataset } from "../parts/datasets.js";
+import { empty } from "../parts/display.js";
+import { MoreOptions, Option, makeForm } from "../parts/forms.js";
+import { Frame } from "../parts/frame.js";
+import { ModelMenu, datasetOf, ofKind } from "../parts/models.js";
+import { Result } from "../parts/result.js";
+import { useStored } from "../parts/tasks.js";
+import { html, useState } from "../parts/ui.js";
+import { LabelCard } from "./label-card.js";
+import { LabelList, useLabels } from "./label-list.js";
+import { useQueue } from "./label-queue.js";
+import { Retraining } from "./label-retraining.js";
+import { OTHER_SOURCES, isTopic, sourceOf } from "./label-sources.js";
+import { useStart } from "./label-start.js";
 
-const EXAMPLE = "inbox.csv";
+export const view = { title: "Label", component: Label, start: { dataset: "inbox.csv" } };
 
-export function label() {
-  const stage = new Stage();
-  const snippets = new Snippets();
-  const model = select([], () => open({ name: model.value }));
-  const texts = new DatasetMenu(EXAMPLE, () =>
-    open({ name: chosen.name, source: texts.element.value }),
+// Both halves of the view are hooks, so that its frame and the focus stay when the model changes.
+function Label({ choices, set }) {
+  const { model } = choices;
+  const starting = useStart(model ? {} : choices, set);
+  const labelling = useLabelling(model ? choices : {}, set);
+  const { controls, calls, results } = model ? labelling : starting;
+  const menu = html`<${ModelMenu} suits=${ofKind("classifier")} value=${model}
+    others=${[[undefined, "A new one, from label names"]]}
+    onValue=${(one) => go("label", one ? { model: one } : view.start)} />`;
+  return html`<${Frame} title="Label" controls=${[menu, controls]} calls=${calls}
+    lede="Name the labels, then label only the texts that teach the model most.">${results}<//>`;
+}
+
+function useLabelling(choices, set) {
+  const { model, source: from } = choices;
+  const reading = useStored(model && { path: modelPath(model) });
+  const live = reading.data?.versions.find((one) => one.live);
+  const id = from ? undefined : (choices.dataset ?? (live && datasetOf(live)));
+  const texts = useDataset(id, set);
+  const dataset = texts.data;
+  const usual = dataset?.columns.find(({ name }) => name === live?.record.options?.text_column);
+  const form = makeForm(
+    "POST /v1/models/{name}/suggestions",
+    { choices, set },
+    {
+      dataset,
+      defaults: { count: 10, text_column: dataset && (usual?.name ?? textColumn(dataset)) },
+      omit: ["dataset", "traffic", "mislabeled", "labeller"],
+      main: {
+        text_column: (props) =>
+          html`<${Menu} label="Text column" choices=${form.columns ?? []} ...${props} />`,
+      },
+    },
   );
-  const column = select([], () => open({ ...chosen, column: column.value }));
-  const columnField = field("Text column", column);
-  const fields = startFields(() => dataset && snippets.show(startCall()));
-  const startCall = () => fields.call(dataset.id, column.value);
-  let chosen = { name: "" }; // {name, source, column}; what is left out gets its default
-  let dataset; // undefined while one is being read, and for texts from elsewhere
-  let starting = false;
-  let queue;
+  const source =
+    live && (from || dataset) && sourceOf(model, from, { dataset: id, ...form.values });
+  const [sent, setSent] = useState();
 
-  const remember = (name = chosen.name) =>
-    keepInAddress("label", name, chosen.source, chosen.column);
-
-  function open(choices) {
-    chosen = choices;
-    dataset = queue = undefined;
-    starting = false;
-    fields.element.hidden = fields.element.disabled = Boolean(chosen.name);
-    remember();
-    snippets.show();
-    // Arrow keys change a menu's choice, so a menu in use keeps the focus.
-    const next = () => document.activeElement.matches("select") || queue?.focus();
-    const load = (signal) => (chosen.name ? loadModel(signal) : loadStart(signal));
-    stage.run("Opening", load, { next });
+  const others = [...OTHER_SOURCES, ...(isTopic(from) ? [[from, "Traffic: a new topic"]] : [])];
+  function chooseTexts(one) {
+    const chosen = others.some(([value]) => value === one) ? { source: one } : { dataset: one };
+    go("label", { model, every: choices.every, ...chosen });
   }
-
-  async function listModels(signal) {
-    const names = (await listClassifiers(signal)).map(({ id }) => id);
-    offer(model, [["", "A new one, from label names"], ...names]).value = chosen.name;
-  }
-
-  // Fills the menus of texts and columns. `usual` is the text column that the model was trained on.
-  async function loadTexts(others, usual, signal) {
-    columnField.hidden = true;
-    const found = await texts.list(chosen.source, signal, others);
-    if (!found) {
-      texts.element.selectedIndex = -1;
-      throw new ApiError(`There is no data set “${chosen.source}”. Choose other texts.`, 404);
+  const controls = html`
+    <${DatasetMenu} label="Texts" examples others=${others} value=${from ?? id} onValue=${chooseTexts} />
+    ${dataset && html`<${Option} form=${form} name="text_column" />`}
+    <${MoreOptions} form=${form} />
+  `;
+  // A model that was made from names alone learns from the texts that are being labelled.
+  const adopted = dataset &&
+    live &&
+    !datasetOf(live) && { dataset: id, text_column: form.values.text_column };
+  const results = html`
+    <${Result} task=${reading} doing="Opening" />
+    <${Result} task=${texts} doing="Reading the columns">${exampleNote}<//>
+    ${
+      source &&
+      html`<${Workspace} key=${JSON.stringify([source.call, from])} detail=${reading.data} source=${source} form=${form}
+      several=${live.record.task === "multi_label"} adopted=${adopted} onSent=${setSent} />`
     }
-    chosen.source = texts.element.value;
-    if (!others.some(([value]) => value === chosen.source)) {
-      dataset = await texts.read(signal);
-      offer(column, dataset.columns.map(nameOf), chosen.column, usual, textColumn(dataset));
-      chosen.column = column.value;
-      columnField.hidden = false;
+    ${live && !from && !id && empty(`${model} has no data set. Choose the texts to label.`)}
+  `;
+  return { controls, calls: [source?.call, sent?.python[1] === model && sent], results };
+}
+
+function Workspace({ detail, source, form, several, adopted, onSent }) {
+  const model = detail.id;
+  const labels = useLabels(model);
+  const [edits, setEdits] = useState(0);
+  function onEdit(call) {
+    if (call) onSent(call);
+    labels.task.reload();
+    setEdits((before) => before + 1);
+  }
+  const queue = useQueue({ model, source, classes: labels.classes, live: detail.version, onEdit });
+  return html`
+    <${LabelCard} queue=${queue} classes=${labels.classes} several=${several} form=${form} whenEmpty=${source.whenEmpty} />
+    ${
+      labels.total !== undefined &&
+      html`<${Retraining} detail=${detail} total=${labels.total} edits=${edits} several=${several}
+      adopted=${adopted} view=${form} onSent=${onSent} />`
     }
-    remember();
-  }
-
-  async function loadStart(signal) {
-    chosen.source ||= EXAMPLE;
-    await listModels(signal);
-    await loadTexts([], undefined, signal);
-    await fields.load(texts.example === EXAMPLE, signal);
-    snippets.show(startCall());
-    const shown = [column.value, (row) => String(row[column.value] ?? "–"), "words"];
-    const about = [count(dataset.rows, "row"), texts.origin].filter(Boolean).join(" · ");
-    return [
-      card(nameOf(dataset), about, table("First rows", [shown], dataset.head.slice(0, 5))),
-      html(
-        "p.empty",
-        "Name the labels and press Start. For texts of your own, drop a file on ",
-        html("a", { href: "#data" }, "Data"),
-        ".",
-      ),
-    ];
-  }
-
-  const showJob = ({ status, progress }) =>
-    stage.say(
-      status === "queued"
-        ? "Waiting for a worker…"
-        : `Making the first version: ${percent(progress?.fraction ?? 0, 0)}`,
-    );
-
-  function start() {
-    if (chosen.name || !dataset || starting) return;
-    const call = startCall();
-    const { name } = call.body;
-    const onJob = (job) => {
-      remember(name); // so that a reload follows the job
-      showJob(job);
-    };
-    const work = async (signal) => {
-      starting = true;
-      try {
-        await fields.start(call, signal, onJob);
-      } finally {
-        starting = false;
-        if (!signal.aborted) remember();
-      }
-    };
-    stage.run("Starting", work, { next: () => open({ ...chosen, name }) });
-  }
-
-  async function loadModel(signal) {
-    const { name } = chosen;
-    const [{ data: jobs }] = await Promise.all([
-      json({ path: "v1/jobs" }, signal),
-      listModels(signal),
-    ]);
-    const running = jobs.find(
-      (job) => job.name === name && job.kind === "classifier" && isUnfinished(job),
-    );
-    if (model.value !== name) {
-      if (!running) throw new ApiError(`There is no classifier “${name}”. Choose one.`, 404);
-      await finished(running, signal, showJob);
-      return loadModel(signal);
-    }
-    const [detail, labels] = await Promise.all([
-      json({ path: modelPath(name) }, signal),
-      json({ path: `${modelPath(name)}/labels`, query: { limit: SHOWN_LABELS } }, signal),
-    ]);
-    const { record } = detail.versions.find(({ live }) => live);
-    chosen.source ||= record.data?.dataset ?? "";
-    const others = [...OTHER_SOURCES];
-    if (isTopic(chosen.source)) others.push([chosen.source, "Traffic: a new topic"]);
-    if (!chosen.source) others.push(["", "Choose…"]);
-    await loadTexts(others, record.options?.text_column, signal);
-    if (!chosen.source)
-      return html("p.empty", `${name} has no data set. Choose the texts to label.`);
-    const several = record.task === "multi_label";
-    // A model that was made from names alone learns from the texts that are being labelled.
-    const adopts = dataset && !record.data?.dataset;
-    const body = adopts ? { dataset: dataset.id, text_column: column.value } : {};
-    return cards({ detail, labels, running, body, several, signal });
-  }
-
-  function cards({ detail, labels, running, body, several, signal }) {
-    const { name, source: from } = chosen;
-    const source = dataset
-      ? datasetSource(name, dataset.id, column.value)
-      : otherSource(name, from);
-    const onCall = (call) => signal.aborted || snippets.show(source.call, call);
-    const onLive = () => own.refreshTexts();
-    const { total } = labels;
-    const training = retraining({ detail, total, running, body, several, signal, onCall, onLive });
-    const onEdit = (one) => own.change(one);
-    const list = labelList({ model: name, first: labels, onEdit, onDeleted: training.changed });
-
-    function onChange(call, given = []) {
-      if (signal.aborted) return;
-      if (call) onCall(call);
-      list.addClasses(given);
-      list.reload();
-      training.changed();
-    }
-
-    const whenEmpty =
-      isTopic(from) &&
-      html("a", { href: `#label/${name}/unfamiliar` }, "Label other unfamiliar texts");
-    const { classes } = list;
-    const own = new LabelQueue({
-      model: name,
-      source,
-      several,
-      signal,
-      classes,
-      onChange,
-      whenEmpty,
-    });
-    queue = own;
-    snippets.show(source.call);
-    return [own.element, training.element, list.element];
-  }
-
-  const element = frame({
-    title: "Label",
-    lede: "Name the labels, then label only the texts that teach the model most.",
-    controls: [field("Model", model), field("Texts", texts.element), columnField, fields.element],
-    results: stage.element,
-    snippets,
-    submit: start,
-  });
-
-  function refresh(name, source, textsIn) {
-    if (name !== undefined) open({ name, source, column: textsIn });
-    else if (!starting) open(chosen);
-  }
-  return { element, refresh, keepsAddress: true };
+    <${LabelList} model=${model} labels=${labels} onChange=${queue.change} onDeleted=${() => onEdit()} />
+  `;
 }

@@ -1,22 +1,17 @@
 // Language: the next token's distribution, and the text so far shaded by surprisal.
+// `choices.followed` are the tokens chosen since the text was typed, each as [id, ...its bytes].
 
-import { json } from "../parts/api.js";
-import {
-  TYPING,
-  button,
-  exampleButtons,
-  field,
-  frame,
-  modelRefresher,
-  more,
-  select,
-  textArea,
-} from "../parts/controls.js";
-import { answeredBy, bar, card, notices, scale, shaded, table, visible } from "../parts/display.js";
-import { html } from "../parts/dom.js";
+import { Button, Chips, Field, Fold, Text } from "../parts/controls.js";
+import { Card, answeredBy, bar, empty, scale, shaded, table, visible } from "../parts/display.js";
+import { MoreOptions, Option, makeForm, within } from "../parts/forms.js";
+import { Frame } from "../parts/frame.js";
+import { Notices } from "../parts/messages.js";
+import { ModelMenu, ofKind } from "../parts/models.js";
 import { fixed, number, percent } from "../parts/numbers.js";
-import { Snippets, pythonCall } from "../parts/snippets.js";
-import { Stage } from "../parts/stage.js";
+import { SavePicture } from "../parts/picture.js";
+import { Result } from "../parts/result.js";
+import { TYPING, useCall } from "../parts/tasks.js";
+import { html } from "../parts/ui.js";
 
 const EXAMPLES = {
   Story: "She opened the old wooden door and found a giraffe drinking a cup of",
@@ -25,138 +20,136 @@ const EXAMPLES = {
 };
 const DARKEST_BITS = 20; // fixed, so that two texts can be compared by eye
 
-export function language() {
-  const stage = new Stage();
-  const snippets = new Snippets();
-  const model = select(["gpt2"], () => update());
-  const prompt = textArea(EXAMPLES.Story, () => edited(TYPING), 6);
-  const temperature = html("input", {
-    type: "range",
-    min: 0.1,
-    max: 2,
-    step: 0.1,
-    value: 1,
-    oninput: () => update(TYPING),
-  });
-  const temperatureLabel = html("span");
-  const before = []; // the prompt as it was before each chosen token
-  const undo = button("Take back a token", () => {
-    prompt.value = before.pop();
-    update();
-  });
+export const view = {
+  title: "Language",
+  component: Language,
+  start: { model: "gpt2", prompt: EXAMPLES.Story },
+  role: "inference",
+};
 
-  function edited(delay) {
-    before.length = 0;
-    update(delay);
-  }
-
-  function update(delay) {
-    undo.disabled = !before.length;
-    temperatureLabel.textContent = fixed(temperature.valueAsNumber, 1);
-    // Keep the keyboard focus in the token list after a token is chosen.
-    const choosing = stage.element.contains(document.activeElement);
-    const next = () => {
-      const lost = document.activeElement === document.body;
-      if (choosing && lost)
-        stage.element.querySelector(".bars :enabled")?.focus({ preventScroll: true });
-    };
-    stage.run("Predicting", ask, { model: model.value, delay, next });
-  }
-
-  async function ask(signal) {
-    const text = prompt.value;
-    const calls = callsFor(model.value, text, temperature.valueAsNumber);
-    snippets.show(...calls);
-    const [next, scores] = await Promise.all(calls.map((call) => json(call, signal)));
-    const choose = (piece) => {
-      if (prompt.value !== text) return; // these tokens follow a prompt that has since changed
-      before.push(text);
-      prompt.value = text + piece;
-      prompt.scrollTop = prompt.scrollHeight;
-      update();
-    };
-    const byCode = new Map([...next.notices, ...(scores?.notices ?? [])].map((n) => [n.code, n]));
-    return [notices([...byCode.values()]), distribution(next, choose), surprisal(text, scores)];
-  }
-
-  const element = frame({
-    title: "Language",
-    lede: "See what a language model expects next, and what surprised it so far.",
-    controls: [
-      field("Model", model),
-      field("Text", prompt),
-      exampleButtons(EXAMPLES, (example) => {
-        prompt.value = example;
-        edited();
-      }),
-      field(["Temperature ", temperatureLabel], temperature, "Sharpens or flattens the next token's odds."),
-      undo,
-    ],
-    results: stage.element,
-    snippets,
-  });
-  return { element, refresh: modelRefresher(stage, model, ["causal_lm"], update) };
-}
-
-function callsFor(model, prompt, temperature) {
-  const predict = { model, prompt, temperature: temperature === 1 ? undefined : temperature };
-  const score = { model, inputs: prompt };
-  const next = {
-    path: "v1/next-token",
-    body: predict,
-    python: [pythonCall("reply = client.next_token", predict), "print(reply.top)"],
-  };
-  const scores = {
-    path: "v1/score",
-    body: score,
-    python: ["", pythonCall("scores = client.score", score), "print(scores.results[0].words)"],
-  };
-  return prompt.trim() ? [next, scores] : [next];
-}
-
-// Null for a token that is only a part of a character, which no text can end with.
-function pieceOf({ bytes }) {
-  try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(
-      Uint8Array.from(bytes),
-    );
-  } catch {
-    return null;
-  }
-}
-
-function distribution(reply, choose) {
-  const row = (token) => {
-    const piece = pieceOf(token);
-    const attributes = { type: "button", disabled: !piece, onclick: () => choose(piece) };
-    const cells = bar(html("code", visible(token.token)), token.prob, reply.top[0].prob);
-    return html("li", html("button.bar", attributes, cells));
-  };
-  const rest = Math.max(0, 1 - reply.top.reduce((sum, { prob }) => sum + prob, 0));
-  return card(
-    "Next token",
-    answeredBy(reply),
-    html("ol.bars", { "aria-label": "Next tokens" }, reply.top.map(row)),
-    html(
-      "small",
-      `Choose one to go on. All other tokens share ${percent(rest)}. `,
-      `Entropy: ${fixed(reply.entropy_bits)} bits. ␣ is a space.`,
-    ),
+// Without the bytes of a character that is not complete yet.
+const textOf = (tokens) =>
+  new TextDecoder("utf-8", { ignoreBOM: true }).decode(
+    Uint8Array.from(tokens.flatMap(([, ...bytes]) => bytes)),
+    { stream: true },
   );
+
+function Language({ choices, set }) {
+  const { model, prompt = "", followed = [] } = choices;
+  const text = prompt + textOf(followed);
+  const retype = (changes, typing) =>
+    set({ prompt: text, followed: undefined, ...changes }, typing);
+  const follow = (tokens) => set({ followed: tokens.length ? tokens : undefined });
+  const form = makeForm(
+    "POST /v1/next-token",
+    { choices, set },
+    {
+      defaults: { overflow: "truncate" }, // which keeps the end of a long text
+      omit: ["append_ids", "full"],
+      main: {
+        model: () =>
+          html`<${ModelMenu} suits=${ofKind("causal_lm")} value=${model} onValue=${(one) => retype({ model: one })} />`,
+        prompt: () =>
+          html`<${Text} live label="Text" rows="6" value=${text} onValue=${(one) => retype({ prompt: one }, true)} />`,
+        temperature: temperatureSlider,
+      },
+    },
+  );
+  const scoreForm = makeForm("POST /v1/score", within({ choices, set }, "score"), {
+    omit: ["model", "inputs", "detail"],
+  });
+
+  const nextCall = {
+    path: "v1/next-token",
+    body: { ...form.values, append_ids: followed.length ? followed.map(([id]) => id) : undefined },
+    python: ["reply = client.next_token"],
+    then: ["print(reply.to_polars())"],
+  };
+  const scoreCall = text.trim() !== "" && {
+    path: "v1/score",
+    body: { model, inputs: text, ...scoreForm.values },
+    python: ["scores = client.score"],
+    then: ["print(scores.to_polars())"],
+  };
+  const delay = followed.length ? 0 : TYPING;
+  const [next, scores] = [useCall(nextCall, { delay }), useCall(scoreCall, { delay })];
+  // While the next reply loads, the tokens on show follow an earlier text.
+  const choose = ({ id, bytes }) => next.loading || follow([...followed, [id, ...bytes]]);
+
+  const controls = html`
+    <${Option} form=${form} name="model" />
+    <${Option} form=${form} name="prompt" />
+    <${Chips} label="Examples" title="Try" items=${EXAMPLES} use=${(one) => retype({ prompt: one })} />
+    <${Option} form=${form} name="temperature" />
+    <${Button} repeats off=${!followed.length} onPress=${() => follow(followed.slice(0, -1))}>
+      Take back a token
+    <//>
+    <${MoreOptions} form=${form} title="More options for the next token" />
+    <${MoreOptions} form=${scoreForm} title="More options for surprisal" />
+  `;
+  return html`<${Frame} title="Language" controls=${controls} calls=${[nextCall, scoreCall]}
+    lede="See what a language model expects next, and what surprised it so far.">
+    <${Result} task=${next} doing="Predicting" form=${form} model=${model}>
+      ${(reply, sent) => distribution(reply, sent, choose, form)}
+    <//>
+    <${Result} task=${scores} doing="Scoring" form=${scoreForm}>
+      ${(reply, sent) => surprisal(reply, sent, scoreForm)}
+    <//>
+    ${!scoreCall && empty("With no text, those are the likeliest starts of a document. Type, or choose one.")}
+  <//>`;
 }
 
-function surprisal(text, scores) {
-  if (!scores) {
-    const hint = "With no text, those are the likeliest starts of a document. Type, or choose one.";
-    return card("Surprisal", "", html("p.empty", hint));
-  }
-  const [{ words, perplexity }] = scores.results;
-  const span = ({ start, end, surprisal_bits: bits }) => ({
+const temperatureSlider = ({ value = 1, onValue }) =>
+  html`<${Field} label="Temperature ${fixed(value, 1)}" hint="Sharpens or flattens the next token's odds.">
+    ${(tie) => html`<input type="range" min="0.1" max="2" step="0.1" ...${tie} value=${value}
+      onInput=${({ target }) => onValue(target.valueAsNumber, true)} />`}
+  <//>`;
+
+function distribution(reply, sent, choose, form) {
+  const { top, candidates, top_words: words } = reply;
+  const row = (token) =>
+    html`<li>
+      <${Button} class="bar" onPress=${() => choose(token)}>
+        ${bar(html`<code>${visible(token.token)}</code>`, token.prob, top[0].prob)}
+      <//>
+    </li>`;
+  const rest = Math.max(0, 1 - top.reduce((sum, { prob }) => sum + prob, 0));
+  const notes = [
+    `Choose one to go on. All other tokens share ${percent(rest)}.`,
+    `Entropy: ${fixed(reply.entropy_bits)} bits. ␣ is a space.`,
+    top.some(({ token }) => token.startsWith("bytes:")) &&
+      "A token written as bytes is a part of a character, which appears once its other parts follow.",
+  ];
+  const continuations = (label, rows) =>
+    rows?.length > 0 &&
+    table(
+      label,
+      [
+        [label, ({ text }) => visible(text), "words"],
+        ["Probability", ({ prob }) => percent(prob)],
+      ],
+      rows,
+    );
+  return html`
+    <${Notices} list=${reply.notices} form=${form} />
+    <${Card} title="Next token" aside=${answeredBy(reply)}>
+      <ol class="bars" aria-label="Next tokens">${top.map(row)}</ol>
+      <small>${notes.filter(Boolean).join(" ")}</small>
+      ${continuations("Candidate", candidates)}
+      ${continuations("Whole word", words)}
+      <${SavePicture} call=${sent} name="next-token" />
+    <//>
+  `;
+}
+
+function surprisal(reply, sent, form) {
+  const [{ words, perplexity }] = reply.results;
+  const span = ({ start, end, surprisal_bits: bits, rank }) => ({
     start,
     end,
-    strength: Math.min((bits ?? Infinity) / DARKEST_BITS, 1),
+    strength: rank == null ? 0 : Math.min((bits ?? Infinity) / DARKEST_BITS, 1),
     tone: "surprise",
-    title: bits == null ? "impossible" : `${fixed(bits, 1)} bits`,
+    title: rank == null ? "not scored" : bits == null ? "impossible" : `${fixed(bits, 1)} bits`,
   });
   const columns = [
     ["Word", ({ word }) => word, "words"],
@@ -164,11 +157,13 @@ function surprisal(text, scores) {
     ["Entropy (bits)", (word) => fixed(word.entropy_bits)],
     ["Rank", ({ rank }) => number(rank)],
   ];
-  return card(
-    "Surprisal",
-    `Perplexity ${number(perplexity)}`,
-    shaded(text, words.map(span)),
-    scale("surprise", "expected (0 bits)", `surprising (${DARKEST_BITS} or more)`),
-    more("The numbers", table("Surprisal of each word", columns, words)),
-  );
+  return html`
+    <${Notices} list=${reply.notices} form=${form} />
+    <${Card} title="Surprisal" aside="Perplexity ${number(perplexity)}">
+      ${shaded(sent.body.inputs, words.map(span))}
+      ${scale("surprise", "expected (0 bits)", `surprising (${DARKEST_BITS} or more)`)}
+      <${Fold} title="The numbers">${table("Surprisal of each word", columns, words)}<//>
+      <${SavePicture} call=${sent} name="surprisal" />
+    <//>
+  `;
 }

@@ -1,28 +1,16 @@
-// A fitted regression: its warnings, figures, coefficients and pictures.
+// A fitted regression: its figures and coefficients.
 
-import { card, figures, notices, table } from "../parts/display.js";
-import { html } from "../parts/dom.js";
-import { fixed, number, pValue, percent } from "../parts/numbers.js";
-import { picture } from "../parts/picture.js";
+import { Card, figures, table } from "../parts/display.js";
+import { fixed, number, pValue, percent, range } from "../parts/numbers.js";
+import { html } from "../parts/ui.js";
 
-// `body` is the request without a `name`, since a picture fits again and must store nothing.
-export function fitResult(fit, body, numeric, signal) {
-  const draw = ([plot, description]) =>
-    picture({ path: "v1/regressions", query: { plot }, body }, description, signal);
-  return [
-    fit.model && html("p.done", { role: "status" }, `Stored as ${fit.model}@${fit.version}.`),
-    notices(fit.notices),
-    card(
-      html("code", fit.formula),
-      "",
-      summary(fit),
-      coefficients(fit),
-      html("small", interpretation(fit)),
-    ),
-    html("div.gallery", plots(fit, numeric).map(draw)),
-    fit.family !== "multinomial" && html("div.gallery", draw(["residuals", "The residuals"])),
-  ];
-}
+export const FitCard = ({ fit }) =>
+  html`<${Card} title=${html`<code>${fit.formula}</code>`}>
+    ${summary(fit)}
+    ${coefficients(fit)}
+    <p>${[errorsOf(fit), ...interpretation(fit)].filter(Boolean).join(" ")}</p>
+    ${fit.report && html`<pre tabindex="0" role="group" aria-label="The table">${fit.report}</pre>`}
+  <//>`;
 
 function summary(fit) {
   const held = fit.validation?.held_out ?? {};
@@ -42,16 +30,15 @@ function summary(fit) {
 function coefficients({ coefficients: rows, test, confidence }) {
   const has = (key) => rows.some((row) => row[key] != null);
   const column = (name, key, write = number) => has(key) && [name, (row) => write(row[key])];
-  const interval = (row) =>
-    row.ci_low == null ? "–" : `${number(row.ci_low)} to ${number(row.ci_high)}`;
+  const interval = (row) => (row.ci_low == null ? "–" : range([row.ci_low, row.ci_high], number));
   return table(
     "Coefficients",
     [
       has("class") && ["Class", (row) => row.class, "words"],
       ["Term", (row) => row.term, "words"],
-      ["Estimate", (row) => html("strong", number(row.estimate))],
+      ["Estimate", (row) => html`<strong>${number(row.estimate)}</strong>`],
       column("Std. error", "std_error"),
-      has("ci_low") && [`${percent(confidence, 0)} interval`, interval],
+      has("ci_low") && [`${number(100 * confidence, 6)}% interval`, interval],
       column(test, "statistic", fixed),
       column("p", "p_value", pValue),
       column("Odds ratio", "odds_ratio"),
@@ -61,31 +48,27 @@ function coefficients({ coefficients: rows, test, confidence }) {
   );
 }
 
+function errorsOf({ standard_errors: kind, clusters }) {
+  if (clusters) return `Standard errors are clustered by ${Object.keys(clusters).join(" and ")}.`;
+  return kind?.startsWith("HC") && `Standard errors are robust (${kind}).`;
+}
+
 // What an estimate means, in a sentence or two.
-function interpretation({ family, response, event, classes, references }) {
+function interpretation({ family, response, event, classes, references, coefficients }) {
   const what = {
     gaussian: response,
     binomial: `the log-odds that ${response} is “${event}”`,
     multinomial: `the log-odds of its class against “${classes?.[0]}”`,
     poisson: `the logarithm of the expected ${response}`,
   }[family];
+  const hasProduct = coefficients.some(({ term }) => term.includes(":"));
   return [
-    `An estimate is the change in ${what} for one unit of its term, the others held constant.`,
+    what &&
+      `An estimate is the change in ${what} for one unit of its term, the others held constant.`,
+    hasProduct &&
+      "With an interaction, a main effect holds where its partner is 0 or the reference.",
     ...Object.entries(references).map(
       ([name, level]) => `Each ${name} is compared with “${level}”.`,
     ),
-  ].join(" ");
-}
-
-// The plots that apply to this fit, except the residuals, which get their own row.
-function plots(fit, numeric) {
-  const single = fit.family !== "multinomial";
-  return [
-    single && numeric.length > 0 && ["fit", `The fitted curve along ${numeric[0]}`],
-    fit.classes && numeric.length > 1 && ["boundary", "The decision boundary"],
-    ["coefficients", "The coefficients"],
-    fit.penalty?.curve && ["error", "Training and held-out error over λ"],
-    fit.penalty && ["shrinkage", "The coefficients over λ"],
-    fit.validation?.held_out.roc && ["roc", "ROC curves"],
-  ].filter(Boolean);
+  ];
 }

@@ -1,152 +1,138 @@
-// Regress: pick columns; get the table, the plots and warnings.
+// Regress: pick columns or write a formula; get the table, the pictures and the warnings.
 
-import { json } from "../parts/api.js";
-import { checkField, checkbox, field, frame, more, offer, select } from "../parts/controls.js";
-import { DatasetMenu, isNumeric, nameOf } from "../parts/datasets.js";
-import { html, replace } from "../parts/dom.js";
-import { Snippets, pythonCall } from "../parts/snippets.js";
-import { Stage } from "../parts/stage.js";
-import { fitResult } from "./regress-result.js";
+import { Button, Fold, Menu } from "../parts/controls.js";
+import { exampleNote, exampleOf, isNumeric, nameOf, useDataset } from "../parts/datasets.js";
+import { empty, link } from "../parts/display.js";
+import { MoreOptions, Option, Options, makeForm } from "../parts/forms.js";
+import { Frame } from "../parts/frame.js";
+import { addVersion } from "../parts/jobs.js";
+import { Failure, Notices } from "../parts/messages.js";
+import { mainDatasetMenu } from "../parts/opening.js";
+import { Result } from "../parts/result.js";
+import { useAction, useCall } from "../parts/tasks.js";
+import { html } from "../parts/ui.js";
+import { useReading } from "../parts/uploads.js";
+import { FitPictures } from "./regress-pictures.js";
+import { Predictors, columnOf } from "./regress-predictors.js";
+import { FitCard } from "./regress-result.js";
 
-const FAMILIES = [
-  ["gaussian", "Linear: a quantity"],
-  ["binomial", "Logistic: yes or no"],
-  ["multinomial", "Multinomial: a class"],
-  ["poisson", "Poisson: a count"],
-];
-// How a column of numbers may enter the model.
-const SHAPES = {
-  linear: null,
-  quadratic: { degree: 2 },
-  cubic: { degree: 3 },
-  log: { transform: "log" },
-  category: { categorical: true },
+export const view = { title: "Regress", component: Regress, start: { dataset: "houses.csv" } };
+
+const FAMILIES = {
+  gaussian: "Linear: a quantity",
+  binomial: "Logistic: yes or no",
+  multinomial: "Multinomial: a class",
+  poisson: "Poisson: a count",
+  quasi_poisson: "Quasi-Poisson: a count",
+  negative_binomial: "Negative binomial: a count",
+  ordinal: "Ordinal: a rating",
 };
-const EXAMPLE = { response: "price", predictors: ["area", "rooms", "age"] };
 
-export function regress() {
-  const stage = new Stage();
-  const snippets = new Snippets();
-  const datasets = new DatasetMenu("houses.csv", () => refresh());
-  const response = select([], () => {
-    if (dataset) matchResponse();
-    update();
-  });
-  const family = select(FAMILIES, () => update());
-  const list = html("div.predictors");
-  const ridge = checkbox({ onchange: () => update() });
-  const validate = checkbox({ onchange: () => update() });
-  const robust = checkbox({ onchange: () => update() });
-  const name = html("input", { placeholder: "Such as prices", pattern: "[\\w.\\-]{1,64}" });
-  let dataset; // undefined while one is being read
-  let offered; // the id of the data set whose columns the menus hold
-  let predictors = [];
-
-  function offerColumns() {
-    const { columns } = dataset;
-    offered = dataset.id;
-    const numbers = columns.filter(isNumeric).map(nameOf);
-    const start =
-      datasets.example === "houses.csv"
-        ? EXAMPLE
-        : { response: numbers[0], predictors: [numbers[1]] };
-    offer(response, columns.map(nameOf), start.response);
-    predictors = columns.map((column) =>
-      predictor(column, start.predictors.includes(column.name), update),
-    );
-    replace(
-      list,
-      predictors.map(({ element }) => element),
-    );
-    matchResponse();
-  }
-
-  function matchResponse() {
-    const column = dataset.columns.find((one) => one.name === response.value);
-    family.value =
-      column.distinct === 2 ? "binomial" : isNumeric(column) ? "gaussian" : "multinomial";
-    for (const one of predictors) one.element.hidden = one.name === column.name;
-  }
-
-  function update(storeAs) {
-    robust.disabled = ridge.checked; // a penalised fit has no standard errors
-    if (!dataset) return;
-    const body = {
-      dataset: dataset.id,
-      response: response.value,
-      predictors: predictors.flatMap((one) => one.term()),
-      family: family.value,
-      penalty: ridge.checked ? { type: "ridge", lambda: "cv" } : undefined,
-      validation: validate.checked ? { method: "kfold" } : undefined,
-      standard_errors: robust.checked && !ridge.checked ? "HC3" : undefined,
+function Regress({ choices, set }) {
+  const source = useDataset(choices.dataset, set);
+  const dataset = source.data;
+  const form = fitForm({ choices, set }, dataset, useReading(dataset));
+  // The fit on show has no name, so neither it nor its pictures or snippets store anything.
+  const { name, promote, response, predictors, ...rest } = form.values;
+  const body = rest.formula ? rest : { dataset: rest.dataset, response, predictors, ...rest };
+  const call = dataset &&
+    (rest.formula || predictors?.length > 0) && {
+      path: "v1/regressions",
+      body,
+      python: ["fit = client.fit"],
+      then: ["print(fit.to_polars())"],
     };
-    if (!body.predictors.length) {
-      snippets.show();
-      return stage.empty("Tick at least one predictor.");
+  const task = useCall(call);
+
+  const controls = html`
+    <${Option} form=${form} name="dataset" />
+    ${
+      dataset &&
+      html`
+      ${!rest.formula && html`<${Options} form=${form} names=${["response", "predictors"]} />`}
+      <${Options} form=${form} names=${["formula", "family", "standard_errors", "validation", "penalty"]} />
+      <${MoreOptions} form=${form} />
+      ${call && html`<${Keep} form=${form} call=${call} />`}
+    `
     }
-    const stored = { ...body, name: storeAs };
-    const python = [pythonCall("fit = client.fit", stored), "print(fit.coefficients)"];
-    const call = { path: "v1/regressions", body: stored, python };
-    const numeric = predictors.filter((one) => one.isNumber()).map((one) => one.name);
-    snippets.show(call);
-    stage.run("Fitting", async (signal) =>
-      fitResult(await json(call, signal), body, numeric, signal),
-    );
-  }
-
-  function refresh(wanted) {
-    dataset = undefined;
-    const load = async (signal) => {
-      await datasets.list(wanted, signal);
-      dataset = await datasets.read(signal);
-      if (dataset.id !== offered) offerColumns();
-    };
-    stage.run("Reading the columns", load, { next: update });
-  }
-
-  const element = frame({
-    title: "Regress",
-    lede: "Explain one column by others. The fit follows your choices at once.",
-    controls: [
-      field("Data set", datasets.element),
-      field("Response", response),
-      field("Family", family),
-      html("fieldset", html("legend", "Predictors"), list),
-      checkField("Cross-validate", validate),
-      checkField("Ridge penalty", ridge),
-      checkField("Robust standard errors", robust),
-      more(
-        "Keep this fit",
-        field("Name", name, "Stores it as a model that /v1/predict serves."),
-        html("button", "Store"),
-      ),
-    ],
-    results: stage.element,
-    snippets,
-    submit: () => (name.value ? update(name.value) : name.focus()),
-  });
-  return { element, refresh };
+  `;
+  const show = (fit, sent) => html`
+    <${Notices} list=${fit.notices} form=${form} />
+    <${FitCard} fit=${fit} />
+    <${FitPictures} fit=${fit} body=${sent.body} form=${form} />
+  `;
+  return html`<${Frame} title="Regress" controls=${controls} calls=${[call]}
+    lede="Explain one column by others. The fit follows your choices at once.">
+    <${Result} task=${source} doing="Reading the columns">${exampleNote}<//>
+    <${Result} task=${task} doing="Fitting" form=${form}>${show}<//>
+    ${dataset && !call && empty("Tick at least one predictor, or write a formula.")}
+  <//>`;
 }
 
-function predictor(column, checked, update) {
-  const { name } = column;
-  const box = checkbox({ checked, onchange: () => update() });
-  const shape = select(Object.keys(SHAPES), () => {
-    box.checked = true;
-    update();
-  });
-  shape.ariaLabel = `Shape of ${name}`;
-  const element = html(
-    "div",
-    checkField(name, box),
-    isNumeric(column) ? shape : html("small", column.type),
-  );
-  const used = () => box.checked && !element.hidden;
-  return {
-    name,
-    element,
-    term: () =>
-      used() ? [SHAPES[shape.value] ? { column: name, ...SHAPES[shape.value] } : name] : [],
-    isNumber: () => used() && isNumeric(column) && shape.value !== "category",
+function fitForm(view, dataset, reading) {
+  const chooseResponse = (response) => {
+    const predictors = form.values.predictors.filter((one) => columnOf(one) !== response);
+    view.set({ response, predictors, family: undefined, event: undefined, reference: undefined });
   };
+  const form = makeForm("POST /v1/regressions", view, {
+    dataset,
+    related: reading,
+    defaults: dataset && guess(dataset, view.choices),
+    omit: ["rows"],
+    main: {
+      dataset: mainDatasetMenu,
+      response: ({ value }) =>
+        html`<${Menu} label="Response" choices=${form.columns ?? []} value=${value} onValue=${chooseResponse} />`,
+      predictors: (props) =>
+        html`<${Predictors} ...${props} dataset=${dataset} response=${form.values.response} />`,
+      formula: { hint: "In place of the ticks, such as `y ~ a * b + log(c)`." },
+      family: { names: FAMILIES, hint: "" },
+      standard_errors: { hint: "", names: { classical: "Classical", HC3: "HC3: robust" } },
+      validation: { label: "Cross-validate", hint: "" },
+      penalty: { hint: "" },
+      name: { hint: "Stores the fit as a model, which then predicts for new values." },
+      promote: { label: "Go live" },
+    },
+  });
+  return form;
+}
+
+// The first two columns of numbers, and the family that suits the response.
+function guess(dataset, choices) {
+  const numbers = dataset.columns.filter(isNumeric).map(nameOf);
+  const written = choices.formula?.split("~")[0].trim().replaceAll("`", "");
+  const response = written ?? choices.response ?? numbers[0] ?? dataset.columns[0].name;
+  const others =
+    exampleOf(dataset) === "houses.csv" ? ["area", "rooms", "age"] : numbers.slice(1, 2);
+  const column = dataset.columns.find(({ name }) => name === response);
+  const ofClasses = column && !isNumeric(column) ? "multinomial" : "gaussian";
+  const family = column?.distinct === 2 ? "binomial" : ofClasses;
+  return { response, predictors: others.filter((one) => one !== response), family };
+}
+
+function Keep({ form, call }) {
+  const storing = useAction();
+  const { name = "", promote } = form.values;
+  const named = { ...call, body: { ...call.body, name, promote } };
+  const store = async () => {
+    const fit = await addVersion(named);
+    return fit && { ...fit, sent: JSON.stringify(named) };
+  };
+  const { model, version, promotion, sent } = storing.data ?? {};
+  const run = () => storing.run(store);
+  const isStored = sent === JSON.stringify(named);
+  const live = promotion?.promoted === false ? `, but not live. ${promotion.reason}` : ".";
+  return html`<${Fold} title="Keep this fit" startsOpen=${Boolean(name)}>
+    <${Options} form=${form} names=${["name", "promote"]} />
+    <${Button} class="primary" off=${storing.busy || isStored} onPress=${run}>
+      ${storing.busy ? "Storing…" : "Store"}
+    <//>
+    <div role="status">
+      ${
+        isStored &&
+        html`<p class="done">Stored as ${link(`${model}@${version}`, "models", { model, version })}${live}</p>`
+      }
+    </div>
+    <${Failure} error=${storing.error} form=${form} retry=${run} />
+  <//>`;
 }

@@ -1,202 +1,134 @@
-// Train: start a job, watch its loss, cancel; read the report; promote or roll back.
+// Train: start a classifier's job and follow it; then read the versions of that name.
 
-import { json, newIdempotencyKey } from "../parts/api.js";
-import {
-  BASES,
-  isUnfinished,
-  labelNamesField,
-  nameInput,
-  textColumn,
-} from "../parts/classifiers.js";
-import { field, frame, more, offer, offerModels, select } from "../parts/controls.js";
-import { DatasetMenu, nameOf } from "../parts/datasets.js";
-import { card, table } from "../parts/display.js";
-import { html, replace } from "../parts/dom.js";
-import { count } from "../parts/numbers.js";
-import { Snippets, pythonCall } from "../parts/snippets.js";
-import { Stage } from "../parts/stage.js";
-import { watchJob } from "./train-job.js";
-import { safeguardControls } from "./train-safeguards.js";
-import { versionsPanel } from "./train-versions.js";
+import { labelNames, trainCall } from "../parts/classifiers.js";
+import { Button, Fold, Menu, Text } from "../parts/controls.js";
+import { exampleOf, preview, textColumn, useDataset } from "../parts/datasets.js";
+import { empty } from "../parts/display.js";
+import { MoreOptions, Option, Options, makeForm } from "../parts/forms.js";
+import { Frame } from "../parts/frame.js";
+import { JobCard } from "../parts/job-card.js";
+import { JOB_LIST, isUnfinished, addVersion } from "../parts/jobs.js";
+import { Failure } from "../parts/messages.js";
+import { useModels } from "../parts/models.js";
+import { mainDatasetMenu } from "../parts/opening.js";
+import { Result } from "../parts/result.js";
+import { useAction, useStored } from "../parts/tasks.js";
+import { html, useRef } from "../parts/ui.js";
+import { useReading } from "../parts/uploads.js";
+import { Versions } from "./models-versions.js";
 
-const METHODS = [
-  ["auto", "Automatic: the better of two"],
-  ["head", "Head only: quickest"],
-  ["finetune", "Fine-tune the encoder"],
-  ["mlp", "Baseline: MLP"],
-  ["cnn", "Baseline: CNN"],
-];
-const PROMOTIONS = [
-  ["if_better", "If it is better"],
-  ["always", "Always"],
-  ["never", "Never"],
-];
+export const view = { title: "Train", component: Train, start: { dataset: "reviews.csv" } };
 
-export function train() {
-  const setup = new Stage();
-  const jobs = new Stage();
-  const snippets = new Snippets();
-  const versions = versionsPanel((call) => dataset && snippets.show(trainCall(), call));
-  const datasets = new DatasetMenu("reviews.csv", () => refresh());
-  const changed = () => dataset && snippets.show(trainCall());
-  const text = select([], showColumns);
-  const label = select([], showColumns);
-  const names = html("datalist", { id: "classifiers" });
-  const name = nameInput({
-    value: "reviews",
-    list: names.id,
-    onchange: () => {
-      changed();
-      versions.show(name.value);
-    },
-  });
-  const method = select(METHODS, changed);
-  const base = select(["minilm"], changed);
-  const epochs = html("input", {
-    type: "number",
-    min: 0,
-    step: "any",
-    placeholder: "Automatic",
-    onchange: changed,
-  });
-  const promote = select(PROMOTIONS, changed);
-  const labelNames = labelNamesField("With them, rows need no label.", changed);
-  const labelNamesFold = more("Start from label names", labelNames.element);
-  const safeguards = safeguardControls(changed);
-  const start = html("button.primary", "Train");
-  let dataset; // undefined while one is being read
-  let offered; // the id of the data set whose columns the menus hold
-  let busy = false;
+const METHODS = {
+  auto: "Automatic: the better of two",
+  head: "Head only: quickest",
+  finetune: "Fine-tune the encoder",
+  mlp: "Baseline: MLP",
+  cnn: "Baseline: CNN",
+};
+const PROMOTIONS = { if_better: "If it is no worse", always: "Always", never: "Never" };
+const SAFEGUARDS = ["off_topic_rate", "abstain_precision", "target"];
 
-  function trainCall() {
-    const body = {
-      name: name.value,
-      dataset: dataset.id,
-      text_column: text.value,
-      label_column: label.value || null,
-      labels: labelNames.read(),
-      base: base.value,
-      method: method.value,
-      epochs: epochs.value ? epochs.valueAsNumber : undefined,
-      promote: promote.value === "if_better" ? undefined : promote.value,
-      ...safeguards.read(),
-    };
-    const python = [pythonCall("job = client.train_classifier", body), "print(job.result)"];
-    return { path: "v1/classifiers", body, python };
+function Train({ choices, set }) {
+  const source = useDataset(choices.dataset, set);
+  const dataset = source.data;
+  const stored = useModels().filter(
+    ({ kind, origin }) => kind === "classifier" && origin === "stored",
+  );
+  const names = stored.map(({ id }) => id);
+  const form = trainForm({ choices, set }, dataset, useReading(dataset), names);
+  const { name, text_column, label_column, labels } = form.values;
+  const call = dataset && trainCall({ name, ...form.values });
+  const starting = useAction();
+
+  function train() {
+    set({ text_column, label_column, version: undefined }, true); // so that another file keeps them
+    starting.run(() => addVersion(call));
   }
 
-  // `aria-disabled`, because a disabled button would drop the keyboard's focus.
-  function setBusy(value) {
-    busy = value;
-    start.ariaDisabled = value;
-  }
-
-  function follow(getJob) {
-    const ended = (job) => {
-      setBusy(false);
-      // Even a cancelled job may have published its first, quick version.
-      if (job) versions.show(job.name, job.result?.version);
-    };
-    jobs.run("Starting", async (signal) => {
-      setBusy(true);
-      try {
-        return watchJob(await getJob(), signal, ended);
-      } catch (error) {
-        setBusy(false);
-        throw error;
-      }
-    });
-  }
-
-  function submit() {
-    if (!dataset || busy) return;
-    const call = { ...trainCall(), idempotencyKey: newIdempotencyKey() };
-    follow(() => json(call)); // Try again sends the same key, so it makes no second job
-  }
-
-  function offerColumns() {
-    const { columns } = dataset;
-    offered = dataset.id;
-    const all = columns.map(nameOf);
-    const byVariety = columns.toSorted((a, b) => a.distinct - b.distinct);
-    offer(text, all, textColumn(dataset));
-    const likeliest = byVariety.find((one) => one.distinct > 1 && one.name !== text.value);
-    offer(label, [["", "None"], ...all], "label", likeliest?.name);
-  }
-
-  function showColumns() {
-    labelNames.control.required = !label.value;
-    labelNamesFold.open ||= !label.value;
-    if (dataset) setup.show(preview(dataset, datasets.origin, text.value, label.value));
-    changed();
-  }
-
-  function refresh(wanted) {
-    dataset = undefined;
-    let running;
-    const load = async (signal) => {
-      const [{ data: models }, { data: recent }] = await Promise.all([
-        json({ path: "v1/models" }, signal),
-        json({ path: "v1/jobs" }, signal),
-        offerModels(base, BASES, undefined, signal),
-        datasets.list(wanted, signal),
-      ]);
-      const own = models.filter(({ kind, origin }) => kind === "classifier" && origin === "stored");
-      replace(
-        names,
-        own.map(({ id }) => html("option", { value: id })),
-      );
-      running = recent.find((job) => job.kind === "classifier" && isUnfinished(job));
-      dataset = await datasets.read(signal);
-      if (dataset.id !== offered) offerColumns();
-    };
-    const next = () => {
-      // A job that was started before this page was opened.
-      if (running && !busy) {
-        name.value = running.name;
-        follow(() => running);
-      }
-      if (!jobs.element.dataset.state)
-        jobs.empty("Press Train. The job and its loss will show here.");
-      showColumns();
-      versions.show(name.value);
-    };
-    setup.run("Reading the columns", load, { next });
-  }
-
-  const element = frame({
-    title: "Train",
-    lede: "Turn a table of labelled texts into a classifier that is served at once.",
-    controls: [
-      field("Data set", datasets.element),
-      html("div.row", field("Texts", text), field("Labels", label)),
-      field("Name", name, "Training under a name again adds a version."),
-      names,
-      field("Method", method),
-      labelNamesFold,
-      safeguards.element,
-      more(
-        "More options",
-        field("Base model", base),
-        field("Epochs", epochs),
-        field("Go live", promote),
-      ),
-      start,
-    ],
-    results: [setup.element, jobs.element, versions.element],
-    snippets,
-    submit,
-  });
-  return { element, refresh };
+  const controls = html`
+    <${Option} form=${form} name="dataset" />
+    ${dataset && html`<div class="row"><${Options} form=${form} names=${["text_column", "label_column"]} /></div>`}
+    <${Options} form=${form} names=${["name", "method", "promote"]} />
+    <${Fold} key=${label_column === null} title="Start from label names" startsOpen=${label_column === null || Boolean(labels)}>
+      <${Option} form=${form} name="labels" />
+    <//>
+    <${Fold} title="Off-topic texts, abstaining and a target" startsOpen=${SAFEGUARDS.some((one) => one in choices)}>
+      <${Options} form=${form} names=${SAFEGUARDS} />
+    <//>
+    <${MoreOptions} form=${form} />
+    <${Button} class="primary" off=${!call || starting.busy} onPress=${train}>Train<//>
+  `;
+  return html`<${Frame} title="Train" controls=${controls} calls=${[call]}
+    lede="Turn a table of labelled texts into a classifier that is served at once.">
+    <${Failure} error=${starting.error} form=${form} retry=${call && train} again="Train again" />
+    <${Result} task=${source} doing="Reading the columns">
+      ${(one) => preview(one, [text_column, label_column].flat())}
+    <//>
+    <${Jobs} name=${name} form=${form} retry=${call && train} />
+    ${
+      names.includes(name) &&
+      html`<${Versions} name=${name} choices=${choices} set=${set} form=${form} />`
+    }
+  <//>`;
 }
 
-function preview(dataset, origin, text, label) {
-  const column = (name) => [name, (row) => html("span.clipped", String(row[name] ?? "–")), "words"];
-  const labels = dataset.columns.find(({ name }) => name === label);
-  const about = origin ?? (labels ? count(labels.distinct, "distinct label") : "no labels");
-  return card(
-    nameOf(dataset),
-    `${count(dataset.rows, "row")} · ${about}`,
-    table("First rows", [column(text), labels && column(label)], dataset.head.slice(0, 3)),
-  );
+function trainForm(view, dataset, reading, names) {
+  const columnMenu = (label, others) => (props) =>
+    html`<${Menu} label=${label} ...${props} choices=${[...others, ...(form.columns ?? [])]} />`;
+  const several = dataset?.columns.filter(isIndicator).map(({ name }) => name) ?? [];
+  const indicators = several.length > 1 ? [[several, "Each column of ones and zeros"]] : [];
+  const form = makeForm("POST /v1/classifiers", view, {
+    dataset,
+    related: reading,
+    defaults: dataset && guess(dataset, view.choices),
+    main: {
+      dataset: mainDatasetMenu,
+      text_column: columnMenu("Texts", []),
+      label_column: columnMenu("Labels", [[null, "None"], ...indicators]),
+      name: ({ value }) =>
+        html`<${Text} label="Name" value=${value} suggestions=${names}
+          hint="Training under a name again adds a version."
+          onValue=${(name) => view.set({ name: name.trim() || undefined, version: undefined })} />`,
+      method: { names: METHODS, hint: "" },
+      promote: { label: "Go live", names: PROMOTIONS, hint: "" },
+      labels: labelNames,
+      off_topic_rate: { label: "Off-topic rate" },
+      abstain_precision: {},
+      target: {},
+    },
+  });
+  return form;
+}
+
+const isIndicator = ({ type, min, max }) => type === "integer" && min === 0 && max === 1;
+
+// The labels are taken to be in the column `label`, or else in the one with fewest values.
+function guess(dataset, choices) {
+  const text = choices.text_column ?? textColumn(dataset);
+  const others = dataset.columns.filter(({ name }) => name !== text);
+  const [fewest] = others
+    .filter(({ distinct }) => distinct > 1 && distinct < dataset.rows)
+    .sort((a, b) => a.distinct - b.distinct);
+  const labels = others.find(({ name }) => name === "label") ?? fewest;
+  const name = exampleOf(dataset) === "reviews.csv" ? "reviews" : undefined;
+  return { name, text_column: text, label_column: labels?.name ?? null };
+}
+
+// The latest job for this name, and each that has been unfinished since the view was opened.
+function Jobs({ name, form, retry }) {
+  const task = useStored(JOB_LIST);
+  const followed = useRef(new Set()).current;
+  function show({ data }) {
+    const jobs = data.filter(({ kind }) => kind === "classifier");
+    for (const job of jobs.filter(isUnfinished)) followed.add(job.id);
+    const latest = jobs.find((job) => job.name === name);
+    const shown = jobs.filter((job) => job === latest || followed.has(job.id));
+    const card = (job) =>
+      html`<${JobCard} key=${job.id} job=${job} ...${job === latest && { form, retry }} />`;
+    return shown.length
+      ? shown.map(card)
+      : empty("Press Train. The job and its loss will show here.");
+  }
+  return html`<${Result} task=${task} doing="Listing the jobs">${show}<//>`;
 }

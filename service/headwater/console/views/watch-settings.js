@@ -1,112 +1,83 @@
-// The form for a classifier's monitoring settings.
+// A classifier's monitoring settings. Changes stay in the address until they are saved.
 
 import { json, modelPath } from "../parts/api.js";
-import {
-  checkField,
-  checkbox,
-  field,
-  more,
-  numberInput,
-  offer,
-  percentInput,
-  select,
-  shareOf,
-} from "../parts/controls.js";
-import { notices } from "../parts/display.js";
-import { html, replace } from "../parts/dom.js";
+import { Button, Check, Menu, Text } from "../parts/controls.js";
+import { MoreOptions, Options, makeForm, within } from "../parts/forms.js";
+import { Failure, Notices } from "../parts/messages.js";
+import { newestFirst } from "../parts/models.js";
 import { count } from "../parts/numbers.js";
-import { pythonCall } from "../parts/snippets.js";
-import { failure } from "../parts/stage.js";
+import { ask } from "../parts/question.js";
+import { Result } from "../parts/result.js";
+import { useAction, useCall } from "../parts/tasks.js";
+import { html } from "../parts/ui.js";
 
-// `onSaved` gets the call that saved them.
-export function monitoringSettings(onSaved) {
-  const record = checkbox();
-  const sample = percentInput({ required: true });
-  const keepText = checkbox();
-  const days = numberInput({ min: 0, max: 365, step: "any", required: true });
-  const shadow = select([]);
-  const driftWindow = numberInput({ min: 100, required: true });
-  const outcome = html("div.outcome", { role: "status" });
-  const element = html(
-    "fieldset.controls",
-    { oninput: () => replace(outcome, html("small", "Not saved yet.")) },
-    html("legend", "Monitoring"),
-    checkField("Record traffic", record),
-    checkField("Keep the texts", keepText),
-    html("div.row", field("Sample, %", sample), field("Days kept", days)),
-    field("Shadow", shadow, "A version that also answers, unseen by callers."),
-    more("More options", field("Drift window", driftWindow, "How many of the latest texts.")),
-    html("button.primary", "Save"),
-    outcome,
-  );
-  let saved;
-  let saving = false;
-
-  function show(settings) {
-    saved = settings;
-    record.checked = settings.enabled;
-    sample.value = Number((100 * (settings.sample || 1)).toPrecision(12));
-    keepText.checked = settings.keep_text;
-    days.value = settings.keep_days;
-    shadow.value = settings.shadow ?? "";
-    driftWindow.value = settings.drift_window;
-  }
-
-  function hide() {
-    saved = undefined;
-    element.hidden = element.disabled = true;
-  }
-
-  async function load(name, signal) {
-    const [settings, { versions }] = await Promise.all([
-      json({ path: `${modelPath(name)}/monitoring` }, signal),
-      json({ path: modelPath(name) }, signal),
-    ]);
-    const choices = versions
-      .toSorted((a, b) => b.version - a.version)
-      .filter(({ version, live }) => !live || version === settings.shadow)
-      .map(({ version }) => [String(version), `${name}@${version}`]);
-    offer(shadow, [["", "None"], ...choices]);
-    show(settings);
-    replace(outcome, notices(settings.notices));
-    element.hidden = element.disabled = false;
-  }
-
-  // Asks first if saving would delete texts.
-  async function agreed(name, body) {
-    if (body.keep_text && body.keep_days >= saved.keep_days) return true;
-    const { kept_texts: kept } = await json({ path: `${modelPath(name)}/traffic` });
-    const which = body.keep_text ? `those older than ${count(body.keep_days, "day")}` : "them";
-    return !kept || confirm(`${name} has ${count(kept, "kept text")}. Delete ${which}?`);
-  }
+export function useSettings(view, onSaved) {
+  const { model, settings: unsaved } = view.choices;
+  const path = model && `${modelPath(model)}/monitoring`;
+  const task = useCall(model && { path });
+  const versions = useCall(model && { path: modelPath(model) }).data?.versions ?? [];
+  const others = newestFirst(versions).filter(({ live }) => !live);
+  const shadows = [
+    [null, "None"],
+    ...others.map(({ version }) => [version, `${model}@${version}`]),
+  ];
+  const form = makeForm("PUT /v1/models/{name}/monitoring", within(view, "settings"), {
+    defaults: task.data,
+    main: {
+      sample: sampleControls,
+      keep_text: { label: "Keep the texts", hint: "" },
+      keep_days: { label: "Days kept", hint: "" },
+      shadow: (props) =>
+        html`<${Menu} label="Shadow" choices=${shadows} ...${props} hint="A version that also answers, unseen by callers." />`,
+    },
+  });
+  const saving = useAction();
 
   async function save() {
-    if (!saved || saving) return;
-    const name = saved.model;
-    const body = {
-      sample: record.checked ? shareOf(sample) : 0,
-      keep_text: keepText.checked,
-      keep_days: days.valueAsNumber,
-      shadow: shadow.value ? Number(shadow.value) : null,
-      drift_window: driftWindow.valueAsNumber,
-    };
-    const python = [pythonCall("client.monitor", body, name)];
-    const call = { path: `${modelPath(name)}/monitoring`, method: "PUT", body, python };
-    saving = true;
-    try {
-      if (!(await agreed(name, body))) return;
-      const settings = await json(call);
-      if (saved?.model !== name) return;
-      show(settings);
-      replace(outcome, html("p.done", "Saved."), notices(settings.notices));
-      onSaved(call);
-    } catch (error) {
-      replace(outcome, failure(error, save));
-    } finally {
-      saving = false;
-    }
+    if (!(await agreed(task.data, form.values))) return undefined;
+    const call = { path, method: "PUT", body: form.values, python: ["client.monitor", model] };
+    await json(call);
+    view.set({ settings: undefined }, true);
+    task.reload();
+    onSaved();
+    return call;
   }
 
-  hide();
-  return { element, hide, load, save };
+  const run = () => task.data && saving.run(save);
+  const button = html`<${Button} class="primary" off=${saving.busy || task.loading} onPress=${run}>Save<//>`;
+  const sent = saving.data?.path === path && saving.data;
+  return { task, form: { ...form, footer: button }, unsaved, sent, error: saving.error, run };
 }
+
+// Asks first if saving would delete texts.
+async function agreed(saved, wanted) {
+  if (wanted.keep_text && wanted.keep_days >= saved.keep_days) return true;
+  const { kept_texts: kept } = await json({ path: `${modelPath(saved.model)}/traffic` });
+  const which = wanted.keep_text ? `those older than ${count(wanted.keep_days, "day")}` : "them";
+  return (
+    !kept ||
+    ask(`${saved.model} has ${count(kept, "kept text")}. Delete ${which}?`, "Delete and save")
+  );
+}
+
+const sampleControls = ({ value, onValue }) => html`
+  <${Check} label="Record traffic" value=${value !== 0} onValue=${(on) => onValue(on ? 1 : 0)} />
+  ${
+    value !== 0 &&
+    html`<${Text} label="Share recorded" hint="From 0 to 1." value=${String(value)} inputmode="decimal"
+    onValue=${(text) => onValue(Number(text) || text)} />`
+  }
+`;
+
+export const Settings = ({ task, form, unsaved, sent, error, run }) =>
+  html`<${Result} task=${task} doing="Reading the settings">
+    ${({ notices }) => html`<fieldset class="controls">
+      <legend>Monitoring</legend>
+      <${Options} form=${form} names=${Object.keys(form.main)} />
+      <${MoreOptions} form=${form} />
+      ${form.footer}
+      <div role="status">${unsaved ? html`<small>Not saved yet.</small>` : sent && html`<p class="done">Saved.</p>`}</div>
+      <${Failure} error=${error} form=${form} retry=${run} />
+      <${Notices} list=${notices} form=${form} />
+    </fieldset>`}
+  <//>`;

@@ -1,36 +1,42 @@
 // The cards that show a classifier's traffic.
 
-import { address } from "../parts/address.js";
 import { chart, legend, line } from "../parts/chart.js";
-import { ABSTENTIONS, passage } from "../parts/classifiers.js";
-import { button, more } from "../parts/controls.js";
-import { bar, card, figures, notices, table } from "../parts/display.js";
-import { html, svg } from "../parts/dom.js";
-import { count, fixed, number, percent, time } from "../parts/numbers.js";
+import { ABSTENTIONS } from "../parts/classifiers.js";
+import { Button, Fold, withCode } from "../parts/controls.js";
+import {
+  Card,
+  bars,
+  empty,
+  figures,
+  link,
+  links,
+  passage,
+  ranked,
+  table,
+} from "../parts/display.js";
+import { Notices } from "../parts/messages.js";
+import { count, fixed, number, percent, range, time } from "../parts/numbers.js";
+import { html } from "../parts/ui.js";
 
 const MAX_LABELS = 10;
 const FEWEST_PERIODS = 24; // on the time axis, so that one period is not drawn as a wide block
 
-// Always the same number of entries, so that a later list can be compared with this one by position.
-// `remove(route, question)` deletes something under `/traffic`.
-export function trafficCards(traffic, keptTexts, remove) {
-  const any = traffic.total > 0;
-  const nothing = traffic.enabled
-    ? ["No prediction in this period. ", link("classify", [traffic.model], "Classify a text")]
-    : "Monitoring is off. Tick “Record traffic” and press Save.";
+export function trafficCards(traffic, form) {
+  const { model, enabled, total, notices } = traffic;
+  const nothing = enabled
+    ? empty("No prediction in this period. ", link("Classify a text", "classify", { model }))
+    : empty("Monitoring is off. Tick “Record traffic” and press Save.");
   return [
-    notices(traffic.notices),
-    any ? overview(traffic) : html("p.empty", nothing),
-    any && drift(traffic),
+    html`<${Notices} list=${notices} form=${form} />`,
+    total > 0 ? overview(traffic) : nothing,
+    total > 0 && drift(traffic),
     traffic.count > 0 && labelShares(traffic),
-    any && liveAccuracy(traffic),
+    total > 0 && liveAccuracy(traffic),
     traffic.shadow && shadow(traffic),
-    (any || traffic.kept_texts > 0) && stored(traffic, keptTexts, remove),
   ];
 }
 
-const link = (view, choices, text, name) =>
-  html("a", { href: address(view, ...choices), "aria-label": name }, text);
+const labelLink = (text, model, source, name) => link(text, "label", { model, source }, name);
 
 const answer = ({ label, labels, abstained }) =>
   ABSTENTIONS[abstained] ?? label ?? (labels.join(", ") || "–");
@@ -40,10 +46,8 @@ function overview(traffic) {
   const reasons = Object.entries(abstentions)
     .filter(([, texts]) => texts)
     .map(([reason, texts]) => `${number(texts)} ${reason.replace("_", " ")}`);
-  return card(
-    "Traffic",
-    traffic.enabled ? "Monitoring is on" : "Monitoring is off",
-    figures([
+  return html`<${Card} title="Traffic" aside="Monitoring is ${traffic.enabled ? "on" : "off"}">
+    ${figures([
       [
         "Predictions",
         number(total),
@@ -52,9 +56,9 @@ function overview(traffic) {
       traffic.count > 0 && ["Abstained", percent(abstained / traffic.count), reasons.join(", ")],
       traffic.confidence.mean != null && ["Mean confidence", percent(traffic.confidence.mean)],
       dropped > 0 && ["Dropped", number(dropped), "answered, but not recorded"],
-    ]),
-    series.length > 0 && overTime(traffic),
-  );
+    ])}
+    ${series.length > 0 && overTime(traffic)}
+  <//>`;
 }
 
 function overTime({ series, interval }) {
@@ -64,10 +68,9 @@ function overTime({ series, interval }) {
   const top = Math.max(...series.map((period) => period.count), 1);
   const column = (period, kind, texts) => {
     const height = (100 * texts) / top;
-    const width = 0.85 * x(start + interval);
+    const box = { x: x(period.start), y: 100 - height, width: 0.85 * x(start + interval), height };
     const title = `${time(period.start)}: ${period.count} recorded, ${period.abstained} abstained`;
-    const box = { x: x(period.start), y: 100 - height, width, height };
-    return svg(`rect.${kind}`, box, svg("title", title));
+    return html`<rect class=${kind} ...${box}><title>${title}</title></rect>`;
   };
   const confidence = series
     .filter((period) => period.confidence != null)
@@ -89,16 +92,17 @@ function overTime({ series, interval }) {
       ["main", `Answered, in each ${duration(interval)}`],
       ["other", "Abstained"],
     ]),
-    more(
-      "Confidence, and the numbers",
-      confidence.length > 0 &&
+    html`<${Fold} title="Confidence, and the numbers">
+      ${
+        confidence.length > 0 &&
         chart(
           { label: "Mean confidence over time", up: ["100%", "0%"], across },
           line(confidence),
           confidence.map((point) => line([point], "dot")),
-        ),
-      table("Traffic by period", columns, series.toReversed()),
-    ),
+        )
+      }
+      ${table("Traffic by period", columns, series.toReversed())}
+    <//>`,
   ];
 }
 
@@ -108,10 +112,8 @@ function duration(seconds) {
   return seconds === length ? unit : count(seconds / length, unit);
 }
 
-const byCount = (labels) => Object.entries(labels).sort(([, a], [, b]) => b - a);
-
 const commonest = (labels) =>
-  byCount(labels)
+  ranked(labels)
     .slice(0, 3)
     .map(([label, texts]) => `${label} (${number(texts)})`)
     .join(", ");
@@ -123,92 +125,72 @@ function drift({ model, drift: test, kept_texts: kept }) {
       test.status === "too_few_texts"
         ? "Not tested yet: this version has answered too few texts."
         : "Not tested: this version has no training texts to compare its traffic with.";
-    return card("Drift", aside, html("p.empty", why));
+    return html`<${Card} title="Drift" aside=${aside}>${empty(why)}<//>`;
   }
-  return card(
-    "Drift",
-    aside,
-    test.alarm
-      ? html("p.alarm", "Alarm: more texts than expected are unlike those it was trained on.")
-      : html("p.done", "No alarm."),
-    figures([
+  return html`<${Card} title="Drift" aside=${aside}>
+    ${
+      test.alarm
+        ? html`<p class="alarm">Alarm: more texts than expected are unlike those it was trained on.</p>`
+        : html`<p class="done">No alarm.</p>`
+    }
+    ${figures([
       ["Unfamiliar texts", number(test.unfamiliar), `${fixed(test.expected, 0)} expected`],
       ["Score", fixed(test.score, 1), `alarm from ${fixed(test.threshold, 1)}`],
-    ]),
-    test.topics.map((one, at) => topic(model, one, at + 1)),
-    test.alarm && !kept && html("small", "To read the new texts, tick “Keep the texts”."),
-    kept > 0 &&
-      html("p.links", link("label", [model, "unfamiliar"], "Label all the unfamiliar texts")),
-  );
+    ])}
+    ${test.topics.map((one, at) => topic(model, one, at + 1))}
+    ${test.alarm && !kept && html`<small>To read the new texts, tick “Keep the texts”.</small>`}
+    ${kept > 0 && links(labelLink("Label all the unfamiliar texts", model, "unfamiliar"))}
+  <//>`;
 }
 
-function topic(model, { count: size, label, examples, prediction_ids: ids }, place) {
-  const action = link(
-    "label",
-    [model, `topic-${ids[0]}`],
-    "Label these",
-    `Label these: topic ${place}`,
-  );
-  return html(
-    "section.topic",
-    html(
-      "div.titled",
-      html("h3", `Topic ${place}: ${count(size, "text")}`),
-      label != null && html("small", `Closest to ${label}`),
-    ),
-    html(
-      "ul",
-      examples.map((text) => html("li", passage({ text }))),
-    ),
-    examples.length > 0 && html("p.links", action),
-  );
-}
+const topic = (model, { count: size, label, examples, prediction_ids: ids }, place) =>
+  html`<section class="topic">
+    <div class="titled">
+      <h3>Topic ${place}: ${count(size, "text")}</h3>
+      ${label != null && html`<small>Closest to ${label}</small>`}
+    </div>
+    <ul>${examples.map((text) => html`<li>${passage({ text })}</li>`)}</ul>
+    ${
+      examples.length > 0 &&
+      links(labelLink("Label these", model, `topic-${ids[0]}`, `Label these: topic ${place}`))
+    }
+  </section>`;
 
 function labelShares({ labels, count: recorded, label_shift: shift }) {
-  const all = byCount(labels);
+  const all = ranked(labels).map(([label, texts]) => [label, texts / recorded]);
   if (!all.length) return null;
-  const row = ([label, texts]) => html("li", html("div.bar", bar(label, texts / recorded)));
-  const bars = (name, rows) => html("ol.bars", { "aria-label": name }, rows.map(row));
   const columns = [
     ["Label", ({ label }) => label, "words"],
     ["Lately", ({ share }) => percent(share)],
     ["In training", ({ expected_share: share }) => percent(share)],
   ];
-  return card(
-    "Labels given",
-    `Of ${count(recorded, "recorded prediction")}`,
-    bars("Labels given", all.slice(0, MAX_LABELS)),
-    all.length > MAX_LABELS &&
-      more(count(all.length - MAX_LABELS, "other label"), bars("Others", all.slice(MAX_LABELS))),
-    shift?.alarm && [
-      html("p.alarm", "The mix of labels has changed since training."),
-      table("Changed shares", columns, shift.labels),
-    ],
-  );
+  return html`<${Card} title="Labels given" aside="Of ${count(recorded, "recorded prediction")}">
+    ${bars("Labels given", all.slice(0, MAX_LABELS))}
+    ${
+      all.length > MAX_LABELS &&
+      html`<${Fold} title=${count(all.length - MAX_LABELS, "other label")}>${bars("Others", all.slice(MAX_LABELS))}<//>`
+    }
+    ${
+      shift?.alarm && [
+        html`<p class="alarm">The mix of labels has changed since training.</p>`,
+        table("Changed shares", columns, shift.labels),
+      ]
+    }
+  <//>`;
 }
 
 function liveAccuracy({ model, feedback }) {
-  const interval = ({ ci_low: low, ci_high: high }) =>
-    low == null ? "–" : `${percent(low, 0)} to ${percent(high, 0)}`;
   const columns = [
     ["Version", ({ version }) => `@${version}`, "quiet"],
     ["Accuracy", ({ accuracy }) => percent(accuracy)],
-    ["95% interval", interval],
+    ["95% interval", ({ ci_low: low, ci_high: high }) => (low == null ? "–" : range([low, high]))],
     ["Answers", (one) => number(one.count)],
     ["Abstentions", ({ abstained }) => number(abstained)],
   ];
-  const how = [
-    "Not measured. Send a prediction's true label, with its ",
-    html("code", "prediction_id"),
-    ", to ",
-    html("code", `/v1/models/${model}/labels`),
-    ".",
-  ];
-  return card(
-    "Live accuracy",
-    "Of the answers that have had feedback",
-    feedback.length ? table("Live accuracy", columns, feedback) : html("p.empty", how),
-  );
+  const how = `Send a prediction's true label, with its \`prediction_id\`, to \`/v1/models/${model}/labels\`.`;
+  return html`<${Card} title="Live accuracy" aside="Of the answers that have had feedback">
+    ${feedback.length ? table("Live accuracy", columns, feedback) : empty("Not measured. ", withCode(how))}
+  <//>`;
 }
 
 function shadow({ model, shadow: { version, compared, disagreed, skipped, disagreements } }) {
@@ -217,49 +199,51 @@ function shadow({ model, shadow: { version, compared, disagreed, skipped, disagr
     ["Served", (one) => answer(one.served), "words"],
     ["Shadow", (one) => answer(one.shadow), "words"],
   ];
-  const name = "Label these: disagreements";
-  return card(
-    "Shadow",
-    `${model}@${version}`,
-    figures([
+  return html`<${Card} title="Shadow" aside="${model}@${version}">
+    ${figures([
       ["Compared", number(compared), skipped > 0 && `${number(skipped)} skipped`],
       ["Disagreed", number(disagreed), compared > 0 && percent(disagreed / compared)],
-    ]),
-    disagreements.length > 0 && table("Disagreements", columns, disagreements),
-    disagreements.some(({ text }) => text != null) &&
-      html("p.links", link("label", [model, "disagreements"], "Label these", name)),
-  );
+    ])}
+    ${disagreements.length > 0 && table("Disagreements", columns, disagreements)}
+    ${
+      disagreements.some(({ text }) => text != null) &&
+      links(labelLink("Label these", model, "disagreements", "Label these: disagreements"))
+    }
+  <//>`;
 }
 
-function stored({ model, kept_texts: kept, abstained }, texts, remove) {
-  const deleteOne = ({ prediction_id: id }) =>
-    // A double click must not also delete the row that moves up.
-    button("Delete", ({ detail }) => detail < 2 && remove(`/texts/${encodeURIComponent(id)}`));
+// `erase(route, question)` deletes something under `/traffic`.
+export function keptCard({ model, total, kept_texts: kept, abstained }, texts, erase) {
+  if (!total && !kept) return null;
+  const button = (text, what, question) =>
+    html`<${Button} onPress=${() => erase(what, question)}>${text}<//>`;
+  const deleteOne = ({ prediction_id: id, text }) =>
+    button(
+      "Delete",
+      `/texts/${encodeURIComponent(id)}`,
+      `Delete the kept text “${text.slice(0, 100)}”?`,
+    );
   const columns = [
     ["Text", passage, "words"],
     ["Answer", answer, "words"],
-    ["Action", deleteOne],
+    ["Action", deleteOne, "buttons"],
   ];
   const staying = "Labels that you gave, and their texts, stay.";
-  return card(
-    "Kept texts",
-    kept > texts.length ? `The latest ${texts.length} of ${number(kept)}` : count(kept, "text"),
-    kept ? table("Kept texts", columns, texts) : html("p.empty", "No text is kept."),
-    kept > 0 &&
-      html(
-        "p.links",
-        link("label", [model, "traffic"], "Label the most useful ones"),
-        abstained > 0 && link("label", [model, "abstained"], "Label the abstentions"),
-      ),
-    html(
-      "div.actions",
+  const aside =
+    kept > texts?.length ? `The latest ${texts.length} of ${number(kept)}` : count(kept, "text");
+  const none = kept ? "The texts could not be read just now." : "No text is kept.";
+  return html`<${Card} title="Kept texts" aside=${aside}>
+    ${kept && texts ? table("Kept texts", columns, texts) : empty(none)}
+    ${
       kept > 0 &&
-        button("Delete the texts", () =>
-          remove("/texts", `Delete all the kept texts of ${model}? ${staying}`),
-        ),
-      button("Delete all traffic", () =>
-        remove("", `Delete all the counts, texts and feedback of ${model}? ${staying}`),
-      ),
-    ),
-  );
+      links(
+        labelLink("Label the most useful ones", model, "traffic"),
+        abstained > 0 && labelLink("Label the abstentions", model, "abstained"),
+      )
+    }
+    <div class="actions">
+      ${kept > 0 && button("Delete the texts", "/texts", `Delete all the kept texts of ${model}? ${staying}`)}
+      ${button("Delete all traffic", "", `Delete all the counts, texts and feedback of ${model}? ${staying}`)}
+    </div>
+  <//>`;
 }

@@ -2,13 +2,20 @@
 
 import contextlib
 import io
+import os
+import re
 import subprocess
+from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
-PATIENCE = 120_000  # milliseconds
+PATIENCE = int(os.environ.get("CONSOLE_PATIENCE", 120_000))  # milliseconds
+AXE = Path(__file__).parent / "node_modules/axe-core/axe.min.js"
 # If it were ever read as markup, the page would get an element, a request and a script error.
 MARKUP = "<img src=x id=injected onerror=alert(1)>"
+
+in_both_browsers = pytest.mark.parametrize("console", ["chromium", "firefox"], indirect=True)
 
 
 class Console:
@@ -18,7 +25,6 @@ class Console:
         self.url = url
         self.page = browser.new_page(viewport={"width": 1280, "height": 800})
         self.page.set_default_timeout(PATIENCE)
-        self.refusals = set()  # statuses that the test expects, which Chromium logs as errors
         self._requests, self._errors = [], []
         self.page.context.on("request", lambda request: self._requests.append(request.url))
         self.page.on("pageerror", lambda error: self._errors.append(str(error)))
@@ -28,44 +34,124 @@ class Console:
         return self
 
     def __exit__(self, failed, *_):
+        if failed:
+            print(self.page.url, self.page.locator("body").inner_text()[:3000], sep="\n")
         injected = self.page.locator("#injected").count()
         self.page.close()
-        expected = [f"status of {status}" for status in self.refusals]
-        errors = [text for text in self._errors if not any(one in text for one in expected)]
+        # Chromium also logs each refusal by the API, which the page shows and the tests read.
+        errors = [text for text in self._errors if "Failed to load resource" not in text]
         if failed:
             print(*errors, sep="\n")
             return
         assert not errors
         assert not injected
-        assert not [url for url in self._requests if not url.startswith((f"{self.url}/", "data:"))]
+        assert not [
+            url for url in self._requests if not url.startswith((f"{self.url}/", "data:", "blob:"))
+        ]
 
-    def open(self, view):
-        self.page.goto(f"{self.url}/#{view}")
-        expect(self.page.locator("h1")).to_have_text(view.partition("/")[0].title())
+    def open(self, address):
+        self.page.goto(f"{self.url}/#{address}")
+        return self._arrive(re.match(r"\w+", address)[0].title())
+
+    def tab(self, title):
+        self.page.get_by_role("navigation").get_by_role("link", name=title).click()
+        return self._arrive(title)
+
+    def _arrive(self, title):
+        expect(self.page.locator("h1")).to_have_text(title)
         return self.settle()
+
+    def reload(self):
+        title = self.page.locator("h1").text_content()
+        self.page.reload()
+        return self._arrive(title)
 
     def settle(self):
         expect(self.page.locator("[data-state=loading]")).to_have_count(0)
         return self.page
 
-    def field(self, label):
-        return self.page.get_by_label(label, exact=True)
+    def field(self, label, within=None):
+        return (within or self.page).get_by_label(label, exact=True)
 
-    def button(self, name):
-        return self.page.get_by_role("button", name=name, exact=True)
+    def button(self, name, within=None):
+        return (within or self.page).get_by_role("button", name=name, exact=True)
 
-    def type(self, text, label="Text"):
-        self.field(label).fill(text)
+    def shows(self, text):
+        expect(self.page.locator("main")).to_contain_text(text)
+        return self.settle()
+
+    def message(self, text):
+        """The error or notice that holds this text, with the controls that are beside it."""
+        return self.page.locator(".error, .notices li").filter(has_text=text).first
+
+    def unfold(self, title):
+        self.page.locator("summary").filter(has_text=title).first.click()
+
+    def answer(self, name):
+        self.button(name, self.page.get_by_role("dialog")).click()
+
+    def type(self, text, label="Text", within=None):
+        self.field(label, within).fill(text)
+        self.field(label, within).blur()
         self.settle()
 
-    def choose(self, label, value):
-        self.field(label).select_option(value)
+    def choose(self, label, value, within=None):
+        self.field(label, within).select_option(value)
         self.settle()
 
-    def upload(self, name, content):
-        file = {"name": name, "mimeType": "text/csv", "buffer": content}
-        self.page.locator("input[type=file]").set_input_files(file)
-        self.settle()
+    def drop(self, files):
+        """`files` maps each name to its bytes."""
+        self.page.evaluate(
+            """files => {
+                const dataTransfer = new DataTransfer();
+                for (const [name, text] of files) {
+                    const bytes = Uint8Array.from(text, (one) => one.charCodeAt(0));
+                    dataTransfer.items.add(new File([bytes], name));
+                }
+                dispatchEvent(Object.assign(new Event("drop"), {dataTransfer}));
+            }""",
+            [[name, content.decode("latin-1")] for name, content in files.items()],
+        )
+
+    def lose_next_reply(self, pattern):
+        """The next POST to this address reaches the server, but its reply does not come back."""
+        self.page.evaluate(
+            """pattern => {
+                const real = fetch;
+                fetch = async (url, options) => {
+                    const reply = await real(url, options);
+                    if (options.method !== "POST" || !url.match(pattern)) return reply;
+                    fetch = real;
+                    throw new TypeError("The connection was lost.");
+                };
+            }""",
+            pattern,
+        )
+
+    def saved(self, button):
+        with self.page.expect_download() as saving:
+            button.click()
+        return saving.value.path().read_bytes()
+
+    def check_access(self):
+        """axe-core finds nothing in either theme, and the page fits a phone."""
+        if not AXE.exists():
+            pytest.skip("needs `npm ci --prefix tests/console`; .ci/run runs it")
+        if not self.page.evaluate("'axe' in window"):
+            self.page.evaluate(AXE.read_text())
+        found = {}
+        # The second theme differs only in colours, and is checked at a phone's width.
+        for theme, width, rules in ("light", 1280, None), ("dark", 390, ["color-contrast"]):
+            self.page.emulate_media(color_scheme=theme)
+            self.page.set_viewport_size({"width": width, "height": 800})
+            expect(self.page.locator("html")).to_have_attribute("data-theme", theme)
+            options = {"preload": False, "resultTypes": ["violations"]}
+            options |= {"runOnly": rules} if rules else {}
+            for one in self.page.evaluate("o => axe.run(o).then(r => r.violations)", options):
+                found[theme, one["id"]] = [node["html"][:150] for node in one["nodes"][:3]]
+        overflow = self.overflow()
+        self.page.set_viewport_size({"width": 1280, "height": 800})
+        assert (found, overflow) == ({}, 0)
 
     def text_to_label(self):
         """The text that the Label view shows, once it takes a decision."""
@@ -90,10 +176,10 @@ class Console:
         """The descriptions of the pictures, each of which must decode."""
         expect(self.page.get_by_role("alert")).to_have_count(0)
         decoded = "all => Promise.all(all.map(image => image.decode().then(() => image.alt)))"
-        return self.page.locator("figure img").evaluate_all(decoded)
+        return self.page.locator(".picture img:visible").evaluate_all(decoded)
 
     def snippet(self, language):
-        return self.page.locator(f"pre[aria-label={language}]").text_content()
+        return self.page.locator(f"pre[aria-label={language}]").first.text_content()
 
     def run_curl(self):
         command = ["bash", "-ec", self.snippet("curl").replace("curl -sS", "curl -sS --fail")]

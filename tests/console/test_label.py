@@ -26,20 +26,15 @@ def stored(client, name, **query):
 
 def test_a_model_is_started_from_names_and_labelled_by_keyboard(console, client, pool):
     name = "console-names"
-    page = console.open(f"label//{pool}")
+    page = console.open(f"label?dataset={pool}&base=tiny-encoder")
     expect(console.field("Name")).to_have_value("")
     names = [f"topic_{at:03}" for at in range(149)]
-    console.field("Label names").fill("\n".join([*names, f"{MARKUP}: x x x"]))
-    page.get_by_text("More options").click()
-    console.field("Base model").select_option("tiny-encoder")
-    console.field("Name").fill("tiny-sentiment")
-    console.button("Start").click()
-    expect(page.get_by_role("alert")).to_contain_text("already a model")
-    console.field("Name").fill(name)
+    console.type("\n".join([*names, f"{MARKUP}: x x x"]), "Label names")
+    console.type(name, "Name")
     console.button("Start").dblclick()
     first = console.text_to_label()
     assert first in TEXTS
-    assert page.url.endswith(f"#label/{name}/{pool}/the%2Ftext")
+    assert f"#label/{name}?dataset={pool}" in page.url
     expect(page.get_by_text("Not measured yet.")).to_be_visible()
     expect(console.field("Labels").get_by_role("option")).to_have_count(150)
 
@@ -57,28 +52,24 @@ def test_a_model_is_started_from_names_and_labelled_by_keyboard(console, client,
     assert stored(client, name, history=True) == expected
     assert console.decide(*"<img", "Enter") == skipped
 
-    page.reload()
+    console.reload()
     assert console.text_to_label() not in dict(stored(client, name))
     expect(console.field("Model")).to_have_value(name)
     expect(console.field("Text column")).to_have_value("the/text")
     assert console.rows("Latest labels")[0][:2] == [skipped, MARKUP]
     assert len(console.run_python()["reply"].results) == 10
     assert len(json.loads(console.run_curl())["results"]) == 10
-    with page.expect_download() as saving:
-        console.button("Download as CSV").click()
-    with saving.value.path().open(encoding="utf-8-sig") as file:
-        saved = {row["text"]: row["label"] for row in csv.DictReader(file)}
+    file = console.saved(console.button("Download as CSV")).decode("utf-8-sig")
+    saved = {row["text"]: row["label"] for row in csv.DictReader(file.splitlines())}
     assert saved == dict(stored(client, name))
     assert len(ok(client.get(f"/v1/models/{name}"))["versions"]) == 1
-    page.set_viewport_size({"width": 340, "height": 700})
-    assert console.overflow() == 0
+    console.check_access()
 
 
 def test_no_label_is_lost_or_doubled_and_ten_of_them_retrain(console, client, pool):
     name = "console-existing"
     train(client, name, labelled(60, seed=1))
-    page = console.open(f"label/{name}/{pool}")
-    console.refusals = {502}
+    page = console.open(f"label/{name}?dataset={pool}&every=10")
 
     first = console.text_to_label()
     search = console.field("Find or add a label")
@@ -87,7 +78,7 @@ def test_no_label_is_lost_or_doubled_and_ten_of_them_retrain(console, client, po
         """search => new MutationObserver((_, observer) => {
             observer.disconnect();
             search.dispatchEvent(new KeyboardEvent("keydown", {key: "2", bubbles: true}));
-        }).observe(document.querySelector(".labelling .content"), {childList: true})"""
+        }).observe(document.querySelector(".shown"), {subtree: true, characterData: true})"""
     )
     page.keyboard.press("1")
     expect(page.locator(".labelling .last")).to_contain_text("Labelled x")
@@ -95,17 +86,13 @@ def test_no_label_is_lost_or_doubled_and_ten_of_them_retrain(console, client, po
     search.dispatch_event("keydown", {"key": "2", "repeat": True})
     assert stored(client, name) == [(first, "x")]
 
-    def lose_reply(route):
-        route.fetch()
-        route.fulfill(status=502)
-
-    page.route("**/labels", lose_reply, times=1)
+    console.lose_next_reply("labels$")
     page.keyboard.press("2")
-    expect(page.get_by_role("alert")).to_contain_text("502")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
     assert console.decide("2") == second
     assert stored(client, name, history=True) == [(first, "x"), (second, "y")]
 
-    page.route("**/retrain", lose_reply, times=1)
+    console.lose_next_reply("retrain$")
     for _ in range(8):
         console.decide("1" if "x x x" in console.text_to_label() else "2")
     console.button("Try again").click()
@@ -114,6 +101,9 @@ def test_no_label_is_lost_or_doubled_and_ten_of_them_retrain(console, client, po
     assert sum(job["name"] == name for job in jobs) == 2
     versions = ok(client.get(f"/v1/models/{name}"))["versions"]
     scores = {v["record"]["data"]["train_rows"]: v["metrics"]["accuracy"] for v in versions}
+    console.settle()
+    console.unfold("The numbers")
+    expect(console.field("Scores by version")).to_contain_text("@2")
     shown = {int(row[1]): shown_number(row[2]) / 100 for row in console.rows("Scores by version")}
     assert shown == pytest.approx(scores, abs=1e-3)
     expect(page.locator(".legend")).to_contain_text("held")
@@ -122,8 +112,8 @@ def test_no_label_is_lost_or_doubled_and_ten_of_them_retrain(console, client, po
     assert console.decide("2") == first
     assert stored(client, name)[-1] == (first, "y")
     expect(console.field("Latest labels").locator("td").first).to_have_text(first)
-    page.once("dialog", lambda dialog: dialog.accept())
     console.button("Delete").first.click()
+    console.answer("Delete the label")
     expect(page.get_by_text("9 texts", exact=True)).to_be_visible()
     assert first not in dict(stored(client, name))
 
@@ -132,7 +122,10 @@ def test_several_labels_are_ticked_and_an_unknown_choice_is_reported(console, cl
     name = "console-several"
     body = {"name": name, "labels": ["x", "y"], "task": "multi_label", "base": "tiny-encoder"}
     assert finish(client, client.post("/v1/classifiers", json=body))["status"] == "succeeded"
-    for address, message in (("label/nobody", "nobody"), (f"label/{name}/ds_gone", "ds_gone")):
+    for address, message in (
+        ("label/nobody", "nobody"),
+        (f"label/{name}?dataset=ds_gone", "ds_gone"),
+    ):
         page = console.open(address)
         expect(page.get_by_role("alert")).to_contain_text(message)
     console.open(f"label/{name}")
@@ -150,5 +143,6 @@ def test_several_labels_are_ticked_and_an_unknown_choice_is_reported(console, cl
     assert stored(client, name) == [(first, sorted(wanted)), (none, [])]
     with page.expect_response("**/retrain") as retraining:
         console.button("Retrain now").click()
+        console.answer("Add a version")
     assert retraining.value.request.post_data_json == {"dataset": pool, "text_column": "the/text"}
     assert retraining.value.status == 202

@@ -7,11 +7,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from headwater.storage.hub import BUILT_INS
 from tests.console.driver import Console
+from tests.support.fake_hub import FakeHub
 
 pytestmark = pytest.mark.services
 
 PREFIX, KEY = "/tools/headwater", "a-key-for-the-console-tests"
+INFERENCE_KEY = "an-inference-key-for-the-console-tests"
 
 
 def answer(label):
@@ -24,7 +27,7 @@ def hold_classify(console):
     held = []
     console.page.route("**/v1/classify", lambda route: held.append(route))
     with console.page.expect_request("**/v1/classify"):
-        console.page.goto(f"{console.url}/#classify/tiny-sentiment")
+        console.page.goto(f"{console.url}/#classify/tiny-sentiment?text=older")
     return held
 
 
@@ -47,32 +50,36 @@ def test_a_late_reply_does_not_replace_a_newer_one(console):
     assert page.locator(".answer").all_text_contents() == ["newer"]
 
 
-def test_a_first_use_shows_the_download_and_a_failure_can_be_retried(console):
+def test_a_first_use_shows_the_download(console):
     page = console.page
-    console.refusals = {502}
     page.route("**/v1/models/tiny-sentiment", lambda route: route.fulfill(json={"download": 0.4}))
     held = hold_classify(console)
     expect(page.get_by_role("status")).to_contain_text("Downloading tiny-sentiment")
     expect(page.get_by_role("progressbar")).to_have_attribute("value", "0.4")
     held.pop().fulfill(status=502, body="<h1>Bad Gateway</h1>")
     expect(page.get_by_role("alert")).to_contain_text("502")
-    page.route("**/v1/classify", lambda route: route.fulfill(json=answer("fine")))
-    console.button("Try again").click()
-    expect(page.locator(".answer")).to_have_text("fine")
+
+
+def test_a_link_to_what_does_not_exist_says_so_and_an_example_says_that_it_is_one(console):
+    for address in "regress/ds_gone", "train/ds_gone", "models/gone", "classify/gone?text=a":
+        expect(console.open(address).get_by_role("alert")).to_contain_text("gone")
+    console.open("train/reviews.csv")
+    console.shows("This is an example")
+    expect(console.field("Name")).to_have_value("reviews")
+    console.drop({"console-own.csv": b"text,label\na b,x\nc d,y\n"})
+    console.shows("2 rows")
+    expect(console.field("Name")).to_have_value("")
 
 
 def test_a_busy_server_is_asked_again(console):
-    console.refusals = {429}
     replies = [{"status": 429, "headers": {"Retry-After": "1"}}, {"json": answer("fine")}]
     console.page.route("**/v1/classify", lambda route: route.fulfill(**replies.pop(0)))
-    page = console.open("classify/tiny-sentiment")
+    page = console.open("classify/tiny-sentiment?text=a")
     assert page.locator(".answer").all_text_contents() == ["fine"]
 
 
 def test_the_keyboard_reaches_the_views_and_the_theme_is_remembered(console):
-    page = console.open("train")
-    unnamed = "all => all.filter(one => !one.labels.length && !one.ariaLabel).length"
-    assert page.locator("input, select, textarea").evaluate_all(unnamed) == 0
+    page = console.open("train?dataset=null")
     for key in ("Tab", "Enter", "Tab"):  # by the skip button
         page.keyboard.press(key)
     expect(console.field("Data set")).to_be_focused()
@@ -81,10 +88,8 @@ def test_the_keyboard_reaches_the_views_and_the_theme_is_remembered(console):
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
     page.reload()
     expect(console.button("Dark theme")).to_have_attribute("aria-pressed", "true")
-    page.get_by_role("link", name="Data", exact=True).press("Enter")
-    expect(page.locator("[aria-current=page]")).to_have_text("Data")
-    with page.expect_file_chooser():
-        page.get_by_label("Drop a file").press("Enter")
+    page.get_by_role("link", name="Models", exact=True).press("Enter")
+    expect(page.locator("[aria-current=page]")).to_have_text("Models")
 
 
 @contextmanager
@@ -117,24 +122,52 @@ def proxy(port):
             front.shutdown()
 
 
-def test_console_and_reference_work_with_a_key_under_a_prefix(browser, start_server, monkeypatch):
-    server = start_server("--no-worker", f"--root-path={PREFIX}", env={"HEADWATER_API_KEY": KEY})
-    with proxy(server.port) as url, Console(browser, url) as console:
-        console.refusals = {401}
-        page = console.open("regress")
-        for attempt in ("wrong", "clé…", KEY):
-            console.button("Enter the key").click()
-            page.keyboard.type(attempt)
-            page.keyboard.press("Enter")
-            console.settle()
-        assert len(console.pictures()) == 3
+def test_keys_a_prefix_a_failed_download_and_the_reference(
+    chromium, start_server, tiny, tmp_path, monkeypatch
+):
+    hub = FakeHub()
+    hub.commits[BUILT_INS["sentiment"].revision] = hub.commits[hub.push(tiny["tiny-sentiment"])]
+    hub.refusal = (404, "RepoNotFound")
+    env = {"HEADWATER_API_KEY": KEY, "HEADWATER_INFERENCE_KEY": INFERENCE_KEY}
+    env |= {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_OFFLINE": 0}
+    server = start_server("--no-worker", "--precision=fp32", f"--root-path={PREFIX}", env=env)
+
+    def enter(key):
+        console.field("API key").fill(key)
+        console.field("API key").press("Enter")
+
+    with hub, proxy(server.port) as url, Console(chromium, url) as console:
+        page = console.page
+        page.goto(f"{url}/")
+        console.shows("needs an API key")
+        enter("wrong")
+        console.shows("does not accept this API key")
+        enter(INFERENCE_KEY)
+        expect(page.locator("nav a")).to_have_text(["Classify", "Language", "Attention"])
+        console.type("a good film")
+        expect(console.button("Try again")).to_be_visible()
+        hub.refusal = None
+        console.button("Try again").click()
+        expect(page.locator(".answer")).to_contain_text("TIVE")
+        hub.shutdown()
+
+        enter(KEY)
+        console.tab("Train")
+        console.shows("example-reviews.csv")
+        enter("")
+        console.shows("needs an API key")
+        assert "example-reviews" not in page.content()
+        enter(KEY)
+        console.open("classify/sentiment?text=good")
         assert KEY not in page.content() + page.url
         monkeypatch.setenv("HEADWATER_API_KEY", KEY)
-        assert json.loads(console.run_curl())["n"] == 60
-        assert console.run_python()["fit"].n == 60
+        assert json.loads(console.run_curl())["model"] == console.run_python()["reply"].model
 
         page.get_by_role("link", name="API", exact=True).click()
-        page.locator(".opblock-summary-path[data-path='/healthz']").click()
-        with page.expect_response(f"{url}/healthz") as tried:
+        page.locator(".opblock-get [data-path='/v1/models/{name}']").click()
+        with page.expect_response(f"{url}/v1/models/sentiment"):
             console.button("Execute").click()
-        assert tried.value.ok
+        page.locator(".opblock-get [data-path='/v1/models/{name}']").click()
+        console.check_access()
+        page.get_by_role("link", name="Back to the console").click()
+        expect(page.locator("h1")).to_have_text("Data")

@@ -35,19 +35,19 @@ def test_watch_records_traffic_leads_to_labelling_and_deletes_texts(console, cli
     ok(client.post(f"{path}/labels", json={"items": feedback}))
     expect(console.field("Live accuracy")).to_be_visible()  # by polling
     console.choose("Period", "hour")
-    page.reload()
-    console.settle()
+    console.reload()
     expect(console.field("Period")).to_have_value("hour")
     right = sum(one["label"] == "x" for one in answers[1:])
     assert shown_number(console.rows("Live accuracy")[0][1]) == 100 * right / 4
     names, values = (page.locator(f".bar .{part}").all_inner_texts() for part in ("name", "value"))
     shares = {label: 20 * n for label, n in Counter(one["label"] for one in answers).items()}
     assert dict(zip(names, map(shown_number, values), strict=True)) == shares
+    console.unfold("Confidence, and the numbers")
+    expect(console.field("Traffic by period")).to_be_visible()
     assert sum(int(row[1]) for row in console.rows("Traffic by period")) == 5
     assert {row[0] for row in console.rows("Disagreements")} == set(texts)
     assert console.run_python()["traffic"].count == json.loads(console.run_curl())["count"] == 5
-    page.set_viewport_size({"width": 340, "height": 700})
-    assert console.overflow() == 0
+    console.check_access()
 
     page.get_by_role("link", name="Label these: disagreements").click()
     assert console.decide("2") == texts[0]  # the others have labels
@@ -61,24 +61,25 @@ def test_watch_records_traffic_leads_to_labelling_and_deletes_texts(console, cli
         route.fulfill(json=traffic | {"drift": traffic["drift"] | drift})
 
     page.route(f"**{path}/traffic", with_a_topic)
-    console.open(f"watch/{name}/all")
+    console.open(f"watch/{name}?period=all")
     expect(page.locator(".topic li")).to_have_text(MARKUP)
     page.get_by_role("link", name="Label these: topic 1").click()
-    page.reload()
+    expect(page.locator("h1")).to_have_text("Label")
+    console.reload()
     assert console.decide("Enter", *"new", "ArrowDown", "Enter") == MARKUP
     assert ok(client.get(f"{path}/labels"))["data"][0]["label"] == "new"
     page.unroute_all(behavior="wait")
 
     console.open(f"watch/{name}")
     console.button("Delete").first.dblclick()
+    console.answer("Delete")
     expect(console.field("Kept texts").locator("tbody tr")).to_have_count(4)
     console.field("Keep the texts").uncheck()
-    with page.expect_event("dialog") as asked:
-        console.button("Save").click()
-    asked.value.dismiss()
+    console.button("Save").click()
+    console.answer("Cancel")
     assert ok(client.get(f"{path}/traffic"))["kept_texts"] == 4
-    page.once("dialog", lambda dialog: dialog.accept())
     console.button("Delete the texts").click()
+    console.answer("Delete")
     expect(page.get_by_text("No text is kept.")).to_be_visible()
     traffic = ok(client.get(f"{path}/traffic"))
     assert (traffic["kept_texts"], traffic["count"]) == (0, 5)

@@ -6,8 +6,10 @@ from pydantic import BaseModel
 
 from headwater.classifiers import evaluation as classifiers
 from headwater.errors import InvalidError
+from headwater.language_models import minimal_pairs
 from headwater.schemas.classifiers import EvaluationRequest
 from headwater.schemas.evaluations import ModelEvaluationRequest
+from headwater.schemas.minimal_pairs import MinimalPairsRequest
 from headwater.schemas.taggers import TaggerEvaluationRequest
 from headwater.settings import Settings
 from headwater.storage.store import Storage
@@ -27,9 +29,14 @@ def check_evaluation(
     if version.kind == "tagger":
         spans = _narrowed(request, TaggerEvaluationRequest, "tagger")
         return "tagger_evaluation", taggers.check_evaluation(spans, storage, settings)
+    if version.kind in ("causal_lm", "masked_lm"):
+        pairs = _narrowed(request, MinimalPairsRequest, "language model")
+        return "minimal_pairs", minimal_pairs.check_evaluation(
+            pairs, version.kind, storage, settings
+        )
     raise InvalidError(
-        f"{version.key} is of kind {version.kind}, and only a classifier or a tagger can be "
-        "evaluated.",
+        f"{version.key} is of kind {version.kind}, and only a classifier, a tagger or a language "
+        "model can be evaluated.",
         code="wrong_model_kind",
         param="model",
     )

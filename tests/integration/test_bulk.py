@@ -2,12 +2,14 @@ import csv
 import io
 import math
 import random
+from itertools import product
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from statsmodels.stats.proportion import proportion_confint
 
 from headwater.version import __version__
 from tests.support.calls import finish, ok, refusal, upload
@@ -145,6 +147,63 @@ def test_reading_time_is_regressed_on_surprisal_without_a_download(client, surpr
     assert fit["n"] == len(rows) - 2 * len(SENTENCES)  # a first word has no lag
     estimates = [term["estimate"] for term in fit["coefficients"]]
     assert estimates == pytest.approx([200, 4, 6, 2, 0], abs=1e-3)
+
+
+READ = as_csv("item,word", [(1, "“The"), (1, "cat’s"), (1, "—"), (2, "the null"), (2, "zebra.")])
+BY_WORD = {"model": "tiny-gpt2", "text_column": "word", "group_by": "item", "lags": 1}
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        "Word,FREQcount,Lg10WF\nthe,2,0.3\nThe,1,0\ncat's,1,0\nnull,2,0.3\n.,9,1\n",
+        "The cat's null--the\nnull/the .\n",
+    ],
+    ids=["counts", "corpus"],
+)
+def test_words_get_their_position_and_zipf_frequency(client, counts):
+    frequencies = upload(client, counts)
+    result = run(client, "score", upload(client, READ), frequency_dataset=frequencies, **BY_WORD)
+    found = download(client, result)
+    the, cats, null, zebra = (math.log10((count + 1) / (6 + 3) * 1e9) for count in (3, 1, 2, 0))
+    assert found["word_position"].to_list() == [1, 2, 3, 1, 2]
+    region = (the + null) / 2
+    assert found["log_frequency"].to_list() == pytest.approx([the, cats, None, region, zebra])
+    assert found["log_frequency_lag1"].to_list() == pytest.approx([None, the, cats, None, region])
+    assert [notice["code"] for notice in result["notices"]] == ["uncounted_words"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause"),
+    [
+        ("word,frequency\nthe,0.5\ncat,0.25\n", "not rates"),
+        ("word,tally\nthe,5\ncat,2\n", "list of words"),
+        ("text\nthe 5\ncat 2\n", "list of words"),
+        ("word,count\nder,5\nKatze,2\n", "None of the words"),
+    ],
+)
+def test_frequencies_that_would_be_misread_are_refused(client, counts, cause):
+    request = {"dataset": upload(client, READ), "frequency_dataset": upload(client, counts)}
+    assert cause in refusal(client.post("/v1/bulk/score", json=request | BY_WORD))["message"]
+
+
+def test_minimal_pairs_are_judged_by_total_probability_and_a_tie_is_wrong(client, surprisals):
+    rows = [(a, b, "xy"[at % 2]) for at, (a, b) in enumerate(product(SENTENCES, repeat=2))][:7]
+    padded = [(f"{good} ", bad, kind) for good, bad, kind in rows]
+    request = {"model": "tiny-gpt2", "dataset": upload(client, as_csv("good,bad,kind", padded))}
+    request |= {"good_column": "good", "bad_column": "bad", "by": "kind"}
+    result = finish(client, client.post("/v1/evaluations", json=request))["result"]
+    bits = {sentence: sum(surprisals(sentence.split())) for sentence in SENTENCES}
+    margins = np.array([bits[bad] - bits[good] for good, bad, _ in rows])
+    low, high = proportion_confint((margins > 0).sum(), len(rows), method="wilson")
+    expected = {"accuracy": (margins > 0).mean(), "ci_low": low, "ci_high": high, "rows": 7}
+    expected |= {"ties": 2, "mean_difference_bits": margins.mean()}
+    assert result["metrics"] == pytest.approx(expected, abs=1e-3)
+    by_kind = {group["value"]: group["metrics"]["accuracy"] for group in result["groups"]}
+    assert by_kind == {"x": (margins[::2] > 0).mean(), "y": (margins[1::2] > 0).mean()}
+
+    request["dataset"] = upload(client, "good,bad,kind\na cat,cat a,x\na dog,,y\n")
+    assert "row 2" in refusal(client.post("/v1/evaluations", json=request))["message"]
 
 
 def test_regions_in_the_files_order_with_the_space_correction(client):

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from headwater.bulk.frequencies import open_counts
 from headwater.bulk.operations import FLAGS, Columns
 from headwater.bulk.plan import BATCH_INPUTS, Plan, plan_for
 from headwater.bulk.results import Results
@@ -25,7 +26,8 @@ def run(job: JobContext) -> dict[str, Any]:
     spec = BulkSpec.model_validate(job.spec)
     request = REQUESTS[spec.operation].model_validate(spec.request)
     table = open_dataset(job.storage.datasets, request.dataset)
-    plan = plan_for(table, request, job.settings)
+    counts = open_counts(job.storage.datasets, request) if spec.part is None else None
+    plan = plan_for(table, request, job.settings, counts)
     if spec.part is not None:
         _, [results] = asyncio.run(_compute(job, plan, [spec.parts[spec.part]]))
         results.checkpoint()
@@ -42,13 +44,14 @@ def run(job: JobContext) -> dict[str, Any]:
         job=job.id,
         dataset=request.dataset,
         dataset_sha256=table.sha256,
+        frequency_sha256=counts.sha256 if counts else None,
         source=job.storage.catalog.resolve(request.model).source,
         options=options,
         headwater_version=__version__,
         precision=", ".join(sorted(precisions)),
         **answered.model_dump(include={"model", "version", "revision"}),
     )
-    names = [request.prefix + name for name in trial.frame.columns]
+    names = [request.prefix + name for name in trial.frame.columns + plan.columns]
     flagged: Counter[str] = Counter()
 
     def pieces() -> Iterator[pl.DataFrame]:

@@ -9,8 +9,10 @@ from typing import Any
 import polars as pl
 
 from headwater.bulk import operations
+from headwater.bulk.frequencies import Frequencies, read_frequencies
 from headwater.bulk.operations import Columns
 from headwater.bulk.regions import read_passages
+from headwater.bulk.word_columns import word_columns
 from headwater.engine.runtime import Runtime
 from headwater.errors import InvalidError
 from headwater.schemas.bulk import (
@@ -101,6 +103,7 @@ class _ByRow:
         sample = (first[:clip], other and other[:clip])
         self.trial = Batch(self._operation, [sample], [f"the text in row {longest + 1:,}"])
         self.notices = _missing_text(sizes.null_count())
+        self.columns: list[str] = []
 
     def __len__(self) -> int:
         return len(self._bounds)
@@ -132,7 +135,13 @@ class _ByRow:
 class _ByRegion:
     """The rows of a group are joined into one input."""
 
-    def __init__(self, table: Table, request: BulkScoreRequest, settings: Settings) -> None:
+    def __init__(
+        self,
+        table: Table,
+        request: BulkScoreRequest,
+        settings: Settings,
+        frequencies: Frequencies | None,
+    ) -> None:
         passages = read_passages(table, request.text_column, request.groups, request.order_by)
         self._operation = partial(operations.scored_by_region, request)
         self._regions, self._slots = passages.regions, passages.slots
@@ -142,7 +151,9 @@ class _ByRegion:
         settings.enforce("max_characters", max(sizes), param="group_by")
         sample = self._regions[0][0][:_SCORING_TRIAL_CHARACTERS]
         self.trial = Batch(self._operation, [[sample]], ["the first text"])
-        self.notices = passages.notices + _missing_text(self._slots.null_count())
+        self._words, notices = word_columns(self._regions, frequencies, request.lags)
+        self.columns = self._words.columns
+        self.notices = passages.notices + notices + _missing_text(self._slots.null_count())
         self._bounds = list(_batch_bounds(sizes))
         # A failed job's message is stored, so it names a row and quotes no cell.
         counts = self._regions.list.len().cast(pl.Int64)
@@ -159,21 +170,24 @@ class _ByRegion:
         return Batch(self._operation, self._regions[own].to_list(), locations)
 
     def arrange(self, results: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        regions = pl.concat(results)  # a few numbers for each distinct region
+        regions = pl.concat(results).hstack(self._words)  # a few numbers for each distinct region
         for start in range(0, len(self._slots), _ROWS_AT_ONCE):
             yield regions.select(pl.all().gather(self._slots[start : start + _ROWS_AT_ONCE]))
 
 
 # A plan's length is its number of batches. `trial` is a one-input batch, which finds most errors
-# early and shows the new columns. `arrange` turns the batches' results into consecutive pieces with
-# a row for each row of the data set.
+# early and shows the model's columns. `arrange` turns the batches' results into consecutive pieces
+# with a row for each row of the data set, and adds the plan's own `columns`.
 Plan = _ByRow | _ByRegion
 
 
-def plan_for(table: Table, request: BulkRequest, settings: Settings) -> Plan:
-    """Reads the data set, which blocks."""
+def plan_for(
+    table: Table, request: BulkRequest, settings: Settings, counts: Table | None = None
+) -> Plan:
+    """Reads the data set, and that of the word `counts`, which blocks."""
     if isinstance(request, BulkScoreRequest) and request.by_region:
-        return _ByRegion(table, request, settings)
+        frequencies = counts and read_frequencies(counts, request, settings)
+        return _ByRegion(table, request, settings, frequencies)
     return _ByRow(table, request, settings)
 
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from starlette.concurrency import run_in_threadpool
 
+from headwater.bulk.frequencies import open_counts
 from headwater.bulk.plan import plan_for
 from headwater.bulk.regions import refuse_gaps
 from headwater.engine.runtime import Runtime
@@ -19,11 +20,13 @@ async def prepare(runtime: Runtime, operation: Operation, request: BulkRequest) 
     storage, settings = runtime.storage, runtime.settings
     request = request.model_copy(update={"model": storage.catalog.resolve(request.model).key})
     table = await run_in_threadpool(open_dataset, storage.datasets, request.dataset)
-    plan = await asyncio.to_thread(plan_for, table, request, settings)
+    counts = await run_in_threadpool(open_counts, storage.datasets, request)
+    plan = await asyncio.to_thread(plan_for, table, request, settings, counts)
     if isinstance(request, BulkScoreRequest) and not request.allow_gaps:
         refuse_gaps(plan.notices)
     trial = await plan.trial.run(runtime)
-    settings.enforce("max_columns", len(table.columns) + trial.frame.width, param="dataset")
+    width = len(table.columns) + trial.frame.width + len(plan.columns)
+    settings.enforce("max_columns", width, param="dataset")
     parts = _split(len(plan), settings.bulk_part_batches)
     return BulkSpec(operation=operation, request=request.model_dump(mode="json"), parts=parts)
 

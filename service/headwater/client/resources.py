@@ -193,7 +193,7 @@ class Resources:
         return self.wait(job) if wait else job
 
     def _with_ids(self, fields: dict[str, Any]) -> dict[str, Any]:
-        names = {"dataset", "dev_dataset", "test_dataset", "word_vectors"} & set(non_null(fields))
+        names = [name for name in non_null(fields) if name.endswith(("dataset", "word_vectors"))]
         return fields | {name: self._id(fields[name]) for name in names}
 
     def _id(self, data: Data) -> str:

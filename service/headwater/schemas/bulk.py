@@ -61,7 +61,14 @@ class BulkScoreRequest(ScoreOptions, BulkSource):
     separator: Literal[" ", ""] = " "
     """What stands between a group's words or regions."""
     lags: int = Field(2, ge=0, le=16)
-    """For how many earlier rows of the group to repeat surprisal and length."""
+    """For how many earlier rows of the group to repeat surprisal, length and frequency."""
+    frequency_dataset: DatasetId | None = None
+    """A table of words and their counts, or a corpus. It adds the column `log_frequency`."""
+    frequency_word_column: ColumnName | None = None
+    """Its column of words or text. The default is `word`, or else `text`."""
+    frequency_count_column: ColumnName | None = None
+    """Its column of counts. By default one named `count`, `FREQcount`, `frequency`, `freq` or `n`;
+    with none, the data set is a corpus."""
 
     @property
     def groups(self) -> list[str]:
@@ -75,8 +82,13 @@ class BulkScoreRequest(ScoreOptions, BulkSource):
     def _options_apply(self) -> Self:
         if self.by_region and self.context_column:
             raise ValueError("A group's earlier rows are its context: leave `context_column` out.")
-        if not self.by_region and self.space_correction:
-            raise ValueError("`space_correction` is for words. Add `group_by` or `order_by`.")
+        for name in ("space_correction", "frequency_dataset"):
+            if not self.by_region and getattr(self, name):
+                raise ValueError(f"`{name}` is for words. Add `group_by` or `order_by`.")
+        if (
+            self.frequency_word_column or self.frequency_count_column
+        ) and not self.frequency_dataset:
+            raise ValueError("The columns of frequencies need `frequency_dataset`.")
         return self
 
 
@@ -114,6 +126,7 @@ class Provenance(Reply):
     job: str
     dataset: str
     dataset_sha256: str | None
+    frequency_sha256: str | None = None
     model: str
     version: int
     source: str

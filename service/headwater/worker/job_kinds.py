@@ -12,6 +12,7 @@ JOB_MODULES = {
     "evaluation": "headwater.classifiers.evaluation_job",
     "import_model": "headwater.versions.import_job",
     "language_model": "headwater.language_models.training_job",
+    "minimal_pairs": "headwater.language_models.minimal_pairs",
     "pool": "headwater.labelling.pool_job",
     "regression": "headwater.regression.job",
     "tagger": "headwater.taggers.training_job",

@@ -16,7 +16,8 @@ router = resource("Models")
 async def evaluate_model(
     request: ModelEvaluationRequest, storage: StorageDep, settings: SettingsDep, submit: SubmitDep
 ) -> Job:
-    """Queue a job that scores any version of a classifier or tagger on labelled rows, in fp32.
+    """Queue a job that scores a classifier or tagger on labelled rows, or a language model on
+    minimal pairs, in fp32.
 
     The job's `result` has `metrics` and, with `by`, `groups`. For a classifier it also has
     `by_class`, `confusion`, `calibration` and `coverage`; for a tagger, `by_label`, `confusions`

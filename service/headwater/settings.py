@@ -98,6 +98,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: Annotated[int, BeforeValidator(_ignore_service_link)] = Field(PORT, ge=0, le=65535)
     no_worker: bool = False
+    api_processes: int = Field(1, ge=1, le=256)
     root_path: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     drain_seconds: PositiveInt = 30
@@ -123,6 +124,7 @@ class Settings(BaseSettings):
     threads: PositiveInt = Field(default_factory=usable_cores)
     memory_budget_mb: PositiveInt = 4096
     batch_tokens: PositiveInt | None = None
+    shared_weights: Path | None = None
 
     checkpoint_seconds: PositiveFloat = 60
     bulk_part_batches: PositiveInt = 32

@@ -93,6 +93,11 @@ class Catalog:
         for name in self._flagged.keys() & self._stored.live.keys():
             log.warning("A --model flag hides a stored model", extra={"model": name})
 
+    @property
+    def generation(self) -> int:
+        """The number of changes to models and keys that it has read."""
+        return self._stored.generation
+
     def refresh(self) -> None:
         """Read what has changed in the registry since the last refresh."""
         with self._refreshing, self._database.connect() as connection:

@@ -12,6 +12,7 @@ RUNS = [
     "mixed",
     "families",
     "generation",
+    "rerank",
     "tables",
     "classifiers first-version memory heads",
     "trainer speed",

@@ -18,6 +18,7 @@ NAMES = [
     "tiny-encoder",
     "tiny-sentiment",
     "tiny-multilabel",
+    "tiny-reranker",
     "tiny-roberta",
     "tiny-gpt2",
     "tiny-llama",
@@ -122,6 +123,7 @@ def _build(root):
             gpt2,
             sized | ends | {"num_key_value_heads": 2, "head_dim": 8},
         ),
+        "tiny-reranker": (tf.BertForSequenceClassification, words, sized | {"num_labels": 1}),
     }
     for seed, (name, (kind, tokenizer, options)) in enumerate(recipes.items()):
         torch.manual_seed(seed)

@@ -36,6 +36,7 @@ RULES: dict[str, Access] = {
     "POST /v1/predict": "inference",
     "POST /v1/tag": "inference",
     "POST /v1/rerank": "inference",
+    "POST /v2/rerank": "inference",
     "POST /v1/next-token": "inference",
     "POST /v1/score": "inference",
     "POST /v1/rank": "inference",

@@ -72,7 +72,7 @@ async def classify(
             )
             for answer, count, cut, explanation in rows
         ]
-        return ClassifyReply(results=results, **served.reply_fields(_notices(prediction)))
+        return ClassifyReply(results=results, **served.reply_fields(overflow_notices(prediction)))
 
     small = prediction.logits.numel() <= _INLINE_NUMBERS
     return reply() if small else await asyncio.to_thread(reply)
@@ -90,6 +90,7 @@ async def class_outputs(
     overflow: Overflow | None = None,
     *,
     fast: bool = True,
+    param: str = "inputs",
 ) -> Prediction:
     """Check the inputs, predict through the runtime's shared batches, and check the logits.
 
@@ -102,9 +103,8 @@ async def class_outputs(
     overflow = overflow or ("window" if classifier else "error")
     transformer = served.loaded.transformer
     map_batches = partial(runtime.map, encoder=transformer)
-    prediction = await predict(
-        classifier, transformer, texts, overflow, runtime.tokenize, map_batches
-    )
+    tokenize = partial(runtime.tokenize, param=param)
+    prediction = await predict(classifier, transformer, texts, overflow, tokenize, map_batches)
     if not prediction.logits.sum(dtype=torch.float64).isfinite():
         raise ModelUnavailableError(
             f"Model {served.version.key} gave NaN or infinity in {served.loaded.precision}. Serve "
@@ -213,7 +213,7 @@ def _check_pairs(served: ServedModel, description: Description, texts: Sequence[
             )
 
 
-def _notices(prediction: Prediction) -> list[Notice]:
+def overflow_notices(prediction: Prediction) -> list[Notice]:
     cut = sum(prediction.truncated)
     windowed = sum(count > 1 for count in prediction.windows)
     total = len(prediction.windows)

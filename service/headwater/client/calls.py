@@ -2,7 +2,7 @@
 
 import uuid
 from base64 import b64decode
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from headwater.client.errors import APIError
 from headwater.client.labelling import LabellingCalls
 from headwater.client.monitoring import MonitoringCalls
 from headwater.client.progress import download_progress
+from headwater.client.rerank import Reranking
 from headwater.client.resources import Data, path_of
 from headwater.client.taggers import Taggings
 from headwater.client.team import TeamCalls
@@ -110,6 +111,10 @@ class Client(LabellingCalls, MonitoringCalls, TeamCalls):
     def tag(self, model: str, inputs: Inputs, **fields: Any) -> Taggings:
         texts = inputs["text"] if frames.is_frame(inputs) else inputs
         return self._texts(Taggings, "v1/tag", texts, {"model": model} | fields)
+
+    def rerank(self, model: str, query: str, documents: Iterable[Any], **fields: Any) -> Reranking:
+        body = {"model": model, "query": query, "documents": list(documents)} | fields
+        return self._call(Reranking, "v1/rerank", body)
 
     def next_token(self, prompt: str = "", **fields: Any) -> results.NextToken:
         body = {"prompt": prompt} | fields

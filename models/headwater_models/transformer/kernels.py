@@ -23,6 +23,8 @@ from headwater_models.transformer.linear import (
 
 Candidates = Mapping[str, Callable[[Affine], Linear]]
 """Ways to make a layer, by the kernel's name. The first is the default."""
+Agree = Callable[[str, Callable[[], tuple[str, str]]], tuple[str, str]]
+"""Gives a described choice as another process made it, or else makes it with the function."""
 
 # Another kernel replaces the default only if it is this much faster, so that noise seldom decides.
 _MARGIN = 1.08
@@ -72,7 +74,10 @@ class Kernels:
     `streamed` says that the model's large batches are split between streams, if it is narrow.
     """
 
-    def __init__(self, *, timed: bool = False, streamed: bool = False) -> None:
+    def __init__(
+        self, *, timed: bool = False, streamed: bool = False, agree: Agree | None = None
+    ) -> None:
+        self._agree: Agree = agree or (lambda _, choose: choose())
         self._timed, self._streamed = timed, streamed
         self._chosen: dict[tuple[str, Rows], KernelChoice] = {}
 
@@ -103,7 +108,9 @@ class Kernels:
         layers = []
         for rows, candidates in ranges.items():
             if (description, rows) not in self._chosen:
-                name, reason = self._choose(_sample_of(affine), rows, candidates, tolerance)
+                choose = partial(self._choose, _sample_of(affine), rows, candidates, tolerance)
+                question = repr((description, rows, self._timed, self._streamed))
+                name, reason = self._agree(question, choose)
                 self._chosen[description, rows] = KernelChoice(
                     description, rows.description, name, reason
                 )

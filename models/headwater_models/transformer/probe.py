@@ -13,7 +13,7 @@ from headwater_models.notices import Notice
 from headwater_models.transformer.comparison import TOLERANCES, Measure, PrecisionProbe
 from headwater_models.transformer.fallback import TransformersNetwork
 from headwater_models.transformer.hardware import precisions_to_try
-from headwater_models.transformer.kernels import Kernels
+from headwater_models.transformer.kernels import Agree, Kernels
 from headwater_models.transformer.kinds import Task, kind_of
 from headwater_models.transformer.model import Transformer, load_transformer
 from headwater_models.transformer.network import Segment
@@ -118,14 +118,19 @@ class Checked:
 
 
 def load_checked(
-    folder: Path, precision: str, device: str, probe: Probe, pooling: Pooling | None = None
+    folder: Path,
+    precision: str,
+    device: str,
+    probe: Probe,
+    pooling: Pooling | None = None,
+    agree: Agree | None = None,
 ) -> Checked:
     """The model at the lowest precision, from `precision` up, that stays within tolerance."""
     search = PrecisionSearch(probe, precision, device)
     load = partial(load_transformer, folder, device=device, pooling=pooling)
-    streamed = kind_of(folder) != "causal_lm"
+    new_kernels = partial(Kernels, streamed=kind_of(folder) != "causal_lm", agree=agree)
     # The fp32 reference runs only once, so its kernels are not worth timing.
-    model = load(kernels=Kernels(timed=len(search.steps) == 1, streamed=streamed))
+    model = load(kernels=new_kernels(timed=len(search.steps) == 1))
     # Run one text, so that mismatched files fail now and not during a request.
     replace(probe, texts=probe.texts[:1]).outputs(model)
     tokenizer, steps = model.tokenizer, iter(search.steps[1:])
@@ -133,7 +138,7 @@ def load_checked(
         del model  # hold only one copy in memory
         # int8 also calibrates on a trained model's own texts, but never on those of the comparison.
         unused = probe.texts[len(search.reference) :][:_MIN_ROWS] if probe.head else ()
-        texts, kernels = [*CALIBRATION, *unused], Kernels(timed=True, streamed=streamed)
+        texts, kernels = [*CALIBRATION, *unused], new_kernels(timed=True)
         model = load(precision=next(steps), tokenizer=tokenizer, calibration=texts, kernels=kernels)
     return Checked(model, search.comparisons)
 

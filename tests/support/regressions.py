@@ -15,6 +15,7 @@ from headwater.tables.table import StoredColumn, Table
 from headwater_models.regression.comparison import compare
 from headwater_models.regression.fitting import regress
 from headwater_models.regression.numerics.blocks import watched
+from headwater_models.regression.options import FitOptions
 from headwater_models.regression.prediction import predict
 
 SETTINGS = Settings()
@@ -84,8 +85,9 @@ def compared(columns, formulas, **options):
     )
     specifications = [specify(table, terms, request) for terms in request.models]
     with watched(lambda: None):
-        sample = make_fit_plan(table, specifications, [], None, SETTINGS).read().sample
-        return compare(specifications, sample, request.validation, request.seed)
+        options = FitOptions(validation=request.validation)
+        sample = make_fit_plan(table, specifications, [], options, SETTINGS).read().sample
+        return compare(specifications, sample, request)
 
 
 def predictions(model, rows):

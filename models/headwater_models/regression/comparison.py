@@ -13,8 +13,20 @@ from headwater_models.regression.design.terms import Factor, Specification, list
 from headwater_models.regression.mixed.estimation import MixedEstimate, estimate_mixed
 from headwater_models.regression.numerics.blocks import Floats, Indices, blocks
 from headwater_models.regression.numerics.factorization import householder
-from headwater_models.regression.options import FitOptions, Penalty, Sweep, Validation
-from headwater_models.regression.results import ComparedModel, Comparison, SweepResult, Test
+from headwater_models.regression.options import (
+    ComparisonOptions,
+    FitOptions,
+    Penalty,
+    Sweep,
+    Validation,
+)
+from headwater_models.regression.results import (
+    ComparedModel,
+    Comparison,
+    HeldOutGain,
+    SweepResult,
+    Test,
+)
 from headwater_models.regression.solvers import shrinkage
 from headwater_models.regression.solvers.estimation import Estimate, estimate, prepare
 from headwater_models.regression.solvers.solution import Solution
@@ -22,63 +34,98 @@ from headwater_models.regression.statistics import tails
 from headwater_models.regression.statistics.fit_notices import held_out_notices
 from headwater_models.regression.statistics.inference import standardized
 from headwater_models.regression.statistics.mixed_notices import covariance_notices
+from headwater_models.regression.statistics.paired import paired_gain
 from headwater_models.regression.validation.copies import copy_notices
 from headwater_models.regression.validation.folds import make_folds
-from headwater_models.regression.validation.held_out import hold_out
-from headwater_models.regression.validation.scores import curve_point, score
+from headwater_models.regression.validation.held_out import HeldOut, hold_out
+from headwater_models.regression.validation.scores import curve_point, log_likelihoods, score
 from headwater_models.regression.validation.tuning import default_strengths, penalty_curve
 
 
 def compare(
-    specifications: list[Specification], sample: Sample, plan: Validation, seed: int
+    specifications: list[Specification], sample: Sample, options: ComparisonOptions
 ) -> Comparison:
+    """The first model is the baseline."""
     outcomes = [learn_outcome(specification, sample) for specification in specifications]
-    options = FitOptions(seed=seed, reml=False)
-    held_outs = [hold_out(outcome, sample, options, plan) for outcome in outcomes]
+    fitting = FitOptions(seed=options.seed, reml=False)
+    mixed = any(specification.random for specification in specifications)
+    held_outs = [
+        hold_out(outcome, sample, fitting, options.validation, refit=mixed) for outcome in outcomes
+    ]
     unscored = np.any([np.isnan(held.eta[:, 0]) for held in held_outs], axis=0)
     for held in held_outs:  # every model is scored on the same rows
         held.eta[unscored] = np.nan
     unconverged = sum(held.unconverged for held in held_outs)
     notices = list(held_out_notices(held.unscored, unconverged))
+    scored = np.flatnonzero(~unscored)
+    gains = _gains(outcomes, held_outs, scored, options)
     models = []
-    previous: Estimate | None = None
+    earlier: dict[int, Estimate] = {}  # the baseline and the model before, by their numbers
     for number, (outcome, held) in enumerate(zip(outcomes, held_outs, strict=True), 1):
         fit: Estimate
         if outcome.specification.random:  # restricted likelihoods compare only for equal terms
             fit = estimate_mixed(outcome, sample, reml=False)
+            deviance = -2 * fit.log_likelihood
             notices += [
                 replace(n, message=f"Model {number}: {n.message}") for n in covariance_notices(fit)
             ]
         else:
             fit = estimate(outcome, sample)
-        log_likelihood = fit.log_likelihood
-        aic, bic = outcome.criteria(log_likelihood, fit.parameters, sample.cases)
-        ratio, f_test, reason = _test(previous, fit) if previous else (None, None, None)
-        if reason:
-            message = f"Models {number - 1} and {number} are not tested, because {reason}."
-            notices.append(Notice("not_tested", f"{message} Compare AIC or held-out figures."))
-        elif previous and _variances(previous) != _variances(fit):
-            message = (
-                f"Models {number - 1} and {number} differ in their random effects. A variance "
-                "cannot be negative, so that p-value is too large, by up to about twice."
-            )
-            notices.append(Notice("conservative_test", message))
-        deviance = outcome.squared_units(fit.deviance)
+            deviance = outcome.squared_units(fit.deviance)
+        tests = {other: _test(earlier[other], fit) for other in earlier}
+        for other, (ratio, _, reason) in tests.items():
+            pair = f"Models {other} and {number}"
+            if reason and other == number - 1:
+                message = (
+                    f"{pair} are not tested, because {reason}. Compare AIC or held-out figures."
+                )
+                notices.append(Notice("not_tested", message))
+            elif ratio and _variances(earlier[other]) != _variances(fit):
+                message = (
+                    f"{pair} differ in their random effects. A variance cannot be negative, so "
+                    "the likelihood ratio's p-value is too large, by up to about twice."
+                )
+                notices.append(Notice("conservative_test", message))
+        aic, bic = outcome.criteria(fit.log_likelihood, fit.parameters, sample.cases)
         models.append(
             ComparedModel(
                 formula=outcome.specification.formula,
                 parameters=fit.parameters,
-                deviance=-2 * log_likelihood if outcome.specification.random else deviance,
-                log_likelihood=log_likelihood,
+                deviance=deviance,
+                log_likelihood=fit.log_likelihood,
                 aic=aic,
                 bic=bic,
                 held_out=score(outcome, held.sample, held.eta, held.variances),
-                likelihood_ratio=ratio,
-                f_test=f_test,
+                likelihood_ratio=tests[number - 1][0] if tests else None,
+                f_test=tests[number - 1][1] if tests else None,
+                baseline_gain=gains.get(number),
+                baseline_likelihood_ratio=tests[1][0] if tests else None,
             )
         )
-        previous = fit
-    return Comparison(n=sample.cases, models=models, notices=notices)
+        earlier = {1: earlier.get(1, fit), number: fit}
+    rows = (held.sample.rows[scored] + 1).tolist() if options.row_gains else None
+    return Comparison(n=sample.cases, models=models, held_out_rows=rows, notices=notices)
+
+
+def _gains(
+    outcomes: list[Outcome], held_outs: list[HeldOut], scored: Indices, options: ComparisonOptions
+) -> dict[int, HeldOutGain]:
+    """Each later model's gain over the first, by its number. A quasi-likelihood has none."""
+    if not len(scored) or outcomes[0].family.quasi:
+        return {}
+    sample, gains = held_outs[0].sample.take(scored), {}
+    baseline, *others = (
+        log_likelihoods(outcome, sample, held.eta[scored], held.variances[scored])
+        for outcome, held in zip(outcomes, held_outs, strict=True)
+    )
+    folds = [(options.validation.group,)] if options.validation.group else []
+    for number, (outcome, own) in enumerate(zip(outcomes[1:], others, strict=True), 2):
+        terms = (*outcomes[0].specification.random, *outcome.specification.random)
+        groupings = [*folds, *(term.groups for term in terms)]
+        gain = paired_gain(own - baseline, sample, groupings, options.confidence)
+        rows = (own - baseline).tolist() if options.row_gains else None
+        gains[number] = HeldOutGain(**dict(gain) | {"rows": rows})
+    return gains
 
 
 def _variances(fit: Estimate) -> int:

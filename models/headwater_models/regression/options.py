@@ -215,6 +215,16 @@ class FitOptions(Options):
         return [self.cluster] if isinstance(self.cluster, str) else self.cluster or []
 
 
+class ComparisonOptions(Options):
+    validation: Validation = Validation()
+    """The folds, which all models share. With `group`, whole groups are held out."""
+    confidence: Confidence = 0.95
+    """Of the intervals of the gains over the baseline."""
+    row_gains: bool = False
+    """List each held-out row's gain over the baseline."""
+    seed: Seed = 0
+
+
 class CorrelationOptions(Options):
     method: Literal["pearson", "spearman"] = "pearson"
     adjust: Adjustment = "bonferroni"

@@ -141,6 +141,9 @@ def _unscorable(
             "row, so its effect is unknown. Fit again without it, or on rows in which it varies"
         )
         yield where(encoded.inconsistent), reason
+    for part in encodings[1:]:
+        reason = "a random slope was collinear with others in the fit, and is not in this row"
+        yield where(part.inconsistent), reason
     yield where(failed), "the prediction is too large for a double"
 
 

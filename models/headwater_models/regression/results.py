@@ -338,6 +338,24 @@ class Prediction(Result):
     """Why `value` is null."""
 
 
+class HeldOutGain(Tested):
+    """A model's held-out log-likelihood minus the baseline's, with a two-sided paired t test."""
+
+    total: Number
+    """Over all held-out rows, in nats. Above 0, the model predicts better than the baseline."""
+    mean: Number = None
+    """For one row."""
+    std_error: Number = None
+    """Of `mean`, as is the interval."""
+    ci_low: Number = None
+    ci_high: Number = None
+    df: int | None = None
+    clustered_by: list[str] = []
+    """The groupings by which `std_error` is clustered."""
+    rows: list[Number] | None = None
+    """With `row_gains`: the gain in each of the comparison's `held_out_rows`."""
+
+
 class ComparedModel(Result):
     formula: str
     parameters: int
@@ -350,12 +368,18 @@ class ComparedModel(Result):
     likelihood_ratio: Test | None = None
     """Against the model before it, where one is nested in the other."""
     f_test: Test | None = None
+    baseline_gain: HeldOutGain | None = None
+    """Against the first model, on held-out rows. The two need not be nested."""
+    baseline_likelihood_ratio: Test | None = None
+    """Against the first model, where one is nested in the other."""
 
 
 class Comparison(Result):
     n: int
     dropped: list[Dropped] = []
     models: list[ComparedModel]
+    held_out_rows: list[int] | None = None
+    """With `row_gains`: the rows that every model scored. The table's first data row is 1."""
     notices: list[Notice] = []
 
 

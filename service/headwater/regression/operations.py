@@ -10,7 +10,13 @@ from starlette.concurrency import run_in_threadpool
 from headwater.errors import InvalidError
 from headwater.regression import saved_fits
 from headwater.regression.context import Context
-from headwater.regression.fit_plan import FitPlan, formula_notices, make_fit_plan, specify
+from headwater.regression.fit_plan import (
+    NUMBER_BYTES,
+    FitPlan,
+    formula_notices,
+    make_fit_plan,
+    specify,
+)
 from headwater.regression.predictions import encoder_of, read_rows
 from headwater.regression.sample_reader import LoadedSample
 from headwater.regression.text_columns import embed_texts, mark_copies
@@ -88,10 +94,9 @@ async def check_job(context: Context, request: RegressionRequest) -> FitPlan:
 
 async def compare(context: Context, request: ComparisonRequest) -> Comparison:
     plan = await context.pool.run(lambda: _plan_comparison(context, request))
-    models, validation = plan.specifications, request.validation
-    async with _load(context, plan, designs=2) as (loaded, _):
+    async with _load(context, plan, designs=min(len(request.models), 3)) as (loaded, _):
         result = await context.pool.run(
-            lambda: comparison.compare(models, loaded.sample, validation, request.seed)
+            lambda: comparison.compare(plan.specifications, loaded.sample, request)
         )
     return _add_read_notes(result, loaded)
 
@@ -114,7 +119,10 @@ async def predict(context: Context, request: PredictRequest, *, admin: bool) -> 
     model = await context.cache.get(version)
     with unrestricted():  # a key for this fit alone needs no access to its encoder
         loaded, encoder = await context.pool.run(
-            lambda: (read_rows(model, request, settings), encoder_of(model, catalog))
+            lambda: (
+                read_rows(model, request.rows, settings, use_groups=request.random_effects),
+                encoder_of(model, catalog),
+            )
         )
         loaded, _ = await embed_texts(context, encoder, loaded)
     results, notices = await context.pool.run(
@@ -172,6 +180,9 @@ def _plan_comparison(context: Context, request: ComparisonRequest) -> FitPlan:
     specifications = [specify(table, terms, request) for terms in request.models]
     options = FitOptions(validation=request.validation)
     plan = make_fit_plan(table, specifications, request.where, options, context.settings)
+    if request.row_gains:
+        size = NUMBER_BYTES * table.rows * len(specifications)
+        context.settings.enforce("max_reply_bytes", size, param="row_gains")
     if len({(each.response, each.failures) for each in specifications}) > 1:
         raise InvalidError(
             "Likelihoods compare only for one response, on one scale. Give all models the same.",

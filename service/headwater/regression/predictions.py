@@ -1,14 +1,14 @@
 """Reads the rows of a prediction request for a stored regression."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from headwater.errors import InvalidError, ModelUnavailableError
 from headwater.regression.sample_reader import LoadedSample
-from headwater.schemas.predict import PredictRequest
 from headwater.settings import Settings
 from headwater.storage.catalog import Catalog
 from headwater.tables.cell_kinds import Kind, classify
@@ -20,13 +20,15 @@ from headwater_models.regression.model import Model, Notation
 from headwater_models.regression.numerics.blocks import Floats
 
 
-def read_rows(model: Model, request: PredictRequest, settings: Settings) -> LoadedSample:
+def read_rows(
+    model: Model, rows: Sequence[Mapping[str, Any]], settings: Settings, *, use_groups: bool = True
+) -> LoadedSample:
     """Every row is kept. Columns that the model does not use are ignored."""
-    specification, rows = model.outcome.specification, request.rows
+    specification = model.outcome.specification
     roles: dict[str, list[str]] = {"number": [], "category": [], "text": []}
     for factor in (*specification.factors, *specification.slopes):
         roles[factor.role] += factor.sources
-    groups = specification.groups if request.random_effects else []
+    groups = specification.groups if use_groups else []
     roles["category"] += groups
     given = {name.strip() for row in rows for name in row}
     if specification.offset:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from headwater.schemas.base import ModelName, ModelRef, Reply, Request, examples
 from headwater.schemas.datasets import ColumnName, TableSource
 from headwater_models.regression.options import (
+    ComparisonOptions,
     FitOptions,
     Level,
     OutcomeOptions,
@@ -86,15 +87,14 @@ class RegressionReply(Fit):
     report: str | None = None
 
 
-class ComparisonRequest(OutcomeOptions, FilteredSource):
+class ComparisonRequest(ComparisonOptions, OutcomeOptions, FilteredSource):
     model_config = examples(
         {"rows": _ROWS, "models": [{"formula": "y ~ x"}, {"formula": "y ~ poly(x, 2)"}]}
     )
 
     models: Annotated[list[TermOptions], Field(min_length=2, max_length=16)]
-    """Models of the same response. Each is tested against the one before it."""
-    validation: Validation = Validation()
-    seed: Seed = 0
+    """Models of the same response. Each is tested against the one before it, and against the
+    first, which is the baseline."""
 
 
 class SweepRequest(OutcomeOptions, TermOptions, FilteredSource):

@@ -76,15 +76,20 @@ class Outcome:
         """A sum of squares or a deviance, from working units to the response's."""
         return float(np.ldexp(value, 2 * self.variable.exponent))
 
+    def saturated(self, sample: Sample) -> Floats:
+        """The log-likelihood of one case of each row at a deviance of 0. Not for a linear fit."""
+        weights, trials = self._given_weights(sample), self.trials(sample)
+        if trials is None:
+            rows = self.family.saturated(self.y(sample))
+        else:
+            rows = binomial_saturated(np.rint(self.variable.values(sample)), trials)
+        return rows if weights is None else rows * weights
+
     def log_likelihood(self, sample: Sample, deviance: float) -> float:
         """From a deviance in working units. A linear fit uses the maximum-likelihood variance."""
-        weights, trials = self._given_weights(sample), self.trials(sample)
         if not self.family.linear:
-            if trials is None:
-                rows = self.family.saturated(self.y(sample))
-            else:
-                rows = binomial_saturated(np.rint(self.variable.values(sample)), trials)
-            return total(rows, _product(weights, sample.counts)) - deviance / 2
+            return total(self.saturated(sample), sample.counts) - deviance / 2
+        weights = self._given_weights(sample)
         n = sample.cases
         log_variance = float(np.log(deviance / n)) + self.variable.exponent * math.log(4)
         precision = 0 if weights is None else total(np.log(weights), sample.counts)

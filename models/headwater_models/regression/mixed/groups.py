@@ -103,7 +103,10 @@ def group_codes(sample: Sample, columns: Sequence[str]) -> tuple[Indices, Indice
     for column in columns:
         category = sample.category(column)
         keys = codes * (len(category.levels) + 1) + category.codes
-        codes = np.unique(keys, return_inverse=True)[1]
+        if keys.max(initial=0) < 4 * len(keys):  # counting is much faster than sorting
+            codes = (np.bincount(keys + 1) > 0).cumsum()[keys + 1] - 1
+        else:
+            codes = np.unique(keys, return_inverse=True)[1]
     a_row = np.empty(codes.max(initial=-1) + 1, np.intp)
     a_row[codes] = np.arange(len(codes))
     return codes, a_row

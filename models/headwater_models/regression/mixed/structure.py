@@ -66,12 +66,13 @@ class Structure:
     def __init__(self, groupings: Sequence[Grouping]) -> None:
         self.groupings, self.eliminated = groupings, groupings[0].size
         self.columns = _columns(groupings)  # for each grouping, (levels, effects): places in u
-        indices = range(len(groupings))
-        self.pairs = [
-            _pair(groupings, *both) for both in itertools.combinations_with_replacement(indices, 2)
-        ]
         self.tiling = self._tile()
         self.size = self.eliminated + self.tiling.width
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        indices = itertools.combinations_with_replacement(range(len(self.groupings)), 2)
+        return [_pair(self.groupings, *both) for both in indices]
 
     @property
     def bytes(self) -> int:
@@ -177,13 +178,14 @@ class Structure:
         return np.broadcast_arrays(first[:, :, None], second[:, None, :])
 
     def _tile(self) -> Tiling:
-        parts = [np.zeros((2, 0), np.intp)]
-        for pair in filter(lambda pair: pair.couples, self.pairs):
-            places = self.columns[pair.second][pair.second_levels] - self.eliminated
-            parts.append(np.stack([pair.first_levels.repeat(places.shape[1]), places.ravel()]))
         first, *others = self.groupings
-        ends, width = np.hstack(parts), sum(grouping.size for grouping in others)
-        links = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (first.count, width))
+        order, width = np.argsort(first.codes), sum(grouping.size for grouping in others)
+        parts = (c[g.codes[order]] for c, g in zip(self.columns[1:], others, strict=True))
+        places = np.hstack([np.zeros((len(order), 0), np.intp), *parts]) - self.eliminated
+        starts = np.append(0, np.bincount(first.codes).cumsum()) * places.shape[1]
+        links = sparse.csr_array(
+            (np.ones(places.size, bool), places.ravel(), starts), (first.count, width)
+        )
         if (tiling := tile(links, MOST_CELLS)) is None:
             raise InputError(
                 f"Past the limit on crossed effects: {MOST_CROSSED:,} beside those of the largest "

@@ -90,8 +90,9 @@ def _tile(links: sparse.csr_array, largest: int, most_cells: int) -> Tiling | No
     for column in range(count):
         heartbeat()
         touching = transposed.indices[transposed.indptr[column] : transposed.indptr[column + 1]]
-        own = coarse[touching].indices if count > 1 else touching[:0]
-        rows = np.unique(np.concatenate([[column], own[own > column], fill.pop(column, own[:0])]))
+        filled = np.zeros(count, bool)
+        filled[coarse[touching].indices] = filled[fill.pop(column, touching[:0])] = True
+        rows = np.append(column, column + 1 + np.flatnonzero(filled[column + 1 :]))
         columns.append(rows)
         if len(rows) > 1:  # eliminating this column joins all its rows
             fill[int(rows[1])] = np.union1d(rows[1:], fill.get(int(rows[1]), rows[:0]))

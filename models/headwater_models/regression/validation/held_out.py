@@ -44,10 +44,13 @@ def hold_out(
     options: FitOptions,
     plan: Validation,
     progress: Callable[[float], None] = lambda fraction: None,
+    *,
+    refit: bool = False,
 ) -> HeldOut:
+    """With `refit`, least squares too uses the folds, so that its rows match a mixed fit's."""
     mixed = bool(outcome.specification.random)
     plain = not (options.penalty or options.selection or plan.group) and options.solver == "direct"
-    if plan.method == "leave_one_out" and plain and outcome.family.linear and not mixed:
+    if plan.method == "leave_one_out" and plain and outcome.family.linear and not (mixed or refit):
         return _leave_one_out_by_leverage(outcome, sample)
     folds = make_folds(outcome, sample, plan, options.seed)
     sample = folds[0].sample

@@ -67,7 +67,8 @@ def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> S
     sample, eta, variances = sample.take(scored), eta[scored], variances[scored]
     y, weights, family = outcome.y(sample), _weights(outcome, sample), outcome.family
     loss = loss_of(outcome, sample, eta)
-    n, log_likelihood = sample.cases, _log_likelihood(outcome, sample, eta, variances)
+    n = sample.cases
+    log_likelihood = total(log_likelihoods(outcome, sample, eta, variances), sample.counts)
     if outcome.classes:
         return Scores(n=n, log_likelihood=log_likelihood, **_of_classes(outcome, y, eta, weights))
     if outcome.specification.trial_counts:  # each row's successes, and then its failures
@@ -95,24 +96,22 @@ def score(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> S
     )
 
 
-def _log_likelihood(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> float:
+def log_likelihoods(outcome: Outcome, sample: Sample, eta: Floats, variances: Floats) -> Floats:
+    """Of one case of each row. The arguments are those of `score`, without unscored rows."""
+    y, weights = outcome.y(sample), _weights(outcome, sample) / sample.row_counts
     if outcome.family.linear:
-        weights = outcome.case_weights(sample)
-        spread = variances if weights is None else variances / weights
-        terms = np.log(2 * math.pi * spread) + np.square(outcome.y(sample) - eta[:, 0]) / spread
-        units = sample.cases * outcome.variable.exponent * math.log(2)
-        return -total(terms, sample.counts) / 2 - units
+        spread = variances / weights
+        terms = np.log(2 * math.pi * spread) + np.square(y - eta[:, 0]) / spread
+        return np.asarray(-terms / 2 - outcome.variable.exponent * math.log(2))
     if outcome.specification.random:
         trials = np.ones(len(sample)) if (given := outcome.trials(sample)) is None else given
-        deviances = expected_deviances(outcome.family, outcome.y(sample), trials, eta, variances)
-        return outcome.log_likelihood(
-            sample, float(deviances @ (_weights(outcome, sample) / trials))
-        )
-    result = 0.0
+        deviances = expected_deviances(outcome.family, y, trials, eta, variances)
+        return outcome.saturated(sample) - weights / trials * deviances / 2
+    result = np.empty(len(sample))
     for alpha in np.unique(variances).tolist():
         rows, fitted = np.flatnonzero(variances == alpha), replace(outcome, alpha=alpha)
-        part = sample.take(rows)
-        result += fitted.log_likelihood(part, loss_of(fitted, part, eta[rows]).total)
+        deviances = fitted.family.deviance(y[rows], eta[rows])
+        result[rows] = fitted.saturated(sample.take(rows)) - weights[rows] * deviances / 2
     return result
 
 

@@ -75,7 +75,8 @@ async def compare_regressions(request: ComparisonRequest, context: FitsDep) -> C
 
     Where a model and the one before it are nested, it has a likelihood-ratio test, and for linear
     fits without groups an F test. Quasi-Poisson fits have only the F test. Mixed models are
-    fitted by maximum likelihood.
+    fitted by maximum likelihood. Each also has its gain in held-out log-likelihood over the first
+    model, with a paired test.
     """
     return await operations.compare(context, request)
 

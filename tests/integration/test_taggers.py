@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from itertools import chain
 
 import pytest
 import transformers
@@ -14,8 +15,10 @@ from headwater.cli.main import app
 from tests.support.calls import files_holding, finish, ok, refusal, upload
 from tests.support.taggers import as_conll, tagged_sentences
 
-SENTENCES = tagged_sentences(150)
-QUICK = {"base": "tiny-bert", "epochs": 15, "learning_rate": 0.01, "batch_size": 16}
+# A random-weight base knows nothing of a window's later positions, so some rows are long.
+LONG = [[*chain(*tagged_sentences(8, seed))] for seed in range(1, 31)]
+SENTENCES = tagged_sentences(120) + LONG
+QUICK = {"base": "tiny-bert", "epochs": 10, "learning_rate": 0.01, "batch_size": 16}
 TEXT = "😀 I saw the Brown Fox (Paris😀), and a dog."
 
 

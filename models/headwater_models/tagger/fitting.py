@@ -71,7 +71,7 @@ def fit(
     tags = tags_for(labels)
 
     def encode(examples: Sequence[TaggedText]) -> list[NDArray[np.int32]]:
-        windows = []
+        windows: list[NDArray[np.int32]] = []
         texts = read_words(tokenizer, [example.text for example in examples], trained_words)
         for example, words in zip(examples, texts, strict=True):
             supervisor.report(0)

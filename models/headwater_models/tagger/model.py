@@ -126,7 +126,8 @@ class Tagger:
     @torch.no_grad()
     def predict(self, texts: Sequence[str], report: Report) -> list[tuple[Span, ...]]:
         """Each text's spans, without spaces at their edges. For a job, which has no batcher."""
-        answers, tag = [], self.window_tagger()
+        answers: list[tuple[Span, ...]] = []
+        tag = self.window_tagger()
         for chunk in chunk_by_cost(texts, lambda text: len(text) + 1, _CHARACTERS_AT_ONCE):
             tokenized = self.words(chunk)
             by_text = [list(windows_of(words, self.max_tokens)) for words in tokenized]

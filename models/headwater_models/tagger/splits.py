@@ -87,7 +87,7 @@ def dev_positions(
     held: set[int] = set()
     owed = 0.0  # carried over, so that many small strata add up to the fraction
     for _, groups in sorted(strata.items()):
-        earlier, fresh, trained = [], [], []
+        earlier, fresh, trained = (list[list[int]]() for _ in range(3))
         for rows in sorted(groups, key=rank):
             keys = {examples[at].key for at in rows}
             (trained if keys & live.trained else earlier if keys & live.held else fresh).append(

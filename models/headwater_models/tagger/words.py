@@ -166,7 +166,8 @@ def _set_after_a_space(step: dict[str, Any] | None) -> None:
 
 
 def _flattened(step: Any) -> list[Any]:
-    return list(step) if isinstance(step, pre_tokenizers.Sequence) else [step]
+    is_sequence = isinstance(step, pre_tokenizers.Sequence)
+    return list(step) if is_sequence else [step]
 
 
 @cache

@@ -46,7 +46,7 @@ class Covariance:
             for slope in self.slopes:
                 inverses += np.square(np.vecdot(units @ slope, units)) / 2
         with np.errstate(divide="ignore"):
-            return 1 / inverses
+            return np.asarray(1 / inverses)
 
     def wald(self, values: Floats, rows: Floats, given: int = 0) -> Test | None:
         """Test that `values` are zero, assuming that the first `given` of them are.

@@ -4,12 +4,11 @@ import ipaddress
 import re
 from contextlib import closing, suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
 from starlette.requests import Request
 
-from headwater.api.rate_limits import RateLimits
 from headwater.api.rules import Access
 from headwater.errors import ForbiddenError, InvalidError, UnauthorizedError, UnavailableError
 from headwater.settings import Settings
@@ -24,7 +23,9 @@ FORWARDING_HEADER = re.compile(
     r"|^(x-envoy|x-original|tailscale)-"
 )
 _MODEL_FIELDS = ("name", "model", "models")
-_RATE_LIMITS = RateLimits()
+_is_forwarding = lru_cache(64)(FORWARDING_HEADER.search)
+
+Headers = dict[str, str]
 
 
 def check_exposure(settings: Settings) -> None:
@@ -44,11 +45,15 @@ def check_exposure(settings: Settings) -> None:
 
 def authorize(settings: Settings, keyring: Keyring, request: Request, needed: Access) -> Caller:
     """Return the caller, or raise if it may not call the route now. Needs no database."""
-    headers, keyed = request.headers, keyring.required
+    scope, keyed = request.scope, keyring.required
+    # Starlette's headers search a list at each look-up. As there, the first of a name counts.
+    headers: Headers = {}
+    for name, value in scope["headers"]:
+        headers.setdefault(name.decode("latin-1"), value.decode("latin-1"))
     local_only = not (keyed or settings.allow_unauthenticated)
-    proxy_sign = _proxy_sign(settings, request) if local_only else None
+    proxy_sign = _proxy_sign(settings, headers, scope["http_version"]) if local_only else None
     caller = keyring.find(_bearer(headers)) if keyed else None if proxy_sign else ANONYMOUS
-    request.state.caller = caller or NOBODY  # so that the metrics also count a key's refusals
+    scope["state"]["caller"] = caller or NOBODY  # so that the metrics count a key's refusals
     if needed == "public":
         with suppress(UnauthorizedError):
             check_active(caller or NOBODY)
@@ -72,7 +77,6 @@ def authorize(settings: Settings, keyring: Keyring, request: Request, needed: Ac
     check_active(caller)
     if needed != "inference":
         _check_role(caller, needed)
-    _RATE_LIMITS.admit(caller)
     return caller
 
 
@@ -115,17 +119,16 @@ def _check_role(caller: Caller, needed: Access) -> None:
         )
 
 
-def _proxy_sign(settings: Settings, request: Request) -> str | None:
+def _proxy_sign(settings: Settings, headers: Headers, http_version: str) -> str | None:
     """What shows that a request to a server on loopback was forwarded, if anything does."""
-    headers = request.headers
-    if name := next(filter(FORWARDING_HEADER.search, headers.keys()), None):
+    if name := next(filter(_is_forwarding, headers), None):
         return f"it has the header {name[:40]!r}"
     host = _hostname(headers.get("host", "localhost"))
     address = _address(host)
     if address and not (address.is_loopback or address.is_unspecified or _allowed(settings, host)):
         return f"its Host is {host[:80]}"
     # Older nginx adds no header, but sends this. A direct HTTP/1.0 client need not say `close`.
-    if request.scope["http_version"] == "1.0" and headers.get("connection") == "close":
+    if http_version == "1.0" and headers.get("connection") == "close":
         return "it is HTTP/1.0 with `Connection: close`, as a proxy sends"
     return None
 
@@ -169,6 +172,7 @@ def _hostname(authority: str) -> str:
     return (authority[1:].partition("]") if bracketed else authority.partition(":"))[0].lower()
 
 
+@lru_cache(64)
 def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(name)

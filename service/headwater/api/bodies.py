@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from headwater.api.receiving import SMALL_REQUEST_BYTES, BufferBudget, stream_body
 from headwater.api.validation import Detail, errors_in_prefix, invalid_request
@@ -38,7 +38,7 @@ class ParsedRequest(Request):
         headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         super().__init__(request.scope, request.receive)
-        self.state.json = parsed
+        request.scope["state"]["json"] = parsed
         self._value = parsed if validated is None else validated
 
     async def body(self) -> bytes:
@@ -50,13 +50,18 @@ class ParsedRequest(Request):
 
 
 async def read_json(request: Request, schema: BodySchema, settings: Settings) -> ParsedRequest:
+    if 0 < request.scope.get("body_bytes", 0) <= min(SMALL_REQUEST_BYTES, settings.max_body_bytes):
+        message = await request.receive()  # the whole body is here, so this needs no deadline
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        return ParsedRequest(request, _parse(message["body"], schema, settings))
     budget: BufferBudget = request.app.state.buffers
     raw, owner, length = bytearray(), object(), request.headers.get("content-length")
     try:
         async for chunk in stream_body(request, settings, "max_body_bytes"):
             raw += chunk
             if len(raw) <= SMALL_REQUEST_BYTES and str(len(raw)) == length:
-                break  # complete, and parsed at once, so it passes even if the budget is full
+                continue  # complete, and parsed at once, so it passes even if the budget is full
             if not budget.reserve(owner, len(raw)):
                 raise OverloadedError(
                     "Other requests' bodies have filled max_buffered_bytes, which is "
@@ -117,7 +122,7 @@ def _details(error: ValidationError) -> list[Detail]:
     return [{**one, "loc": ("body", *one["loc"])} for one in error.errors(include_url=False)]
 
 
-def _parse(raw: bytearray, schema: BodySchema, settings: Settings) -> Any:
+def _parse(raw: bytes | bytearray, schema: BodySchema, settings: Settings) -> Any:
     try:
         parsed = orjson.loads(raw)  # strict: it refuses NaN, Infinity and lone surrogates
     except orjson.JSONDecodeError as error:

@@ -22,7 +22,7 @@ class Submit(Protocol):
 
 def _from_app_state(name: str) -> Any:
     async def get(request: Request) -> Any:
-        return getattr(request.app.state, name)
+        return request.app.state[name]
 
     return Depends(get)
 

@@ -1,4 +1,4 @@
-"""The Prometheus metrics, other than request latency."""
+"""The Prometheus metrics, other than those of requests."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,15 +18,14 @@ from headwater.monitoring.drift import Findings, find_drift
 from headwater.monitoring.recorder import Recorder
 from headwater.schemas.jobs import Status
 from headwater.storage.callers import current_caller, unrestricted
-from headwater.storage.catalog import Catalog
 
 
 def register_metrics(
     registry: CollectorRegistry, runtime: Runtime, jobs: JobQueue, recorder: Recorder
 ) -> None:
+    """Register this process's own metrics, which need no database."""
     ProcessCollector(registry=registry)
-    registry.register(_StateCollector(runtime, jobs))
-    registry.register(_TrafficCollector(recorder))
+    registry.register(_RuntimeCollector(runtime, recorder))
     runtime.batcher.observe = Histogram(
         "headwater_batch_tokens",
         "Tokens in a batch on the model thread.",
@@ -35,11 +34,11 @@ def register_metrics(
     ).observe
 
 
-def metrics_text(registry: CollectorRegistry, catalog: Catalog) -> bytes:
+def metrics_text(counted: list[Metric], stored: "StorageCollector") -> bytes:
     """The series that the caller may see. Blocks."""
-    caller = current_caller.get()
+    caller, catalog = current_caller.get(), stored.recorder.runtime.storage.catalog
     with unrestricted():
-        metrics = list(registry.collect())
+        metrics = [*counted, *stored.collect()]
     if caller.role == "member" or caller.models is not None:
         for metric in metrics:
             metric.samples = [
@@ -60,41 +59,18 @@ class _Collected(Collector):
 
 
 @dataclass(eq=False)
-class KeyRequests(Collector):
-    """Counts requests by key name. A plain dictionary costs less than the library's counters."""
-
-    _totals: dict[tuple[str, int], tuple[int, float]] = field(default_factory=dict)
-
-    def add(self, key: str, status: int, seconds: float) -> None:
-        count, total = self._totals.get((key, status), (0, 0.0))
-        self._totals[key, status] = count + 1, total + seconds
-
-    def collect(self) -> Iterator[Metric]:
-        labels = ["key", "status"]
-        counts = Counter("headwater_key_requests", "Requests, by key name.", labels=labels)
-        times = Counter("headwater_key_request_seconds", "Their total time.", labels=labels)
-        for (key, status), (count, seconds) in self._totals.copy().items():
-            counts.add_metric([key, str(status)], count)
-            times.add_metric([key, str(status)], seconds)
-        yield from (counts, times)
-
-
-@dataclass(eq=False)
-class _StateCollector(Collector):
+class _RuntimeCollector(Collector):
     runtime: Runtime
-    jobs: JobQueue
+    recorder: Recorder
 
     def collect(self) -> Iterator[Metric]:
-        stats = self.runtime.stats()
-        storage = self.runtime.storage
-        connected = storage.catalog.connected and storage.database.available
+        stats, writer = self.runtime.stats(), self.recorder.writer
         for name, meaning, value in [
+            ("api_processes", "API processes that are running.", 1),
             ("queue_length", "Requests waiting for the model thread.", stats.queued),
             ("models_loaded", "Models in memory.", stats.models),
             ("models_failed", "Live models that failed to load.", len(self.runtime.failures)),
             ("model_memory_bytes", "Memory that loaded models hold.", stats.model_bytes),
-            ("database_up", "1 while the database answers.", connected),
-            ("store_up", "1 while the file store answers.", storage.artifacts.available),
         ]:
             yield Gauge(f"headwater_{name}", meaning, value)
         for name, meaning, total in [
@@ -103,9 +79,36 @@ class _StateCollector(Collector):
             ("evictions", "Models dropped to keep within the memory budget.", stats.evictions),
         ]:
             yield Counter(f"headwater_{name}", meaning, total)
+        for name, meaning, totals in [
+            ("traffic_recorded", "Predictions that this replica has recorded.", writer.recorded),
+            ("traffic_dropped", "Predictions that this replica failed to record.", writer.dropped),
+        ]:
+            counter = Counter(f"headwater_{name}", meaning, labels=["model"])
+            for model in self.recorder.models.all():
+                counter.add_metric([model.name], totals[model.name])
+            yield counter
+
+
+@dataclass(eq=False)
+class StorageCollector(Collector):
+    """The metrics that are read from storage, and so are the same in every process."""
+
+    jobs: JobQueue
+    recorder: Recorder
+    _findings: dict[str, Findings] = field(default_factory=dict)
+
+    def collect(self) -> Iterator[Metric]:
+        storage = self.recorder.runtime.storage
+        connected = storage.catalog.connected and storage.database.available
+        for name, meaning, value in [
+            ("database_up", "1 while the database answers.", connected),
+            ("store_up", "1 while the file store answers.", storage.artifacts.available),
+        ]:
+            yield Gauge(f"headwater_{name}", meaning, value)
         if connected:
             with suppress(UnavailableError):
                 yield from self._job_metrics()
+        yield from self._drift_metrics()
 
     def _job_metrics(self) -> Iterator[Metric]:
         counts = self.jobs.counts()
@@ -119,23 +122,7 @@ class _StateCollector(Collector):
             by_key.add_metric([key, status], count)
         yield from (jobs, by_key)
 
-
-@dataclass(eq=False)
-class _TrafficCollector(Collector):
-    recorder: Recorder
-    _findings: dict[str, Findings] = field(default_factory=dict)
-
-    def collect(self) -> Iterator[Metric]:
-        writer, models = self.recorder.writer, self.recorder.models.all()
-        for name, meaning, totals in [
-            ("traffic_recorded", "Predictions that this replica has recorded.", writer.recorded),
-            ("traffic_dropped", "Predictions that this replica failed to record.", writer.dropped),
-        ]:
-            counter = Counter(f"headwater_{name}", meaning, labels=["model"])
-            for model in models:
-                counter.add_metric([model.name], totals[model.name])
-            yield counter
-
+    def _drift_metrics(self) -> Iterator[Metric]:
         alarm, score, shift = gauges = [
             Gauge(f"headwater_{name}", meaning, labels=["model"])
             for name, meaning in [

@@ -1,8 +1,13 @@
-"""Adds to uvicorn's HTTP protocol a deadline and a size limit for headers. uvicorn has neither."""
+"""Adds to uvicorn's HTTP protocol a deadline and a size limit for headers. uvicorn has neither.
+
+It also puts two entries in a request's scope, which spare each request a task and a timer:
+`connection_closed`, a future, and once the whole body has arrived, its unread `body_bytes`.
+"""
 
 import asyncio
-from typing import Any
+from typing import Any, cast
 
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from headwater.api.receiving import MIN_PROGRESS_BYTES, BufferBudget
@@ -21,6 +26,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._budget: BufferBudget = app.state.buffers
         self._timer: asyncio.TimerHandle | None = None
         self._header_bytes = self._discarded_bytes = 0
+        self._closed: asyncio.Future[None] = self.loop.create_future()
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -30,6 +36,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._stop_timer()
         self._reset_header_bytes()
         super().connection_lost(exc)
+        self._closed.set_result(None)
 
     def data_received(self, data: bytes) -> None:
         self._header_bytes += len(data)  # reset if `data` ends the headers, or holds body
@@ -46,6 +53,7 @@ class HttpProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._stop_timer()
         self._reset_header_bytes()
+        cast(Scope, self.scope)["connection_closed"] = self._closed
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
@@ -63,6 +71,10 @@ class HttpProtocol(HttpToolsProtocol):
             self.timeout_keep_alive_task = self.loop.call_later(
                 self.timeout_keep_alive, self.timeout_keep_alive_handler
             )
+        else:
+            cast(Scope, self.scope)["body_bytes"] = len(self.cycle.body)
+            if not self.pipeline:  # a large body pauses reading, which would hide a disconnect
+                self.flow.resume_reading()
         super().on_message_complete()
 
     def on_message_begin(self) -> None:

@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass, field
 
 from headwater.errors import OverloadedError
-from headwater.storage.callers import Caller
 
 
 class RateLimitedError(OverloadedError):
@@ -24,12 +23,11 @@ class RateLimits:
     _full_at: dict[str | None, float] = field(default_factory=dict)
     """When each key's bucket will be full again."""
 
-    def admit(self, caller: Caller, now: float | None = None) -> None:
-        """Take a token. A refused request takes none."""
-        if (limit := caller.requests_per_minute) is None:
-            return
+    def take(self, key: str | None, limit: int, now: float | None = None) -> float:
+        """Take a token and return 0, or take none and return the seconds until there is one."""
         now = time.monotonic() if now is None else now
-        refill = max(self._full_at.get(caller.id, now) - now, 0) + 60 / limit
+        refill = max(self._full_at.get(key, now) - now, 0) + 60 / limit
         if refill > 60 + 1e-6:  # the margin is for rounding
-            raise RateLimitedError(limit, refill - 60)
-        self._full_at[caller.id] = now + refill
+            return refill - 60
+        self._full_at[key] = now + refill
+        return 0

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from starlette.requests import ClientDisconnect, Request
@@ -64,23 +63,23 @@ async def stream_body(request: Request, settings: Settings, limit: Limit) -> Asy
         yield chunk
 
 
-@asynccontextmanager
-async def cancel_on_disconnect(request: Request) -> AsyncIterator[None]:
+class cancel_on_disconnect:
     """Cancel the block, and raise ClientDisconnect, if the client leaves. Read the body first."""
 
-    async def watch() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        scope.reschedule(0)
+    def __init__(self, request: Request) -> None:
+        self._closed: asyncio.Future[None] = request.scope["connection_closed"]
+        self._task = asyncio.current_task()
+        self._cancelled = False
 
-    try:
-        async with asyncio.timeout(None) as scope:
-            watcher = asyncio.create_task(watch())
-            try:
-                yield
-            finally:
-                watcher.cancel()
-    except TimeoutError:
-        if scope.expired():
+    async def __aenter__(self) -> None:
+        self._closed.add_done_callback(self._cancel)
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._closed.remove_done_callback(self._cancel)
+        task, self._task = self._task, None  # the callback may be scheduled already
+        if self._cancelled and task and not task.uncancel() and kind is asyncio.CancelledError:
             raise ClientDisconnect from None
-        raise
+
+    def _cancel(self, _: object) -> None:
+        if self._task:
+            self._cancelled = self._task.cancel()

@@ -16,7 +16,9 @@ def _admitted(name: str) -> Callable[[Request], AsyncIterator[Context]]:
         state = request.app.state
         if not hasattr(state, name):
             limit_blas_threads()
-            setattr(state, name, Context(state.runtime, AnalysisPool(state.settings)))
+            share = -(-state.settings.memory_budget_mb // state.settings.api_processes)
+            pool = AnalysisPool(state.settings.model_copy(update={"memory_budget_mb": share}))
+            setattr(state, name, Context(state.runtime, pool))
         context: Context = getattr(state, name)
         with context.pool.admit():
             yield context

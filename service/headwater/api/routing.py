@@ -1,6 +1,6 @@
 """The route class: checks the key and query, reads the body, and watches for a disconnect."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter, params
@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from headwater.api.access import authorize, check_owner
 from headwater.api.bodies import BodySchema, read_json
+from headwater.api.direct_calls import Handler, can_call_directly, direct_handler
 from headwater.api.errors import DOCUMENTED
 from headwater.api.receiving import cancel_on_disconnect
 from headwater.api.rules import RULES, Access
@@ -20,9 +21,10 @@ from headwater.api.validation import invalid_request, unknown_query_option
 from headwater.storage.callers import current_caller
 from headwater.storage.idempotency import Idempotency, current_idempotency
 
-Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 BATCH_FIELDS = ("inputs", "input", "prompt", "candidates", "context", "spans")
 CLIENT_DISCONNECTED = 499  # nginx's status for this; only the log and the metrics see this reply
+DIRECT_ROUTES: dict[tuple[str, str], tuple[APIRoute, Handler]] = {}
+"""By method and path, the inference routes that need neither the router nor FastAPI's handler."""
 
 
 def resource(tag: str, *, access: Access = "admin") -> APIRouter:
@@ -30,8 +32,8 @@ def resource(tag: str, *, access: Access = "admin") -> APIRouter:
 
     class Route(APIRoute):
         def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-            [method] = options["methods"]
-            self.access = RULES.get(f"{method} {path.replace(':path}', '}')}", access)
+            [self.method] = options["methods"]
+            self.access = RULES.get(f"{self.method} {path.replace(':path}', '}')}", access)
             if self.access != "public":
                 extra: dict[str, Any] = {"security": [{"bearer": []}], "x-access": self.access}
                 options["openapi_extra"] = extra | (options.get("openapi_extra") or {})
@@ -39,7 +41,12 @@ def resource(tag: str, *, access: Access = "admin") -> APIRouter:
             super().__init__(path, endpoint, **options)
 
         def get_route_handler(self) -> Handler:
-            return _wrap_handler(self, super().get_route_handler(), self.access)
+            if self.access != "inference" or not can_call_directly(self):
+                return _wrap_handler(self, super().get_route_handler(), self.access)
+            handler = _wrap_handler(self, direct_handler(self), self.access)
+            if not self.dependant.path_params:
+                DIRECT_ROUTES[self.method, self.path] = self, handler
+            return handler
 
     return APIRouter(tags=[tag], route_class=Route)
 
@@ -52,8 +59,11 @@ def _wrap_handler(route: APIRoute, endpoint: Handler, access: Access) -> Handler
 
     async def handle(request: Request) -> Response:
         state = request.app.state
-        settings = state.settings
-        current_caller.set(authorize(settings, state.storage.keyring, request, access))
+        settings = state["settings"]  # an attribute of `state` takes five times as long to read
+        caller = authorize(settings, state["storage"].keyring, request, access)
+        current_caller.set(caller)
+        if caller.requests_per_minute is not None and access != "public":
+            await state.process.admit(caller)
         if access == "owner":
             await check_owner(request, request.path_params)
         if options is not None and request.scope["query_string"]:
@@ -76,7 +86,15 @@ def _wrap_handler(route: APIRoute, endpoint: Handler, access: Access) -> Handler
         except ClientDisconnect:
             return Response(status_code=CLIENT_DISCONNECTED)
 
-    return handle
+    async def handle_and_announce(request: Request) -> Response:
+        try:
+            return await handle(request)
+        finally:
+            await request.app.state.process.announce_changes()
+
+    # Predictions, probes and metrics change nothing, and must never wait for the database.
+    quiet = access == "public" or route.path == "/metrics" or (access == "inference" and model)
+    return handle if quiet else handle_and_announce
 
 
 def _idempotency(request: Request, body: Any) -> Idempotency | None:

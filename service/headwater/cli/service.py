@@ -37,6 +37,10 @@ def serve(
     port: Annotated[int | None, Option(help="Port.", show_default="8000")] = None,
     data_dir: DataDir = None,
     no_worker: Annotated[bool, Option("--no-worker", help="Run the API alone.")] = False,
+    api_processes: Annotated[
+        int | None,
+        Option(help="Processes that share the port.", show_default="1"),
+    ] = None,
     precision: Annotated[
         Literal["auto", "fp32", "bf16", "int8"] | None,
         Option(help="`auto` keeps language models and attention in fp32.", show_default="auto"),
@@ -55,25 +59,34 @@ def serve(
             help="With no key, listen beyond loopback and answer requests that a proxy forwards.",
         ),
     ] = False,
+    supervised: Annotated[bool, Option("--supervised", hidden=True)] = False,
 ) -> None:
     """Run the API and a worker. Every flag is also a HEADWATER_* variable."""
     with _configured(**locals()) as settings:
         from headwater.api.access import check_exposure
+        from headwater.cli.api_processes import serve_supervised, supervise
         from headwater.cli.worker_supervisor import supervised_worker
         from headwater.storage.store import Storage
 
-        check_exposure(settings)
         # uvicorn drains, then raises the signal again; this turns it into an orderly exit.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: sys.exit(0))
+        if supervised:
+            serve_supervised(settings)
+            return
+        check_exposure(settings)
         with (
             _bind(settings.host, settings.port) as listener,
             closing(Storage(settings)) as storage,
             nullcontext() if settings.no_worker else supervised_worker(settings.drain_seconds),
         ):
-            from headwater.api.server import run_server
+            if settings.api_processes > 1:
+                storage.close()  # it was opened to migrate, and to report a fault once
+                supervise(settings, listener, storage.scratch)
+            else:
+                from headwater.api.server import run_server
 
-            run_server(settings, storage, listener)
+                run_server(settings, storage, listener)
 
 
 def worker(

@@ -2,13 +2,13 @@
 
 import logging
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STABLE_SECONDS = 10  # a worker that dies sooner than this is restarted with a growing delay
+from headwater.api.processes.supervisor import HEADWATER, restart_pause
+
 log = logging.getLogger(__name__)
 
 
@@ -26,8 +26,7 @@ def supervised_worker(drain_seconds: float) -> Iterator[None]:
 
 
 def _keep_running(stopping: threading.Event, drain_seconds: float) -> None:
-    # -P keeps the working folder, with whatever modules the user has there, off the import path.
-    command = [sys.executable, "-P", "-m", "headwater", "worker", "--until-stdin-closes"]
+    command = [*HEADWATER, "worker", "--until-stdin-closes"]
     pause = 0.0
     while not stopping.wait(pause):
         began = time.monotonic()
@@ -40,5 +39,4 @@ def _keep_running(stopping: threading.Event, drain_seconds: float) -> None:
                 process.kill()
         if process.returncode and not stopping.is_set():
             log.warning("The worker died; restarting it", extra={"status": process.returncode})
-        stable = time.monotonic() - began > STABLE_SECONDS
-        pause = 0.2 if stable else min(pause + 0.2, 5)
+        pause = restart_pause(pause, time.monotonic() - began)

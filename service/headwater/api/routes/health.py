@@ -31,11 +31,11 @@ async def health() -> Health:
     summary="Can it answer?",
     responses={503: {"model": ErrorReply, "description": "Stored models are still loading."}},
 )
-async def readiness(runtime: RuntimeDep, storage: StorageDep) -> Readiness:
+async def readiness(request: Request, runtime: RuntimeDep, storage: StorageDep) -> Readiness:
     """200 once stored models are loaded. It stays 200, as `degraded`, while the database or the
     file store is unavailable or a model failed to load, because loaded models still answer.
     Needs no key."""
-    if not runtime.ready:
+    if not (runtime.ready and await request.app.state.process.others_ready()):
         raise UnavailableError("Stored models are still loading.", code="loading")
     database = storage.catalog.connected and storage.database.available
     store, failures = storage.artifacts.available, dict(runtime.failures)
@@ -49,11 +49,12 @@ async def readiness(runtime: RuntimeDep, storage: StorageDep) -> Readiness:
 
 
 @router.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
-async def metrics(request: Request, storage: StorageDep) -> Response:
+async def metrics(request: Request) -> Response:
     """Latency by route, requests by key, the model thread's queue and batches, jobs, and memory.
 
     A member, or a key for named models, gets no series of other keys or of their models.
     """
-    registry = request.app.state.metrics
-    text = await run_sync(metrics_text, registry, storage.catalog, limiter=_METRICS_THREADS)
+    process = request.app.state.process
+    counted = await process.metrics()
+    text = await run_sync(metrics_text, counted, process.storage_metrics, limiter=_METRICS_THREADS)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

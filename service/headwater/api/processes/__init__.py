@@ -1,0 +1,1 @@
+"""Serving one port from one process or from several."""

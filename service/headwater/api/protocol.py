@@ -10,9 +10,38 @@ from typing import Any, cast
 from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from headwater.api.receiving import MIN_PROGRESS_BYTES, BufferBudget
+from headwater.api.receiving import MIN_PROGRESS_BYTES, SMALL_REQUEST_BYTES, BufferBudget
 
 MAX_HEADER_BYTES = 2**17  # the URL included
+
+
+class _ReplyTransport:
+    """Sends a reply's headers together with its body, which halves the system calls and packets."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.is_closing = transport.is_closing
+        self._transport = transport
+        self._head: bytes | None = None  # empty once it is sent
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+            asyncio.get_running_loop().call_soon(self._flush)  # a stream's body may come later
+        elif self._head and len(data) <= SMALL_REQUEST_BYTES:
+            self._head += data
+            self._flush()
+        else:
+            self._flush()
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._head and not self.is_closing():
+            self._transport.write(self._head)
+        self._head = b""
 
 
 class HttpProtocol(HttpToolsProtocol):
@@ -55,6 +84,8 @@ class HttpProtocol(HttpToolsProtocol):
         self._reset_header_bytes()
         cast(Scope, self.scope)["connection_closed"] = self._closed
         super().on_headers_complete()
+        if self.cycle is not None:
+            self.cycle.transport = cast(asyncio.Transport, _ReplyTransport(self.transport))
 
     def on_body(self, body: bytes) -> None:
         self._reset_header_bytes()

@@ -79,6 +79,10 @@ class _RuntimeCollector(Collector):
             ("evictions", "Models dropped to keep within the memory budget.", stats.evictions),
         ]:
             yield Counter(f"headwater_{name}", meaning, total)
+        by_key = Counter("headwater_key_model_seconds", "Model time, by key name.", labels=["key"])
+        for key, seconds in self.runtime.batcher.totals.seconds_by_key.copy().items():
+            by_key.add_metric([key], seconds)
+        yield by_key
         for name, meaning, totals in [
             ("traffic_recorded", "Predictions that this replica has recorded.", writer.recorded),
             ("traffic_dropped", "Predictions that this replica failed to record.", writer.dropped),

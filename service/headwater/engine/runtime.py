@@ -19,6 +19,7 @@ from headwater.engine.loading import Loader, cache_key, load_error
 from headwater.engine.threads import INLINE_CHARACTERS, use_one_thread, work_of
 from headwater.errors import HeadwaterError, InvalidError, UnavailableError
 from headwater.settings import MIB, Settings
+from headwater.storage.callers import current_caller
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.store import Storage
 from headwater_models.streams import WIDEST_SMALL, WIDEST_STREAMED, plan_for
@@ -66,7 +67,8 @@ class Runtime:
         plan = partial(plan_for, settings.threads, self.device, settings.batch_tokens)
         self.plan, self._small_plan = plan(), plan(small=True)
         self.batcher = Batcher(self.plan, settings.max_queue)
-        self._cache = ModelCache(settings.memory_budget_mb * MIB)
+        copies = 1 if self.device == "cpu" else settings.api_processes  # a GPU's are not shared
+        self._cache = ModelCache(settings.memory_budget_mb * MIB // copies)
         self._loader = Loader(settings, kinds, storage.catalog, self._cache, self.device)
         self._watcher: asyncio.Task[None] | None = None
         keep_working_memory()
@@ -144,14 +146,17 @@ class Runtime:
         again for each request alone. Cancelling drops the items that have not begun.
 
         Name the `encoder` if the function only runs that model and changes no shared state. A
-        batch may then be split, and its parts run on several threads at once.
+        batch may then be split between threads, be paused for another key's, or overtake one.
         """
         costs = map(cost, items)
-        if encoder is None or not _runs_on_streams(encoder):
+        # Some architectures in transformers change their own state during a pass.
+        if encoder is None or isinstance(encoder.network, TransformersNetwork):
             return await self.batcher.map(function, items, costs)
+        if encoder.network.geometry.width > WIDEST_STREAMED:
+            return await self.batcher.map(function, items, costs, stateless=True)
         plan = self._small_plan if encoder.network.geometry.width <= WIDEST_SMALL else self.plan
         return await self.batcher.map(
-            function, items, costs, budget=plan.batch_tokens, splittable=True
+            function, items, costs, budget=plan.batch_tokens, splittable=True, stateless=True
         )
 
     async def call(self, function: Callable[[], Result], cost: int) -> Result:
@@ -164,6 +169,13 @@ class Runtime:
     ) -> LoadedModel:
         """Something read from a data set, kept in the model cache for a few minutes."""
         return await self._loader.temporary(key, load)
+
+    def chunk_sizes(self) -> tuple[int, int]:
+        """The most tokens that the caller's input may have to run whole, and a chunk's tokens."""
+        if self.batcher.others_active(current_caller.get().name):
+            return self.batcher.slice_tokens, self.batcher.slice_tokens
+        chunk = max(1, self.plan.batch_tokens // 4)
+        return 2 * chunk, chunk
 
     def loaded(self, version: ModelVersion) -> LoadedModel | None:
         """The version's entry in the cache, or None if it is not loaded."""
@@ -242,10 +254,3 @@ class Runtime:
             log.warning("A model cannot be served: %s", error.message, extra={"model": version.key})
             return not isinstance(error, UnavailableError)
         return True
-
-
-def _runs_on_streams(encoder: Transformer) -> bool:
-    """Not in transformers, where some architectures change their own state during a pass."""
-    network = encoder.network
-    narrow = network.geometry.width <= WIDEST_STREAMED
-    return narrow and not isinstance(network, TransformersNetwork)

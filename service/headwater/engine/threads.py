@@ -7,12 +7,15 @@ one: streams of one core need none, and wider streams end before the model threa
 """
 
 import asyncio
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import torch
 
+from headwater.storage.callers import current_caller
 from headwater_models.streams import Plan, use_threads
 
 Result = TypeVar("Result")
@@ -21,6 +24,8 @@ BatchFunction = Callable[[list[Any]], Iterable[Any]]
 # Below this, handing text to another thread takes longer than the work on it.
 INLINE_CHARACTERS = 2000
 _CALL_CHARACTERS = 20
+_THREADS_PER_KEY = min(32, (os.cpu_count() or 1) + 4) // 2  # half of asyncio's
+_threads_of_keys: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
 
 
 def work_of(texts: Iterable[str | tuple[str, str | None]]) -> int:
@@ -33,7 +38,14 @@ async def off_loop(characters: int, function: Callable[..., Result], *arguments:
     """Call `function`, on another thread if `characters` is enough to stall the event loop."""
     if characters <= INLINE_CHARACTERS:
         return function(*arguments)
-    return await asyncio.to_thread(function, *arguments)
+    return await in_thread(function, *arguments)
+
+
+async def in_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+    """`asyncio.to_thread`, of whose threads one API key cannot take all."""
+    owner = asyncio.get_running_loop(), current_caller.get().name
+    async with _threads_of_keys.setdefault(owner, asyncio.Semaphore(_THREADS_PER_KEY)):
+        return await asyncio.to_thread(function, *arguments)
 
 
 def use_one_thread() -> None:

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -40,6 +40,8 @@ class Recorder:
         self.runtime = runtime
         self.models = MonitoredModels(runtime.storage.database)
         self.writer = Writer(runtime, self.models, capacity)
+        self.catch_up_others: Callable[[], Awaitable[None]] | None = None
+        """Has the replica's other API processes write what they have recorded."""
         self._shadow = ShadowRunner(runtime, capacity, self.writer.add)
         self._shadow_task: asyncio.Task[None] | None = None
         self._stop = threading.Event()
@@ -60,11 +62,13 @@ class Recorder:
             self._shadow_task.cancel()
         if self.runtime.storage.database.available:
             with suppress(Exception):
-                await self.catch_up()
+                await anyio.to_thread.run_sync(self.writer.catch_up)
 
     async def catch_up(self) -> None:
         """Write what this replica has recorded so far, so that a reader sees it."""
         await anyio.to_thread.run_sync(self.writer.catch_up)
+        if self.catch_up_others:
+            await self.catch_up_others()
 
     def observe(
         self, served: ServedModel, texts: Sequence[Pair], prediction: Prediction

@@ -12,6 +12,8 @@ import statistics
 import time
 from collections import Counter
 
+import psutil
+
 from benchmarks.connection import connect
 from benchmarks.harness import serve, table
 from tests.support.calls import ok
@@ -79,6 +81,13 @@ async def beside(port, key, kind, measure, lead_seconds):
     return result
 
 
+async def until_idle(server):
+    """A text that is being tokenized is finished even after its client has left."""
+    process = psutil.Process(server.pid)
+    while await asyncio.to_thread(process.cpu_percent, 0.2) > 20:
+        pass
+
+
 async def compare(server, keys, heavy_key, short, options):
     async with connect(server.port, keys[0]) as post:
         times = []
@@ -96,6 +105,7 @@ async def compare(server, keys, heavy_key, short, options):
     alone, rows = p95((await measure())[0]), []
     for kind in options.heavy:
         latencies, statuses = await beside(server.port, heavy_key, kind, measure, options.lead)
+        await until_idle(server)
         rows.append([short, kind, alone, p95(latencies), p95(latencies) / alone, dict(statuses)])
     return rows
 

@@ -38,7 +38,7 @@ _ACTIVE_SECONDS = 10
 # A key that has had this much more time than the one whose turn it is adds little to its batch.
 _AHEAD_SECONDS = 0.02
 # A batch that is quicker than this is not worth pausing.
-_SLOW_SECONDS = 0.01
+_SLOW_SECONDS = 0.025
 
 
 @dataclass(eq=False)
@@ -52,6 +52,7 @@ class _Account:
     seconds: float = 0
     """Raised to the other keys' when it returns, so that an idle key saves up no time."""
     last_batch_seconds: float = 0
+    """Its share of the last batch that was its turn."""
 
 
 @dataclass(eq=False)
@@ -122,10 +123,10 @@ class Batcher:
                 "Try again shortly, or send more inputs in each request."
             )
 
-    async def prepare(self, function: Callable[[], Result]) -> Result:
+    async def prepare(self, function: Callable[[], Result], characters: int = 0) -> Result:
         """Run `function` on another thread. Its request holds a place in the queue meanwhile."""
         with self._places.hold():
-            return await in_thread(function)
+            return await in_thread(characters, function)
 
     async def map(
         self,
@@ -194,10 +195,12 @@ class Batcher:
             self._turn_seconds = max(self._turn_seconds, account.seconds)
             short = bool(account.short) and (account.short_credit >= 0 or not account.long)
             if batch := self._gather(accounts, short=short):
-                shared = self.others_active(next(iter(batch)).key)
+                key = next(iter(batch)).key
+                large = not short or _tokens_by_key(batch)[key] > self.slice_tokens
+                slow = large or account.last_batch_seconds > _SLOW_SECONDS
                 if time.monotonic() - self._last_overtaken > _ACTIVE_SECONDS:
                     self._end_overtaking_threads()
-                if shared and (not short or account.last_batch_seconds > _SLOW_SECONDS):
+                if slow and self.others_active(key):
                     seconds = await self._run_with_pauses(batch, account)
                 else:
                     seconds = await self._timed_run(batch, self._threads)
@@ -246,9 +249,8 @@ class Batcher:
 
     def _charge(self, batch: _Batch, seconds: float, *, short: bool) -> None:
         """Divide a batch's time among its keys, by their tokens."""
-        tokens: defaultdict[str, int] = defaultdict(int)
-        for work, indices in batch.items():
-            tokens[work.key] += sum(map(work.costs.__getitem__, indices))
+        tokens = _tokens_by_key(batch)
+        for work in batch:
             if not short and work.queue is not None:  # it has had a slice, so it goes to the back
                 work.queue.remove(work)
                 work.queue.append(work)
@@ -257,7 +259,8 @@ class Batcher:
         for key, count in tokens.items():
             account, share = self._accounts[key], count * per_token
             account.seconds += share
-            account.last_batch_seconds = share
+            if key == next(iter(batch)).key:
+                account.last_batch_seconds = share
             self.totals.seconds_by_key[key] += share
             if not short:
                 account.short_credit = min(account.short_credit, 0) + share
@@ -339,6 +342,13 @@ class Batcher:
         for work in batch:
             if not work.waiting and not work.future.done():
                 work.future.set_result([work.results[index] for index in range(len(work.items))])
+
+
+def _tokens_by_key(batch: _Batch) -> dict[str, int]:
+    tokens: defaultdict[str, int] = defaultdict(int)
+    for work, indices in batch.items():
+        tokens[work.key] += sum(map(work.costs.__getitem__, indices))
+    return tokens
 
 
 async def _let_callers_rejoin() -> None:

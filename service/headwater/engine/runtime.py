@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import sys
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,13 @@ from headwater.engine.cache import ModelCache
 from headwater.engine.kind import ENCODE, Kind, Kinds
 from headwater.engine.loaded import LoadedModel, ServedModel
 from headwater.engine.loading import Loader, cache_key, load_error
-from headwater.engine.threads import INLINE_CHARACTERS, use_one_thread, work_of
+from headwater.engine.threads import (
+    INLINE_CHARACTERS,
+    others_active,
+    set_switch_interval,
+    use_one_thread,
+    work_of,
+)
 from headwater.errors import HeadwaterError, InvalidError, UnavailableError
 from headwater.settings import MIB, Settings
 from headwater.storage.callers import current_caller
@@ -34,7 +39,6 @@ from headwater_models.transformer.tokens import WindowedText
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SWITCH_SECONDS = 0.0005
 _WATCH_SECONDS = 0.1
 _RETRY_SECONDS = 5
 log = logging.getLogger(__name__)
@@ -75,9 +79,7 @@ class Runtime:
 
     async def start(self) -> None:
         """Returns at once. `ready` turns true when the stored and flagged models are loaded."""
-        # The model thread reacquires the GIL after each of a pass's 200 operators. By default it
-        # would wait up to 5 ms each time for a thread that is building a reply.
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        set_switch_interval()
         use_one_thread()
         gc.freeze()  # otherwise each full collection scans torch's objects while requests wait
         self._watcher = asyncio.create_task(self._watch())
@@ -98,6 +100,7 @@ class Runtime:
         Only this method refuses a request for a full queue: later steps never do.
         """
         self.batcher.admit()
+        others_active.set(self.batcher.others_active(current_caller.get().name))
         version = await self._describe(self.storage.catalog.resolve(reference))
         kind = self.kind(version)
         if operation not in kind.operations:
@@ -127,9 +130,9 @@ class Runtime:
         encode = partial(
             tokenizer.encode_windows, texts, overflow, limit=limit, param=param, offsets=offsets
         )
-        return (
-            encode() if work_of(texts) <= INLINE_CHARACTERS else await self.batcher.prepare(encode)
-        )
+        if (characters := work_of(texts)) <= INLINE_CHARACTERS:
+            return encode()
+        return await self.batcher.prepare(encode, characters)
 
     async def map(
         self,

@@ -8,8 +8,11 @@ one: streams of one core need none, and wider streams end before the model threa
 
 import asyncio
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -24,8 +27,13 @@ BatchFunction = Callable[[list[Any]], Iterable[Any]]
 # Below this, handing text to another thread takes longer than the work on it.
 INLINE_CHARACTERS = 2000
 _CALL_CHARACTERS = 20
+_LARGE_CHARACTERS = 50_000
 _THREADS_PER_KEY = min(32, (os.cpu_count() or 1) + 4) // 2  # half of asyncio's
 _threads_of_keys: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
+_large_tasks: set[asyncio.Future[Any]] = set()
+
+others_active: ContextVar[bool] = ContextVar("others_active", default=False)
+"""Whether other keys were sending short requests when this request began."""
 
 
 def work_of(texts: Iterable[str | tuple[str, str | None]]) -> int:
@@ -38,14 +46,51 @@ async def off_loop(characters: int, function: Callable[..., Result], *arguments:
     """Call `function`, on another thread if `characters` is enough to stall the event loop."""
     if characters <= INLINE_CHARACTERS:
         return function(*arguments)
-    return await in_thread(function, *arguments)
+    return await in_thread(characters, function, *arguments)
 
 
-async def in_thread(function: Callable[..., Result], *arguments: Any) -> Result:
-    """`asyncio.to_thread`, of whose threads one API key cannot take all."""
-    owner = asyncio.get_running_loop(), current_caller.get().name
-    async with _threads_of_keys.setdefault(owner, asyncio.Semaphore(_THREADS_PER_KEY)):
-        return await asyncio.to_thread(function, *arguments)
+async def in_thread(characters: int, function: Callable[..., Result], *arguments: Any) -> Result:
+    """`asyncio.to_thread`, of whose threads one API key cannot take all.
+
+    While other keys are active, a key's large tasks run one at a time, and at a low priority.
+    """
+    loop, large = asyncio.get_running_loop(), characters > _LARGE_CHARACTERS and others_active.get()
+    semaphore = _threads_of_keys.setdefault(
+        (loop, current_caller.get().name, large),
+        asyncio.Semaphore(1 if large else _THREADS_PER_KEY),
+    )
+    await semaphore.acquire()
+    call = partial(copy_context().run, function, *arguments)
+    running = loop.run_in_executor(_LOW_PRIORITY_THREADS if large else None, call)
+
+    def finish(_: object) -> None:
+        """A thread cannot be stopped, so its place stays taken even if the caller has left."""
+        semaphore.release()
+        if not running.cancelled():
+            running.exception()  # or asyncio would log that nobody read it
+        if large:
+            _large_tasks.discard(running)
+            set_switch_interval()
+
+    running.add_done_callback(finish)
+    if large:
+        _large_tasks.add(running)
+        set_switch_interval()
+    return await asyncio.shield(running)
+
+
+def set_switch_interval() -> None:
+    """The model thread reacquires the GIL after each of a pass's 200 operators. By default it
+    would wait up to 5 ms each time for a thread that is reading texts or building a reply."""
+    sys.setswitchinterval(0.0001 if _large_tasks else 0.0005)
+
+
+def _lower_priority() -> None:
+    if sys.platform == "linux":  # elsewhere a priority is the whole process's
+        os.nice(19)
+
+
+_LOW_PRIORITY_THREADS = ThreadPoolExecutor(_THREADS_PER_KEY, "large-inputs", _lower_priority)
 
 
 def use_one_thread() -> None:

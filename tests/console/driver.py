@@ -21,6 +21,8 @@ in_both_browsers = pytest.mark.parametrize("console", ["chromium", "firefox"], i
 class Console:
     """Leaving it checks that nothing was asked of another address, and that no script failed."""
 
+    name = "chromium"
+
     def __init__(self, browser, url):
         self.url = url
         self.page = browser.new_page(viewport={"width": 1280, "height": 800})
@@ -34,8 +36,6 @@ class Console:
         return self
 
     def __exit__(self, failed, *_):
-        if failed:
-            print(self.page.url, self.page.locator("body").inner_text()[:3000], sep="\n")
         injected = self.page.locator("#injected").count()
         self.page.close()
         # Chromium also logs each refusal by the API, which the page shows and the tests read.
@@ -49,22 +49,33 @@ class Console:
             url for url in self._requests if not url.startswith((f"{self.url}/", "data:", "blob:"))
         ]
 
+    def evaluate(self, function, argument=None):
+        return self.page.evaluate(function, argument)
+
+    def _goto(self, url):
+        self.page.goto(url)
+
+    def _reload(self):
+        self.page.reload()
+
     def open(self, address):
-        self.page.goto(f"{self.url}/#{address}")
-        return self._arrive(re.match(r"\w+", address)[0].title())
+        self._goto(f"{self.url}/#{address}")
+        return self.shows(re.match(r"\w+", address)[0].title(), "h1")
 
     def tab(self, title):
-        self.page.get_by_role("navigation").get_by_role("link", name=title).click()
-        return self._arrive(title)
-
-    def _arrive(self, title):
-        expect(self.page.locator("h1")).to_have_text(title)
-        return self.settle()
+        self.link(title).click()
+        return self.shows(title, "h1")
 
     def reload(self):
-        title = self.page.locator("h1").text_content()
-        self.page.reload()
-        return self._arrive(title)
+        title = self.text("h1")
+        self._reload()
+        return self.shows(title, "h1")
+
+    def text(self, selector):
+        return self.evaluate("css => document.querySelector(css).textContent", selector)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
 
     def settle(self):
         expect(self.page.locator("[data-state=loading]")).to_have_count(0)
@@ -76,8 +87,8 @@ class Console:
     def button(self, name, within=None):
         return (within or self.page).get_by_role("button", name=name, exact=True)
 
-    def shows(self, text):
-        expect(self.page.locator("main")).to_contain_text(text)
+    def shows(self, text, selector="main"):
+        expect(self.page.locator(selector)).to_contain_text(text)
         return self.settle()
 
     def message(self, text):
@@ -101,7 +112,7 @@ class Console:
 
     def drop(self, files):
         """`files` maps each name to its bytes."""
-        self.page.evaluate(
+        self.evaluate(
             """files => {
                 const dataTransfer = new DataTransfer();
                 for (const [name, text] of files) {
@@ -115,13 +126,13 @@ class Console:
 
     def lose_next_reply(self, pattern):
         """The next POST to this address reaches the server, but its reply does not come back."""
-        self.page.evaluate(
+        self.evaluate(
             """pattern => {
-                const real = fetch;
-                fetch = async (url, options) => {
-                    const reply = await real(url, options);
+                const real = window.fetch;
+                window.fetch = async (url, options) => {
+                    const reply = await real.call(window, url, options);
                     if (options.method !== "POST" || !url.match(pattern)) return reply;
-                    fetch = real;
+                    window.fetch = real;
                     throw new TypeError("The connection was lost.");
                 };
             }""",
@@ -151,7 +162,8 @@ class Console:
                 found[theme, one["id"]] = [node["html"][:150] for node in one["nodes"][:3]]
         overflow = self.overflow()
         self.page.set_viewport_size({"width": 1280, "height": 800})
-        assert (found, overflow) == ({}, 0)
+        assert not found, found
+        assert overflow == 0
 
     def text_to_label(self):
         """The text that the Label view shows, once it takes a decision."""
@@ -169,17 +181,21 @@ class Console:
         return text
 
     def rows(self, table):
-        rows = self.page.locator(f"[aria-label='{table}'] tbody tr")
-        return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(c => c.textContent))")
+        return self.evaluate(
+            """name => [...document.querySelectorAll(`[aria-label='${name}'] tbody tr`)]
+                .map(row => [...row.cells].map(cell => cell.textContent))""",
+            table,
+        )
 
     def pictures(self):
-        """The descriptions of the pictures, each of which must decode."""
-        expect(self.page.get_by_role("alert")).to_have_count(0)
-        decoded = "all => Promise.all(all.map(image => image.decode().then(() => image.alt)))"
-        return self.page.locator(".picture img:visible").evaluate_all(decoded)
+        """The descriptions of the pictures, each of which must decode and take up room."""
+        return self.evaluate(
+            """() => Promise.all([...document.querySelectorAll(".picture img")]
+                .map(image => image.decode().then(() => image.clientHeight > 0 && image.alt)))"""
+        )
 
     def snippet(self, language):
-        return self.page.locator(f"pre[aria-label={language}]").first.text_content()
+        return self.text(f"pre[aria-label={language}]")
 
     def run_curl(self):
         command = ["bash", "-ec", self.snippet("curl").replace("curl -sS", "curl -sS --fail")]

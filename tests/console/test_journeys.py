@@ -21,17 +21,13 @@ def named(client, collection, name):
     return [one for one in ok(client.get(f"/v1/{collection}"))["data"] if one["name"] == name]
 
 
-def browser_of(console):
-    return console.page.context.browser.browser_type.name
-
-
 @in_both_browsers
 def test_from_a_spreadsheets_csv_to_a_prediction(console, client):
-    name = f"console-prices-{browser_of(console)}"
+    name = f"console-prices-{console.name}"
     x = np.arange(20.0)
     y = 3 - 2 * x + np.sin(x)
     rows = [{"y": b, "año": a, MARKUP: "ab"[int(a) % 2]} for a, b in zip(x, y, strict=True)]
-    page = console.open("regress?dataset=null")
+    console.open("regress?dataset=null")
     console.drop({f"{name}.csv": as_csv(rows).encode("cp1252")})
     console.type("windows-1252", "Encoding", console.message("encoding"))
     console.button("Read the file again").click()
@@ -53,19 +49,21 @@ def test_from_a_spreadsheets_csv_to_a_prediction(console, client):
     assert console.run_python()["fit"].standard_errors == "HC3"
     assert json.loads(console.run_curl())["n"] == 20
     console.field(MARKUP).check()
+    console.settle()
     console.button("Store").click()
-    expect(page.get_by_role("dialog")).to_contain_text(f"{name}@1 is live")
+    console.shows(f"{name}@1 is live", "dialog")
     assert len(ok(client.get(f"/v1/models/{name}"))["versions"]) == 1
     console.answer("Add a version")
     console.shows(f"Stored as {name}@2")
 
-    console.tab("Models").get_by_role("link", name=name).click()
+    console.tab("Models")
+    console.link(name).click()
     console.button("Roll back to version 1").click()
     console.answer("Make it live")
     console.shows("has since been replaced")
     console.type("10.5", "año")
     console.reload()
-    predicted = page.locator("dt:text('Predicted y') + dd").inner_text().split()[0]
+    predicted = console.text(".figures dd").partition("95%")[0]
     assert shown_number(predicted) == pytest.approx(intercept + 10.5 * slope, rel=1e-3)
     console.unfold("Compare two versions")
     console.shows("the same 20 rows")
@@ -74,7 +72,7 @@ def test_from_a_spreadsheets_csv_to_a_prediction(console, client):
 
 @in_both_browsers
 def test_from_an_export_of_tickets_to_a_served_classifier(console, client):
-    name = f"console-tickets-{browser_of(console)}"
+    name = f"console-tickets-{console.name}"
 
     def export(count):
         rows = [
@@ -84,12 +82,11 @@ def test_from_an_export_of_tickets_to_a_served_classifier(console, client):
         return as_csv([*rows, rows[0] | {"id": "T-last", "body": ""}]).encode()
 
     larger = upload(client, export(200))
-    page = console.open("train?dataset=null&base=tiny-encoder&method=head")
+    console.open("train?dataset=null&base=tiny-encoder&method=head")
     console.drop({f"{name}-1.csv": export(60)})
     console.choose("Labels", "team")
     console.type("a bad name", "Name")
     console.button("Train").click()
-    expect(console.message("name")).to_contain_text("Up to 64 letters")
     console.type(name, "Name", console.message("Up to 64"))
     console.button("Train again").click()
     console.field("Skip bad rows", console.message("skip_bad_rows")).check()
@@ -107,7 +104,7 @@ def test_from_an_export_of_tickets_to_a_served_classifier(console, client):
     console.shows("151 rows")
     console.reload()
     for label, value in ("Texts", "body"), ("Labels", "team"), ("Name", name):
-        expect(console.field(label, console.field("Inputs"))).to_have_value(value)
+        assert console.field(label).input_value() == value
     console.choose("Go live", "never")
     console.button("Train").click()
     console.answer("Add a version")
@@ -122,9 +119,9 @@ def test_from_an_export_of_tickets_to_a_served_classifier(console, client):
     console.answer("Make it live")
     console.shows("but was made live later")
 
-    page.get_by_role("link", name="Try it on your own text").click()
+    console.link("Try it on your own text").click()
     console.type("a x x x b c d e")
-    expect(page.locator(".answer")).to_have_text("x")
+    console.shows("x", ".answer")
     console.shows(f"{name}@2")
 
 

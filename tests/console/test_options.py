@@ -15,7 +15,10 @@ SOURCES = {
     "POST /v1/datasets": ["service/headwater/tables"],
     "POST /v1/regressions": ["service/headwater/regression", "models/headwater_models/regression"],
     "POST /v1/classifiers": ["service/headwater/classifiers", "models/headwater_models/classifier"],
-    "POST /v1/next-token": ["service/headwater/language_models", "service/headwater/engine"],
+    "POST /v1/next-token": [
+        "service/headwater/language_models",
+        "models/headwater_models/transformer",
+    ],
     "POST /v1/attention": ["service/headwater/inspection"],
 }
 # Shows each message as an error of its route. Gives the route's fields, and the options that each
@@ -41,7 +44,7 @@ SHOW = """async ([route, errors]) => {
 
 
 def texts_in(folders):
-    """The string literals that name something in backticks, or a kind of standard error."""
+    """The f-strings in this source, and the strings that it passes to functions."""
     for path in (path for folder in folders for path in (ROOT / folder).rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.JoinedStr):
@@ -60,12 +63,15 @@ def test_every_field_and_every_option_that_a_message_names_has_a_control(console
 
     found = set()
     for route, folders in SOURCES.items():
-        texts = [text for text in texts_in(folders) if re.search(r"`|HC\d", text)]
+        texts = [text for text in texts_in(folders) if re.search(r"`|HC\d|overflow", text)]
         fields, shown = page.evaluate(SHOW, [route, [{"message": text} for text in texts]])
         for text, controls in zip(texts, shown, strict=True):
             named = {name for name in fields if re.search(rf"(?<!olumn )`\??{name}[`=:.]", text)}
             if "standard_errors" in fields and re.search(r"HC\d", text):
                 named.add("standard_errors")
+            if "overflow" in fields and " overflow " in text:
+                named.add("overflow")
             assert named <= set(controls), text
             found |= named
     assert {"as_text", "quotes", "event", "where", "penalty", "skip_bad_rows", "task"} <= found
+    assert "overflow" in found

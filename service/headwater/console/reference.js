@@ -11,11 +11,18 @@ for (const operation of Object.values(spec.paths).flatMap(Object.values)) {
   }
 }
 
+// Swagger UI makes a landmark of the operations, and none of the introduction above them.
+const asHeader =
+  (Info, { React }) =>
+  (props) =>
+    React.createElement("header", null, React.createElement(Info, props));
+
 SwaggerUIBundle({
   spec,
   dom_id: "#reference",
-  deepLinking: true,
+  deepLinking: false, // it would put a link inside each operation's button
   tryItOutEnabled: true,
   defaultModelsExpandDepth: 0,
   validatorUrl: null, // by default, Swagger UI sends the schema's address to an online validator
+  plugins: [() => ({ wrapComponents: { InfoContainer: asHeader } })],
 });

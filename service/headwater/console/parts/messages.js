@@ -6,11 +6,14 @@ import { Options } from "./forms.js";
 import { describe, wordsWithin } from "./schema.js";
 import { html, useEffect } from "./ui.js";
 
-// A message names a field by its `param`; in backticks, as `decimal=point` or `penalty.type`; or by
-// a value that is no ordinary word, as HC1. A name in backticks after "column" is the user's own.
+// A message names a field by its `param`; in backticks, as `decimal=point` or `penalty.type`; by
+// advice, as "set overflow"; or by a word that is no ordinary one, as top_k or the value HC1.
+// A name in backticks after "column" is the user's own.
 export function optionsNamed({ message, param }, fields) {
   const quoted = [...message.matchAll(/(column )?`\??([^`]*)`/gi)].filter((found) => !found[1]);
-  const paths = [param ?? "", ...quoted.map((found) => found[2])];
+  const prose = message.replace(/`[^`]*`/g, "…");
+  const bare = prose.match(/(?<=\b(set|send|pass|lower|raise|give|with) )\w+|\w+_\w+/gi) ?? [];
+  const paths = [param ?? "", ...quoted.map((found) => found[2]), ...bare];
   const names = paths.map((path) => path.match(/^\w*/)[0]);
   const words = message.match(/\b[A-Z]+\d\b/g) ?? [];
   const takesWord = (name) => wordsWithin(fields[name]).some((one) => words.includes(one));

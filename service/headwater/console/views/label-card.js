@@ -56,7 +56,7 @@ export function LabelCard({ queue, classes, form, whenEmpty, ...options }) {
     <${Notices} list=${queue.notices} form=${form} />
   `;
   const action = (name, key, onPress, attributes) =>
-    html`<${Button} aria-label=${name} onPress=${onPress} ...${attributes}>${name} <kbd aria-hidden="true">${key}</kbd><//>`;
+    html`<${Button} onPress=${onPress} ...${attributes}>${name} <kbd aria-hidden="true">${key}</kbd><//>`;
   const hint = `${several ? "Tick" : "Choose"} with ${picker.isNumbered ? "1 to 9, " : ""}↑ ↓ or a search, then Enter.`;
 
   return html`<section class="card labelling" ref=${card} tabindex="-1" aria-label="Labelling"

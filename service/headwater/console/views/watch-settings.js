@@ -22,7 +22,7 @@ export function useSettings(view, onSaved) {
     ...others.map(({ version }) => [version, `${model}@${version}`]),
   ];
   const form = makeForm("PUT /v1/models/{name}/monitoring", within(view, "settings"), {
-    defaults: task.data,
+    defaults: task.last.data,
     main: {
       sample: sampleControls,
       keep_text: { label: "Keep the texts", hint: "" },

@@ -39,6 +39,8 @@ from headwater_models.transformer.tokens import WindowedText
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# With the default of 700, the objects of requests in flight are scanned several times each.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _WATCH_SECONDS = 0.1
 _RETRY_SECONDS = 5
 log = logging.getLogger(__name__)
@@ -82,6 +84,7 @@ class Runtime:
         set_switch_interval()
         use_one_thread()
         gc.freeze()  # otherwise each full collection scans torch's objects while requests wait
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:

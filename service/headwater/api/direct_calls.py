@@ -25,7 +25,7 @@ def can_call_directly(route: APIRoute) -> bool:
     It must also have no option that changes how its reply is written.
     """
     dependant = route.dependant
-    known = [*dependant.body_params, *dependant.path_params, *dependant.dependencies]
+    known: list[Any] = [*dependant.body_params, *dependant.path_params, *dependant.dependencies]
     names = {one.name for one in known} | ({dependant.request_param_name} - {None})
     return (
         iscoroutinefunction(route.endpoint)

@@ -116,7 +116,7 @@ class Supervisor:
         ours, theirs = socket.socketpair()
         with theirs:
             process = await asyncio.create_subprocess_exec(
-                *HEADWATER, "serve", "--supervised", stdin=theirs, env=self._environment
+                *HEADWATER, "serve", "--supervised", stdin=theirs.fileno(), env=self._environment
             )
         child = _Child(process, Sender(ours, self._queue))
         connecting = asyncio.create_task(self._connect(child, first=first))

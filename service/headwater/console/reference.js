@@ -15,7 +15,7 @@ for (const operation of Object.values(spec.paths).flatMap(Object.values)) {
 const asHeader =
   (Info, { React }) =>
   (props) =>
-    React.createElement("header", null, React.createElement(Info, props));
+    React.createElement("header", { role: "banner" }, React.createElement(Info, props));
 
 SwaggerUIBundle({
   spec,

@@ -17,6 +17,9 @@ RUNS = [
     "classifiers first-version memory heads",
     "trainer speed",
     "load",
+    "event_loop",
+    "fair_shares",
+    "api_processes",
 ]
 
 failed = [

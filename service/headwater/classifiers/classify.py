@@ -1,6 +1,7 @@
 """Serves POST /v1/classify, for pretrained classifiers and for those trained here."""
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -105,7 +106,7 @@ async def class_outputs(
     map_batches = partial(runtime.map, encoder=transformer)
     tokenize = partial(runtime.tokenize, param=param)
     prediction = await predict(classifier, transformer, texts, overflow, tokenize, map_batches)
-    if not prediction.logits.sum(dtype=torch.float64).isfinite():
+    if not math.isfinite(prediction.logits.sum(dtype=torch.float64).item()):
         raise ModelUnavailableError(
             f"Model {served.version.key} gave NaN or infinity in {served.loaded.precision}. Serve "
             "it with --precision fp32, or replace its weights.",

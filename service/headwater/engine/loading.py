@@ -28,6 +28,7 @@ from headwater_models.streams import run_with_threads
 from headwater_models.transformer.memory import release_free_memory
 from headwater_models.transformer.pooling import Pooling
 from headwater_models.transformer.probe import Probe, load_checked, precision_notices
+from headwater_models.transformer.sharing import SharedWeights
 
 Result = TypeVar("Result")
 
@@ -74,10 +75,17 @@ class Loader:
     ) -> LoadedModel:
         """A transformers folder, at the lowest precision from `precision` up that passes."""
         card = await self.run(read_card, folder)
+        shared = SharedWeights(path) if (path := self._settings.shared_weights) else None
+        agree = shared.agree if shared else None
         checked = await self.run(
-            load_checked, folder, precision, self.device, probe or Probe(), pooling
+            load_checked, folder, precision, self.device, probe or Probe(), pooling, agree
         )
         model = checked.model
+        if shared:
+            try:
+                await self.run(shared.share, model.network)
+            except OSError as error:  # such as a full disk
+                log.warning("This process keeps its own weights", extra={"cause": error.strerror})
         return LoadedModel(
             folder, model.nbytes, card, model.tokenizer, model, probes=checked.comparisons
         )

@@ -11,6 +11,7 @@ import numpy as np
 
 from headwater.engine.loaded import ServedModel
 from headwater.engine.runtime import Runtime
+from headwater.engine.turns import FairSemaphore
 from headwater.language_models.kv_cache_budget import KVCacheBudget
 from headwater_models.errors import InputError
 from headwater_models.language.causal import CausalModel, FixedState
@@ -80,9 +81,7 @@ class _State:
     token_table: TokenTable
     kv_budget: KVCacheBudget
     prefixes: PrefixCache = field(default_factory=PrefixCache)
-    long_inputs: asyncio.Semaphore = field(
-        default_factory=lambda: asyncio.Semaphore(MAX_LONG_INPUTS)
-    )
+    long_inputs: FairSemaphore = field(default_factory=lambda: FairSemaphore(MAX_LONG_INPUTS, 2))
 
 
 class CausalRunner:
@@ -132,8 +131,8 @@ class CausalRunner:
     async def run(self, items: Sequence[CausalInput]) -> list[TokenScores]:
         """Batch the short inputs. Run long ones in chunks, so other requests can run between."""
         self.check_ids(max(one.params.targets, default=0) for one in items)
-        chunk = max(1, self._runtime.plan.batch_tokens // 4)
-        short = [index for index, one in enumerate(items) if len(one.ids) <= 2 * chunk]
+        whole, chunk = self._runtime.chunk_sizes()
+        short = [index for index, one in enumerate(items) if len(one.ids) <= whole]
         batched = await self._map(run_causal, [items[at] for at in short], attrgetter("cost"))
         results = dict(zip(short, batched, strict=True))
         for index, item in enumerate(items):
@@ -180,7 +179,7 @@ class CausalRunner:
         return await self._map(advance, generations, lambda _: 1)
 
     async def _run_in_chunks(self, item: CausalInput, size: int) -> TokenScores:
-        async with self._state.long_inputs:
+        async with self._state.long_inputs.hold():
             past = item.writable_past()
             parts = []
             for chunk in item.chunks(size, self.model.new_past() if past is None else past):

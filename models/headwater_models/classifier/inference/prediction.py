@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from headwater_models.classifier.inference.head import pool_windows
 from headwater_models.classifier.inference.model import Classifier
 from headwater_models.classifier.inference.verdicts import Flags, Verdicts
 from headwater_models.classifier.objective import predictions
-from headwater_models.transformer.kinds import Overflow
+from headwater_models.transformer.kinds import Overflow, Task
 from headwater_models.transformer.model import Transformer
 from headwater_models.transformer.tokenizer import Tokenizer
 from headwater_models.transformer.tokens import WindowedText
@@ -61,7 +61,12 @@ def description_of(classifier: Classifier | None, transformer: Transformer | Non
     if classifier:
         return classifier.description
     assert transformer is not None
-    return Description(task=transformer.task, labels=transformer.labels)
+    return _pretrained_description(transformer.task, transformer.labels)
+
+
+@lru_cache(64)
+def _pretrained_description(task: Task, labels: tuple[str, ...]) -> Description:
+    return Description(task=task, labels=labels)
 
 
 async def _tokenize_here(tokenizer: Tokenizer, *args: Any, **kwargs: Any) -> list[WindowedText]:

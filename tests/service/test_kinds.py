@@ -14,6 +14,7 @@ from headwater.errors import InvalidError
 from headwater.kinds import KINDS
 from headwater.settings import Settings
 from headwater.storage.store import Storage
+from headwater.versions.archive_format import MANIFEST
 from headwater.versions.downloads import archive_of
 from headwater.versions.promotion import decide
 
@@ -54,7 +55,7 @@ def test_a_new_kind_is_served_exported_and_promoted_by_its_entry_alone(tmp_path)
         asyncio.run(serve(Runtime(settings, storage, kinds)))
 
         download = b"".join(archive_of(storage.catalog, kinds, "mine").chunks())
-        assert zipfile.ZipFile(io.BytesIO(download)).namelist() == ["note", "word"]
+        assert zipfile.ZipFile(io.BytesIO(download)).namelist() == [MANIFEST, "note", "word"]
 
         cases = [("stream", "if_better"), ("sea", "if_better"), ("sea", "always")]
         decisions = [decide(WORD, word, storage.catalog, "mine", policy) for word, policy in cases]

@@ -14,20 +14,21 @@ from headwater_models.transformer.checkpoint import weight_files
 
 
 def encoder_files(catalog: Catalog, folder: Path) -> Files:
-    """A frozen encoder's config, weights and tokenizer, but not its pooling, which the head has.
-
-    The reference vectors derive from training texts, so only a model that needs them has them.
-    """
+    """A frozen encoder's files, and the reference vectors where a model that needs them looks."""
     if (card := read_card(folder)) is None:
         return {}
     description = Description.read(folder)
     files: Files = {REFERENCE: folder / REFERENCE} if description.off_topic else {}
     if (encoder := description.encoder) is None:
         return files
-    base = catalog.locate(encoder.source, encoder.revision)
-    paths = [base / "config.json", *base.glob("*.safetensors.index.json"), *weight_files(base)]
-    files |= {path.relative_to(base).as_posix(): path for path in paths}
     files[CARD] = json.dumps(card | {"encoder": None}, indent=1).encode()
+    return files | base_files(catalog.locate(encoder.source, encoder.revision))
+
+
+def base_files(base: Path) -> Files:
+    """Its config, weights and tokenizer, but not its pooling, which the head has."""
+    paths = [base / "config.json", *base.glob("*.safetensors.index.json"), *weight_files(base)]
+    files: Files = {path.relative_to(base).as_posix(): path for path in paths}
     with TemporaryDirectory() as scratch:
         write_tokenizer(base, Path(scratch))
         return files | {path.name: path.read_bytes() for path in Path(scratch).iterdir()}

@@ -93,7 +93,7 @@ def test_retraining_keeps_a_safeguard_until_it_is_turned_off(client):
     now = report(client, "guarded-kept")
     assert now["off_topic"] is None and now["target"]["met"]
     archive = zipfile.ZipFile(io.BytesIO(client.get("/v1/models/guarded-kept/download").content))
-    assert not [name for name in archive.namelist() if "reference" in name]
+    assert not [name for name in archive.namelist() if name.startswith("private")]
 
 
 def test_a_tuned_multi_label_model_has_both_safeguards(client):

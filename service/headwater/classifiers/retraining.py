@@ -10,7 +10,7 @@ from headwater.classifiers.safeguards import SAFEGUARDS
 from headwater.classifiers.training_data import Retraining
 from headwater.errors import ConflictError, InvalidError, NotFoundError
 from headwater.schemas.classifiers import AUTO_BASE, ClassifierRequest, RetrainRequest
-from headwater.storage.model_version import ModelVersion
+from headwater.storage.model_version import UPLOADED, ModelVersion
 from headwater.storage.schema import jobs, versions
 from headwater.storage.store import Storage
 from headwater_models.classifier.description import BaseVersion
@@ -116,8 +116,9 @@ def _check_present(storage: Storage, live: ModelVersion, field: str, id: str) ->
     try:
         storage.datasets.get(id)
     except NotFoundError:
+        fate = "is on another server" if UPLOADED in live.record else "has been deleted"
         raise ConflictError(
-            f"The data set {id}, which was the `{field}` of {live.key}, has been deleted. Upload "
+            f"The data set {id}, which was the `{field}` of {live.key}, {fate}. Upload "
             f"it again and send its id as `{field}`, or send null to train without it.",
             code="dataset_deleted",
             param=field,

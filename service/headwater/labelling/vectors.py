@@ -64,6 +64,7 @@ class Embedder:
 
     async def embed_recent(self, texts: Sequence[Pair]) -> PoolPart:
         """Like `embed`, for texts that come again. Its rows are their positions."""
+        self.runtime.storage.catalog.on_erasure.add(_recent.clear)
         encoder = self.pool("", "", None).encoder
         found = {text: _recent.get((encoder, hash(text))) for text in texts}
         if new := [text for text, known in found.items() if known is None]:
@@ -72,8 +73,8 @@ class Embedder:
             found.update(zip(new, zip(keys, vectors, strict=True), strict=True))
         entries = {text: known for text, known in found.items() if known}
         for text, known in entries.items():
+            _recent.pop((encoder, hash(text)), None)  # so that it goes last
             _recent[encoder, hash(text)] = known
-            _recent.move_to_end((encoder, hash(text)))
         while len(_recent) > RECENT_TEXTS:
             _recent.popitem(last=False)
         keys, rows = [entries[text][0] for text in texts], [entries[text][1] for text in texts]
@@ -103,7 +104,7 @@ class Embedder:
             if (content := storage.pools.read(texts.pool, part)) is None:
                 storage.datasets.get(texts.pool.dataset)  # a 404 if it was deleted just now
                 raise ConflictError(
-                    "Some stored vectors of this data set were damaged, and have been deleted. "
+                    "Some stored vectors of this data set were damaged, or rows were erased. "
                     "Send the request again to have them computed afresh.",
                     code="dataset_damaged",
                     param="dataset",

@@ -15,6 +15,7 @@ from headwater.monitoring.answers import Counts
 from headwater.monitoring.settings import Monitored, lock_monitored
 from headwater.storage import traffic_schema as tables
 from headwater.storage.database import Database
+from headwater.storage.schema import installation
 
 # A row of counts stays within one such period, so that a time series can have periods this short.
 SHORTEST_PERIOD = 10
@@ -95,7 +96,8 @@ def write_batch(database: Database, batch: Batch) -> None:
         entries = [entry for entry in batch.entries if entry.created > deleted]
         _insert(connection, tables.traffic_counts, list(_count_rows(batch, entries)))
         if monitored.settings.keep_text:
-            oldest = monitored.texts_kept_after(time.time())
+            erased = connection.scalars(sa.select(installation.c.erased)).one()
+            oldest = max(monitored.texts_kept_after(time.time()), erased)
             texts = [row for entry in entries if entry.created > oldest for row in entry.texts]
             _insert(connection, tables.traffic_texts, texts)
         similarities = [row for row in batch.similarities if row["created"] > deleted]

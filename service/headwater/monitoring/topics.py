@@ -1,13 +1,14 @@
 """Groups a window's unfamiliar texts into topics."""
 
 from collections import Counter
+from weakref import WeakSet
 
 import torch
 from anyio.to_thread import run_sync
 from torch import Tensor
 
 from headwater.classifiers.classify import class_outputs
-from headwater.engine.loaded import ServedModel
+from headwater.engine.loaded import LoadedModel, ServedModel
 from headwater.engine.runtime import Runtime
 from headwater.monitoring.drift import Findings
 from headwater.monitoring.settings import Monitored
@@ -23,6 +24,7 @@ EXAMPLES = 10
 _MOST_TEXTS = 500
 _EMBEDDED_CHARACTERS = 500
 _CACHE = "topic_vectors"
+_caching: WeakSet[LoadedModel] = WeakSet()
 
 
 async def find_topics(
@@ -62,8 +64,15 @@ async def _vectors(runtime: Runtime, served: ServedModel, texts: dict[str, Pair]
         vectors = (await class_outputs(runtime, served, starts, "truncate", fast=False)).vectors
         assert vectors is not None
         known = known | {id: vector.clone() for id, vector in zip(new, vectors, strict=True)}
+    _caching.add(served.loaded)
+    runtime.storage.catalog.on_erasure.add(_forget_vectors)
     served.loaded.attachments[_CACHE] = {id: known[id] for id in texts}
     return torch.stack([known[id] for id in texts])
+
+
+def _forget_vectors() -> None:
+    for loaded in list(_caching):
+        loaded.attachments.pop(_CACHE, None)
 
 
 def _start(text: Pair) -> Pair:

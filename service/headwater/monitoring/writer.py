@@ -41,6 +41,7 @@ class Writer:
         self._writing = threading.Lock()
         self._written = self._ticked = time.monotonic()
         self._busy_seconds = 0.0
+        runtime.storage.catalog.on_erasure.add(self._backlogs.clear)
 
     def add(self, entry: Entry) -> None:
         if not self._buffer.offer(entry):
@@ -105,7 +106,7 @@ class Writer:
             if rows := list(backlog.compare(comparisons)):
                 batch(name, backlog.monitored.secret).similarities.extend(rows)
             elif not ((monitored := self._models.get(name)) and monitored.settings.sample):
-                del self._backlogs[name]
+                self._backlogs.pop(name, None)
 
     def _write_batches(self) -> None:
         while self._unwritten:

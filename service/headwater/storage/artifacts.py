@@ -113,6 +113,11 @@ class Artifacts:
         for marker in self._discarded.glob("*"):
             self._remove(unquote(marker.name), 0)
 
+    def is_discarding(self, *keys: str) -> bool:
+        """Whether the removal of one of these artifacts, or with none of any, is unfinished."""
+        unfinished = {unquote(marker.name) for marker in self._discarded.glob("*")}
+        return bool(unfinished.intersection(keys) if keys else unfinished)
+
     def staging_folder(self) -> tempfile.TemporaryDirectory[str]:
         """A temporary folder on the artifacts' file system, which can hard-link their files."""
         return tempfile.TemporaryDirectory(dir=self._root, prefix=f"{self._prefix}-staging-")

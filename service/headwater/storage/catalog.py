@@ -6,6 +6,7 @@ Lookups by name give only what the current caller may call.
 import difflib
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -88,6 +89,9 @@ class Catalog:
         self._pretrained = hub.BUILT_INS | self._flagged
         self._stored = _Snapshot()
         self._refreshing = threading.Lock()
+        self._erased = 0.0
+        self.on_erasure: set[Callable[[], None]] = set()
+        """Called after each erasure, on any thread, to empty caches of what derives from texts."""
         self.connected = True
         self.refresh()
         for name in self._flagged.keys() & self._stored.live.keys():
@@ -101,7 +105,12 @@ class Catalog:
     def refresh(self) -> None:
         """Read what has changed in the registry since the last refresh."""
         with self._refreshing, self._database.connect() as connection:
-            generation = connection.scalars(sa.select(schema.installation.c.generation)).one()
+            state = sa.select(*schema.installation.c["generation", "erased"])
+            generation, erased = connection.execute(state).one()
+            if erased != self._erased:
+                self._erased = erased
+                for forget in list(self.on_erasure):
+                    forget()
             if generation != self._stored.generation:
                 # The number goes down only if the database was rolled back to an earlier state.
                 known = self._stored if generation > self._stored.generation else _Snapshot()

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -98,6 +98,21 @@ class Database:
             else:
                 return
         self.erase_pending = True
+
+    def rewrite(self, tables: Iterable[sa.Table]) -> None:
+        """Copy the tables' rows to new pages, since old pages may hold pieces of deleted rows.
+
+        Writers wait meanwhile. SQLite rewrites the whole database.
+        """
+        with self.outage_errors(), self.engine.connect() as connection:
+            run = connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql
+            if self.is_sqlite:
+                run("VACUUM")
+            else:
+                connection.detach()  # so that the setting ends with it
+                run("SET lock_timeout = '5s'")
+                for table in tables:
+                    run(f"VACUUM (FULL, ANALYZE) {table.name}")
 
     @property
     def clock(self) -> sa.ColumnElement[float]:

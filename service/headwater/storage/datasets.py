@@ -61,12 +61,13 @@ class Datasets:
         )
         try:
             with self._database.write() as connection:
+                check_unchanged(connection, description.get("provenance") or {})
                 connection.execute(datasets.insert().values(asdict(dataset)))
                 check_storage_quota(connection)
         except sa.exc.IntegrityError:
             self._artifacts.discard(dataset.artifact)
             return self.get(dataset.id)
-        except ForbiddenError:
+        except (ForbiddenError, ConflictError):
             self._artifacts.discard(dataset.artifact)
             raise
         return dataset
@@ -91,10 +92,12 @@ class Datasets:
 
     def path(self, id: str) -> Path:
         """The Parquet file, on this machine. It stays until the caller's request or job ends."""
+        artifact = self.get(id).artifact
         try:
-            return self._artifacts.open(self.get(id).artifact) / TABLE
+            return self._artifacts.open(artifact) / TABLE
         except DamagedError as error:
-            self.get(id)  # a 404 if it was deleted just now
+            if self.get(id).artifact != artifact:  # a 404 if it was deleted just now
+                return self.path(id)
             raise ConflictError(
                 f"Data set {id} is damaged: {error}. Upload it again, or restore a backup.",
                 code="dataset_damaged",
@@ -111,11 +114,7 @@ class Datasets:
                 record_change(
                     connection, "delete_dataset", subject=id, before=before, owner=dataset.owner
                 )
-            for table, policy in policies():
-                if policy.dataset:
-                    removal = table.delete().where(table.c[policy.dataset] == id).returning(table)
-                    rows = connection.execute(removal).mappings()
-                    artifacts += [row[column] for row in rows for column in policy.files]
+            artifacts += delete_dependents(connection, id)
         self._artifacts.discard(*artifacts)
         self._database.erase_deleted()
 
@@ -131,6 +130,32 @@ class Datasets:
         """Newest first."""
         rows = self._database.rows(_visible().order_by(datasets.c.created.desc()))
         return [StoredDataset(**row._asdict()) for row in rows]
+
+
+def delete_dependents(connection: sa.Connection, id: str, *, rows_only: bool = False) -> list[str]:
+    """Delete the rows of other tables that go with a data set, and return their artifacts.
+
+    With `rows_only` the data set stays, and only what was computed from its rows goes.
+    """
+    artifacts = []
+    for table, policy in policies():
+        if policy.dataset and not (rows_only and policy.backup):
+            removal = table.delete().where(table.c[policy.dataset] == id).returning(table)
+            rows = connection.execute(removal).mappings()
+            artifacts += [row[column] for row in rows for column in policy.files]
+    return artifacts
+
+
+def check_unchanged(connection: sa.Connection, provenance: dict[str, Any]) -> None:
+    """Refuse to store a result that was computed from rows which have been erased since."""
+    if sha256 := provenance.get("dataset_sha256"):
+        present = sa.select(datasets.c.sha256).filter_by(id=provenance.get("dataset"))
+        if connection.scalar(present) not in (None, sha256):
+            raise ConflictError(
+                "Rows were erased from the data set meanwhile. Send the request again.",
+                code="dataset_changed",
+                param="dataset",
+            )
 
 
 def _visible() -> sa.Select[Any]:

@@ -1,6 +1,6 @@
 """The data sets, models and inline rows that a job's spec refers to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from headwater.schemas.jobs import UNFINISHED
 from headwater.storage.model_version import STORED
-from headwater.storage.schema import NOT_A_PART, jobs
+from headwater.storage.schema import NOT_A_PART, checkpoints, jobs
 
+INPUT = "input"  # the name of the files that a job was submitted with
 DATASET_FIELDS = ("dataset", "word_vectors")  # how the name of a field with a data set's id ends
 
 
@@ -39,6 +40,16 @@ def unfinished_jobs(connection: sa.Connection) -> Iterator[tuple[str, JobInputs]
     unfinished = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), NOT_A_PART)
     for id in connection.scalars(unfinished).all():
         yield id, JobInputs.of(connection.scalar(sa.select(jobs.c.spec).filter_by(id=id)) or {})
+
+
+def attach_files(connection: sa.Connection, job_id: str, artifacts: Mapping[str, str]) -> None:
+    """Give a job artifacts that it loads by name, as it does checkpoints.
+
+    They are deleted when it ends, and are in no backup.
+    """
+    for name, artifact in artifacts.items():
+        insert = checkpoints.insert().values(job_id=job_id, name=name, fraction=0)
+        connection.execute(insert.values(artifact=artifact))
 
 
 def without_rows(spec: dict[str, Any]) -> dict[str, Any]:

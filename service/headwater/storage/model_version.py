@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 STORED = "stored:"
+UPLOADED = "uploaded"  # the field of a record that says which server's version it was
 
 
 @dataclass(frozen=True)

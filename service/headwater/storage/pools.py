@@ -35,6 +35,8 @@ class Pool:
     pooling: str
     max_tokens: int | None
     lowercase: bool
+    sha256: str | None = None
+    """Of the data set's table, whose rows an erasure may change."""
 
     @property
     def encoder(self) -> tuple[object, ...]:
@@ -89,7 +91,7 @@ class Pools:
         return None
 
     def add(self, pool: Pool, part: int, content: PoolPart) -> None:
-        """Does nothing if the part is stored already, or its data set or encoder was deleted."""
+        """Does nothing if the part is stored already, or its data set or encoder has changed."""
         with TemporaryDirectory(dir=self._scratch) as folder:
             for name in _ARRAYS:
                 np.save(Path(folder, f"{name}.npy"), getattr(content, name))
@@ -99,6 +101,10 @@ class Pools:
             sa.exists().where(datasets.c.id == pool.dataset),
             ~sa.exists().where(pool_parts.c.pool == pool.id, pool_parts.c.part == part),
         ]
+        if pool.sha256:
+            conditions += [
+                datasets.select().filter_by(id=pool.dataset, sha256=pool.sha256).exists()
+            ]
         if pool.source.startswith(STORED):
             name, _, number = pool.source.removeprefix(STORED).partition("@")
             insert = insert.values(model=name, version=int(number))

@@ -14,10 +14,11 @@ from headwater.storage.artifacts import Artifacts
 from headwater.storage.callers import current_caller
 from headwater.storage.catalog import Catalog, kind_conflict, stored_version
 from headwater.storage.database import Database
+from headwater.storage.datasets import check_unchanged
 from headwater.storage.history import record_change
 from headwater.storage.idempotency import current_idempotency, key_reused
 from headwater.storage.job_inputs import unfinished_jobs
-from headwater.storage.model_version import STORED, ModelVersion
+from headwater.storage.model_version import STORED, UPLOADED, ModelVersion
 from headwater.storage.ownership import check_may_publish, check_model_owner
 from headwater.storage.quotas import check_storage_quota
 from headwater.storage.schema import installation, models, policies, versions
@@ -177,6 +178,9 @@ class Registry:
 def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> ModelVersion:
     name = row["name"]
     check_may_publish(connection, name)
+    uploaded = UPLOADED in row["record"]
+    if not uploaded:
+        check_unchanged(connection, row["record"])
     present = connection.scalar(sa.select(versions.c.kind).where(versions.c.name == name).limit(1))
     if present not in (None, row["kind"]):
         raise kind_conflict(name, present, row["kind"])
@@ -195,6 +199,8 @@ def _insert(connection: sa.Connection, row: dict[str, Any], promote: bool) -> Mo
     insert = versions.insert().values(version=version, **row).returning(versions)
     stored = stored_version(connection.execute(insert).one())
     check_storage_quota(connection)
+    if uploaded:
+        record_change(connection, "upload_version", model=name, version=version)
     _record_promotion(connection, name, before, live)
     return stored
 

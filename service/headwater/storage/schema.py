@@ -33,6 +33,8 @@ installation = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("generation", sa.BigInteger, nullable=False),
+    # The time of the latest erasure. Texts that a replica recorded before it are no longer written.
+    sa.Column("erased", sa.Double, nullable=False, server_default="0"),
     info={"policy": Policy(backup=False)},
 )
 

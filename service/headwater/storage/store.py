@@ -50,7 +50,7 @@ class Storage:
         [(installation,)] = self.database.rows(sa.select(schema.installation.c.id))
         self.artifacts = Artifacts(settings, installation)
         if self.artifacts.bucket:
-            self.artifacts.bucket.check_settings(in_use=bool(self._artifacts_in_use()))
+            self.artifacts.bucket.check_settings(in_use=bool(self.artifacts_in_use()))
         self.datasets = Datasets(self.database, self.artifacts)
         self.catalog = Catalog(settings, self.database, self.artifacts)
         self.registry = Registry(self.database, self.artifacts, self.catalog)
@@ -89,14 +89,14 @@ class Storage:
 
     def sweep(self, older_than: float = ORPHAN_SECONDS) -> None:
         """Remove the orphaned files of interrupted uploads, checkpoints and publications."""
-        self.artifacts.sweep(self._artifacts_in_use(), older_than)
+        self.artifacts.sweep(self.artifacts_in_use(), older_than)
         self._sweep_scratch(older_than)
 
     def close(self) -> None:
         self._closed.set()
         self.database.engine.dispose()
 
-    def _artifacts_in_use(self) -> set[str]:
+    def artifacts_in_use(self) -> set[str]:
         columns = [table.c[name] for table, policy in schema.policies() for name in policy.files]
         return {key for (key,) in self.database.rows(sa.union_all(*map(sa.select, columns)))}
 
@@ -108,7 +108,7 @@ class Storage:
     def _drop_deleted_copies(self) -> None:
         """Remove from this machine's cache what was deleted through another."""
         if cached := self.artifacts.cached():  # listed first: a copy is always newer than its row
-            for key in cached - self._artifacts_in_use():
+            for key in cached - self.artifacts_in_use():
                 self.artifacts.drop_cached(key)
 
     def _sweep_scratch(self, older_than: float = ORPHAN_SECONDS) -> None:

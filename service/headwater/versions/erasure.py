@@ -15,14 +15,14 @@ import sqlalchemy as sa
 from headwater.schemas.jobs import UNFINISHED
 from headwater.storage.artifacts import DamagedError
 from headwater.storage.job_inputs import JobInputs
+from headwater.storage.model_version import UPLOADED
 from headwater.storage.read_locks import read_scope
 from headwater.storage.schema import datasets, jobs, versions
 from headwater.storage.store import Storage
-from headwater.versions.redaction import ERASED, erased
+from headwater.versions.redaction import ERASED, FLAG, erased
 from headwater.versions.reports import FIT, REPORT
 from headwater_models.classifier.promotion.split_record import erase_texts
 
-FLAG = "data_erased"
 log = logging.getLogger(__name__)
 
 
@@ -51,7 +51,7 @@ def erase_deleted_texts(storage: Storage) -> None:
 
 def _datasets_of(record: dict[str, Any]) -> set[str]:
     """The data sets whose texts a version may still hold."""
-    if record.get(FLAG):
+    if record.get(FLAG) or UPLOADED in record:  # an upload names another server's data sets
         return set()
     places = [record, record.get("data") or {}, record.get("options") or {}]
     return {id for place in places for key, id in place.items() if id and key.endswith("dataset")}
@@ -84,6 +84,8 @@ def _erase_job(connection: sa.Connection, id: str) -> None:
     for result, error in connection.execute(sa.select(*jobs.c["result", "error"]).filter_by(id=id)):
         if result and "groups" in result:  # an evaluation's groups are named by their cells
             result["groups"] = []
+        if result and result.get("group_effects"):  # a mixed fit's groups are named by their cells
+            result["group_effects"] = None
         if result and "mistakes" in result:  # a tagger's evaluation quotes spans
             result["mistakes"] = []
         change = jobs.update().filter_by(id=id)

@@ -7,6 +7,7 @@ from typing import Any
 
 HIDDEN = "The details need an admin's key, or that of the model's owner."
 ERASED = "The details were erased with the data set."
+FLAG = "data_erased"  # in the record of a version whose data set has been deleted
 # The options whose values are cells. A fit needs its `reference` and `event`, so those stay stored.
 _FILTERS = {"where"}
 _LEVELS = {"reference", "event"}

@@ -9,6 +9,7 @@ from headwater.schemas.classifiers import SplitRows
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
 from headwater.versions.redaction import for_inference_key
+from headwater.versions.repeating import repeating_request
 from headwater_models.classifier.description import PRIVATE, TEXTS, text_file
 
 REPORT = "report.json"
@@ -36,6 +37,8 @@ def read_report(catalog: Catalog, reference: str, *, admin: bool) -> dict[str, A
     report = dict(version.record)
     if (folder / REPORT).exists():
         report |= json.loads((folder / REPORT).read_bytes())
+    if request := repeating_request(version, folder, folder / SPLITS, admin=admin):
+        report["request"] = request
     if not admin:
         report = for_inference_key(report)
     elif file := text_file(folder, MISLABELED):

@@ -186,7 +186,7 @@ def plan_for(
 ) -> Plan:
     """Reads the data set, and that of the word `counts`, which blocks."""
     if isinstance(request, BulkScoreRequest) and request.by_region:
-        frequencies = counts and read_frequencies(counts, request, settings)
+        frequencies = read_frequencies(counts, request, settings) if counts else None
         return _ByRegion(table, request, settings, frequencies)
     return _ByRow(table, request, settings)
 

@@ -50,9 +50,9 @@ class Attempt:
                 crashes=jobs.c.crashes + sa.case((jobs.c.status == "running", 1), else_=0),
                 started=sa.func.coalesce(jobs.c.started, time.time()),
             )
-            .returning(*jobs.c["attempts", "kind", "spec", "served", "crashes", "parent"])
         )
-        for row in database.rows(claim):
+        fields = jobs.c["attempts", "kind", "spec", "served", "crashes", "parent"]
+        for row in database.rows(claim.returning(*fields)):
             return cls(database, job_id, *row)
         return None
 

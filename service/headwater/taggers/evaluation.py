@@ -1,6 +1,5 @@
 """Evaluates any tagger on a data set of texts and spans."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +11,7 @@ from headwater.jobs.context import JobContext
 from headwater.schemas.taggers import SpanGroup, TaggerEvaluation, TaggerEvaluationRequest
 from headwater.settings import Settings
 from headwater.storage.store import Storage
+from headwater.tables.groups import group_positions
 from headwater.tables.sources import open_dataset
 from headwater.taggers.promotion import answered
 from headwater.taggers.row_reader import read_rows, with_model_labels
@@ -22,8 +22,6 @@ from headwater_models.tagger.spans import TaggedText
 from headwater_models.tagger.splits import SeenKeys
 from headwater_models.training.train import memory_advice
 from headwater_models.transformer.hardware import choose_device
-
-MAX_GROUPS = 500
 
 
 class TaggerEvaluationSpec(BaseModel):
@@ -61,7 +59,7 @@ def run(job: JobContext) -> dict[str, Any]:
         tagger = Tagger.load(prepared.folder, choose_device(job.settings.device))
         rows = answered(tagger, prepared.examples, job.report)
     found, mistakes = figures(rows)
-    groups = sorted(prepared.groups.items(), key=lambda group: -len(group[1]))
+    groups = prepared.groups.items()
     return TaggerEvaluation(
         **dict(found),
         model=version.name,
@@ -94,16 +92,6 @@ def _prepare(request: TaggerEvaluationRequest, storage: Storage, settings: Setti
             code="no_unseen_rows",
             param="include_trained",
         )
-    groups: defaultdict[str | None, list[int]] = defaultdict(list)
-    if request.by:
-        values = table.labels(request.by, "by").gather([example.row - 1 for example in examples])
-        if values.n_unique() > MAX_GROUPS:
-            raise InvalidError(
-                f"`by` has {values.n_unique():,} values, and the limit is {MAX_GROUPS}. Group by a "
-                "coarser column.",
-                code="too_many_groups",
-                param="by",
-            )
-        for at, value in enumerate(values):
-            groups[value].append(at)
+    rows_read = [example.row - 1 for example in examples]
+    groups = group_positions(table.labels(request.by, "by").gather(rows_read)) if request.by else {}
     return _Prepared(folder, examples, repeats if trained else None, groups, table.sha256, notices)

@@ -92,7 +92,7 @@ def test_every_route_refuses_an_unknown_query_option_but_those_of_other_clients(
                 ignoring.add(path)
     other_clients = {"/v1/completions", "/v1/embeddings"}
     assert {p for p in ignoring if p[:4] != "/hf/"} == {"/healthz", "/readyz", *other_clients}
-    assert len(ignoring) == 8
+    assert len(ignoring) == 9
     assert ok(client.get("/v1/models?api-version=2024-10-21"))["data"]
 
 

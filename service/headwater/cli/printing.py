@@ -56,7 +56,7 @@ def print_job(job: "Job", as_json: bool) -> None:
         return
     print_jobs([job])
     result = job.result or {}
-    if "metrics" in result:
+    if result.get("metrics"):
         measured = f" on {result['measured_on']}" if result.get("measured_on") else ""
         typer.echo(f"\n{result['model']}@{result['version']}{measured}: ", nl=False)
         typer.echo(metrics_line(result["metrics"], 5))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -58,6 +58,7 @@ class PoolTexts:
         # The legacy generator, because its numbers are the same in every release of NumPy.
         order = np.random.RandomState(0).permutation(sizes["row"].to_numpy())
         lengths = sizes["size"].to_numpy()
+        pool = replace(pool, sha256=table.sha256)
         return cls(pool, cells, order, int(lengths.sum()), int(lengths.max(initial=0)))
 
     @property

@@ -14,6 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+import sqlalchemy as sa
+
 from headwater.errors import UnavailableError
 from headwater.jobs.attempt import Attempt, AttemptOver
 from headwater.jobs.outages import WorkerStopping, retry_during_outage
@@ -174,6 +176,10 @@ class JobContext:
     def seal(self) -> None:
         """Call before storing a result other than a model. After it, cancelling has no effect."""
         self._retry(self._attempt.seal)
+
+    def seal_in(self, connection: sa.Connection) -> None:
+        """`seal`, in the transaction that stores the job's work."""
+        self._attempt.fence(connection, sealed=True)
 
     def _retry(self, call: Callable[[], T]) -> T:
         return retry_during_outage(call, self._attempt, self.storage, self._stopping)

@@ -6,6 +6,7 @@ To a member, another key's job does not exist.
 
 import time
 import uuid
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,10 +22,10 @@ from headwater.storage.callers import SERVER, current_caller, owned
 from headwater.storage.datasets import dataset_not_found
 from headwater.storage.history import record_change
 from headwater.storage.idempotency import Idempotency, key_reused
-from headwater.storage.job_inputs import JobInputs, without_rows
+from headwater.storage.job_inputs import INPUT, JobInputs, attach_files, without_rows
 from headwater.storage.ownership import check_may_publish
 from headwater.storage.quotas import check_job_quota, check_storage_quota, unfinished_job_count
-from headwater.storage.schema import NOT_A_PART, datasets, jobs, versions
+from headwater.storage.schema import NOT_A_PART, checkpoints, datasets, jobs, versions
 from headwater.storage.store import Storage
 
 # These names are stored with queued jobs. The version is fixed because DBOS's default, a hash of
@@ -59,11 +60,31 @@ class JobQueue:
         idempotency: Idempotency | None = None,
         *,
         short: bool = False,
+        files: Path | None = None,
     ) -> Job:
         """Queue a job for the caller, or return the one that the same request queued earlier.
 
-        A `short` job is expected to take seconds, and waits only for other short ones.
+        A `short` job is expected to take seconds, and waits only for other short ones. `files` is a
+        folder that the job gets from `load(INPUT)`, and that is deleted when it ends.
         """
+        if files is None:
+            return self._submit(kind, spec, idempotency, short, {})
+        artifacts = self._storage.artifacts
+        artifact = artifacts.put(files)
+        try:
+            return self._submit(kind, spec, idempotency, short, {INPUT: artifact})
+        finally:  # the request may have been refused, or have been a retry
+            if not self._database.rows(checkpoints.select().filter_by(artifact=artifact)):
+                artifacts.discard(artifact)
+
+    def _submit(
+        self,
+        kind: str,
+        spec: dict[str, Any],
+        idempotency: Idempotency | None,
+        short: bool,
+        artifacts: dict[str, str],
+    ) -> Job:
         fingerprint = idempotency.fingerprint(kind) if idempotency else ""
         caller, name = current_caller.get(), spec.get("name")
         name = name if name and name.isprintable() else None
@@ -99,6 +120,7 @@ class JobQueue:
                 turn=next_turn(connection, caller.name, short),
             )
             job = Job.model_validate(connection.execute(insert.returning(*PUBLIC_COLUMNS)).one())
+            attach_files(connection, job.id, artifacts)
             for id in add_parts(connection, job.id) or [job.id]:
                 self.enqueue(connection, id)
         return job

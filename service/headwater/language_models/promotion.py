@@ -13,6 +13,7 @@ from headwater.engine.kind import Decision
 from headwater.errors import ModelUnavailableError
 from headwater.storage.catalog import Catalog
 from headwater.storage.model_version import ModelVersion
+from headwater.versions.archive_format import SEEN_LINES
 from headwater.versions.reports import REPORT
 from headwater_models.classifier.description import PRIVATE
 from headwater_models.language.recipes.comparison import (
@@ -26,7 +27,6 @@ from headwater_models.language.recipes.evaluation import Evaluation, Evaluator
 from headwater_models.language.recipes.overlap import Fingerprints, unseen, without_copies
 from headwater_models.supervision import Report
 
-SEEN = f"{PRIVATE}/seen.safetensors"
 MAX_CHARACTERS = 200_000  # compared, of each version's test text
 # A live version that cannot be tested on its own text is replaced only by one of similar text: one
 # that trained on this share of its lines, or whose test text it finds at most this much harder.
@@ -37,14 +37,14 @@ ADVICE = "Promote it yourself, or train with `promote: always`, if you want it."
 
 def write_seen(folder: Path, seen: Fingerprints) -> None:
     (folder / PRIVATE).mkdir(exist_ok=True)
-    save_file({"lines": seen}, folder / SEEN)
+    save_file({"lines": seen}, folder / SEEN_LINES)
 
 
 def read_seen(folder: Path | None) -> Fingerprints:
     """Empty for a model that was not trained here."""
-    if folder is None or not (folder / SEEN).exists():
+    if folder is None or not (folder / SEEN_LINES).exists():
         return np.zeros(0, np.int64)
-    return load_file(folder / SEEN)["lines"]
+    return load_file(folder / SEEN_LINES)["lines"]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from headwater.schemas.base import Reply
+from headwater.schemas.version_uploads import Uploaded
 from headwater_models.classifier.report import Report
 from headwater_models.training.plan import History
 
@@ -16,6 +17,8 @@ class ClassifierReport(Report):
     version: int
     kind: Literal["classifier"]
     headwater_version: str
+    uploaded: Uploaded | None = None
+    """Null unless the version came from another server."""
 
 
 class ModelReport(Reply):

@@ -78,6 +78,15 @@ class SpanColumns(SpanFormat):
     """Leave out rows whose spans overlap or miss their text, instead of refusing the data."""
 
 
+class TaggerReplay(Request):
+    """What a version took from its name's history. Copy it unchanged from a report's `request`."""
+
+    sha256: str | None = Field(max_length=64)
+    """Of the data set. The request is refused if that has changed."""
+    held_out: list[int] = Field(min_length=1, max_length=1_000_000)
+    """The rows that were held out, counted from 1."""
+
+
 class TaggerRequest(TaggerOptions, SpanColumns):
     model_config = examples({"name": "names", "dataset": "ds_0123456789abcdef"})
 
@@ -91,6 +100,8 @@ class TaggerRequest(TaggerOptions, SpanColumns):
     promote: Literal["if_better", "always", "never"] = "if_better"
     """Whether the new version goes live. A name's first version always does. `if_better` needs it
     to score no worse than the live version, and to keep that version's labels."""
+    replay: TaggerReplay | None = None
+    """Repeats an earlier version's split. A report's `request` has it."""
 
     @property
     def datasets(self) -> tuple[str | None, ...]:
@@ -100,6 +111,8 @@ class TaggerRequest(TaggerOptions, SpanColumns):
     def _has_one_dev_split(self) -> Self:
         if self.dev_dataset and self.dev_fraction:
             raise ValueError("With `dev_dataset`, leave out `dev_fraction`.")
+        if self.dev_dataset and self.replay:
+            raise ValueError("With `dev_dataset`, leave out `replay`.")
         return self
 
 

@@ -75,6 +75,8 @@ def open_dataset(store: Store, id: str) -> Table:
     stored = store.get(id)
     meta = Description.model_validate(stored.description)
     table = meta.table(pl.scan_parquet(store.path(id), glob=False), stored.sha256)
+    if store.get(id).sha256 != stored.sha256:  # rows were erased between the two reads
+        return open_dataset(store, id)
     return legacy.with_doubts(table) if meta.doubts is None else table
 
 
@@ -109,6 +111,16 @@ def describe(stored: Stored) -> Dataset:
     )
 
 
+def write_table(table: Table, path: Path) -> None:
+    table.cells.sink_parquet(
+        path,
+        compression="lz4",
+        statistics=False,
+        row_group_size=min(100_000, max(1000, ROW_GROUP_CELLS // len(table.columns))),
+        metadata={"names": json.dumps(table.names)},  # so that the file's hash covers them
+    )
+
+
 def store_table(
     store: Store,
     table: Table,
@@ -119,14 +131,7 @@ def store_table(
     provenance: dict[str, Any] | None = None,
 ) -> Dataset:
     """Store the table as a data set, streaming it to a temporary file in `folder`."""
-    path = folder / "table.parquet"
-    table.cells.sink_parquet(
-        path,
-        compression="lz4",
-        statistics=False,
-        row_group_size=min(100_000, max(1000, ROW_GROUP_CELLS // len(table.columns))),
-        metadata={"names": json.dumps(table.names)},  # so that the file's hash covers them
-    )
+    write_table(table, path := folder / "table.parquet")
     meta = Description(
         format=table.format,
         rows=table.rows,

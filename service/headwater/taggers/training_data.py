@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from headwater.errors import InvalidError, ModelUnavailableError
-from headwater.schemas.taggers import TaggerRequest
+from headwater.errors import ConflictError, InvalidError, ModelUnavailableError
+from headwater.schemas.taggers import TaggerReplay, TaggerRequest
 from headwater.settings import Settings
 from headwater.storage.catalog import Catalog
 from headwater.storage.hub import BUILT_INS
@@ -70,7 +70,10 @@ def read_data(
     table = open_dataset(storage.datasets, request.dataset)
     own = read_rows(table, request, settings, "dataset")
     _check_labels(labels_in(own.examples))
-    held = set() if request.dev_dataset else dev_positions(own.examples, request, live, base)
+    if request.replay:
+        held = _replayed_positions(request.replay, own.examples, table.sha256, base)
+    else:
+        held = set() if request.dev_dataset else dev_positions(own.examples, request, live, base)
     train = [example for at, example in enumerate(own.examples) if at not in held]
     trained, notices = base.trained.union(example.key for example in train), list(own.notices)
 
@@ -85,6 +88,23 @@ def read_data(
     dev = unseen(request.dev_dataset, "dev_dataset") or [own.examples[at] for at in sorted(held)]
     split = Split(train, dev, unseen(request.test_dataset, "test_dataset"))
     return TrainingData(split, table.sha256, notices)
+
+
+def _replayed_positions(
+    replay: TaggerReplay, examples: list[TaggedText], sha256: str | None, base: SeenKeys
+) -> set[int]:
+    rows = set(replay.held_out)
+    held = {at for at, example in enumerate(examples) if example.row in rows}
+    trained = base.trained.union(example.key for example in examples if example.row not in rows)
+    unseen = trained.isdisjoint(examples[at].key for at in held)
+    if replay.sha256 != sha256 or not (unseen and len(rows) == len(held) < len(examples)):
+        raise ConflictError(
+            "`replay` was made for other data or another base. Leave it out to train on the data "
+            "as they are.",
+            code="replay_mismatch",
+            param="replay",
+        )
+    return held
 
 
 def _without_trained(rows: Rows, trained: frozenset[int], param: str) -> Rows:

@@ -73,7 +73,7 @@ def _train(job: JobContext, spec: TaggerSpec, folder: Path) -> ModelVersion:
                 dev_rows=len(dev),
                 test_rows=len(test),
             ),
-            options=fitted.options.model_dump(mode="json"),
+            options=fitted.options.model_dump(mode="json", exclude={"replay"}),
             measured_on="test" if test else "dev",
             promotion=TaggerPromotion(**decision),
             notices=[*data.notices, *fitted.notices, *_score_notices(found.metrics)],

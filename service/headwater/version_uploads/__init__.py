@@ -1,0 +1,1 @@
+"""Stores a version that was downloaded from another server."""

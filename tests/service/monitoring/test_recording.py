@@ -18,6 +18,7 @@ from headwater.monitoring.settings import DAY_SECONDS, read_monitored
 from headwater.monitoring.texts import kept_texts
 from headwater.settings import Settings
 from headwater.storage import traffic_schema as tables
+from headwater.storage.schema import installation
 from headwater.storage.store import Storage
 from tests.support.journey import ROOT
 
@@ -237,3 +238,14 @@ def test_a_classifier_from_0_1_1_is_counted_and_told_to_retrain(start_replica, d
     replica.predict(*map(str, range(60)))
     traffic = replica.traffic()
     assert (traffic.count, traffic.drift.status) == (60, "no_reference")
+
+
+def test_a_replica_never_writes_a_text_that_it_held_during_an_erasure(replica):
+    replica.predict("before")
+    replica.storage.database.change(installation.update().values(erased=time.time()))
+    replica.refresh()
+    replica.predict("after")
+    replica.write()
+    assert texts(replica) == ["after"]
+    assert len(stored(replica, tables.traffic_similarities)) == 1
+    assert replica.traffic().count == 2

@@ -1,0 +1,1 @@
+"""Erases every stored text that holds a string."""

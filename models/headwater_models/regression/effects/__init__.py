@@ -1,0 +1,1 @@
+"""Average slopes, estimated marginal means and their contrasts, for any fitted model."""

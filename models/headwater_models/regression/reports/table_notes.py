@@ -1,6 +1,5 @@
 """The notes under a table for a paper. Unlike a fit's notices, they name no option or field."""
 
-from headwater_models.regression.design.terms import listing
 from headwater_models.regression.results import Fit
 
 NOT_ESTIMATED = "Terms marked n/a are constant or collinear, and were not estimated."
@@ -25,6 +24,9 @@ NOTES = {
     "fractional_counts": "The response has fractions, so the estimates are quasi-likelihood ones.",
     "high_vif": "Some predictors are nearly collinear (VIF over 10).",
     "out_of_range": "Estimates marked n/a are too large or too small to represent.",
+    "singular_fit": "The fit is singular: a variance is 0, or a correlation is ±1.",
+    "undetermined_variance": "The data do not determine every variance of the random effects.",
+    "few_groups": "A grouping has few levels, so its variance is poorly determined.",
     "raw_polynomial": "Polynomial terms are raw powers, not orthogonal polynomials.",
 }
 EXCLUSIONS = {
@@ -35,6 +37,8 @@ EXCLUSIONS = {
 
 
 def table_notes(fit: Fit) -> list[str]:
+    from headwater_models.regression.design.terms import listing  # loads SciPy
+
     notes = []
     if excluded := sum(dropped.count for dropped in fit.dropped):
         causes = [f"{d.count:,} {EXCLUSIONS[d.reason]} {d.column}" for d in fit.dropped]
@@ -42,6 +46,10 @@ def table_notes(fit: Fit) -> list[str]:
         units = "rows of the frequency table" if fit.rows_used else "observations"
         total = f"{excluded:,} of {(fit.rows_used or fit.n) + excluded:,} {units}"
         notes.append(f"{total} {verb} excluded: {listing(causes)}.")
+    if any(row.df for row in fit.coefficients):
+        notes.append("Tests use Satterthwaite's degrees of freedom.")
+    elif fit.random_effects and fit.family != "gaussian":
+        notes.append("The likelihood is by Laplace's approximation.")
     if fit.selection:
         tests = "the p-values are too small" if fit.test else "no p-values are given"
         notes.append(f"Terms were chosen by forward selection on the same data, so {tests}.")

@@ -9,17 +9,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import Depends, Request, Response
 
-from headwater.plots.canvas import ImageFormat, render
+from headwater.plots.canvas import render
+from headwater.schemas.pictures import ImageFormat, Labels, Title, XLabel, YLabel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MEDIA_TYPES: dict[ImageFormat, str] = {"svg": "image/svg+xml", "png": "image/png"}
+MEDIA_TYPES: dict[ImageFormat, str] = {
+    "svg": "image/svg+xml",
+    "png": "image/png",
+    "pdf": "application/pdf",
+}
 PICTURES: dict[int | str, dict[str, Any]] = {
     200: {
         "content": {
             "image/svg+xml": {"schema": {"type": "string"}},
             "image/png": {"schema": {"type": "string", "format": "binary"}},
+            "application/pdf": {"schema": {"type": "string", "format": "binary"}},
         }
     }
 }
@@ -37,11 +43,14 @@ _DRAWING_THREAD = ThreadPoolExecutor(1, thread_name_prefix="pictures")
 @dataclass(frozen=True)
 class Picture:
     format: ImageFormat
+    labels: Labels
 
     async def draw(self, plot: "Callable[..., Figure]", /, *args: Any, **kwargs: Any) -> Response:
         """Call a function that returns a figure, off the event loop, and reply with the image."""
-        drawing = _DRAWING_THREAD.submit(render, partial(plot, *args, **kwargs), self.format)
-        image = await asyncio.wrap_future(drawing)
+        figure = partial(plot, *args, **kwargs)
+        image = await asyncio.wrap_future(
+            _DRAWING_THREAD.submit(render, figure, self.format, self.labels)
+        )
         return Response(image, media_type=MEDIA_TYPES[self.format], headers=HEADERS)
 
 
@@ -68,9 +77,13 @@ def preferred_image(accept: str) -> ImageFormat | None:
     return best if wanted[0] > 0 and wanted > rank("application/json") else None
 
 
-async def _picture_if_wanted(request: Request) -> Picture | None:
+async def _picture_if_wanted(
+    request: Request, title: Title = None, x_label: XLabel = None, y_label: YLabel = None
+) -> Picture | None:
     format = preferred_image(request.headers.get("accept", ""))
-    return Picture(format) if format else None
+    return (
+        Picture(format, Labels(title=title, x_label=x_label, y_label=y_label)) if format else None
+    )
 
 
 PictureDep = Annotated[Picture | None, Depends(_picture_if_wanted)]

@@ -1,24 +1,25 @@
-"""The style and layout that all plots share, and rendering to SVG or PNG."""
+"""The style and layout that all plots share, and rendering to SVG, PNG or PDF."""
 
 from __future__ import annotations
 
 import io
+import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from headwater.plots import lettering
+from headwater.schemas.pictures import ImageFormat, Labels
 from headwater_models.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-ImageFormat = Literal["svg", "png"]
 Floats = NDArray[np.float64]
 Values = Sequence[Any] | NDArray[Any]  # numbers, nested or not, with None or NaN for a gap
 
@@ -29,6 +30,8 @@ BLUE, VERMILION = COLOURS[:2]
 INK, GREY, FAINT = "#222222", "#737373", "#E4E4E4"
 MARKERS = "os^DvPX"
 DASHES = ("-", "--", ":", "-.")
+CHARACTERS_PER_INCH = 12.5  # of text at the default size
+UNDATED: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 MAX_MAGNITUDE = 1e300  # with larger values, the length of an axis overflows
 
 STYLE: dict[str, Any] = {
@@ -36,6 +39,7 @@ STYLE: dict[str, Any] = {
     "text.usetex": False,
     "svg.fonttype": "none",  # text stays text, to select, search and edit
     "svg.hashsalt": "headwater",  # makes the output reproducible
+    "pdf.fonttype": 42,  # embedded TrueType. Journals refuse the default, Type 3
     "savefig.dpi": 160,
     "font.size": 10,
     "text.color": INK,
@@ -73,17 +77,46 @@ _RENDER_LOCK = threading.Lock()
 warnings.filterwarnings("ignore", message=r"Glyph \d+ .* missing from font")
 
 
-def render(draw: Callable[[], Figure], format: ImageFormat) -> bytes:
+def render(draw: Callable[[], Figure], format: ImageFormat, labels: Labels | None = None) -> bytes:
     """Calls `draw` with STYLE applied, and returns the image. Thread-safe and blocking."""
     import matplotlib
 
     with _RENDER_LOCK, np.errstate(all="ignore"), lettering.for_format(format) as fonts:
         style: Any = STYLE | {"font.family": fonts}
         with matplotlib.rc_context(style):
-            file = io.BytesIO()
-            metadata = {"Date": None} if format == "svg" else None
-            draw().savefig(file, format=format, metadata=metadata)
+            file, fig = io.BytesIO(), draw()
+            if labels:
+                _relabel(fig, labels)
+            dpi = 300 if format == "pdf" else None  # of the parts that are images
+            fig.savefig(file, format=format, metadata=UNDATED.get(format), dpi=dpi)
             return file.getvalue()
+
+
+def _relabel(fig: Figure, labels: Labels) -> None:
+    """A label replaces the first panel's, in every panel that has the same one."""
+    panels = [axes for axes in fig.axes if axes.get_label() != "<colorbar>"]
+    width, height = fig.get_size_inches()
+    for text, name, inches in ((labels.x_label, "xaxis", width), (labels.y_label, "yaxis", height)):
+        shown = [getattr(axes, name).label for axes in panels]
+        if text is not None:
+            for each in [each for each in shown if each.get_text() == shown[0].get_text()]:
+                each.set_text(_wrapped(text, 0.75 * inches))
+    if labels.title is not None:
+        if fig.get_suptitle() or len(panels) > 1:
+            heading(fig, labels.title)
+        else:
+            panels[0].set_title(_wrapped(labels.title, 0.65 * width))
+
+
+def _wrapped(text: str, inches: float, lines: int = 4) -> str:
+    width = int(inches * CHARACTERS_PER_INCH)
+    return textwrap.fill(lettering.label(text, 1000), width, max_lines=lines, placeholder="…")
+
+
+def heading(fig: Figure, title: str) -> None:
+    """The title of a figure of several panels."""
+    text = _wrapped(title, 0.8 * fig.get_figwidth())
+    fig.suptitle(text, x=0.01, ha="left", fontsize=11, fontweight="bold")
 
 
 def figure(width: float = 6.4, height: float = 4.2) -> Figure:
@@ -109,8 +142,10 @@ def name_axes(axes: Axes, title: str, x_name: str, y_name: str, max_chars: int =
 
 
 def footnote(fig: Figure, text: str) -> None:
-    max_chars = int(fig.get_figwidth() * 15)
-    fig.supxlabel(lettering.label(text, max_chars), x=0.01, ha="left", fontsize=8, color=GREY)
+    """Wraps a note under the figure, and makes the figure taller to hold it."""
+    text = _wrapped(text, fig.get_figwidth())
+    fig.supxlabel(text, x=0.01, ha="left", fontsize=10, color=COLOURS[-1])
+    fig.set_figheight(fig.get_figheight() + 0.17 * text.count("\n"))
 
 
 def legend(axes: Axes, entries: list[tuple[Any, str]], title: str | None = None) -> None:

@@ -34,7 +34,7 @@ def _has_glyph(character: str) -> bool:
 
 @contextmanager
 def for_format(format: str) -> Iterator[list[str]]:
-    """Yields the font families to use. A PNG can show only this machine's glyphs."""
+    """Yields the font families to use. A PNG or a PDF can show only this machine's glyphs."""
     if format == "svg":
         yield [*_installed_fonts(), "sans-serif"]
         return

@@ -64,10 +64,14 @@ def points(axes: Axes, x: Floats, y: Floats, series: int = 0, total: int | None 
     """Draws a series in its own colour and marker. `total` counts the points of all series."""
     total = total or len(x)
     size, alpha = (5.5, 0.8) if total <= 150 else (4.5, 0.7) if total <= 1000 else (2.6, 0.45)
-    marker = MARKERS[(series + series // len(COLOURS)) % len(MARKERS)]
+    marker = marker_of(series)
     colour = COLOURS[series % len(COLOURS)]
     size *= {"o": 1, "s": 0.92, "D": 0.9}.get(marker, 1.3)  # so that the areas look equal
     return axes.plot(x, y, marker, color=colour, markersize=size, alpha=alpha, mew=0)[0]
+
+
+def marker_of(series: int) -> str:
+    return MARKERS[(series + series // len(COLOURS)) % len(MARKERS)]
 
 
 def sample(rows: int) -> NDArray[np.intp]:
@@ -108,6 +112,11 @@ def line(axes: Axes, x: Floats, y: Floats, series: int = 0, **style: Any) -> Any
 def choice(axes: Axes, x: float) -> Any:
     """Marks the chosen value with a vertical line."""
     return axes.axvline(x, color=GREY, linestyle="--", linewidth=1)
+
+
+def whole_ticks(axes: Axes, x: Floats) -> None:
+    """Keeps the ticks on whole numbers if the values are whole, as years are."""
+    axes.locator_params(axis="x", integer=bool((x == np.round(x)).all()))
 
 
 def use_log(axis: Axis, values: Floats) -> None:

@@ -7,17 +7,18 @@ from dataclasses import asdict
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from pydantic import BaseModel, PrivateAttr
 
 from headwater.errors import HeadwaterError
+from headwater.schemas.pictures import ImageFormat
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "pdf": "application/pdf"}
 SHOWN_ROWS = 30
 Draw = Callable[[str, dict[str, Any]], bytes]
 
@@ -40,6 +41,18 @@ def columns(rows: Iterable[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
+def polars_frame(rows: Iterable[dict[str, Any]]) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.DataFrame(columns(rows), strict=False)
+
+
+def pandas_frame(rows: Iterable[dict[str, Any]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns(rows))
+
+
 class Tabular(BaseModel):
     """A reply whose main part is a table."""
 
@@ -47,14 +60,10 @@ class Tabular(BaseModel):
         return map(flatten, dict(self)["results"])
 
     def to_polars(self) -> "pl.DataFrame":
-        import polars as pl
-
-        return pl.DataFrame(columns(self._rows()), strict=False)
+        return polars_frame(self._rows())
 
     def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(columns(self._rows()))
+        return pandas_frame(self._rows())
 
     def _repr_html_(self) -> str:
         rows = list(self._rows())
@@ -64,18 +73,13 @@ class Tabular(BaseModel):
             if any(value is not None for value in values)
         }
         lines = [
-            _html_row("th", shown),
-            *(_html_row("td", row) for row in zip(*shown.values(), strict=True)),
+            html_row("th", shown),
+            *(html_row("td", row) for row in zip(*shown.values(), strict=True)),
         ]
         notes = [notice.message for notice in getattr(self, "notices", [])]
         if len(rows) > SHOWN_ROWS:
             notes.insert(0, f"The first {SHOWN_ROWS} of {len(rows):,} rows.")
-        # The classes keep a notebook's MathJax from reading users' dollar signs as TeX.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(lines)}</table>'
-            + "".join(f"<p>{escape(note)}</p>" for note in notes)
-            + "</div>"
-        )
+        return html_section(f"<table>{''.join(lines)}</table>" + paragraphs(notes))
 
 
 class Drawable(BaseModel):
@@ -87,16 +91,16 @@ class Drawable(BaseModel):
         self._draw = draw
         return self
 
-    def picture(self, format: Literal["svg", "png"] = "svg", **options: Any) -> bytes:
-        """`options` are the route's query parameters, such as `plot="residuals"`."""
+    def picture(self, format: ImageFormat = "svg", **options: Any) -> bytes:
+        """`options` are the route's query parameters, such as `plot` and `x_label`."""
         return self._draw(MEDIA_TYPES[format], options)
 
     def save_picture(self, path: str | PathLike[str], **options: Any) -> None:
-        """As PNG or SVG, by the file's extension."""
-        suffix = Path(path).suffix.lower()
-        if suffix not in (".png", ".svg"):
-            raise ValueError("A picture's name must end in .png or .svg.")
-        Path(path).write_bytes(self.picture("png" if suffix == ".png" else "svg", **options))
+        """As PNG, SVG or PDF, by the file's extension."""
+        format = Path(path).suffix.lower().removeprefix(".")
+        if format not in MEDIA_TYPES:
+            raise ValueError("A picture's name must end in .png, .svg or .pdf.")
+        Path(path).write_bytes(self.picture(cast(ImageFormat, format), **options))
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         html = self._repr_html_() if isinstance(self, Tabular) else ""
@@ -108,6 +112,15 @@ class Drawable(BaseModel):
         return {"text/html": html} if html else {}
 
 
-def _html_row(tag: str, cells: Iterable[Any]) -> str:
+def html_section(content: str) -> str:
+    # The classes keep a notebook's MathJax from reading users' dollar signs as TeX.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    return "".join(f"<p>{escape(text)}</p>" for text in texts)
+
+
+def html_row(tag: str, cells: Iterable[Any]) -> str:
     texts = ("" if c is None else f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells)
     return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"

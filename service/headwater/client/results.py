@@ -16,12 +16,9 @@ from headwater.schemas.classify import ClassifyReply
 from headwater.schemas.fill_mask import FillMaskReply
 from headwater.schemas.neighbors import NeighborsReply
 from headwater.schemas.next_token import NextTokenOutline
-from headwater.schemas.predict import PredictReply
 from headwater.schemas.rank import RankReply
-from headwater.schemas.regressions import RegressionReply
 from headwater.schemas.score import ScoreReply
 from headwater.schemas.token_embeddings import TokenEmbeddingsReply
-from headwater_models.regression import results as regression
 
 Rows = Iterable[dict[str, Any]]
 Array = Annotated[
@@ -35,37 +32,6 @@ Array = Annotated[
         )
     ),
 ]
-
-
-class Regression(RegressionReply, Tabular, Drawable):
-    def _rows(self) -> Rows:
-        return map(flatten, self.coefficients)
-
-
-class Predictions(PredictReply, Tabular):
-    pass
-
-
-class Comparison(regression.Comparison, Tabular):
-    def _rows(self) -> Rows:
-        return map(flatten, self.models)
-
-
-class Sweep(regression.SweepResult, Tabular, Drawable):
-    def _rows(self) -> Rows:
-        return map(flatten, self.points)
-
-
-class Correlations(regression.Correlations, Tabular, Drawable):
-    def _rows(self) -> Rows:
-        """One for each distinct pair."""
-        fields = ("r", "n", "covariance", "ci_low", "ci_high", "p_value", "log10_p", "p_adjusted")
-        return (
-            {"first": first, "second": second} | {f: getattr(self, f)[i][j] for f in fields}
-            for i, first in enumerate(self.columns)
-            for j, second in enumerate(self.columns)
-            if i < j
-        )
 
 
 class Classifications(ClassifyReply, Tabular):

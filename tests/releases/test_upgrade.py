@@ -48,11 +48,21 @@ def test_a_releases_data_and_queued_jobs_survive_the_upgrade(
         assert {job["status"] for job in jobs} == {"succeeded"}
         assert [job["attempts"] for job in jobs if job["name"] == "resumed"] == [2]
 
+        def effects(kind, **options):
+            body = {"model": "houses@1", "kind": kind, "variable": "district"} | options
+            return client.post("/v1/regressions/effects", json=body)
+
+        means, contrasts = ok(effects("means")), ok(effects("contrasts"))
+        assert ok(effects("slopes"))["results"][0]["std_error"] > 0
+
         texts = [row["text"].encode() for row in csv.DictReader(REVIEWS.read_text().splitlines())]
         assert files_holding(data, texts)
         for dataset in ok(client.get("/v1/datasets"))["data"]:
             assert client.delete(f"/v1/datasets/{dataset['id']}").status_code == 204
         until(lambda: not files_holding(data, texts), 10)
+        assert "mean of area, age" in ok(effects("means"), 409)["error"]["message"]
+        assert ok(effects("means", at=means["held"]))["results"] == means["results"]
+        assert ok(effects("contrasts")) == contrasts
         for method, path, body, answer in answers:
             if path == "/v1/classify":
                 pinned = body | {"model": f"{body['model']}@1"}

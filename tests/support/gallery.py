@@ -8,6 +8,7 @@ from headwater.datasets import plots as columns
 from headwater.inspection import plots as inspection
 from headwater.language_models import plots as language
 from headwater.plots import evaluation
+from headwater.plots.curves import Curve
 from headwater.regression import plots as regression
 
 
@@ -31,9 +32,15 @@ def gallery(word: str = "weight", rows: int = 200):
     pairs = {name: (x[kind == k], values) for k, (name, values) in enumerate(groups.items())}
     named = {"x_name": word, "y_name": "mpg"}
     fit = 37 - 5 * grid
+    curve = Curve("Fitted", grid, fit, fit - half, fit + half)
     return {
-        "fitted_curve": partial(
-            regression.fitted_curve, x, y, grid, fit, fit - half, fit + half, **named
+        "fitted_curve": partial(regression.fitted_curves, x, y, 0 * x, [curve], **named),
+        "fitted_levels": partial(
+            regression.fitted_curves,
+            *(kind, y, x > 3, [Curve(name, range(3), [20, 22, 25]) for name in ("a", word)]),
+            levels=list(groups),
+            by=word,
+            **named,
         ),
         "decision_boundary": partial(
             regression.decision_boundary,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import labelling, monitoring, remote, service, taggers, team
+from headwater.cli import effects, labelling, monitoring, remote, service, taggers, team
 from headwater.version import __version__
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ for command in (service.serve, service.worker, service.pull, service.backup, ser
     app.command(rich_help_panel="Run the service")(command)
 for call in (remote.train, remote.classify, remote.fit, remote.next_, remote.jobs, remote.models):
     app.command(call.__name__.rstrip("_"), rich_help_panel="Call a running server")(call)
+for analysis in (effects.effects, effects.table):
+    app.command(rich_help_panel="Call a running server")(analysis)
 for tagging in (taggers.train_tagger, taggers.tag):
     app.command(rich_help_panel="Call a running server")(tagging)
 for step in (

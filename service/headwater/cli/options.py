@@ -29,7 +29,7 @@ ReadOptions = Annotated[
         "--read", metavar="OPTION=VALUE", help="How to read the file, such as encoding=latin-1."
     ),
 ]
-Plot = Annotated[Path | None, Option(help="Also save the picture, as .png or .svg.")]
+Plot = Annotated[Path | None, Option(help="Also save the picture, as .png, .svg or .pdf.")]
 Classifier = Annotated[str, Argument(help="The classifier's name.")]
 Wait = Annotated[bool, Option(help="Wait for the job, showing its progress.")]
 OffTopicRate = Annotated[

@@ -11,12 +11,20 @@ from pydantic import BaseModel
 from safetensors.numpy import load
 
 from headwater.client import frames, results
-from headwater.client.connection import PART_INPUTS, encode
-from headwater.client.display import Drawable
+from headwater.client.connection import PART_INPUTS, encode, non_null
+from headwater.client.display import Draw, Drawable
 from headwater.client.errors import APIError
 from headwater.client.labelling import LabellingCalls
 from headwater.client.monitoring import MonitoringCalls
 from headwater.client.progress import download_progress
+from headwater.client.regression_results import (
+    Comparison,
+    Correlations,
+    Effects,
+    Predictions,
+    Regression,
+    Sweep,
+)
 from headwater.client.rerank import Reranking
 from headwater.client.resources import Data, path_of
 from headwater.client.taggers import Taggings
@@ -24,11 +32,14 @@ from headwater.client.team import TeamCalls
 from headwater.schemas.base import ErrorDetail
 from headwater.schemas.completions import Completion
 from headwater.schemas.jobs import Job
-from headwater.schemas.regressions import ReportReply
+from headwater.schemas.regressions import ReportReply, ReportRequest
 from headwater.schemas.tokens import TokenizeReply, VocabularyReply
+from headwater_models.regression.effects.records import EffectKind
+from headwater_models.regression.reports import report
 
 SAFEGUARDS = ("abstain_precision", "off_topic_rate", "target")
 R = TypeVar("R", bound=BaseModel)
+Fits = Regression | str | Sequence[Regression | str] | Mapping[str, Regression | str]
 Inputs = Any
 """A text, or an iterable of texts or `(text, text_pair)`, or a frame with a `text` column."""
 
@@ -36,40 +47,65 @@ Inputs = Any
 class Client(LabellingCalls, MonitoringCalls, TeamCalls):
     """A Headwater server. Calls that start a job wait for it, unless `wait=False`."""
 
-    def fit(
-        self, dataset: Data = None, formula: str | None = None, **fields: Any
-    ) -> results.Regression:
+    def fit(self, dataset: Data = None, formula: str | None = None, **fields: Any) -> Regression:
         fields = self._with_ids({"dataset": dataset, "formula": formula} | fields)
         key = {"Idempotency-Key": fields.pop("idempotency_key", None) or uuid.uuid4().hex}
-        return self._call(results.Regression, "v1/regressions", fields, headers=key)
+        return self._call(Regression, "v1/regressions", fields, headers=key)
 
-    def predict(self, model: str, rows: Any, **fields: Any) -> results.Predictions:
+    def predict(self, model: str, rows: Any, **fields: Any) -> Predictions:
         """`rows` is a frame, a dictionary, or an iterable of dictionaries."""
         lists = {"rows": frames.as_rows(rows)}
-        return self._split(results.Predictions, "v1/predict", {"model": model} | fields, lists)
+        return self._split(Predictions, "v1/predict", {"model": model} | fields, lists)
 
     def compare(
         self, dataset: Data = None, models: Sequence[Any] = (), **fields: Any
-    ) -> results.Comparison:
+    ) -> Comparison:
         """Each of `models` is a formula, or a dictionary with `response` and `predictors`."""
         terms = [{"formula": model} if isinstance(model, str) else model for model in models]
         fields = self._with_ids({"dataset": dataset, "models": terms} | fields)
-        return self._call(results.Comparison, "v1/regressions/compare", fields)
+        return self._call(Comparison, "v1/regressions/compare", fields)
 
-    def sweep(
-        self, dataset: Data = None, formula: str | None = None, **fields: Any
-    ) -> results.Sweep:
+    def sweep(self, dataset: Data = None, formula: str | None = None, **fields: Any) -> Sweep:
         fields = self._with_ids({"dataset": dataset, "formula": formula} | fields)
-        return self._call(results.Sweep, "v1/regressions/sweep", fields)
+        return self._call(Sweep, "v1/regressions/sweep", fields)
 
-    def correlations(self, dataset: Data = None, **fields: Any) -> results.Correlations:
+    def correlations(self, dataset: Data = None, **fields: Any) -> Correlations:
         fields = self._with_ids({"dataset": dataset} | fields)
-        return self._call(results.Correlations, "v1/correlations", fields)
+        return self._call(Correlations, "v1/correlations", fields)
 
-    def regression_table(self, models: Sequence[str], **fields: Any) -> str:
-        """Stored fits side by side, as text, Markdown or LaTeX."""
-        body = {"models": [models] if isinstance(models, str) else models} | fields
-        return self._call(ReportReply, "v1/regressions/report", body).report
+    def effects(
+        self,
+        model: Regression | str,
+        kind: EffectKind = "slopes",
+        variable: str | Sequence[str] | None = None,
+        **fields: Any,
+    ) -> Effects:
+        """Average slopes, marginal means or contrasts of a fit that was stored with a `name`."""
+        body = {"model": _stored_name(model), "kind": kind, "variable": variable} | fields
+        if body.get("rows") is not None:
+            body["rows"] = frames.as_rows(body["rows"])
+        return self._call(Effects, "v1/regressions/effects", self._with_ids(body))
+
+    def regression(self, model: str) -> Regression:
+        """A stored fit. Its picture is that of its average slopes."""
+        fit = Regression.model_validate(self._connection.get(path_of("regressions", model)))
+        return fit.drawn_by(
+            self._drawing("v1/regressions/effects", {"model": _stored_name(fit), "kind": "slopes"})
+        )
+
+    def regression_table(self, models: Fits, **fields: Any) -> str:
+        """Fits side by side, as text, Markdown or LaTeX. A dictionary's keys are their headings."""
+        if isinstance(models, Mapping):
+            models, fields = list(models.values()), {"titles": list(models)} | fields
+        given = [models] if isinstance(models, str | Regression) else list(models)
+        if all(isinstance(model, str) for model in given):
+            return self._call(
+                ReportReply, "v1/regressions/report", {"models": given} | fields
+            ).report
+        fits = [self.regression(model) if isinstance(model, str) else model for model in given]
+        request = ReportRequest(models=[f"({n + 1})" for n in range(len(fits))], **non_null(fields))
+        titled = dict(zip(request.titles or request.models, fits, strict=True))
+        return report(titled, request.format, request.digits, request.rename, request.caption)
 
     def train_classifier(
         self, name: str, dataset: Data = None, *, wait: bool = True, **fields: Any
@@ -222,13 +258,22 @@ class Client(LabellingCalls, MonitoringCalls, TeamCalls):
         result = cls.model_validate(reply)
         if isinstance(result, Drawable):
             redraw = body | {"name": None}  # drawing a fit must not store it a second time
-            if "regressions" not in path and reply.get("version"):
+            if path != "v1/regressions" and reply.get("version"):
                 redraw["model"] = f"{reply['model']}@{reply['version']}"
-            post = self._connection.post
-            result.drawn_by(
-                lambda accept, query: post(path, redraw, {"Accept": accept}, **query).content
-            )
+            result.drawn_by(self._drawing(path, redraw))
         return result
+
+    def _drawing(self, path: str, body: dict[str, Any]) -> Draw:
+        post = self._connection.post
+        return lambda accept, query: post(path, body, {"Accept": accept}, **query).content
+
+
+def _stored_name(model: Regression | str) -> str:
+    if isinstance(model, str):
+        return model
+    if model.model is None:
+        raise ValueError("Effects are of a stored fit. Fit it with a `name`.")
+    return f"{model.model}@{model.version}"
 
 
 def _merged(parts: list[dict[str, Any]]) -> dict[str, Any]:

@@ -97,7 +97,7 @@ class Resources:
         self._save(path_of("datasets", dataset) + "/download", path, {"format": format} | options)
 
     def plot_dataset(self, dataset: Dataset | str, column: str, **options: Any) -> bytes:
-        """An SVG, or with `format="png"` a PNG."""
+        """An SVG, or with `format` a PNG or a PDF."""
         path = path_of("datasets", dataset) + "/plot"
         return self._connection.send("GET", path, params={"column": column} | options).content
 

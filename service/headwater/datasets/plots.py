@@ -163,7 +163,8 @@ def bar(
     fig, axes = _rows_panel(f"{measure} by {name}", measure, "", names, 0.3)
     errors = None if margins is None else np.nan_to_num(floats(margins))
     bars = axes.barh(range(len(names)), values, 0.72, color=BLUE, xerr=errors, ecolor=INK)
-    texts = [f"{x:,.0f}" if 1000 <= abs(x) < 1e12 else f"{x:.4g}" for x in values]
+    # Four digits are not grouped, since they may be a year.
+    texts = [f"{x:,.0f}" if 9999.5 <= abs(x) < 1e12 else f"{x:.4g}" for x in values]
     axes.bar_label(bars, texts, padding=3, fontsize=9)
     axes.margins(x=0.14)
     if margins is None:
@@ -189,7 +190,7 @@ def line(
             ticks = axes.xaxis.get_major_locator()
             axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
         else:
-            axes.locator_params(axis="x", integer=bool((x == np.round(x)).all()))
+            marks.whole_ticks(axes, x)
     if by:
         canvas.legend(axes, entries, by)
     return fig
@@ -204,6 +205,7 @@ def scatter(
         np.concatenate([floats(y) for _, y in groups.values()]),
         np.repeat(range(len(groups)), [np.size(x) for x, _ in groups.values()]),
     )
+    marks.whole_ticks(axes, x)
     note = f"n = {len(x):,}."
     if by:
         shown = marks.sample(len(x))

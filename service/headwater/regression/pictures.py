@@ -8,6 +8,7 @@ from headwater.engine.kind import Drawing
 from headwater.errors import InvalidError
 from headwater.plots import evaluation
 from headwater.regression import group_plot, plots
+from headwater.regression.fit_curves import fit_curves, interval_name
 from headwater.schemas.regressions import Plot
 from headwater_models.regression.comparison import shrinkage_path
 from headwater_models.regression.design.terms import listing
@@ -22,27 +23,32 @@ GRID = 200
 LOSSES = {"mse": "Mean squared error", "log_loss": "Log loss", "mean_deviance": "Mean deviance"}
 
 
-def fit_picture(regression: Regression, plot: Plot | None, wanted: list[str | None]) -> Drawing:
+def fit_picture(
+    regression: Regression, plot: Plot | None, wanted: list[str | None], by: str | None = None
+) -> Drawing:
     """`wanted` are the columns to draw along; by default the first numeric predictors."""
     result, estimate = regression.result, regression.estimate
-    axes = [name for name in wanted if name]
-    numeric = estimate.outcome.specification.columns("number")
-    if unknown := [name for name in axes if name not in numeric]:
-        raise _refusal(
-            f"{listing(unknown)} is not among the numeric predictors: {listing(numeric)}"
-        )
-    plot = plot or _default_plot(regression, numeric, axes)
+    axes, specification = [name for name in wanted if name], estimate.outcome.specification
+    numeric = specification.columns("number")
+    columns = list(dict.fromkeys(numeric + specification.columns("category")))
+    if unknown := [name for name in (*axes, by) if name and name not in columns]:
+        raise _refusal(f"{listing(unknown)} is not among the predictors: {listing(columns)}")
+    plot = plot or ("fit" if by else _default_plot(regression, numeric, axes))
     if estimate.diverged and plot != "loss":
         raise _refusal("The solver diverged, so only `plot=loss` has anything to show")
-    axes = list(dict.fromkeys(axes + numeric))
     if plot == "fit":
-        if not axes or not estimate.outcome.family.one_mean:
+        along = axes or [name for name in columns if name != by]
+        if not along or along[0] == by or not estimate.outcome.family.one_mean:
             raise _refusal(
-                "A curve needs a numeric predictor, and is not for multinomial or ordinal fits"
+                "A curve needs a predictor other than `by`. For multinomial and ordinal fits, "
+                "draw the means of POST /v1/regressions/effects"
             )
-        return _curve(regression, axes[0])
+        return fit_curves(regression, along[0], by)
+    if by:
+        raise _refusal("Only `plot=fit` takes `by`")
     if plot == "boundary":
-        if len(axes) < 2 or not result.classes:
+        axes = list(dict.fromkeys(axes + numeric))
+        if len(axes) < 2 or not {*axes} <= {*numeric} or not result.classes:
             raise _refusal("A boundary needs two numeric predictors, and classes as the response")
         return _boundary(regression, axes[0], axes[1])
     drawings = {
@@ -76,35 +82,6 @@ def _default_plot(regression: Regression, numeric: list[str], axes: list[str]) -
     if len(shown) == 2 and result.classes:
         return "boundary"
     return "fit" if len(shown) == 1 and outcome.family.one_mean else "coefficients"
-
-
-def _curve(regression: Regression, column: str) -> Drawing:
-    result, estimate = regression.result, regression.estimate
-    outcome, sample = estimate.outcome, estimate.sample
-    x = sample.number(column)
-    grid = np.linspace(x.min(), x.max(), GRID)
-    curve = profile(regression.model, sample, {column: grid}, result.confidence)
-    others = any(factor.sources != (column,) for factor in outcome.specification.factors)
-    notes = ["For an average group."] if outcome.specification.random else []
-    if others or outcome.specification.exposure:
-        notes.append("Other numbers are at their means, and categories at their reference levels.")
-    y_name = f"P({result.response} = {result.event})" if result.event else result.response
-    robust = {"classical": "", "clustered": " (clustered)"}.get(
-        str(result.standard_errors), " (robust)"
-    )
-    return partial(
-        plots.fitted_curve,
-        x,
-        estimate.objective.y if outcome.family.max_classes else outcome.variable.values(sample),
-        grid,
-        curve["value"],
-        curve.get("ci_low"),
-        curve.get("ci_high"),
-        x_name=column,
-        y_name=f"{y_name}, as a share of trials" if result.trials else y_name,
-        band=f"{100 * result.confidence:g}% confidence band{robust}",
-        note=" ".join(notes) or None,
-    )
 
 
 def _boundary(regression: Regression, x_name: str, y_name: str) -> Drawing:
@@ -141,7 +118,7 @@ def _coefficients(regression: Regression) -> Drawing:
         [row.ci_low for row in rows],
         [row.ci_high for row in rows],
         x_name="Estimate (log odds)" if log_odds else "Estimate",
-        interval=f"{100 * result.confidence:g}% confidence interval",
+        interval=interval_name(result),
     )
 
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headwater.plots import canvas, marks
+from headwater.plots import canvas, curves, marks
 from headwater.plots.canvas import BLUE, COLOURS, FAINT, GREY, INK, VERMILION, Values, floats
+from headwater.plots.curves import Curve
 from headwater.plots.lettering import label
 
 if TYPE_CHECKING:
@@ -21,31 +22,43 @@ DARK = 0.6  # a stronger correlation's cell needs white text
 NUMBERED_CELLS = 14  # up to this many columns, each cell shows its value
 
 
-def fitted_curve(
+def fitted_curves(
     x: Values,
     y: Values,
-    grid: Values,
-    fit: Values,
-    low: Values | None = None,
-    high: Values | None = None,
+    series: Values,
+    fitted: Sequence[Curve],
     *,
     x_name: str,
     y_name: str,
-    band: str = "95% confidence band",
-    note: str | None = None,
+    levels: Sequence[str] = (),
+    by: str | None = None,
+    note: str = "",
 ) -> Figure:
+    """`series` is each row's curve. With `levels`, `x` holds positions among them."""
     figure, axes = canvas.panel(f"{y_name} against {x_name}", x_name, y_name, height=4.5)
-    x, y = canvas.complete(x, y)
-    entries = [(marks.cloud(axes, x, y), f"Observed (n = {len(x):,})")]
-    entries.append((axes.plot(floats(grid), floats(fit), color=VERMILION, lw=2.2)[0], "Fitted"))
-    if low is not None and high is not None:
-        bounds = floats(grid), floats(low), floats(high)
-        entries.append((axes.fill_between(*bounds, color=VERMILION, alpha=0.2, lw=0), band))
+    x, y, series = canvas.complete(x, y, series)
+    if levels:  # spread each level's points sideways, the same way each time
+        spread = np.random.default_rng(0).uniform(-1, 1, len(x)) * min(
+            0.12, 0.2 / len(fitted) ** 1.5
+        )
+        x = x + curves.shift(series, len(fitted)) + spread
+    else:
+        marks.whole_ticks(axes, x)
+    if by:
+        shown = marks.sample(len(x))
+        for index in range(len(fitted)):
+            rows = shown[series[shown] == index]
+            marks.points(axes, x[rows], y[rows], index, len(shown)).set_alpha(0.35)
+        canvas.legend(axes, curves.draw(axes, fitted, levels), by)
+        note += f" {len(shown):,} of {len(x):,} rows, at random." * (len(shown) < len(x))
+    else:
+        observed = marks.cloud(axes, x, y), f"Observed (n = {len(x):,})"
+        place = canvas.legend if levels else canvas.legend_below
+        place(axes, [observed, *curves.draw(axes, fitted, levels, first_colour=1)])
     # A polynomial of high degree can go far past the data, so limit the y axis.
     bottom, top = marks.span(y)
-    shown = axes.get_ylim()
-    axes.set_ylim(max(shown[0], 2 * bottom - top), min(shown[1], 2 * top - bottom))
-    canvas.legend_below(axes, entries)
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, 2 * bottom - top), min(high, 2 * top - bottom))
     if note:
         canvas.footnote(figure, note)
     return figure
@@ -100,14 +113,16 @@ def coefficients(
     low: Values | None = None,
     high: Values | None = None,
     *,
+    title: str = "Coefficients",
     x_name: str = "Estimate",
     interval: str = "95% confidence interval",
+    note: str = "",
 ) -> Figure:
     values = floats(estimates)
     shown = np.sort(np.argsort(-np.abs(values), kind="stable")[:MOST_TERMS])
     names = [label(terms[i], 36) for i in shown]
     width, height = 5.6 + marks.label_width(names), 1.7 + 0.26 * len(shown)
-    figure, axes = canvas.panel("Coefficients", x_name, width=width, height=height)
+    figure, axes = canvas.panel(title, x_name, width=width, height=height)
     rows, values = np.arange(len(shown)), values[shown]
     axes.axvline(0, color=GREY, linewidth=1)
     notes = []
@@ -128,8 +143,8 @@ def coefficients(
     axes.set_ylim(len(shown) - 0.4, -0.6)
     if len(shown) < len(terms):
         notes.append(f"The {len(shown)} largest of {len(terms):,}.")
-    if notes:
-        canvas.footnote(figure, " ".join(notes))
+    if notes or note:
+        canvas.footnote(figure, " ".join([*notes, note]).strip())
     return figure
 
 

@@ -110,6 +110,8 @@ def read_fit(catalog: Catalog, version: ModelVersion) -> RegressionReply:
 
 
 def tabulate(catalog: Catalog, request: ReportRequest) -> ReportReply:
-    versions = {name: resolve(catalog, name, "models") for name in request.models}
+    titled = zip(request.titles or request.models, request.models, strict=True)
+    versions = {title: resolve(catalog, name, "models") for title, name in titled}
     fits = {name: read_fit(catalog, version) for name, version in versions.items()}
-    return ReportReply(format=request.format, report=report(fits, request.format, request.digits))
+    table = report(fits, request.format, request.digits, request.rename, request.caption)
+    return ReportReply(format=request.format, report=table)

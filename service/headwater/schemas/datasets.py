@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from headwater.schemas.base import DatasetId, Reply, Request
+from headwater.schemas.pictures import ImageFormat, Labels
 from headwater_models.notices import Notice
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "text", "conll"]
@@ -147,7 +148,7 @@ class RowPage(Reply):
 PlotKind = Literal["histogram", "box", "violin", "bar", "line", "scatter"]
 
 
-class PlotOptions(Request):
+class PlotOptions(Labels):
     plot: PlotKind | None = None
     """By default a histogram of numbers, bars for text, and a scatter when `x` is given."""
     column: ColumnName
@@ -157,5 +158,5 @@ class PlotOptions(Request):
     by: ColumnName | None = None
     """A column whose values form groups. Bars then show each group's mean."""
     bins: int | None = Field(None, ge=1, le=200)
-    format: Literal["svg", "png"] | None = None
+    format: ImageFormat | None = None
     """Overrides `Accept`. SVG by default."""

@@ -26,6 +26,8 @@ Plot = Literal[
     "fit", "boundary", "coefficients", "shrinkage", "residuals", "loss", "error", "roc", "groups"
 ]
 
+Caption = Annotated[str, Field(max_length=1000)]
+
 _ROWS = [{"y": y, "x": x} for x, y in enumerate([1.1, 1.9, 3.2, 3.9, 5.1, 6.3, 6.8, 8.1])]
 
 
@@ -116,6 +118,20 @@ class ReportRequest(Request):
     format: ReportFormat = "text"
     digits: Annotated[int, Field(ge=1, le=17)] = 4
     """Significant digits."""
+    rename: Annotated[dict[ColumnName, Caption], Field(max_length=4096)] = {}
+    """New names for terms, columns, groupings or responses, as in `{"wt": "Weight"}`."""
+    titles: Annotated[list[Caption], Field(max_length=16)] | None = None
+    """A heading for each of `models`. By default their names."""
+    caption: Caption | None = None
+    """The table's title. By default a single fit's formula."""
+
+    @model_validator(mode="after")
+    def _a_title_each(self) -> Self:
+        if self.titles is not None and not len(self.models) == len(self.titles) == len(
+            set(self.titles)
+        ):
+            raise ValueError("`titles` needs a different heading for each of `models`.")
+        return self
 
 
 class ReportReply(Reply):

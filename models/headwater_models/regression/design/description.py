@@ -1,11 +1,12 @@
 """What a stored fit keeps of its rows, so that marginal means need no data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from headwater_models.regression.design.sample import Sample
 from headwater_models.regression.design.terms import Specification
+from headwater_models.regression.design.variables import Variable
 from headwater_models.regression.numerics.frequencies import mean_and_deviation
 
 
@@ -24,6 +25,8 @@ class Description:
 
     numbers: dict[str, NumberSummary]
     levels: dict[str, dict[str, int]]  # each category's levels in their order, with their cases
+    vectors: dict[str, list[float]] = field(default_factory=dict)  # each text's mean embedding
+    offset: float | None = None  # its mean
 
 
 def describe_rows(specification: Specification, sample: Sample) -> Description:
@@ -39,4 +42,12 @@ def describe_rows(specification: Specification, sample: Sample) -> Description:
         category = sample.category(name)
         cases = np.bincount(category.codes, sample.counts)
         levels[name] = {category.levels[code]: int(cases[code]) for code in np.flatnonzero(cases)}
-    return Description(numbers, levels)
+    vectors = {
+        name: np.average(embeddings[sample.rows], axis=0, weights=sample.counts).tolist()
+        for name, embeddings in sample.vectors.items()
+    }
+    offset = None
+    if specification.offset:
+        offsets = Variable.of(specification.offset).values(sample)
+        offset = float(np.average(offsets, weights=sample.counts))
+    return Description(numbers, levels, vectors, offset)

@@ -100,12 +100,12 @@ def list_rows(
 async def plot_dataset(
     id: Id, options: Annotated[PlotOptions, Query()], request: Request, storage: StorageDep
 ) -> Response:
-    """A histogram with its density, or a box, violin, bar, line or scatter plot, as SVG or PNG.
+    """A histogram with its density, or a box, violin, bar, line or scatter plot, as an image.
     For example, `?plot=box&column=price&by=district`."""
     plot = await run_in_threadpool(lambda: prepare(open_dataset(storage.datasets, id), options))
     format = options.format or preferred_image(request.headers.get("accept", "")) or "svg"
     async with cancel_on_disconnect(request):
-        return await Picture(format).draw(plot)
+        return await Picture(format, options).draw(plot)
 
 
 @router.get(

@@ -9,7 +9,7 @@ from headwater.api.dependencies import StorageDep, SubmitDep
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.regression_dependencies import FitsDep
 from headwater.api.routing import resource
-from headwater.regression import operations, saved_fits
+from headwater.regression import effect_plots, operations, saved_fits
 from headwater.regression.job import RegressionSpec
 from headwater.regression.pictures import fit_picture, sweep_picture
 from headwater.schemas.jobs import Job
@@ -46,6 +46,10 @@ async def fit_regression(
     plot: Annotated[Plot | None, Query(description="Which picture, if one is accepted.")] = None,
     x: Axis = None,
     y: Axis = None,
+    by: Annotated[
+        str | None,
+        Query(max_length=1000, description="For `plot=fit`: a column with a line for each level."),
+    ] = None,
 ) -> RegressionReply | Response:
     """A regression of numbers, classes, ordered classes or counts, with tests and diagnostics.
 
@@ -62,15 +66,22 @@ async def fit_regression(
 
     async def draw(regression: Regression) -> Response:
         assert picture
-        drawing = await context.pool.run(lambda: fit_picture(regression, plot, [x, y]))
+        drawing = await context.pool.run(lambda: fit_picture(regression, plot, [x, y], by))
         return await picture.draw(drawing)
 
     publish = context.storage.registry.publish_with_decision
     return await operations.fit(context, request, publish, draw=draw if picture else None)
 
 
-@router.post("/v1/regressions/compare", summary="Compare regressions on the same rows")
-async def compare_regressions(request: ComparisonRequest, context: FitsDep) -> Comparison:
+@router.post(
+    "/v1/regressions/compare",
+    summary="Compare regressions on the same rows",
+    response_model=Comparison,
+    responses=PICTURES,
+)
+async def compare_regressions(
+    request: ComparisonRequest, context: FitsDep, picture: PictureDep
+) -> Comparison | Response:
     """Fit each model to the rows that all of them can use, and hold out the same folds.
 
     Where a model and the one before it are nested, it has a likelihood-ratio test, and for linear
@@ -78,7 +89,8 @@ async def compare_regressions(request: ComparisonRequest, context: FitsDep) -> C
     fitted by maximum likelihood. Each also has its gain in held-out log-likelihood over the first
     model, with a paired test.
     """
-    return await operations.compare(context, request)
+    result = await operations.compare(context, request)
+    return await picture.draw(effect_plots.comparison, result) if picture else result
 
 
 @router.post(

@@ -119,10 +119,12 @@ class Tokenizer:
         limit: int | None = None,
         param: str = "inputs",
         offsets: bool = True,
+        serial: bool = False,
     ) -> list[WindowedText]:
         """Encode texts and fit each to the context, or to a smaller `limit`.
 
-        Without `offsets` all are (0, 0), which takes a third of the memory.
+        Without `offsets` all are (0, 0), which takes a third of the memory. With `serial` the work
+        stays on this thread, and so at its priority, and not on the library's pool.
         """
         limit = min(limit or self.context, self.context)
         many = len(texts) > 1
@@ -137,7 +139,7 @@ class Tokenizer:
                 param=f"{param}[{index}]" if many else param,
                 truncation=self.truncation,
             )
-            for index, tokens in enumerate(self._encode(texts, True, offsets))
+            for index, tokens in enumerate(self._encode(texts, True, offsets, serial))
         ]
 
     def word_ids(self, text: str) -> list[int | None]:
@@ -171,10 +173,12 @@ class Tokenizer:
             return bytes.fromhex(byte[1])
         return piece.replace("▁", " ").encode()
 
-    def _encode(self, texts: Sequence[Text], special: bool, offsets: bool) -> Iterator[Tokens]:
+    def _encode(
+        self, texts: Sequence[Text], special: bool, offsets: bool, serial: bool = False
+    ) -> Iterator[Tokens]:
         # Unlike `encode`, these two let other Python threads run meanwhile.
         encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
-        for chunk in _chunks(texts):
+        for chunk in _chunks(texts, 0 if serial else _CHUNK_CHARACTERS):
             for one in encode(chunk, add_special_tokens=special):
                 spans = one.offsets if offsets else [(0, 0)] * len(one)
                 yield Tokens(one.ids, one.type_ids if self.typed else None, spans, one.sequence_ids)
@@ -187,7 +191,7 @@ class Tokenizer:
         return frozenset(step["type"] for step in decoder.get("decoders", [decoder]))
 
 
-def _chunks(texts: Sequence[Text]) -> Iterator[list[Text]]:
+def _chunks(texts: Sequence[Text], limit: int) -> Iterator[list[Text]]:
     """Small groups of texts, since the library's encodings take hundreds of bytes per token."""
     chunk: list[Text] = []
     characters = 0
@@ -195,7 +199,7 @@ def _chunks(texts: Sequence[Text]) -> Iterator[list[Text]]:
         text, pair = (one, None) if isinstance(one, str) else one
         chunk.append(text if pair is None else (text, pair))
         characters += len(text) + len(pair or "")
-        if characters >= _CHUNK_CHARACTERS:
+        if characters >= limit:
             yield chunk
             chunk, characters = [], 0
     yield chunk

@@ -1,6 +1,5 @@
 """Evaluates any classifier on a labelled data set."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,8 +14,9 @@ from headwater.schemas.classifiers import Evaluation, EvaluationRequest, Group
 from headwater.settings import Settings
 from headwater.storage.model_version import ModelVersion
 from headwater.storage.store import Storage
+from headwater.tables.groups import group_positions
 from headwater.tables.sources import open_dataset
-from headwater.tables.table import Table, quoted
+from headwater.tables.table import Table
 from headwater_models.classifier.data.examples import Examples, labels_of
 from headwater_models.classifier.evaluation.metrics import Outcome, figures, metrics
 from headwater_models.classifier.inference.predictor import Predictor
@@ -24,7 +24,6 @@ from headwater_models.classifier.promotion.split_record import SplitRecord
 from headwater_models.notices import Notice
 from headwater_models.transformer.hardware import choose_device
 
-MAX_GROUPS = 500
 MAX_SCORES = 100_000_000  # rows × labels; each takes about 12 bytes
 
 
@@ -181,19 +180,8 @@ def _groups(
     request: EvaluationRequest, table: Table, examples: Examples
 ) -> dict[str | None, list[int]]:
     """The positions of the examples for each value of `by`, largest group first."""
-    groups: defaultdict[str | None, list[int]] = defaultdict(list)
-    if request.by:
-        values = table.labels(request.by, "by").to_list()
-        for at, row in enumerate(examples.rows):
-            groups[values[row - 1]].append(at)
-    if len(groups) > MAX_GROUPS:
-        raise InvalidError(
-            f"Column {quoted([request.by or ''])} has {len(groups):,} values, and the limit is "
-            f"{MAX_GROUPS}. Group by a coarser one.",
-            code="too_many_groups",
-            param="by",
-        )
-    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+    rows = [row - 1 for row in examples.rows]
+    return group_positions(table.labels(request.by, "by").gather(rows)) if request.by else {}
 
 
 def _match_labels(examples: Examples, known: tuple[str, ...], mapped: dict[str, str]) -> Examples:

@@ -135,7 +135,7 @@ class Runtime:
         )
         if (characters := work_of(texts)) <= INLINE_CHARACTERS:
             return encode()
-        return await self.batcher.prepare(encode, characters)
+        return await self.batcher.prepare(partial(encode, serial=others_active.get()), characters)
 
     async def map(
         self,

@@ -1,6 +1,6 @@
 """Measure Headwater's speed and memory beside its peers, and print Markdown.
 
-With no row named, all are run and docs/performance.svg is drawn. The row `chart` draws it from
+With no row named, all are run and .cache/performance.svg is drawn. The row `chart` draws it from
 the ratios that each row last gave. Peers are installed under .cache/peers on first use.
 For a quick look, name one row and add `--rounds 1 --reuse-tuning`.
 """

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from benchmarks.harness import cpu_name
 from benchmarks.peers.environments import ROOT
 
-FILE = ROOT / "docs" / "performance.svg"
+FILE = ROOT / ".cache" / "performance.svg"
 BAR, INK = "#2a6fb0", "#222222"
 
 

@@ -38,7 +38,6 @@ from headwater.cli.printing import (
     print_table,
 )
 from headwater_models.notices import Notice
-from headwater_models.regression.options import FamilyName
 
 if TYPE_CHECKING:
     from headwater.client.calls import Client
@@ -140,7 +139,7 @@ def classify(
 def fit(
     data: Data,
     formula: Annotated[str, Argument(help="Such as 'mpg ~ wt + factor(cyl)'.")],
-    family: FamilyName = "gaussian",
+    family: Annotated[str, Option(help="Such as binomial, poisson or ordinal.")] = "gaussian",
     name: Annotated[str | None, Option(help="Store the fit under this name.")] = None,
     format: Literal["text", "markdown", "latex"] = "text",
     plot: Plot = None,

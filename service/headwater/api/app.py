@@ -25,6 +25,7 @@ from headwater.api.routes import (
     datasets,
     effects,
     embeddings,
+    erasures,
     evaluations,
     health,
     huggingface,
@@ -41,6 +42,7 @@ from headwater.api.routes import (
     rerank,
     taggers,
     tokens,
+    version_uploads,
     word_vectors,
 )
 from headwater.engine.runtime import Runtime
@@ -79,7 +81,9 @@ ROUTERS = (
     evaluations.router,
     reports.router,
     reports.admin_router,
+    version_uploads.router,
     keys.router,
+    erasures.router,
     huggingface.router,
     health.public_router,
     health.router,

@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import effects, labelling, monitoring, remote, service, taggers, team
+from headwater.cli import (
+    effects,
+    erasures,
+    labelling,
+    monitoring,
+    push,
+    remote,
+    service,
+    taggers,
+    team,
+)
 from headwater.version import __version__
 
 app = typer.Typer(
@@ -32,7 +42,7 @@ for step in (
 ):
     app.command(rich_help_panel="Label and watch a classifier")(step)
 app.add_typer(team.keys, name="keys", rich_help_panel="Share the server")
-for shared in (team.history, service.admin_key):
+for shared in (team.history, service.admin_key, erasures.erase, push.push):
     app.command(rich_help_panel="Share the server")(shared)
 
 

@@ -13,10 +13,12 @@ from safetensors.numpy import load
 from headwater.client import frames, results
 from headwater.client.connection import PART_INPUTS, encode, non_null
 from headwater.client.display import Draw, Drawable
+from headwater.client.erasures import ErasureCalls
 from headwater.client.errors import APIError
 from headwater.client.labelling import LabellingCalls
 from headwater.client.monitoring import MonitoringCalls
 from headwater.client.progress import download_progress
+from headwater.client.push import PushCalls
 from headwater.client.regression_results import (
     Comparison,
     Correlations,
@@ -44,7 +46,7 @@ Inputs = Any
 """A text, or an iterable of texts or `(text, text_pair)`, or a frame with a `text` column."""
 
 
-class Client(LabellingCalls, MonitoringCalls, TeamCalls):
+class Client(LabellingCalls, MonitoringCalls, TeamCalls, ErasureCalls, PushCalls):
     """A Headwater server. Calls that start a job wait for it, unless `wait=False`."""
 
     def fit(self, dataset: Data = None, formula: str | None = None, **fields: Any) -> Regression:

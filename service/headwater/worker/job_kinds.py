@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 JOB_MODULES = {
     "bulk": "headwater.bulk.job",
     "classifier": "headwater.classifiers.training_job",
+    "erasure": "headwater.erasures.job",
     "evaluation": "headwater.classifiers.evaluation_job",
     "import_model": "headwater.versions.import_job",
     "language_model": "headwater.language_models.training_job",
@@ -17,6 +18,7 @@ JOB_MODULES = {
     "regression": "headwater.regression.job",
     "tagger": "headwater.taggers.training_job",
     "tagger_evaluation": "headwater.taggers.evaluation",
+    "version_upload": "headwater.version_uploads.job",
 }
 
 

@@ -16,7 +16,7 @@ from headwater import __version__
 from headwater.settings import Settings
 from headwater.storage.store import Storage
 from tests.support.calls import finish, ok, upload
-from tests.support.journey import HOUSES, REVIEWS, submit, train
+from tests.support.journey import HOUSES, REVIEWS, ROOT, submit, train
 from tests.support.server import HEADWATER, Server, environment, until
 from tests.support.tiny_models import tiny_models
 
@@ -43,9 +43,10 @@ def fill(client):
         body = {"name": method, "dataset": reviews, "method": method} | size
         assert finish(client, client.post("/v1/language-models", json=body))["result"]
         calls += [["POST", "/v1/score", {"model": method, "inputs": TEXT, "detail": "totals"}]]
+    calls += fill_more(client, houses)
     answers = [[*call, ok(client.request(*call[:2], json=call[2]))] for call in calls]
 
-    long = {"method": "finetune", "epochs": 100, "early_stopping": False}
+    long = {"method": "finetune", "epochs": 30, "early_stopping": False}
     running = submit(client, "resumed", dataset=reviews, **long)
     on_reviews = {"dataset": reviews, "model": "head"}
     for route, body in [
@@ -53,10 +54,51 @@ def fill(client):
         ("language-models", {"name": "ngram", "dataset": reviews, "method": "ngram"}),
         ("evaluations", on_reviews),
         ("bulk/classify", on_reviews),
+        ("bulk/classify", on_reviews | {"dataset": upload(client, "text\n" + "a kettle\n" * 1024)}),
     ]:
         ok(client.post(f"/v1/{route}", json=body, headers={"Prefer": "respond-async"}), 202)
     until(lambda: (ok(client.get(f"/v1/jobs/{running['id']}"))["progress"] or {}).get("step"))
     return answers
+
+
+def fill_more(client, houses):
+    """A mixed model, a tagger, a fast stage, a label, monitoring and a key."""
+    row = {"area": 80, "age": 9, "district": "suburb"}
+    fit = {"name": "mixed", "dataset": houses, "formula": "price ~ area + (1 | district)"}
+    ok(client.post("/v1/regressions", json=fit))
+    orders = upload(client, ROOT / "examples" / "orders.jsonl")
+    tagger = {"name": "tagger", "dataset": orders, "base": "tiny-encoder", "epochs": 1}
+    assert finish(client, client.post("/v1/taggers", json=tagger))["result"]
+    inbox = [f"{kind} {word} {n},{kind}" for kind in "ab" for word in "xyz" for n in range(100)]
+    train(
+        client,
+        "fast",
+        dataset=upload(client, "\n".join(["text,label", *inbox])),
+        method="head",
+        fast=True,
+    )
+    label = ok(client.post("/v1/classify", json={"model": "head", "inputs": TEXT}))["results"][0]
+    ok(
+        client.post(
+            "/v1/models/head/labels", json={"items": [{"text": TEXT, "label": label["label"]}]}
+        )
+    )
+    ok(client.put("/v1/models/fast/monitoring", json={"keep_text": True}))
+    ok(client.post("/v1/keys", json={"name": "student", "role": "member"}), 201)
+    return [
+        ["POST", "/v1/predict", {"model": "mixed", "rows": [row]}],
+        [
+            "POST",
+            "/v1/regressions/effects",
+            {"model": "houses", "kind": "means", "variable": "district"},
+        ],
+        ["POST", "/v1/tag", {"model": "tagger", "inputs": TEXT}],
+        ["GET", "/v1/models/fast/report", None],
+        ["GET", "/v1/models/fast/monitoring", None],
+        ["GET", "/v1/models/head/labels", None],
+        ["GET", "/v1/keys", None],
+        ["GET", "/v1/history?model=head", None],
+    ]
 
 
 LANGUAGE_MODELS = {
@@ -73,7 +115,11 @@ def main():
         with closing(Storage(Settings(data_dir=data))) as storage:
             base = tiny_models()["tiny-encoder"]
             storage.registry.publish("tiny-encoder", "encoder", base, {}, promote=True)
-        env = {"HEADWATER_CHECKPOINT_SECONDS": 0.1}
+        env = {
+            "HEADWATER_CHECKPOINT_SECONDS": 0.1,
+            "HEADWATER_BULK_PART_BATCHES": 1,
+            "HEADWATER_API_KEY": "admin",
+        }
         with (
             Server("--precision=fp32", data_dir=data, env=env) as server,
             server.client() as client,

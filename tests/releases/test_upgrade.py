@@ -39,7 +39,8 @@ def test_a_releases_data_and_queued_jobs_survive_the_upgrade(
         data = tmp_path / "restored"
         restore = [*HEADWATER, "restore", tmp_path / "backup.tar", "--data-dir", data]
         subprocess.run(restore, env=environment(**database), check=True)
-    with start_server("--precision=fp32", data_dir=data, env=database).client() as client:
+    env = database | {"HEADWATER_API_KEY": "admin"}
+    with start_server("--precision=fp32", data_dir=data, env=env).client() as client:
         answers = json.loads((tmp_path / "answers.json").read_bytes())
         for method, path, body, answer in answers:
             pinned = body and body | {"model": f"{body['model']}@1"}

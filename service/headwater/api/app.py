@@ -61,7 +61,6 @@ ROUTERS = (
     rerank.router,
     monitoring.router,
     labelling.router,
-    taggers.admin_router,
     taggers.router,
     regressions.router,
     effects.router,
@@ -77,7 +76,6 @@ ROUTERS = (
     bulk.router,
     jobs.router,
     models.router,
-    models.admin_router,
     evaluations.router,
     reports.router,
     reports.admin_router,
@@ -85,9 +83,8 @@ ROUTERS = (
     keys.router,
     erasures.router,
     huggingface.router,
-    health.public_router,
     health.router,
-    console.public_router,
+    console.router,
 )
 
 

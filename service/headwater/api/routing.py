@@ -27,13 +27,13 @@ DIRECT_ROUTES: dict[tuple[str, str], tuple[APIRoute, Handler]] = {}
 """By method and path, the inference routes that need neither the router nor FastAPI's handler."""
 
 
-def resource(tag: str, *, access: Access = "admin") -> APIRouter:
-    """A router for one resource. `access` is for those of its routes that `RULES` does not list."""
+def resource(tag: str) -> APIRouter:
+    """A router for one resource. `RULES` says who may call each of its routes."""
 
     class Route(APIRoute):
         def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
             [self.method] = options["methods"]
-            self.access = RULES.get(f"{self.method} {path.replace(':path}', '}')}", access)
+            self.access = RULES.get(f"{self.method} {path.replace(':path}', '}')}", "admin")
             if self.access != "public":
                 extra: dict[str, Any] = {"security": [{"bearer": []}], "x-access": self.access}
                 options["openapi_extra"] = extra | (options.get("openapi_extra") or {})

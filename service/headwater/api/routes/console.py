@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from headwater.api.routing import resource
 
-public_router = resource("Console", access="public")
+router = resource("Console")
 
 FOLDER = Path(__file__).parents[2] / "console"
 SWAGGER = Path(str(files("fastapi_swagger.resources")))
@@ -35,17 +35,17 @@ CONSOLE_POLICY = f"{POLICY}; require-trusted-types-for 'script'"
 REFERENCE_POLICY = f"{POLICY} blob:"
 
 
-@public_router.get("/", include_in_schema=False)
+@router.get("/", include_in_schema=False)
 def console(request: Request) -> Response:
     return _reply(request, FOLDER / "index.html", "text/html", CONSOLE_POLICY)
 
 
-@public_router.get("/docs", include_in_schema=False)
+@router.get("/docs", include_in_schema=False)
 def reference(request: Request) -> Response:
     return _reply(request, FOLDER / "reference.html", "text/html", REFERENCE_POLICY)
 
 
-@public_router.get("/console/{name:path}", include_in_schema=False)
+@router.get("/console/{name:path}", include_in_schema=False)
 def console_asset(name: str, request: Request) -> Response:
     if not (path := ASSETS.get(name)):
         raise HTTPException(404)

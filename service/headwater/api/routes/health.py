@@ -15,18 +15,17 @@ from headwater.schemas.health import Health, Readiness
 from headwater.storage.callers import NOBODY, current_caller
 from headwater.version import __version__
 
-public_router = resource("Service")
 router = resource("Service")
 _METRICS_THREADS = CapacityLimiter(2)  # its own, since an outage can fill the shared pool
 
 
-@public_router.get("/healthz", summary="Is the process alive?")
+@router.get("/healthz", summary="Is the process alive?")
 async def health() -> Health:
     """Needs no key."""
     return Health(version=__version__)
 
 
-@public_router.get(
+@router.get(
     "/readyz",
     summary="Can it answer?",
     responses={503: {"model": ErrorReply, "description": "Stored models are still loading."}},

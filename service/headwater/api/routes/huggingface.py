@@ -24,7 +24,7 @@ from headwater.schemas.huggingface import (
 )
 from headwater.taggers.huggingface import find_entities
 
-router = resource("Hugging Face", access="inference")
+router = resource("Hugging Face")
 
 
 def _model_path(example: str) -> Any:

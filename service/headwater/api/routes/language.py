@@ -21,7 +21,7 @@ from headwater.schemas.next_token import NextTokenReply, NextTokenRequest
 from headwater.schemas.rank import RankReply, RankRequest
 from headwater.schemas.score import ScoredText, ScoreReply, ScoreRequest
 
-router = resource("Language models", access="inference")
+router = resource("Language models")
 
 
 @router.post(

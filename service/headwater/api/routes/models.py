@@ -19,7 +19,6 @@ from headwater.schemas.models import (
 from headwater.versions import listing
 
 router = resource("Models")
-admin_router = resource("Models")
 Name = Annotated[str, Path(examples=["sentiment"])]
 
 
@@ -35,20 +34,20 @@ def read_model(name: Name, runtime: RuntimeDep, admin: AdminDep) -> ModelDetail:
     return listing.describe_model(runtime, name, admin=admin)
 
 
-@admin_router.put("/v1/models/{name}/live", summary="Promote or roll back")
+@router.put("/v1/models/{name}/live", summary="Promote or roll back")
 def promote_version(name: Name, request: PromoteRequest, runtime: RuntimeDep) -> ModelDetail:
     """Make a stored version the one that the bare name means, on every replica."""
     runtime.storage.registry.promote(name, request.version)
     return listing.describe_model(runtime, name, admin=True)
 
 
-@admin_router.delete("/v1/models/{name}", summary="Delete a model")
+@router.delete("/v1/models/{name}", summary="Delete a model")
 def delete_model(name: Name, storage: StorageDep, force: bool = False) -> DeletedVersions:
     """All its versions. Since one of them is live, this needs `force=true`."""
     return DeletedVersions(id=name, deleted=storage.registry.delete(name, None, force=force))
 
 
-@admin_router.delete("/v1/models/{name}/versions/{version}", summary="Delete a version")
+@router.delete("/v1/models/{name}/versions/{version}", summary="Delete a version")
 def delete_version(
     name: Name, version: Annotated[int, Path(examples=[2])], storage: StorageDep
 ) -> DeletedVersions:
@@ -56,7 +55,7 @@ def delete_version(
     return DeletedVersions(id=name, deleted=storage.registry.delete(name, version, force=False))
 
 
-@admin_router.post("/v1/models", summary="Import a hub model", status_code=202)
+@router.post("/v1/models", summary="Import a hub model", status_code=202)
 async def import_model(
     request: ImportRequest, settings: SettingsDep, storage: StorageDep, submit: SubmitDep
 ) -> Job:

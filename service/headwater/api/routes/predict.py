@@ -9,7 +9,7 @@ from headwater.api.routing import resource
 from headwater.regression import effect_plots, operations
 from headwater.schemas.predict import PredictReply, PredictRequest
 
-router = resource("Regression", access="inference")
+router = resource("Regression")
 
 
 @router.post(

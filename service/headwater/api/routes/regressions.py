@@ -25,7 +25,7 @@ from headwater.schemas.regressions import (
 from headwater_models.regression.fitting import Regression
 from headwater_models.regression.results import Comparison, SweepResult
 
-router = resource("Regression", access="admin")
+router = resource("Regression")
 
 Axis = Annotated[str | None, Query(max_length=1000, description="A column to draw along.")]
 RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)  # RFC 7240

@@ -10,11 +10,10 @@ from headwater.schemas.taggers import TaggerRequest, TagReply, TagRequest
 from headwater.taggers import tag as operation
 from headwater.taggers.training_data import check_request
 
-router = resource("Taggers", access="inference")
-admin_router = resource("Taggers", access="admin")
+router = resource("Taggers")
 
 
-@admin_router.post("/v1/taggers", summary="Train a tagger", status_code=202)
+@router.post("/v1/taggers", summary="Train a tagger", status_code=202)
 async def train_tagger(
     request: TaggerRequest, storage: StorageDep, settings: SettingsDep, submit: SubmitDep
 ) -> Job:

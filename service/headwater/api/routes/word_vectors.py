@@ -14,7 +14,7 @@ from headwater.inspection.token_embeddings import TokenEmbeddings, token_embeddi
 from headwater.schemas.neighbors import NeighborsReply, NeighborsRequest
 from headwater.schemas.token_embeddings import TokenEmbeddingsReply, TokenEmbeddingsRequest
 
-router = resource("Vectors", access="inference")
+router = resource("Vectors")
 
 
 @router.post(

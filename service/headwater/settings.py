@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -131,6 +132,9 @@ class Settings(BaseSettings):
     worker_expiry_seconds: PositiveFloat = 30
     max_attempts: PositiveInt = 5
     job_retention_days: PositiveFloat | None = None
+    max_processes: PositiveInt | None = None
+    training_address: IPv4Address | None = None
+    join_seconds: PositiveFloat = 30
     worker_nice: int = Field(10, ge=0, le=19)
 
     max_body_bytes: PositiveInt = 16 * MIB

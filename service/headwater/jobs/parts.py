@@ -3,6 +3,7 @@
 A job whose spec lists `parts` gets a hidden job for each, whose spec also has the index `part`.
 Parts are queued, retried and fenced as any job is, and save their work as the parent's checkpoints.
 A part's row is deleted when it ends, and the last one queues the parent. So no worker ever waits.
+A hidden job of another kind is an invitation (see `invitations`), for which no parent is queued.
 Call these functions in a write transaction.
 """
 
@@ -31,7 +32,7 @@ def add_parts(connection: sa.Connection, parent: str) -> list[str]:
 def has_parts() -> sa.Exists:
     """A condition on `jobs`: it is waiting for parts."""
     part = jobs.alias()
-    return sa.exists().where(part.c.parent == jobs.c.id)
+    return sa.exists().where(part.c.parent == jobs.c.id, part.c.kind == jobs.c.kind)
 
 
 def delete_parts(connection: sa.Connection, parent: str) -> None:
@@ -42,6 +43,8 @@ def delete_parts(connection: sa.Connection, parent: str) -> None:
 def update_parent(connection: sa.Connection, parent: str) -> None:
     """Show the parts' progress, and the most attempts that one has had, as the parent's."""
     row = connection.execute(jobs.select().filter_by(id=parent)).one()
+    if not row.spec.get("parts"):
+        return
     parts = connection.execute(sa.select(*jobs.c["progress", "attempts"]).filter_by(parent=parent))
     left, attempts = 0.0, max(row.attempts, 1)
     for part in parts:
@@ -61,7 +64,9 @@ def update_parent(connection: sa.Connection, parent: str) -> None:
 
 def finish_part(connection: sa.Connection, id: str, parent: str) -> bool:
     """Returns whether it was the last, in which case the caller must queue the parent."""
-    connection.execute(jobs.delete().filter_by(id=id))
+    spec = connection.scalar(jobs.delete().filter_by(id=id).returning(jobs.c.spec))
+    if not (spec and spec.get("parts")):
+        return False
     update_parent(connection, parent)
     # The parent's own first attempt is not a retry, so it must not raise the count.
     ready = jobs.update().where(jobs.c.id == parent, ~has_parts())

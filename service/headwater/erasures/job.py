@@ -13,7 +13,7 @@ from headwater.erasures import commit
 from headwater.erasures.matching import Search
 from headwater.erasures.plan import Plan
 from headwater.erasures.results import merged, with_notices
-from headwater.erasures.submission import STRING, ErasureSpec, too_broad
+from headwater.erasures.submission import STRING, TOO_SHORT, ErasureSpec, is_short, too_broad
 from headwater.errors import ConflictError, DiskFullError, UnavailableError
 from headwater.jobs.context import JobContext
 from headwater.schemas.erasures import Erasure
@@ -96,7 +96,7 @@ def _erase(job: JobContext, spec: ErasureSpec, search: Search, total: Erasure | 
 
 def _dry_run(job: JobContext, plan: Plan) -> Erasure:
     found = plan.summary()
-    if cause := plan.too_broad:
+    if cause := TOO_SHORT if is_short(plan.search.string) else plan.too_broad:
         notice = Notice("erasure_too_broad", f"{cause} Erasing it needs `force`.")
         found = found.model_copy(update={"notices": [*found.notices, notice]})
     job.save(RESULT, lambda folder: _write(folder, found))

@@ -198,7 +198,10 @@ class Plan:
                 if folder is None:
                     continue
                 eraser = VersionEraser(version, folder, self.search, self.found, self.changes)
-                eraser.erase(catalog, self._beat)
+                eraser.erase_texts()
+                # Embedding most of a data set takes too long for a dry run.
+                if version.kind == "classifier" and not (self.dry_run and self.too_broad):
+                    eraser.erase_vectors(catalog, self._beat)
                 self._keep(eraser)
                 affected = eraser.affected(live=(version.name, version.version) in live)
             base = (version.record.get("base") or {}).get("source", "")

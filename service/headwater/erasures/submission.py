@@ -21,6 +21,7 @@ from headwater.storage.store import Storage
 STRING = "string"  # the file, in the job's input
 SHORTEST_BYTES = 4  # in UTF-8: four letters, or two Chinese characters
 SHORT_JOB_BYTES = 256 * MIB  # of all data sets
+TOO_SHORT = "A string this short is in many unrelated texts."
 USE_FORCE = "Give a longer string, or see what would go with `dry_run` and then set `force`."
 
 
@@ -42,7 +43,7 @@ def submit_erasure(request: ErasureRequest, storage: Storage, jobs: JobQueue) ->
     if not fold(request.containing).strip():
         raise InvalidError("`containing` is blank.", code="invalid_field", param="containing")
     if is_short(request.containing) and not (request.force or request.dry_run):
-        raise too_broad("A string this short is in many unrelated texts.")
+        raise too_broad(TOO_SHORT)
     spec = ErasureSpec(dry_run=request.dry_run, force=request.force).model_dump()
     string = request.containing.encode()
     if idempotency := current_idempotency.get():

@@ -61,13 +61,12 @@ class VersionEraser:
     def changed(self) -> bool:
         return bool(self.files) or self.record != self.version.record
 
-    def erase(self, catalog: Catalog, heartbeat: Callable[[], None]) -> None:
+    def erase_texts(self) -> None:
         self._edit(REPORT, self._without_quotes)
         self._edit(FIT, lambda fit: self._removal().in_json(self._without_quotes(fit)))
         self._edit(SPLITS, self._splits)
         if self.version.kind == "classifier":
             self._erase_classifier()
-            self._erase_vectors(catalog, heartbeat)
         elif self.version.kind == "tagger":
             self._erase_tagger()
 
@@ -176,7 +175,7 @@ class VersionEraser:
             rows = [{"text": row.text, "truth": row.truth} for row in held]
             self.files[HELD_TEXTS] = json.dumps(rows).encode()
 
-    def _erase_vectors(self, catalog: Catalog, heartbeat: Callable[[], None]) -> None:
+    def erase_vectors(self, catalog: Catalog, heartbeat: Callable[[], None]) -> None:
         pool = self._own.pairs if self._used_pool() else []
         texts = list(dict.fromkeys(self._trained() + pool))
         edits = {}

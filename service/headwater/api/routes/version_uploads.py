@@ -18,7 +18,12 @@ from headwater.schemas.version_uploads import UploadOptions
 from headwater.version_uploads.submission import check_name, submit_upload
 
 router = resource("Models")
-_ZIP = {"application/zip": {"schema": {"type": "string", "format": "binary"}}}
+_ZIP = {
+    "application/octet-stream": {
+        "schema": {"type": "string", "format": "binary"},
+        "example": "PK...",
+    }
+}
 
 
 @router.post(

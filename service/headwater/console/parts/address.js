@@ -4,7 +4,14 @@
 import { redraw } from "./ui.js";
 
 // The choice that follows the view's name. In any other view it is `model`.
-const SUBJECTS = { data: "dataset", regress: "dataset", train: "dataset", jobs: "job" };
+const SUBJECTS = {
+  data: "dataset",
+  regress: "dataset",
+  train: "dataset",
+  jobs: "job",
+  keys: "id",
+  erase: "job",
+};
 const subjectOf = (view) => (Object.hasOwn(SUBJECTS, view) ? SUBJECTS[view] : "model");
 
 export function decode(text) {

@@ -67,12 +67,14 @@ const unanswered = ({ path, query, body, file }) =>
 
 export const isUnanswered = (call) => sessionStorage.getItem(unanswered(call)) !== null;
 
+// `crypto.randomUUID` is unavailable over plain HTTP.
+export const idempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 // For a call that makes something. Until the server has answered it, the same call is sent with
 // the same Idempotency-Key, even after a reload, so that trying again acts once.
 export async function jsonOnce(call) {
   const entry = unanswered(call);
-  // `crypto.randomUUID` is unavailable over plain HTTP.
-  const key = sessionStorage.getItem(entry) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const key = sessionStorage.getItem(entry) ?? idempotencyKey();
   sessionStorage.setItem(entry, key);
   try {
     const reply = await json({ ...call, headers: { ...call.headers, "Idempotency-Key": key } });

@@ -9,6 +9,7 @@ export const ABSTENTIONS = { unsure: "Too unsure to answer", off_topic: "Off top
 export const SCORED_ROWS = {
   all: "Scored on labelled texts that were held out of training.",
   ordinary: "Scored on held-out ordinary texts, without those that were suggested for being hard.",
+  outside_base_sample: "Scored on held-out texts, without those on which the encoder was chosen.",
   suggested: "Scored on held-out suggested texts. They are not typical, so new texts may differ.",
 };
 

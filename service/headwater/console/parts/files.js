@@ -20,8 +20,13 @@ async function withStore(use) {
   }
 }
 
-export const keepFile = (id, file) => withStore((store) => request(store.put(file, id)));
-export const forgetFile = (id) => withStore((store) => request(store.delete(id)));
+// A data set keeps its id when texts are erased from it, but it loses rows. Its file then no longer
+// belongs to it, and would bring those texts back.
+const keyOf = ({ id, rows }) => `${id} ${rows}`;
+
+export const keepFile = (dataset, file) =>
+  withStore((store) => request(store.put(file, keyOf(dataset))));
+export const forgetFiles = () => withStore((store) => request(store.clear()));
 
 // A browser cannot read a file that has been changed or moved since it was chosen, or a folder.
 export const isReadable = (file) =>
@@ -33,16 +38,20 @@ export const isReadable = (file) =>
       () => false,
     );
 
-export async function keptFile(id) {
-  const file = await withStore((store) => request(store.get(id)));
+export async function keptFile(dataset) {
+  const file = await withStore((store) => request(store.get(keyOf(dataset))));
   return file && (await isReadable(file)) ? file : undefined;
 }
 
-// Forgets the files of data sets that were deleted elsewhere.
-export const keepOnlyFiles = (ids) =>
-  withStore(async (store) => {
-    for (const id of await request(store.getAllKeys())) if (!ids.includes(id)) store.delete(id);
-  });
+// Forgets the files of data sets that were deleted, or had texts erased, here or elsewhere. The files
+// are listed first, so that one which is uploaded meanwhile stays.
+export async function forgetStaleFiles(listDatasets) {
+  const kept = await withStore((store) => request(store.getAllKeys()));
+  if (!kept?.length) return;
+  const current = new Set((await listDatasets()).map(keyOf));
+  const stale = kept.filter((key) => !current.has(key));
+  await withStore((store) => Promise.all(stale.map((key) => request(store.delete(key)))));
+}
 
 // Resolves to the files that the user chooses, which may be none.
 export function chooseFiles(multiple = false) {

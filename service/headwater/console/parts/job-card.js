@@ -1,5 +1,6 @@
 // A job: its progress and loss while it runs, a way to cancel it, and its outcome.
 
+import { here } from "./address.js";
 import { jobPath, json } from "./api.js";
 import { chart, line } from "./chart.js";
 import { Button, withCode } from "./controls.js";
@@ -57,6 +58,7 @@ export function JobCard({ job: listed, form, retry, children }) {
     <${Failure} error=${task.error} />
     <${ActionFailure} action=${cancelling} />
     ${result && outcome(result)}
+    ${kind === "erasure" && result && here().view !== "erase" && links(link("What it found", "erase", { job: id }))}
     ${children}
   <//>`;
 }

@@ -11,6 +11,13 @@ const write = (name, value) => sessionStorage.setItem(`headwater-${name}`, JSON.
 export const remember = (view, choices) => write(`view-${view}`, { choices, at: Date.now() });
 export const rememberFile = (id) => write("file", id && { id, at: Date.now() });
 
+// Drops all that this tab has kept of the user's choices and requests, but not the API key.
+export function forgetChoices() {
+  for (const name of Object.keys(sessionStorage)) {
+    if (/^headwater-(view-|file|unanswered)/.test(name)) sessionStorage.removeItem(name);
+  }
+}
+
 // A view takes a file if it has a data set and no model: Label keeps the texts of its model.
 export const takesFile = (choices) => "dataset" in choices && !choices.model;
 

@@ -15,7 +15,7 @@ export const Snippets = ({ calls, label = "The call" }) =>
     <${Panel} title="Python" code=${[preamble(), ...calls.map(python)].join("\n\n")} />
   </section>`;
 
-function Panel({ title, code }) {
+export function Panel({ title, code, children }) {
   const text = useRef();
   const [copied, setCopied] = useState();
   async function copy() {
@@ -30,6 +30,7 @@ function Panel({ title, code }) {
       <${Button} onPress=${copy}>${copied === code ? "Copied" : "Copy"}<//>
     </div>
     <pre tabindex="0" role="group" aria-label=${title}><code ref=${text}>${code}</code></pre>
+    ${children}
   </div>`;
 }
 

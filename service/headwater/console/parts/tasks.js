@@ -57,6 +57,9 @@ export function storageChanged() {
   redraw();
 }
 
+// Runs `work(signal)` at first, and again after `storageChanged`.
+export const useOnStorageChange = (work) => useTask(work, true, { revision });
+
 // A call that reads what is stored. It is sent again after `storageChanged`.
 export const useStored = (call, options) => useCall(call, { ...options, revision });
 

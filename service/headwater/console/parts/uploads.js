@@ -3,14 +3,15 @@
 import { go, here } from "./address.js";
 import { ApiError, datasetPath, jsonOnce, remove } from "./api.js";
 import { Button } from "./controls.js";
-import { nameOf, sizeOf } from "./datasets.js";
+import { listDatasets, nameOf, sizeOf } from "./datasets.js";
 import { link } from "./display.js";
-import { chooseFiles, forgetFile, isReadable, keepFile, keptFile } from "./files.js";
+import { chooseFiles, forgetStaleFiles, isReadable, keepFile, keptFile } from "./files.js";
 import { MoreOptions, makeForm } from "./forms.js";
+import { hasRole } from "./identity.js";
 import { Failure } from "./messages.js";
 import { rememberFile, switchDataset, takesFile } from "./opening.js";
 import { ask } from "./question.js";
-import { storageChanged } from "./tasks.js";
+import { storageChanged, useOnStorageChange } from "./tasks.js";
 import { html, redraw, useEffect, useRef, useState } from "./ui.js";
 
 const ROUTE = "POST /v1/datasets";
@@ -49,7 +50,7 @@ async function store(upload) {
       throw new ApiError({ message });
     }
     const dataset = await jsonOnce(uploadCall(file, options));
-    await keepFile(dataset.id, file);
+    await keepFile(dataset, file);
     rememberFile(dataset.id);
     if (here().view === view) await show(dataset.id, upload);
     update(upload, { dataset, error: undefined });
@@ -67,7 +68,7 @@ const show = (id, { isReadAgain }) =>
 
 export async function deleteDataset(id) {
   await remove(datasetPath(id));
-  await forgetFile(id);
+  await forgetStaleFiles(listDatasets);
 }
 
 // `more` gives each file's further properties, by position.
@@ -86,11 +87,15 @@ export function uploadDropped({ items }) {
   );
 }
 
-export const Uploads = () =>
-  uploads.length > 0 &&
-  html`<section class="uploads" aria-label="Uploads">
+export function Uploads() {
+  useOnStorageChange(hasRole("member") && (() => forgetStaleFiles(listDatasets)));
+  return (
+    uploads.length > 0 &&
+    html`<section class="uploads" aria-label="Uploads">
     ${uploads.map((upload) => html`<${Upload} key=${upload} upload=${upload} />`)}
-  </section>`;
+  </section>`
+  );
+}
 
 function Upload({ upload }) {
   const { file, options, busy, error, dataset } = upload;
@@ -131,7 +136,7 @@ export function useReading(dataset) {
 
 async function readAgain(dataset, options) {
   const name = nameOf(dataset);
-  let file = await keptFile(dataset.id);
+  let file = await keptFile(dataset);
   const question = `This browser does not have the file of ${name}. Choose it again.`;
   if (!file && (await ask(question, "Choose the file"))) [file] = await chooseFiles();
   if (!file) return;

@@ -2,7 +2,7 @@
 
 import { json, modelPath } from "../parts/api.js";
 import { ABSTENTIONS } from "../parts/classifiers.js";
-import { Chips, Fold, Menu, Text, withCode } from "../parts/controls.js";
+import { Check, Chips, Fold, Menu, Text, withCode } from "../parts/controls.js";
 import { Card, answeredBy, bars, empty, ranked, scale, shaded, table } from "../parts/display.js";
 import { MoreOptions, Option, makeForm } from "../parts/forms.js";
 import { Frame } from "../parts/frame.js";
@@ -27,6 +27,7 @@ const REASONS = {
   unsure: "The answer's probability is below the threshold that `abstain_precision` set.",
   target: "The model's `target` gives one label a threshold of its own, which decided this answer.",
 };
+const STAGES = { fast: "By the fast stage", encoder: "By the encoder" };
 
 export const view = {
   title: "Classify",
@@ -109,6 +110,7 @@ function Classify({ choices, set }) {
       <${Notices} list=${reply.notices} form=${form} />
       <${Card} title="Answer" aside=${answeredBy(reply)}>
         ${answer(result)}${reason(result)}${probabilities(result)}
+        ${(result.stage || choices.fast === false) && stage(result, form)}
         ${result.labels && html`<${Threshold} reply=${reply} />`}
       <//>
       <${Failure} error=${unexplained} />
@@ -128,6 +130,13 @@ function answer({ label, labels, value, values, abstained }) {
   const text = several ? several.join(", ") || "No label" : value == null ? label : number(value);
   return html`<p class="answer" aria-live="polite">${ABSTENTIONS[abstained] ?? text}</p>`;
 }
+
+const stage = ({ stage: name = "encoder" }, form) =>
+  html`<div class="titled">
+    <span class="badge">${STAGES[name]}</span>
+    <${Check} label="Let the fast stage answer" value=${form.values.fast ?? true}
+      onValue=${(on) => form.set({ fast: on && undefined })} />
+  </div>`;
 
 // Why the answer is not simply the likeliest label.
 function reason({ label, probs, abstained }) {

@@ -15,7 +15,7 @@ import {
   useDatasets,
 } from "../parts/datasets.js";
 import { Card, empty, link, links, table } from "../parts/display.js";
-import { chooseFiles, keepOnlyFiles } from "../parts/files.js";
+import { chooseFiles } from "../parts/files.js";
 import { MoreOptions } from "../parts/forms.js";
 import { Frame } from "../parts/frame.js";
 import { ActionFailure, Notices } from "../parts/messages.js";
@@ -26,6 +26,7 @@ import { storageChanged, useAction } from "../parts/tasks.js";
 import { html, useEffect } from "../parts/ui.js";
 import { deleteDataset, uploadCall, uploadFiles, useReading } from "../parts/uploads.js";
 import { Distribution, columnTable, plotOf } from "./data-columns.js";
+import { holdsSpans } from "./train-tagger.js";
 
 export const view = { title: "Data", component: Data, start: { dataset: "houses.csv" } };
 
@@ -35,7 +36,6 @@ function Data({ choices, set }) {
   const reading = useReading(dataset);
   const plot = dataset && plotOf(dataset, { choices, set });
   const stored = useDatasets();
-  useEffect(() => void (stored && keepOnlyFiles(stored.map(({ id }) => id))), [stored]);
   useEffect(() => {
     if (dataset) rememberFile(exampleOf(dataset) ? null : dataset.id);
   }, [dataset?.id]);
@@ -44,7 +44,7 @@ function Data({ choices, set }) {
   const controls = html`
     <${Button} class="drop" onPress=${async () => uploadFiles(await chooseFiles(true))}>
       <strong>Drop files, or choose them</strong>
-      <small>CSV, TSV, JSON, Parquet, xlsx or text</small>
+      <small>CSV, TSV, JSON, Parquet, xlsx, CoNLL or text</small>
     <//>
     <${DatasetMenu} examples value=${choices.dataset} onValue=${choose} />
     ${reading && html`<${MoreOptions} form=${reading} title="How this file is read">${reading.footer}<//>`}
@@ -98,7 +98,9 @@ function Summary({ dataset, set, onDeleted }) {
     ${columnTable(dataset, (column) => set({ column, plot: undefined }))}
     ${links(
       link("Fit a regression to it", "regress", { dataset: id }),
-      link("Train a classifier on it", "train", { dataset: id }),
+      link(`Train a ${holdsSpans(dataset) ? "tagger" : "classifier"} on it`, "train", {
+        dataset: id,
+      }),
       link("Label its texts", "label", { dataset: id }),
     )}
     <${Fold} title="Rename, download or delete">

@@ -30,6 +30,7 @@ export function useStart(choices, set) {
     {
       dataset,
       related: useReading(dataset),
+      omit: ["replay"],
       defaults: {
         method: "head",
         text_column: dataset && textColumn(dataset),

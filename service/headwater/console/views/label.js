@@ -27,7 +27,7 @@ function Label({ choices, set }) {
   const starting = useStart(model ? {} : choices, set);
   const labelling = useLabelling(model ? choices : {}, set);
   const { controls, calls, results } = model ? labelling : starting;
-  const menu = html`<${ModelMenu} suits=${ofKind("classifier")} value=${model}
+  const menu = html`<${ModelMenu} managed suits=${ofKind("classifier")} value=${model}
     others=${[[undefined, "A new one, from label names"]]}
     onValue=${(one) => go("label", one ? { model: one } : view.start)} />`;
   return html`<${Frame} title="Label" controls=${[menu, controls]} calls=${calls}

@@ -6,7 +6,8 @@ import { Notices } from "../parts/messages.js";
 import { metricFigures } from "../parts/metrics.js";
 import { count, fixed, number, percent, range } from "../parts/numbers.js";
 import { html } from "../parts/ui.js";
-import { WithReport, plainReport, reportPictures } from "./models-report.js";
+import { WithReport, labelTable, plainReport, reportPictures } from "./models-report.js";
+import { baseCard, fastCard } from "./models-speed.js";
 
 const HELD_OUT = {
   test: "the test split",
@@ -38,9 +39,11 @@ function measured(report, form) {
       aside="On ${count(metrics.rows, "row")}, by ${HELD_OUT[report.measured_on]}">
       ${metricFigures(metrics)}
       ${report.scored_rows !== "all" && html`<p>${SCORED_ROWS[report.scored_rows]}</p>`}
-      ${held.by_class.length > 0 && classTable(held.by_class)}
+      ${held.by_class.length > 0 && labelTable(held.by_class, "Rows")}
     <//>
     <${Notices} list=${report.notices} form=${form} />
+    ${report.fast && fastCard(report.fast)}
+    ${report.base_choice && baseCard(report.base_choice)}
     ${offTopic && offTopicCard(offTopic)}
     ${target && targetCard(target)}
     ${
@@ -49,17 +52,6 @@ function measured(report, form) {
     }
     ${reportPictures(report, plots)}
   `;
-}
-
-function classTable(rows) {
-  const columns = [
-    ["Label", ({ label }) => label, "words"],
-    ["Rows", ({ support }) => number(support)],
-    ["Precision", ({ precision }) => percent(precision)],
-    ["Recall", ({ recall }) => percent(recall)],
-    ["F1", ({ f1 }) => fixed(f1, 3)],
-  ];
-  return table("Figures by label", columns, rows);
 }
 
 function mistakes(rows) {

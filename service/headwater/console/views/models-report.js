@@ -1,9 +1,10 @@
 // The report of a version of any kind: its scores, its notices and its learning curve.
 
 import { modelPath } from "../parts/api.js";
-import { Card, empty } from "../parts/display.js";
+import { Card, empty, table } from "../parts/display.js";
 import { Notices } from "../parts/messages.js";
 import { metricFigures, metricKeys } from "../parts/metrics.js";
+import { fixed, number, percent } from "../parts/numbers.js";
 import { Picture } from "../parts/picture.js";
 import { Result } from "../parts/result.js";
 import { useStored } from "../parts/tasks.js";
@@ -26,6 +27,18 @@ export const reportPictures = ({ model, version }, plots) =>
           call=${{ path: reportPath(model, version), query: { plot } }} />`,
     )}
   </div>`;
+
+// `unit` is what a label's support counts.
+export function labelTable(rows, unit) {
+  const columns = [
+    ["Label", ({ label }) => label, "words"],
+    [unit, ({ support }) => number(support)],
+    ["Precision", ({ precision }) => percent(precision)],
+    ["Recall", ({ recall }) => percent(recall)],
+    ["F1", ({ f1 }) => fixed(f1, 3)],
+  ];
+  return table("Figures by label", columns, rows);
+}
 
 export const plainReport = (report, form) => html`
   <${Card} title="Report of ${report.model}@${report.version}">

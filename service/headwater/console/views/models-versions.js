@@ -1,11 +1,12 @@
 // A model's versions: what each was made from, why it is or is not live, and the report of one.
 
-import { download, json, modelPath, remove } from "../parts/api.js";
+import { json, modelPath, remove } from "../parts/api.js";
 import { Button, Fold, Menu, withCode } from "../parts/controls.js";
 import { nameOf, useDatasets } from "../parts/datasets.js";
 import { Card, link, links, optionTable } from "../parts/display.js";
-import { Options, makeForm, within } from "../parts/forms.js";
-import { ActionFailure, Failure, Notices } from "../parts/messages.js";
+import { within } from "../parts/forms.js";
+import { useManages } from "../parts/identity.js";
+import { ActionFailure, Notices } from "../parts/messages.js";
 import { headline, metricOf } from "../parts/metrics.js";
 import { datasetOf, newestFirst } from "../parts/models.js";
 import { count, time } from "../parts/numbers.js";
@@ -14,6 +15,8 @@ import { Result } from "../parts/result.js";
 import { storageChanged, useAction, useStored } from "../parts/tasks.js";
 import { html, useState } from "../parts/ui.js";
 import { kindOf } from "./models-kinds.js";
+import { Execution } from "./models-speed.js";
+import { Export } from "./models-transfer.js";
 
 const SHOWN = 5; // versions, until all are asked for
 
@@ -28,21 +31,24 @@ export function Versions({ name, ...view }) {
 
 function Model({ model, choices, set, form }) {
   const { id, origin, source, error } = model;
-  const { title, uses, Report, Compare } = kindOf(model);
+  const { title, uses, changes, Report, isReportPrivate, Compare } = kindOf(model);
+  const isOwn = useManages()(id);
+  const views = Object.entries({ ...uses, ...(isOwn && changes) });
   const datasets = useDatasets();
   const [showsAll, setShowsAll] = useState(false);
   const open = choices.version ?? model.version;
   const all = newestFirst(model.versions);
   const shown = all.filter((one, at) => showsAll || at < SHOWN || one.live || one.version === open);
   const version = (one) =>
-    html`<${Version} key=${one.version} model=${model} version=${one} datasets=${datasets}
+    html`<${Version} key=${one.version} model=${model} version=${one} datasets=${isOwn && datasets} isOwn=${isOwn}
       isOpen=${one.version === open} choices=${choices} set=${set} />`;
   const isStored = origin === "stored";
   return html`
     <${Card} title="Versions of ${id}" aside=${[title, source].filter(Boolean).join(" · ")}>
-      ${links(...Object.entries(uses).map(([view, text]) => link(text, view, { model: id })))}
+      ${links(...views.map(([view, text]) => link(text, view, { model: id })), isOwn && link("Its history", "history", { model: id }))}
       ${error && html`<p class="alarm">${withCode(error)}</p>`}
       <${Notices} list=${model.notices} />
+      ${model.kind !== "regression" && html`<${Execution} model=${model} />`}
       ${
         isStored
           ? shown.map(version)
@@ -55,14 +61,15 @@ function Model({ model, choices, set, form }) {
     <//>
     ${
       Compare &&
+      isOwn &&
       all.length > 1 &&
       html`<${Comparison} name=${id} versions=${all} Compare=${Compare} view=${within({ choices, set }, "compare")} />`
     }
-    ${isStored && html`<${Report} name=${id} version=${open} choices=${choices} set=${set} form=${form} />`}
+    ${isStored && (isOwn || !isReportPrivate) && html`<${Report} name=${id} version=${open} choices=${choices} set=${set} form=${form} />`}
   `;
 }
 
-function Version({ model, version, datasets, isOpen, choices, set }) {
+function Version({ model, version, datasets, isOwn, isOpen, choices, set }) {
   const { version: number, live, created, metrics, record } = version;
   const key = `${model.id}@${number}`;
   const action = useAction();
@@ -93,18 +100,23 @@ function Version({ model, version, datasets, isOpen, choices, set }) {
     <${Fold} title="Options, labels and export">
       ${record.labels?.length > 0 && html`<p>Labels: ${record.labels.join(", ")}</p>`}
       ${record.options && optionTable(`Options of ${key}`, record.options)}
-      <${Export} reference=${key} view=${within({ choices, set }, "export")} />
+      ${isOwn && html`<${Export} reference=${key} formats=${kindOf(model).formats(record)} view=${within({ choices, set }, "export")} />`}
     <//>
     <div class="actions">
       ${!isOpen && button("Show", () => set({ version: number }))}
-      ${!live && button(number < model.version ? "Roll back to" : "Promote", () => action.run(promote))}
-      ${!live && button("Delete", () => action.run(erase))}
+      ${isOwn && !live && button(number < model.version ? "Roll back to" : "Promote", () => action.run(promote))}
+      ${isOwn && !live && button("Delete", () => action.run(erase))}
     </div>
     <${ActionFailure} action=${action} />
   </div>`;
 }
 
 function madeFrom(version, datasets) {
+  const { uploaded } = version.record;
+  if (uploaded)
+    return uploaded.model
+      ? `. Uploaded; it was ${uploaded.model}@${uploaded.version} where it was made.`
+      : ". Uploaded.";
   const id = datasetOf(version);
   if (!id || !datasets) return null;
   const found = datasets.find((one) => one.id === id);
@@ -136,21 +148,6 @@ function standing({ live, record: { promotion } }) {
     changed("Labels removed", promotion.removed_labels),
     changed("Labels added", promotion.added_labels),
   ];
-}
-
-function Export({ reference, view }) {
-  const form = makeForm("GET /v1/models/{name}/download", view);
-  const saving = useAction();
-  const call = { path: `${modelPath(reference)}/download`, query: form.values };
-  const name = [reference, form.values.format].filter(Boolean).join("-");
-  const save = () => saving.run(() => download(call, `${name}.zip`));
-  return html`
-    <${Options} form=${form} names=${Object.keys(form.fields)} />
-    <div class="actions">
-      <${Button} off=${saving.busy} onPress=${save}>${saving.busy ? "Exporting…" : "Export as a zip"}<//>
-    </div>
-    <${Failure} error=${saving.error} form=${form} retry=${save} again="Export again" />
-  `;
 }
 
 // By default, the live version and the newest other one.

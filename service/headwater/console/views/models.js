@@ -6,6 +6,7 @@ import { Button, Fold } from "../parts/controls.js";
 import { Card, link, table } from "../parts/display.js";
 import { Options, makeForm, within } from "../parts/forms.js";
 import { Frame } from "../parts/frame.js";
+import { hasRole, useManages } from "../parts/identity.js";
 import { addVersion } from "../parts/jobs.js";
 import { ActionFailure, Failure } from "../parts/messages.js";
 import { headline } from "../parts/metrics.js";
@@ -16,6 +17,7 @@ import { Result } from "../parts/result.js";
 import { storageChanged, useAction, useStored } from "../parts/tasks.js";
 import { html } from "../parts/ui.js";
 import { kindOf } from "./models-kinds.js";
+import { useVersionUpload } from "./models-transfer.js";
 import { Versions } from "./models-versions.js";
 
 export const view = { title: "Models", component: Models };
@@ -24,12 +26,16 @@ const ORIGINS = { built_in: "Built in", flag: "A --model flag" };
 
 function Models({ choices, set }) {
   const { model: name } = choices;
-  const isStored = useModels().some(({ id, origin }) => id === name && origin === "stored");
+  const manages = useManages();
+  const isOwn =
+    useModels().some(({ id, origin }) => id === name && origin === "stored") && manages(name);
+  const upload = useVersionUpload(isOwn ? name : undefined, within({ choices, set }, "upload"));
   const controls = html`
     <${ModelMenu} suits=${() => true} others=${[[undefined, "All models"]]} value=${name}
       onValue=${(model) => go("models", { model })} />
-    ${isStored && html`<${DeleteModel} key=${name} name=${name} />`}
-    ${!name && html`<${Import} view=${within({ choices, set }, "import")} />`}
+    ${isOwn && html`<${DeleteModel} key=${name} name=${name} />`}
+    ${upload.controls}
+    ${!name && hasRole("admin") && html`<${Import} view=${within({ choices, set }, "import")} />`}
   `;
   const call = name
     ? {
@@ -42,7 +48,7 @@ function Models({ choices, set }) {
         python: ["models = client.models"],
         then: ["print([one.id for one in models])"],
       };
-  return html`<${Frame} title="Models" controls=${controls} calls=${[call]}
+  return html`<${Frame} title="Models" controls=${controls} calls=${[upload.call, call]}
     lede="Find what was trained or fitted, compare its versions, and choose the live one.">
     ${name ? html`<${Versions} name=${name} choices=${choices} set=${set} />` : html`<${List} />`}
   <//>`;
@@ -91,7 +97,7 @@ function Import({ view }) {
     if (job) go("jobs", { job: job.id });
   }
   const run = () => starting.run(start);
-  return html`<${Fold} title="Import from the hub">
+  return html`<${Fold} title="Import from the hub" startsOpen=${"source" in view.choices}>
     <${Options} form=${form} names=${Object.keys(form.fields)} />
     <${Button} class="primary" off=${starting.busy} onPress=${run}>Import<//>
     <${Failure} error=${starting.error} form=${form} retry=${run} />

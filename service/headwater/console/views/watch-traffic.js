@@ -55,6 +55,7 @@ function overview(traffic) {
       ],
       traffic.count > 0 && ["Abstained", percent(abstained / traffic.count), reasons.join(", ")],
       traffic.confidence.mean != null && ["Mean confidence", percent(traffic.confidence.mean)],
+      traffic.fast > 0 && ["By the fast stage", percent(traffic.fast / traffic.count)],
       dropped > 0 && ["Dropped", number(dropped), "answered, but not recorded"],
     ])}
     ${series.length > 0 && overTime(traffic)}

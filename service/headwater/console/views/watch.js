@@ -61,7 +61,7 @@ function Watch({ choices, set }) {
   }
 
   const controls = html`
-    <${ModelMenu} suits=${ofKind("classifier")} value=${model} onValue=${(one) => go("watch", { model: one, period })} />
+    <${ModelMenu} managed suits=${ofKind("classifier")} value=${model} onValue=${(one) => go("watch", { model: one, period })} />
     <${Menu} label="Period" value=${period} onValue=${(one) => set({ period: one })}
       choices=${[...PERIODS].map(([value, [title]]) => [value, title])} />
     ${!task.error && html`<${Settings} ...${settings} />`}

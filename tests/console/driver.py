@@ -144,6 +144,22 @@ class Console:
             button.click()
         return saving.value.path().read_bytes()
 
+    def stored(self):
+        """All the text in the browser's storage, with that of the files that it keeps."""
+        return self.evaluate(
+            """async () => {
+                const done = (one) => new Promise(to => one.onsuccess = () => to(one.result));
+                const texts = [sessionStorage, localStorage].map(one => JSON.stringify(one));
+                for (const {name} of await indexedDB.databases()) {
+                    const database = await done(indexedDB.open(name));
+                    const store = database.transaction("files").objectStore("files");
+                    const files = await done(store.getAll());
+                    texts.push(...await Promise.all(files.map(file => file.text())));
+                }
+                return texts.join();
+            }"""
+        )
+
     def check_access(self):
         """axe-core finds nothing in either theme, and the page fits a phone."""
         if not AXE.exists():
@@ -151,13 +167,11 @@ class Console:
         if not self.page.evaluate("'axe' in window"):
             self.page.evaluate(AXE.read_text())
         found = {}
-        # The second theme differs only in colours, and is checked at a phone's width.
-        for theme, width, rules in ("light", 1280, None), ("dark", 390, ["color-contrast"]):
+        for theme, width in ("light", 1280), ("dark", 390):
             self.page.emulate_media(color_scheme=theme)
             self.page.set_viewport_size({"width": width, "height": 800})
             expect(self.page.locator("html")).to_have_attribute("data-theme", theme)
             options = {"preload": False, "resultTypes": ["violations"]}
-            options |= {"runOnly": rules} if rules else {}
             for one in self.page.evaluate("o => axe.run(o).then(r => r.violations)", options):
                 found[theme, one["id"]] = [node["html"][:150] for node in one["nodes"][:3]]
         overflow = self.overflow()

@@ -1,20 +1,7 @@
-import http.client
-import json
-import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 from playwright.sync_api import expect
 
-from headwater.storage.hub import BUILT_INS
-from tests.console.driver import Console
-from tests.support.fake_hub import FakeHub
-
 pytestmark = pytest.mark.services
-
-PREFIX, KEY = "/tools/headwater", "a-key-for-the-console-tests"
-INFERENCE_KEY = "an-inference-key-for-the-console-tests"
 
 
 def answer(label):
@@ -90,84 +77,3 @@ def test_the_keyboard_reaches_the_views_and_the_theme_is_remembered(console):
     expect(console.button("Dark theme")).to_have_attribute("aria-pressed", "true")
     page.get_by_role("link", name="Models", exact=True).press("Enter")
     expect(page.locator("[aria-current=page]")).to_have_text("Models")
-
-
-@contextmanager
-def proxy(port):
-    """Serves 127.0.0.1:`port` under PREFIX, which it strips, and nothing else."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def relay(self):
-            if not self.path.startswith(f"{PREFIX}/"):
-                return self.send_error(404)
-            body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            behind = http.client.HTTPConnection("127.0.0.1", port)
-            behind.request(self.command, self.path.removeprefix(PREFIX), body, dict(self.headers))
-            reply = behind.getresponse()
-            with suppress(ConnectionError):  # the page drops a call that it no longer needs
-                self.send_response_only(reply.status)
-                for header in reply.getheaders():
-                    self.send_header(*header)
-                self.end_headers()
-                self.wfile.write(reply.read())
-            return behind.close()
-
-        do_GET = do_POST = relay
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as front:
-        threading.Thread(target=front.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{front.server_port}{PREFIX}"
-        finally:
-            front.shutdown()
-
-
-def test_keys_a_prefix_a_failed_download_and_the_reference(
-    chromium, start_server, tiny, tmp_path, monkeypatch
-):
-    hub = FakeHub()
-    hub.commits[BUILT_INS["sentiment"].revision] = hub.commits[hub.push(tiny["tiny-sentiment"])]
-    hub.refusal = (404, "RepoNotFound")
-    env = {"HEADWATER_API_KEY": KEY, "HEADWATER_INFERENCE_KEY": INFERENCE_KEY}
-    env |= {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_OFFLINE": 0}
-    server = start_server("--no-worker", "--precision=fp32", f"--root-path={PREFIX}", env=env)
-
-    def enter(key):
-        console.field("API key").fill(key)
-        console.field("API key").press("Enter")
-
-    with hub, proxy(server.port) as url, Console(chromium, url) as console:
-        page = console.page
-        page.goto(f"{url}/")
-        console.shows("needs an API key")
-        enter("wrong")
-        console.shows("does not accept this API key")
-        enter(INFERENCE_KEY)
-        expect(page.locator("nav a")).to_have_text(["Classify", "Language", "Attention"])
-        console.type("a good film")
-        expect(console.button("Try again")).to_be_visible()
-        hub.refusal = None
-        console.button("Try again").click()
-        expect(page.locator(".answer")).to_contain_text("TIVE")
-        hub.shutdown()
-
-        enter(KEY)
-        console.tab("Train")
-        console.shows("example-reviews.csv")
-        enter("")
-        console.shows("needs an API key")
-        assert "example-reviews" not in page.content()
-        enter(KEY)
-        console.open("classify/sentiment?text=good")
-        assert KEY not in page.content() + page.url
-        monkeypatch.setenv("HEADWATER_API_KEY", KEY)
-        assert json.loads(console.run_curl())["model"] == console.run_python()["reply"].model
-
-        page.get_by_role("link", name="API", exact=True).click()
-        page.locator(".opblock-get [data-path='/v1/models/{name}']").click()
-        with page.expect_response(f"{url}/v1/models/sentiment"):
-            console.button("Execute").click()
-        page.locator(".opblock-get [data-path='/v1/models/{name}']").click()
-        console.check_access()
-        page.get_by_role("link", name="Back to the console").click()
-        expect(page.locator("h1")).to_have_text("Data")

@@ -23,7 +23,11 @@ export function Header({ views, open }) {
   const anchor = (text, name, current) =>
     html`<a href="#${name}" aria-current=${current || undefined}>${text}</a>`;
   const tab = ([text, group]) =>
-    anchor(text, group[0][0], holdsOpen(group) && (group.length > 1 ? "true" : "page"));
+    anchor(
+      group.length > 1 ? text : group[0][1].title,
+      group[0][0],
+      holdsOpen(group) && (group.length > 1 ? "true" : "page"),
+    );
   const [shared, siblings] =
     [...tabs].find(([, group]) => group.length > 1 && holdsOpen(group)) ?? [];
   return html`<header>

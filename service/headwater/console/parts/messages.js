@@ -43,8 +43,8 @@ export const Notices = ({ list, form }) =>
     )}
   </ul>`;
 
-function wording({ status, message, param }, form) {
-  if (status === 401) {
+function wording({ status, code, message, param }, form) {
+  if (status === 401 && !["key_revoked", "key_expired"].includes(code)) {
     return apiKey() ? "The server does not accept this API key." : "This server needs an API key.";
   }
   const field = form?.fields[param];

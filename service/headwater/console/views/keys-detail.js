@@ -60,7 +60,7 @@ export function OneKey({ choices, set }) {
 
   // An emptied field is sent as null, which removes that limit.
   const orNull = (given) => Object.entries(given).map(([name, value]) => [name, value ?? null]);
-  const view = { choices, set: (given) => set(Object.fromEntries(orNull(given))) };
+  const view = { choices, set: (given, typing) => set(Object.fromEntries(orNull(given)), typing) };
   const form = limitsForm("PATCH /v1/keys/{id}", view, key?.role, { defaults: key });
   const change = isChangeable &&
     Object.keys(changes).length > 0 && {

@@ -7,8 +7,8 @@ import { html } from "../parts/ui.js";
 const CONTROLS = {
   models: { label: "Only these models", hint: "In any version. With none, it may call them all." },
   expires: ({ value, onValue }) =>
-    html`<${Text} type="datetime-local" label="Expires" hint="In your time zone." value=${localTime(value)}
-      onValue=${(text) => onValue(text || undefined)} />`,
+    html`<${Text} live type="datetime-local" label="Expires" hint="In your time zone." value=${localTime(value)}
+      onValue=${(text) => onValue(text || undefined, true)} />`,
   requests_per_minute: { label: "Requests a minute" },
   max_jobs: { label: "Jobs at once", hint: "Queued or running." },
   max_storage_mb: {

@@ -109,7 +109,7 @@ class Kernels:
         for rows, candidates in ranges.items():
             if (description, rows) not in self._chosen:
                 choose = partial(self._choose, _sample_of(affine), rows, candidates, tolerance)
-                question = repr((description, rows, self._timed, self._streamed))
+                question = repr((description, rows, list(candidates), self._timed, self._streamed))
                 name, reason = self._agree(question, choose)
                 self._chosen[description, rows] = KernelChoice(
                     description, rows.description, name, reason

@@ -9,10 +9,9 @@ import ctypes
 import fcntl
 import gc
 import hashlib
-import json
 import mmap
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -30,18 +29,6 @@ class SharedWeights:
     """A model's subfolder has a shared `flock` while any process uses it."""
 
     folder: Path
-
-    def agree(self, question: str, choose: Callable[[], tuple[str, str]]) -> tuple[str, str]:
-        """The first process's choice of a kernel, so that all have the same layouts and answers."""
-        file = self.folder / f"{hashlib.sha256(question.encode()).hexdigest()}.json"
-        try:
-            with FileLock(self.folder / "choosing.lock"):
-                if not (file.exists() and file.stat().st_size):
-                    file.write_text(json.dumps(choose()))
-                kernel, reason = json.loads(file.read_text())
-        except OSError:
-            return choose()
-        return kernel, reason
 
     def share(self, model: object) -> None:
         """Swap the large CPU tensors that `model` holds. On an OSError, none has changed."""

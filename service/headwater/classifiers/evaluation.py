@@ -52,13 +52,7 @@ class _Prepared:
 def check_evaluation(
     request: EvaluationRequest, storage: Storage, settings: Settings
 ) -> EvaluationSpec:
-    version = storage.catalog.describe(storage.catalog.resolve(request.model))
-    if version.kind != "classifier":
-        raise InvalidError(
-            f"{version.key} is of kind {version.kind}, and only a classifier can be evaluated.",
-            code="wrong_model_kind",
-            param="model",
-        )
+    version = storage.catalog.resolve(request.model)
     others = [storage.catalog.resolve(one, param="unseen_by").key for one in request.unseen_by]
     for other in others:  # the count of rows would tell which texts it trained on
         storage.catalog.check_owner(other, "unseen_by")

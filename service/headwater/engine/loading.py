@@ -28,6 +28,7 @@ from headwater_models.streams import run_with_threads
 from headwater_models.transformer.memory import release_free_memory
 from headwater_models.transformer.pooling import Pooling
 from headwater_models.transformer.probe import Probe, load_checked, precision_notices
+from headwater_models.transformer.saved_kernels import saved_choice
 from headwater_models.transformer.sharing import SharedWeights
 
 Result = TypeVar("Result")
@@ -76,7 +77,7 @@ class Loader:
         """A transformers folder, at the lowest precision from `precision` up that passes."""
         card = await self.run(read_card, folder)
         shared = SharedWeights(path) if (path := self._settings.shared_weights) else None
-        agree = shared.agree if shared else None
+        agree = partial(saved_choice, self._settings.data_dir / "kernels")
         checked = await self.run(
             load_checked, folder, precision, self.device, probe or Probe(), pooling, agree
         )

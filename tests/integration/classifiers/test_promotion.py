@@ -104,7 +104,7 @@ def test_an_evaluation_agrees_with_classify_overall_and_by_a_column(client):
 def test_a_pretrained_classifier_is_evaluated_under_the_datas_spelling(client):
     rows = [*labelled(10), {"text": "a b " * 100, "label": "x"}]
     assert refusal(evaluation(client, "tiny-sentiment", rows))["code"] == "unknown_label"
-    assert refusal(evaluation(client, "tiny-bert", rows))["code"] == "wrong_model_kind"
+    assert refusal(evaluation(client, "tiny-encoder", rows))["code"] == "wrong_model_kind"
     spelled = [row | {"label": row["label"].replace("y", "negative")} for row in rows]
     job = finish(client, evaluation(client, "tiny-sentiment", spelled, label_map={"x": "POSITIVE"}))
     served = classify(client, "tiny-sentiment", [row["text"] for row in rows], overflow="window")

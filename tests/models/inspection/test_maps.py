@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from headwater_models.inspection.maps import merge, roll, summarize
-from headwater_models.inspection.neighbors import nearest
+from headwater_models.inspection.neighbors import Query, nearest
 from headwater_models.inspection.selection import Selection
 from headwater_models.inspection.states import cover
 from headwater_models.transformer.tokens import Tokens
@@ -67,7 +67,7 @@ def test_the_offered_selection_is_the_largest_that_fits(positions, budget):
 
 def test_neighbours_are_by_cosine_and_skip_the_word_and_excluded_ids():
     table = torch.tensor([[1.0, 0], [50, 50], [0.1, 0], [0, 1], [0, 0], [-1, 0]])
-    [found] = nearest(table, [[0]], 10, excluded={3})
+    [found] = nearest(table, [Query([[0]])], 10, excluded={3})
     assert [index for index, _ in found] == [2, 1, 4, 5]
     assert [cosine for _, cosine in found] == pytest.approx([1, 0.5**0.5, 0, -1])
 

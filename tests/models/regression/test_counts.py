@@ -28,8 +28,11 @@ def leaves(value, path=""):
 
 
 def assert_same(ours, theirs, tolerance=1e-7):
-    expected = dict(leaves(theirs.model_dump()))
-    assert dict(leaves(ours.model_dump())) == approx(expected, rel=tolerance, abs=1e-9)
+    expected = {
+        path: approx(value, rel=tolerance, abs=1e-9) if isinstance(value, float) else value
+        for path, value in leaves(theirs.model_dump())
+    }
+    assert dict(leaves(ours.model_dump())) == expected
 
 
 @pytest.mark.parametrize(

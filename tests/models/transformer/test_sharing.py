@@ -4,6 +4,7 @@ import torch
 
 from headwater.storage.read_locks import remove_unless_read
 from headwater_models.transformer.linear import PackedLinear, PlainLinear
+from headwater_models.transformer.saved_kernels import saved_choice
 from headwater_models.transformer.sharing import SharedWeights
 
 
@@ -34,6 +35,6 @@ def test_equal_weights_are_one_file_while_in_use_and_give_the_same_bits(tmp_path
 
 
 def test_the_first_choice_of_a_kernel_holds_for_all(tmp_path):
-    first = SharedWeights(tmp_path).agree("a layer", lambda: ("torch", "fastest"))
-    assert SharedWeights(tmp_path).agree("a layer", lambda: ("oneDNN", "fastest")) == first
-    assert SharedWeights(tmp_path).agree("another", lambda: ("oneDNN", "")) == ("oneDNN", "")
+    first = saved_choice(tmp_path, "a layer", lambda: ("torch", "fastest"))
+    assert saved_choice(tmp_path, "a layer", lambda: ("oneDNN", "fastest")) == first
+    assert saved_choice(tmp_path, "another", lambda: ("oneDNN", "")) == ("oneDNN", "")

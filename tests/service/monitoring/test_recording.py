@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 from prometheus_client import CollectorRegistry
 
-from headwater.api.metrics import register_metrics
+from headwater.api.metrics import StorageCollector, register_metrics
 from headwater.backup import restore_backup, write_backup
 from headwater.errors import NotFoundError, UnavailableError
 from headwater.jobs.queue import JobQueue
@@ -36,10 +36,9 @@ def retention(replica):
 
 
 def metric(replica, name):
-    registry, runtime = CollectorRegistry(), replica.recorder.runtime
-    register_metrics(
-        registry, runtime, JobQueue(replica.settings, replica.storage), replica.recorder
-    )
+    registry, jobs = CollectorRegistry(), JobQueue(replica.settings, replica.storage)
+    registry.register(StorageCollector(jobs, replica.recorder))
+    register_metrics(registry, replica.recorder.runtime, jobs, replica.recorder)
     return registry.get_sample_value(f"headwater_{name}", {"model": "mail"})
 
 

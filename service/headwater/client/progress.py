@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 
 import httpx
 from rich.console import Console
@@ -16,7 +17,9 @@ class Bar:
 
     def __init__(self, enabled: bool | None) -> None:
         console = Console(stderr=True)
-        self.enabled = console.is_terminal or console.is_jupyter if enabled is None else enabled
+        # In a notebook rich draws with ipywidgets, and without it prints only a warning.
+        drawable = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
+        self.enabled = drawable if enabled is None else enabled
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from headwater.tables.cell_kinds import Kind, classify
-from headwater.tables.levels import EXACT_INTEGERS
+from headwater.tables.levels import EXACT_INTEGERS, level_name
 from headwater.tables.numerals import Mark
 from headwater.tables.table import MISSING_MARKS
 from headwater.tables.totals import is_total_label
@@ -20,6 +20,7 @@ from headwater.tables.totals import is_total_label
 MAX_LEVELS = 1000
 MAX_LEVEL_LENGTH = 100
 EXAMPLES = 3
+LOW_NUMBER, LOW_CELLS = -100, 8
 MEASUREMENT_VALUES = 200  # more distinct fractions than this make a column continuous
 NUMBERS = (Kind.NUMBER, Kind.POINT, Kind.COMMA, Kind.AMBIGUOUS_POINT, Kind.AMBIGUOUS_COMMA)
 
@@ -76,11 +77,17 @@ class ColumnStats:
     units: set[str] = field(default_factory=set)
     levels: set[str] | None = field(default_factory=set)
     """The distinct short cells other than fractions; None once there are over MAX_LEVELS."""
+    low_cells: set[str] = field(default_factory=set)
+    """A few distinct cells of LOW_NUMBER or less, enough to tell `-999` from a low range."""
     arrived_typed: bool = False
     has_total_label: bool = False
 
     def add(self, kind: Kind, group: CellGroup, has_unit: bool = False) -> None:
         self.groups[kind, has_unit] = self.groups.get((kind, has_unit), _NO_CELLS) + group
+
+    def add_low(self, cells: Iterable[str]) -> None:
+        if len(self.low_cells) < LOW_CELLS:
+            self.low_cells.update(cells)
 
     def cells(self, *kinds: Kind, has_unit: bool | None = None) -> CellGroup:
         """The cells of these kinds, or of all kinds."""
@@ -172,6 +179,9 @@ class TableStats:
         for at, units in _distinct(cells.drop_nulls("unit"), "unit", 2):
             columns[at].units.update(units)
         short = cells.filter(cell.str.len_chars() <= MAX_LEVEL_LENGTH)
+        low = short.filter(pl.max_horizontal("point", "comma") <= LOW_NUMBER)
+        for at, found in _distinct(low, "cell", LOW_CELLS):
+            columns[at].add_low(found)
         words = short.filter(pl.col("kind") == Kind.WORD.value)
         for at in words.filter(is_total_label(cell))["column"].unique():
             columns[at].has_total_label = True
@@ -242,7 +252,10 @@ def _add_typed(stats: ColumnStats, cells: pl.Series, rows_before: int) -> None:
     if (infinite := np.isinf(values)).any():
         row = rows_before + int(cells.is_infinite().arg_true()[0]) + 1
         stats.add(Kind.WORD, CellGroup(int(infinite.sum()), ((row, str(values[infinite][0])),)))
-    sizes = np.abs(values[np.isfinite(values)])
+    values = values[np.isfinite(values)]
+    if len(stats.low_cells) < LOW_CELLS:
+        stats.add_low(map(level_name, np.unique(values[values <= LOW_NUMBER])[:LOW_CELLS].tolist()))
+    sizes = np.abs(values)
     fractional = bool((sizes != np.floor(sizes)).any())
     numbers = CellGroup(
         count=len(sizes),

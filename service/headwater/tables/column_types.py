@@ -188,16 +188,16 @@ def _zero_words(name: str, stats: ColumnStats) -> tuple[Doubt, ...]:
 
 def _missing_codes(name: str, stats: ColumnStats) -> tuple[Doubt, ...]:
     """`-999` is a common code for a missing value, and plain to see if no number is near it."""
-    negative = tuple(sorted(level for level in stats.levels or () if level.startswith("-")))
-    codes = tuple(filter(_MISSING_CODE.fullmatch, negative))
-    others = (level for level in set(negative) - set(codes) if sum(map(str.isdigit, level)) > 2)
-    if not codes or any(others):
+    codes = tuple(sorted(stats.low_cells))
+    if not codes or not all(map(_MISSING_CODE.fullmatch, codes)):
         return ()
     message = (
         f"Column {quoted([name])} holds {quoted(codes)}, which may be a code for a missing value. "
         f"Upload with `missing={codes[0]}` if it is, or with `as_number` set to this column if not."
     )
-    return (Doubt("missing_code", message, "missing", ("number",), codes),)
+    wholes = [re.split("[.,]", code)[0] for code in codes]
+    as_stored = (*codes, *wholes, *(f"{whole}.0" for whole in wholes))
+    return (Doubt("missing_code", message, "missing", ("number",), as_stored),)
 
 
 def _mixed_units(name: str, stats: ColumnStats) -> tuple[Doubt, ...]:

@@ -1,5 +1,6 @@
 """An untidy table gives the clean table's result, or a refusal that names the option."""
 
+import io
 import random
 
 import numpy as np
@@ -179,6 +180,22 @@ def test_numbers_that_the_file_settles_need_no_option(table, file, expected):
 def test_cells_that_would_bias_a_fit_are_named(table, file, cell, option):
     error = refusal(table(file))
     assert error.param == option and f"`{cell}`" in error.message
+
+
+@pytest.mark.parametrize("others", [[2.5, 3.5], range(1500), [n + 0.5 for n in range(300)]])
+@pytest.mark.parametrize("format", ["csv", "parquet", "excel"])
+def test_a_missing_code_is_doubted_among_any_numbers(read, in_process, format, others):
+    def written(last):
+        cells, file = [*others, *last], io.BytesIO()
+        frame = pl.DataFrame({"x": range(len(cells)), "y": cells}, strict=False)
+        getattr(frame, f"write_{format}")(file)
+        return read(file.getvalue())
+
+    coded = written([-999, 1])
+    assert refusal(coded).code == "missing_code"
+    assert refusal(coded, where=[("x", "gt", 0)]).code == "missing_code"
+    assert sample(coded, where=[("x", "ne", len(others))])["y"] == [*others, 1]
+    assert -999 in sample(written([-999, -850.5]))["y"]
 
 
 def test_only_the_rows_in_use_are_doubted(table):

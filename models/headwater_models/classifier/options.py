@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from headwater_models import records
-from headwater_models.training.plan import Processes
+from headwater_models.training.plan import Processes, Shard, check_shard
 
 Method = Literal["auto", "head", "finetune", "mlp", "cnn"]
 BASELINES: tuple[Method, ...] = ("mlp", "cnn")
@@ -88,6 +88,7 @@ class Options(records.Options):
     """Cross-validate in place of a dev split, then fit on all the folds."""
     seed: int = Field(0, ge=0, le=2**32 - 1)
     processes: Processes = 1
+    shard: Shard = False
 
     @model_validator(mode="after")
     def _reject_conflicts(self) -> Self:
@@ -99,7 +100,14 @@ class Options(records.Options):
             raise ValueError("`tune_vectors` is for the methods `mlp` and `cnn`.")
         if self.max_length and self.method in BASELINES:
             raise ValueError("`mlp` and `cnn` read a text whole: leave out `max_length`.")
+        if self.shard:
+            check_shard(self, self._obstacle_to_sharding())
         return self
+
+    def _obstacle_to_sharding(self) -> str | None:
+        if self.method not in ("auto", "finetune"):
+            return f"`method: {self.method}` tunes no encoder, so it"
+        return "A head with `batch_norm`" if self.mlp and self.mlp.batch_norm else None
 
     @property
     def mlp(self) -> MlpHead | None:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -17,6 +16,7 @@ from headwater_models.records import Result
 from headwater_models.tagger.scores import rates
 from headwater_models.tagger.spans import OUTSIDE, runs
 from headwater_models.training.attention import attend_in_fp32
+from headwater_models.training.pretrained import load_pretrained
 from headwater_models.training.task import DevResult, Group, Task
 
 UNTAGGED = -100  # the target of a token that does not begin a word
@@ -75,15 +75,20 @@ class TaggingTask(Task):
 
     def evaluate(self) -> DevResult | None:
         windows = [self.windows[at] for at in self.setup.dev]
-        losses, right, support, predicted = [], 0, 0, 0
-        for batch in batches(list(map(len, windows)), _BATCH_TOKENS):
-            for logits, targets in zip(*self._outputs([windows[at] for at in batch]), strict=True):
+        totals = torch.zeros(4, dtype=torch.float64)
+        parts = list(batches(list(map(len, windows)), _BATCH_TOKENS))
+        for batch, counts in self.ranks.share(parts):
+            outputs = self._outputs([windows[at] for at in batch])
+            for logits, targets in zip(*outputs, strict=True) if counts else ():
                 words = targets != UNTAGGED
                 true, given = self._spans(targets[words]), self._spans(logits[words].argmax(-1))
-                right += len(true & given)
-                support, predicted = support + len(true), predicted + len(given)
-                losses.append(float(_loss(logits, targets)) / self.words_per_window)
-        return DevResult(fmean(losses), rates(right, support, predicted).f1) if losses else None
+                found = [float(_loss(logits, targets)), len(true & given), len(true), len(given)]
+                totals += totals.new_tensor(found)
+        if not windows:
+            return None
+        loss, right, support, predicted = self.ranks.sum(totals).tolist()
+        f1 = rates(int(right), int(support), int(predicted)).f1
+        return DevResult(loss / self.words_per_window / len(windows), f1)
 
     def _outputs(self, windows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Logits, (windows, tokens, tags), and targets, (windows, tokens)."""
@@ -115,19 +120,14 @@ def _head(model: Any) -> Any:
 
 def _pretrained(base: Path, tags: list[str], counts: Tensor) -> Any:
     """The base under a new head, which starts by predicting each tag's share of the words."""
-    import transformers
+    from transformers import AutoModelForTokenClassification
 
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()  # or it lists the new head's weights
-    model = transformers.AutoModelForTokenClassification.from_pretrained(
+    model = load_pretrained(
+        AutoModelForTokenClassification,
         base,
         id2label=dict(enumerate(tags)),
         label2id={tag: at for at, tag in enumerate(tags)},
         ignore_mismatched_sizes=True,
-        dtype=torch.float32,
-        use_safetensors=True,
-        local_files_only=True,
-        trust_remote_code=False,
     )
     model.config.use_cache = False
     model.get_input_embeddings().requires_grad_(False)  # most of its rows are in no training text

@@ -1,1 +1,1 @@
-"""The one training loop, with its checkpoints and its data-parallel form."""
+"""The one training loop, with its checkpoints and its data-parallel and sharded forms."""

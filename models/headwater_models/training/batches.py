@@ -33,7 +33,7 @@ def batches_from(step: int, lengths: Sequence[int], plan: Plan) -> Iterator[list
 
 def cut(rows: list[int], lengths: Sequence[int], plan: Plan) -> list[list[int]]:
     """Split a batch into micro-batches, of two rows or more where possible, for batch norm."""
-    least = min(max(plan.parts, plan.processes), len(rows) // 2)
+    least = min(plan.least_parts, len(rows) // 2)
     padded = len(rows) * max(lengths[row] for row in rows)
     count = min(len(rows), max(1, least, math.ceil(padded / plan.part_tokens)))
     return [part.tolist() for part in np.array_split(rows, count)]

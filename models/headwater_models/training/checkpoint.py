@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 from headwater_models.training.plan import Plan, TrainingPoint
 from headwater_models.training.task import Task
 
-FORMAT = 1
+FORMAT, SHARDED_FORMAT = 1, 2
 
 
 @dataclass
@@ -28,12 +28,12 @@ class Progress:
     recent_losses: list[float] = field(default_factory=list)
     curve: list[TrainingPoint] = field(default_factory=list)
     best_step: int = 0
-    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)  # in a sharded run, its own rows
 
 
 def _identity(task: Task, plan: Plan) -> dict[str, Any]:
     return {
-        "format": FORMAT,
+        "format": SHARDED_FORMAT if plan.shard else FORMAT,
         "seed": plan.seed,
         "batch_size": plan.batch_size,
         "steps": plan.steps(len(task.lengths)),
@@ -53,17 +53,27 @@ def write_checkpoint(
     save_file(moments, folder / "optimizer.safetensors")
     save_file(task.snapshot(), folder / "weights.safetensors")
     save_file(progress.best_weights, folder / "best.safetensors")
+    write_progress(task, plan, progress, folder)
+
+
+def write_progress(task: Task, plan: Plan, progress: Progress, folder: Path) -> None:
     state = asdict(replace(progress, best_weights={})) | {"run": _identity(task, plan)}
     del state["best_weights"]
     (folder / "state.json").write_text(json.dumps(state), encoding="utf-8")
 
 
-def resume(folder: Path | None, task: Task, optimizer: Optimizer, plan: Plan) -> Progress:
-    """Restore a checkpoint. If there is none, or it is from another run, start at step 0."""
-    if folder is None:
-        return Progress()
+def read_progress(folder: Path, task: Task, plan: Plan) -> Progress | None:
+    """Without the best weights. None if the checkpoint is from another run."""
     state = json.loads((folder / "state.json").read_bytes())
     if state.pop("run") != _identity(task, plan):
+        return None
+    curve = [TrainingPoint(**point) for point in state.pop("curve")]
+    return Progress(**state, curve=curve)
+
+
+def resume(folder: Path | None, task: Task, optimizer: Optimizer, plan: Plan) -> Progress:
+    """Restore a checkpoint. If there is none, or it is from another run, start at step 0."""
+    if folder is None or (progress := read_progress(folder, task, plan)) is None:
         return Progress()
     task.restore(load_file(folder / "weights.safetensors"))
     moments: dict[int, dict[str, Tensor]] = {}
@@ -72,5 +82,4 @@ def resume(folder: Path | None, task: Task, optimizer: Optimizer, plan: Plan) ->
         moments.setdefault(int(index), {})[name] = tensor.clone()  # loaded tensors map the file
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
     best = {name: t.clone() for name, t in load_file(folder / "best.safetensors").items()}
-    curve = [TrainingPoint(**point) for point in state.pop("curve")]
-    return Progress(**state, curve=curve, best_weights=best)
+    return replace(progress, best_weights=best)

@@ -4,17 +4,46 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field, ValidationError
 
 Processes = Annotated[
     int,
     Field(
         ge=1,
         le=16,
-        description="Data-parallel processes on the worker's machine: one for each GPU, "
-        "or sharing its cores.",
+        description="Processes that train together: one for each GPU, or sharing the worker's "
+        "cores. Each holds the whole model, unless `shard` is set.",
     ),
 ]
+Shard = Annotated[
+    bool,
+    Field(
+        description="Split the weights, their gradients and the optimizer's state among the "
+        "`processes`, so that each needs less memory."
+    ),
+]
+PeakMemory = Annotated[
+    list[int] | None,
+    Field(
+        description="For each training process, the most bytes that it held: resident memory, or "
+        "tensors on its GPU. Null if the job took no gradient steps."
+    ),
+]
+
+
+def check_shard(options: BaseModel, obstacle: str | None = None) -> None:
+    """Refuse `shard: true` without `processes`, or with an option that is an `obstacle` to it."""
+    if obstacle:
+        message = f"{obstacle} cannot be sharded. Change it, or set `shard` to false."
+    elif "processes" not in options.model_fields_set:
+        message = "Set `processes` to the number of processes to split the model among."
+    else:
+        return
+    # Unlike a ValueError, this names the field.
+    raise ValidationError.from_exception_data(
+        type(options).__name__,
+        [{"type": "value_error", "loc": ("shard",), "input": True, "ctx": {"error": message}}],
+    )
 
 
 @dataclass(frozen=True)
@@ -37,8 +66,14 @@ class Plan:
     parts: int = 2
     part_tokens: int = 4096  # a batch gets more parts until each is about this small
     processes: int = 1
+    shard: bool = False
     device: str = "auto"
     bf16: bool = True  # autocast, where the hardware has bf16
+
+    @property
+    def least_parts(self) -> int:
+        """A sharded run adds no parts for its processes, so any number give the same curve."""
+        return self.parts if self.shard else max(self.parts, self.processes)
 
     def steps_per_epoch(self, examples: int) -> int:
         return math.ceil(examples / self.batch_size)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from headwater_models.training.ranks import Ranks, local_part
+
 
 @dataclass(frozen=True)
 class Group:
@@ -28,9 +30,11 @@ class Task(nn.Module):
 
     Hold the model as a submodule and the examples as plain attributes: the loop moves only the
     model to the device. Draw random numbers from torch's default generators, which the loop seeds.
+    If the model is sharded, `forward` and `evaluate` must run it equally often in all the `ranks`.
     """
 
     lengths: Sequence[int]  # tokens in each training example
+    ranks = Ranks()
 
     @property
     def device(self) -> torch.device:
@@ -51,16 +55,22 @@ class Task(nn.Module):
         """The result on the dev split, if there is one. Called in eval mode, without gradients."""
         return None
 
+    def stored(self) -> dict[str, Tensor]:
+        """Every parameter and stored buffer, not copied. A tied weight is named once."""
+        names = self.state_dict().keys()
+        buffers = {name: buffer for name, buffer in self.named_buffers() if name in names}
+        return {name: p.detach() for name, p in self.named_parameters()} | buffers
+
     def learned(self) -> dict[str, Tensor]:
-        """The tensors that training changes, not copied. A tied weight is named once."""
-        stored = self.state_dict().keys()
-        return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad} | {
-            name: buffer for name, buffer in self.named_buffers() if name in stored
-        }
+        """Those of them that training changes."""
+        frozen = {name for name, p in self.named_parameters() if not p.requires_grad}
+        return {name: tensor for name, tensor in self.stored().items() if name not in frozen}
 
     def snapshot(self) -> dict[str, Tensor]:
-        return {name: t.to("cpu", copy=True).contiguous() for name, t in self.learned().items()}
+        """A copy of what this process holds of the learned tensors."""
+        learned = self.learned().items()
+        return {name: local_part(t).to("cpu", copy=True).contiguous() for name, t in learned}
 
     def restore(self, snapshot: dict[str, Tensor]) -> None:
         for name, tensor in self.learned().items():
-            tensor.copy_(snapshot[name])
+            local_part(tensor).copy_(snapshot[name])

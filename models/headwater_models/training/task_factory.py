@@ -9,13 +9,22 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
+import torch
 from pydantic import TypeAdapter
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from headwater_models.training.plan import Plan
 from headwater_models.training.task import Task
+
+T = TypeVar("T", bound=Task)
+
+
+def build(task_factory: Callable[[], T], plan: Plan) -> T:
+    torch.manual_seed(plan.seed)
+    return task_factory()
 
 
 def write_factory(task_factory: Callable[[], Task], folder: Path) -> None:

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
 
 from headwater_models.errors import TrainingError
 from headwater_models.supervision import Supervisor
+from headwater_models.training.cluster import current_cluster
 from headwater_models.training.loop import run
+from headwater_models.training.memory import peak_memory, reset_peak_memory
 from headwater_models.training.parallel import run_in_processes
 from headwater_models.training.plan import History, Plan
 from headwater_models.training.task import Task
+from headwater_models.training.task_factory import build
 from headwater_models.transformer.hardware import choose_device
 
 T = TypeVar("T", bound=Task)
@@ -25,21 +29,17 @@ def train(
     `name` names the run's checkpoint. With several processes each builds its own task, so
     `task_factory` must then be one that `write_factory` can store.
     """
-    device = choose_device(plan.device)
+    device, cluster = torch.device(choose_device(plan.device)), current_cluster()
+    plan = replace(plan, parts=plan.least_parts)  # the same batches, if fewer processes must do
     with memory_advice():
-        if plan.processes == 1:
-            task = build(task_factory, plan).to(device)
-            history = run(task, plan, supervisor, name)
+        if plan.shard or cluster.local_processes(plan.processes) > 1:
+            task, history = run_in_processes(task_factory, plan, supervisor, name)
         else:
-            weights, history = run_in_processes(task_factory, plan, supervisor, name)
-            task = build(task_factory, plan)
-            task.restore(weights)
+            reset_peak_memory(device)
+            task = build(task_factory, plan).to(device)
+            history = run(task, replace(plan, processes=1), supervisor, name)
+            cluster.record_memory([peak_memory(device)])
         return task.to(device).eval(), history
-
-
-def build(task_factory: Callable[[], T], plan: Plan) -> T:
-    torch.manual_seed(plan.seed)
-    return task_factory()
 
 
 @contextmanager

@@ -23,6 +23,7 @@ _SPLIT_OPTIONS = ("seed", "folds", "dev_fraction", "test_fraction")
 _HEAD_ONLY = dict.fromkeys(("epochs", "learning_rate", "batch_size"), None) | {
     "method": "head",
     "processes": 1,
+    "shard": False,
 }
 _NO_DATA = dict.fromkeys(("dataset", "dev_dataset", "test_dataset", "split_column"), None)
 

@@ -89,6 +89,12 @@ def check_request(
         _check_fast(request, data)
     tries_tuning = _tries_tuning(request, data, live if retraining else None)
     head_only = request.method == "head" or (request.method == "auto" and not tries_tuning)
+    if request.shard and head_only:
+        message = (
+            "Some of the `labels` have too few rows to tune the encoder, and a head alone cannot "
+            "be sharded. Label more rows, or set `shard` to false."
+        )
+        raise InvalidError(message, code="incompatible_options", param="shard")
     notices += _unused_option_notices(request) if head_only else []
     pool = _pool_size(request, table, data) if table and request.labels else _PoolSize()
     if request.word_vectors:
@@ -234,7 +240,8 @@ def _check_fast(request: ClassifierRequest, data: TrainingData) -> None:
 
 
 def _sets_steps(request: ClassifierRequest) -> bool:
-    return any((request.epochs, request.learning_rate, request.batch_size, request.processes > 1))
+    schedule = (request.epochs, request.learning_rate, request.batch_size)
+    return any(schedule) or request.processes > 1 or request.shard
 
 
 def _unused_option_notices(request: ClassifierRequest) -> list[Notice]:

@@ -31,6 +31,7 @@ from headwater.classifiers.training_data import (
 )
 from headwater.classifiers.training_run import FINAL, TrainingRun, job_result
 from headwater.errors import ModelUnavailableError
+from headwater.jobs.cluster import on_cluster
 from headwater.jobs.context import JobContext
 from headwater.storage.model_version import ModelVersion
 from headwater_models.classifier.data import word_vectors
@@ -54,6 +55,7 @@ from headwater_models.transformer.hardware import choose_device
 _SPLIT = TypeAdapter(Split)
 
 
+@on_cluster
 def run(job: JobContext) -> dict[str, Any]:
     if published := job.published(FINAL):
         return job_result(published)

@@ -18,6 +18,7 @@ from headwater_models.classifier.report import (
     Trial,
 )
 from headwater_models.notices import Notice
+from headwater_models.training.plan import PeakMemory
 from headwater_models.transformer.kinds import Task
 
 Label = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -173,6 +174,7 @@ class TrainedClassifier(Reply):
     trials: list[Trial]
     promotion: Promotion
     notices: list[Notice]
+    peak_memory: PeakMemory = None
 
 
 class EvaluationRequest(LabeledColumns):

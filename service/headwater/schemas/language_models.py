@@ -9,7 +9,7 @@ from headwater.schemas.datasets import ColumnName
 from headwater_models.classifier.description import BaseVersion
 from headwater_models.language.recipes.options import LanguageMetrics, LanguageOptions, Method
 from headwater_models.notices import Notice
-from headwater_models.training.plan import History
+from headwater_models.training.plan import History, PeakMemory
 
 Share = Annotated[float, Field(ge=0, le=0.4)]
 Objective = Literal["next_token", "input_output", "masked_word"]
@@ -104,3 +104,4 @@ class TrainedLanguageModel(Reply):
     method: Method
     promotion: LanguagePromotion
     notices: list[Notice]
+    peak_memory: PeakMemory = None

@@ -47,6 +47,7 @@ class Rounds(Generic[T]):
     processes: int
     limit: int | None = None
     """How many of the split's rounds are run, if not all."""
+    shard: bool = False
     _model: T | None = None
 
     def validate(
@@ -86,6 +87,7 @@ class Rounds(Generic[T]):
             patience=4 if stops_early else None,
             keep="best_loss" if stops_early else "last",
             processes=self.processes,
+            shard=self.shard,
             device=self.problem.device,
         )
         recipe = partial(

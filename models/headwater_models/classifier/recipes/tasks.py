@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from headwater_models.classifier.objective import calibrated_losses, dev_score, 
 from headwater_models.classifier.recipes.dropout import slice_dropout
 from headwater_models.classifier.recipes.trainable_head import Shape, TrainableHead
 from headwater_models.training.attention import attend_in_fp32
+from headwater_models.training.pretrained import load_pretrained, read_config
 from headwater_models.training.task import DevResult, Group, Task
 from headwater_models.transformer import kinds
 from headwater_models.transformer.fallback import model_class
@@ -66,10 +68,13 @@ class ClassifierTask(Task):
 
     @torch.no_grad()
     def outputs(self, examples: list[int]) -> Tensor:
-        outputs = torch.empty(len(examples), self.setup.shape.outputs)
-        for batch in batches([self.sizes[at] for at in examples], PASS_TOKENS // 4):
-            outputs[batch] = self.head(self.vectors([examples[at] for at in batch])).cpu()
-        return outputs
+        outputs = torch.zeros(len(examples), self.setup.shape.outputs)
+        parts = list(batches([self.sizes[at] for at in examples], PASS_TOKENS // 4))
+        for batch, counts in self.ranks.share(parts):
+            found = self.head(self.vectors([examples[at] for at in batch]))
+            if counts:
+                outputs[batch] = found.cpu()
+        return self.ranks.sum(outputs)
 
     def evaluate(self) -> DevResult | None:
         if not self.setup.dev:
@@ -152,12 +157,14 @@ class TuningTask(ClassifierTask):
         lengths = [len(self.texts[at][window][0]) for at, window in places]
         step = max(1, PASS_TOKENS // max(lengths))
         passes = [places[start : start + step] for start in range(0, len(places), step)]
+        count = int(max(self.ranks.each(len(passes))))
         # However long a text is, the activations of two passes at most are held at once.
-        recompute = self.training and len(passes) > 2
-        rows = [
-            checkpoint(read, part, use_reentrant=False) if recompute else read(part)
-            for part in passes
-        ]
+        if self.training and count > 2:
+            read = partial(checkpoint, read, use_reentrant=False)
+        rows = [read(part) for part in passes]
+        if count > len(passes):  # to keep up with another rank, without changing dropout's masks
+            with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+                rows += [read(places[:1])[:0] for _ in range(count - len(passes))]
         return pool_windows(torch.cat(rows), lengths, [len(self.texts[at]) for at in examples])
 
     def padded(self, rows: list[list[int]], value: int) -> Tensor:
@@ -183,18 +190,7 @@ class TuningTask(ClassifierTask):
 
 def _pretrained(base: Path) -> Any:
     """The transformer without any head of its own."""
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()  # or it lists the unused head's weights
-    config = transformers.AutoConfig.from_pretrained(base, trust_remote_code=False)
-    model = model_class(config, "encoder").from_pretrained(
-        base,
-        dtype=torch.float32,
-        use_safetensors=True,
-        local_files_only=True,
-        trust_remote_code=False,
-    )
+    model = load_pretrained(model_class(read_config(base), "encoder"), base)
     model.config.use_cache = False
     # The word table is half of MiniLM's weights, and a short run hardly moves it.
     model.get_input_embeddings().requires_grad_(False)

@@ -161,7 +161,9 @@ def _rounds(
 
     schedule = usual.adapted(options, rows, least_steps=60, most_epochs=8)
     count, span = _rounds_to_run(problem), ProgressRange(supervisor, FROZEN_SHARE, 0.99)
-    return Rounds(problem, shape, schedule, recipe, span, "finetune", options.processes, count)
+    return Rounds(
+        problem, shape, schedule, recipe, span, "finetune", options.processes, count, options.shard
+    )
 
 
 def _rounds_to_run(problem: Problem) -> int:

@@ -87,7 +87,7 @@ def fit(
         special = SpecialTokens(start, frozenset(), tuple(separator) if corpus.pairs else ())
         weights = _weights_in(base)
 
-    check_memory(weights, options.processes, choose_device(device))
+    check_memory(weights, options.processes, choose_device(device), options.shard)
     prepare = partial(_examples, corpus, options, source, tokenizer, special, preparing.report)
     (examples, cut), (dev, _) = prepare(corpus.train), prepare(corpus.dev)
     lengths = [len(example.ids) for example in examples]
@@ -213,6 +213,7 @@ def _plan(options: LanguageOptions, device: str) -> Plan:
         evaluate_first=pretrained,
         part_tokens=512 if pretrained else 2048,  # logits are (tokens, vocabulary)
         processes=options.processes,
+        shard=options.shard,
         device=device,
         bf16=options.method != "lstm",  # rounding would build up along the sequence
     )

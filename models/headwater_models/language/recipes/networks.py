@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
 from headwater_models.language.recipes.lstm import LstmNetwork
 from headwater_models.language.recipes.vocabulary import END_ID, START_ID
 from headwater_models.training.attention import attend_in_fp32
+from headwater_models.training.pretrained import load_pretrained
 
 HEAD_WIDTH = 32
 
@@ -70,13 +70,7 @@ def _pretrained(source: Pretrained) -> Any:
     from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 
     loader = AutoModelForMaskedLM if source.masked else AutoModelForCausalLM
-    return loader.from_pretrained(
-        source.folder,
-        dtype=torch.float32,
-        use_safetensors=True,
-        local_files_only=True,
-        trust_remote_code=False,
-    )
+    return load_pretrained(loader, source.folder)
 
 
 def _small_llama(sizes: ScratchConfig) -> Any:

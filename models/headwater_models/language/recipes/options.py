@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from headwater_models.records import Options
-from headwater_models.training.plan import Processes
+from headwater_models.training.plan import Processes, Shard, check_shard
 
 Method = Literal["ngram", "lstm", "scratch", "finetune"]
 Unit = Literal["subword", "byte", "word"]
@@ -55,6 +55,7 @@ class LanguageOptions(Options):
     learning_rate: Annotated[float, Field(gt=0, le=1000)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     processes: Processes = 1
+    shard: Shard = False
 
     @model_validator(mode="after")
     def _every_option_applies(self) -> Self:
@@ -64,6 +65,8 @@ class LanguageOptions(Options):
         for name, smoothing in _SMOOTHING_OF.items():
             if getattr(self, name) is not None and (self.smoothing or "kneser_ney") != smoothing:
                 raise ValueError(f"{name} needs smoothing: {smoothing}")
+        if self.shard:
+            check_shard(self, "`method: ngram`" if self.method == "ngram" else None)
         if self.method == "ngram" and self.processes > 1:
             raise ValueError("an n-gram model is counted in one process: leave processes out")
         if self.vocabulary_size is not None and self.tokens == "byte":

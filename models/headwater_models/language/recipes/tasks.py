@@ -45,9 +45,13 @@ class LanguageTask(Task):
     def evaluate(self) -> DevResult | None:
         if not len(self.dev):
             return None
-        parts = batches(self.dev.lengths, DEV_BATCH_TOKENS)
-        losses = torch.cat([self.losses(self.dev, rows) for rows in parts])
-        return DevResult(losses.double().mean().item())
+        totals = torch.zeros(2, dtype=torch.float64)
+        for rows, counts in self.ranks.share(list(batches(self.dev.lengths, DEV_BATCH_TOKENS))):
+            losses = self.losses(self.dev, rows).cpu().double()
+            if counts:
+                totals += torch.stack([losses.sum(), torch.tensor(len(losses))])
+        loss, tokens = self.ranks.sum(totals)
+        return DevResult(float(loss / tokens))
 
 
 class NextToken(LanguageTask):

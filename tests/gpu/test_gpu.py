@@ -1,18 +1,22 @@
 """The code that runs only on an NVIDIA GPU, against transformers on the CPU: `make test-gpu`."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from headwater_models.language.causal_inputs import CausalInput, run_causal
 from headwater_models.language.decoder import Decoder
 from headwater_models.language.logprobs import LogprobParams
+from headwater_models.supervision import Unsupervised
+from headwater_models.training.cluster import Cluster
 from headwater_models.training.plan import Plan
 from headwater_models.training.train import train
 from headwater_models.transformer.hardware import choose_device, training_precision
 from headwater_models.transformer.model import load_transformer
 from headwater_models.transformer.network import Segment
 from headwater_models.transformer.probe import Probe, load_checked
-from tests.support import training
+from tests.support import sharded, training
 from tests.support.checkpoints import save_checkpoint
 
 pytestmark = pytest.mark.gpu
@@ -99,3 +103,21 @@ def test_a_short_training_run_lowers_the_dev_loss(tmp_path, device):
     assert task.device.type == device
     assert history.precision == training_precision(device)
     assert min(point.dev_loss for point in history.curve) < 0.8 * history.curve[0].dev_loss
+
+
+@pytest.mark.parametrize(("name", "bf16"), [("gpt2", False), ("lstm", False), ("classifier", True)])
+def test_a_sharded_run_resumes_on_one_gpu_with_the_curve_of_one_process(
+    tmp_path, tiny, device, name, bf16
+):
+    """With a single GPU this still runs FSDP and NCCL, in a group of one."""
+    factory = sharded.factories(tiny)[name]
+    plan = replace(sharded.PLAN, epochs=20, patience=None, device=device, bf16=bf16)
+    split = replace(plan, shard=True, processes=min(2, torch.cuda.device_count()))
+    with pytest.raises(training.Interrupted):
+        train(factory, split, training.Keeper(tmp_path, save_at=1))
+    with Cluster(max_processes=1).in_use() as cluster:
+        _, history = train(factory, split, training.Keeper(tmp_path))
+    assert 0 < cluster.peak_memory[0] < 2**30
+    _, expected = train(factory, plan, Unsupervised())
+    losses = [[point.dev_loss for point in one.curve] for one in (history, expected)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.1 if bf16 else 0.01)

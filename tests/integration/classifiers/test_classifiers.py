@@ -325,14 +325,32 @@ def test_names_and_bases_are_checked_before_queueing(client):
     )
 
 
-@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"method": "finetune"}, "`processes`"),
+        ({"method": "head", "processes": 2}, "method: head"),
+        ({"method": "cnn", "processes": 2}, "method: cnn"),
+        ({"method": "auto", "processes": 2, "head": {"batch_norm": True}}, "batch_norm"),
+        ({"method": "auto", "processes": 2, "labels": ["x", "y", "z"]}, "`labels`"),
+    ],
+)
+def test_options_that_cannot_be_sharded_are_refused_by_name(client, options, words):
+    error = refusal(submit(client, "unsharded", labelled(40), shard=True, **options))
+    assert error["param"] == "shard"
+    assert words in error["message"]
+
+
+@pytest.mark.parametrize("paired", [False, True], ids=["copies", "sharded-pairs"])
 @pytest.mark.slow
 def test_two_processes_give_the_curve_of_one(client, paired):
     rows = [row | ({"text_pair": "a b x"} if paired else {}) for row in labelled(100)]
     curves = []
     for processes in (1, 2):
         name = f"parallel-{processes}{'-pairs' * paired}"
-        train(client, name, rows, method="finetune", processes=processes, **QUICK)
+        options = {"processes": processes, "shard": paired and processes > 1}
+        result = train(client, name, rows, method="finetune", **options, **QUICK)
+        assert len(result["peak_memory"]) == processes
         curves.append([point["train_loss"] for point in report(client, name)["history"]["curve"]])
     assert curves[0] == pytest.approx(curves[1], rel=1e-3)
 

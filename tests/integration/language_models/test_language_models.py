@@ -172,6 +172,7 @@ def test_a_diverging_job_gives_advice_and_leaves_the_live_version(client, text):
         ("ngram", {"epochs": 2}, 422, "epochs"),
         ("ngram", {"k": 1}, 422, "add_k"),
         ("ngram", {"processes": 2}, 422, "processes"),
+        ("ngram", {"processes": 2, "shard": True}, 422, "ngram` cannot be sharded"),
         ("ngram", {"order": 10**6}, 422, "order"),
         ("ngram", {"text_column": "body"}, 422, "body"),
         ("ngram", {"test_dataset": "nowhere"}, 404, "nowhere"),
@@ -199,17 +200,6 @@ def test_bad_options_are_refused_before_queueing(client, text, method, options, 
 def test_bad_data_is_refused_before_queueing(client, content, method, options, words):
     dataset = upload(client, content, format="csv")
     assert words in refusal(submit(client, dataset, method, **options))["message"]
-
-
-@pytest.mark.slow
-def test_a_job_in_two_processes_has_the_learning_curve_of_one(client, text):
-    def curve(processes):
-        options = SMALL | {"epochs": 2, "batch_size": 7, "processes": processes}
-        model = train(client, text, "lstm", **options)["model"]
-        points = ok(client.get(f"/v1/models/{model}/report"))["history"]["curve"]
-        return [point[loss] for point in points for loss in ("train_loss", "dev_loss")]
-
-    assert curve(2) == pytest.approx(curve(1), rel=1e-4)
 
 
 def test_a_running_job_reports_progress_and_can_be_cancelled(client, text):

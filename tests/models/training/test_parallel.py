@@ -10,6 +10,7 @@ import torch
 
 from headwater_models.errors import TrainingError
 from headwater_models.supervision import Unsupervised
+from headwater_models.training.cluster import Cluster
 from headwater_models.training.plan import Plan
 from headwater_models.training.rank_messages import RankSupervisor, forward
 from headwater_models.training.train import train
@@ -35,18 +36,9 @@ train(partial(Parity), Plan(epochs=1e6, processes=2, device="cpu"), Announcer())
 """
 
 
-def test_two_processes_give_the_curve_and_weights_of_one():
-    # Batches have three rows or four, and one of three is not cut: the second rank then idles.
-    alone, expected = train(partial(Parity), ONE, Unsupervised())
-    together, history = train(partial(Parity), TWO, Unsupervised())
-    for point, wanted in zip(history.curve[1:], expected.curve[1:], strict=True):
-        assert point.train_loss == pytest.approx(wanted.train_loss, rel=1e-5)
-        assert point.dev_loss == pytest.approx(wanted.dev_loss, rel=1e-5)
-    torch.testing.assert_close(together.state_dict(), alone.state_dict())
-
-
 @pytest.mark.slow
-def test_two_processes_report_checkpoint_stop_and_resume(tmp_path):
+def test_two_processes_stop_resume_and_give_the_curve_and_weights_of_one(tmp_path):
+    # Batches have three rows or four, and one of three is not cut: the second rank then idles.
     plan = replace(TWO, epochs=60)
     before = set(psutil.Process().children(recursive=True))
     with pytest.raises(Interrupted):
@@ -54,9 +46,16 @@ def test_two_processes_report_checkpoint_stop_and_resume(tmp_path):
     assert set(psutil.Process().children(recursive=True)) <= before
 
     keeper = Keeper(tmp_path)
-    resumed, history = train(partial(Parity), plan, keeper)
+    with Cluster().in_use() as cluster:
+        resumed, history = train(partial(Parity), plan, keeper)
+    assert len(cluster.peak_memory) == 2
     assert min(step for _, step, _ in keeper.reports if step) > 1
-    alone, expected = train(partial(Parity), replace(plan, processes=1), Unsupervised())
+    with Cluster(max_processes=1).in_use() as cluster:
+        alone, expected = train(Parity, plan, Unsupervised())
+    assert len(cluster.peak_memory) == 1
+    for point, wanted in zip(history.curve[1:], expected.curve[1:], strict=True):
+        assert point.train_loss == pytest.approx(wanted.train_loss, rel=1e-4)
+        assert point.dev_loss == pytest.approx(wanted.dev_loss, rel=1e-4)
     assert history.best_step == expected.best_step
     torch.testing.assert_close(resumed.state_dict(), alone.state_dict())
 

@@ -117,6 +117,7 @@ def test_a_text_is_erased_everywhere_even_if_the_worker_dies(
         assert rows_of(client, texts) == before and holders(server.data_dir)
 
         body = {"name": "long", "dataset": texts, "method": "lstm", "epochs": 1000, "width": 32}
+        body |= {"batch_size": 1, "dev_fraction": 0}  # so that it runs for minutes
         running = ok(client.post("/v1/language-models", json=body), 202)["id"]
         until(lambda: (ok(client.get(f"/v1/jobs/{running}"))["progress"] or {}).get("step"))
         # A reader of the old files holds the erasure up after its commit, and then it is killed.

@@ -18,6 +18,7 @@ from headwater.storage.artifacts import Artifacts
 from headwater.storage.catalog import Catalog
 from headwater.storage.database import Database
 from headwater.storage.datasets import Datasets
+from headwater.storage.exports import ExportCache
 from headwater.storage.keyring import POLL_SECONDS, Keyring
 from headwater.storage.keys import Keys
 from headwater.storage.labels import Labels
@@ -59,6 +60,7 @@ class Storage:
         self.labels = Labels(self.database, self.catalog)
         self.suggestions = Suggestions(self.database, self.catalog)
         self.pools = Pools(self.database, self.artifacts, self.scratch)
+        self.exports = ExportCache(settings)
 
         self._closed = threading.Event()
         if self.database.postgres:
@@ -69,6 +71,7 @@ class Storage:
         repeat(self.keyring.refresh, POLL_SECONDS, self._closed)
         repeat(self._finish_deletions, 0.25, self._closed)
         repeat(self._drop_deleted_copies, 1, self._closed)
+        repeat(self._prune_exports, 2, self._closed)
         repeat(self._sweep_scratch, 600, self._closed)
 
     @property
@@ -110,6 +113,9 @@ class Storage:
         if cached := self.artifacts.cached():  # listed first: a copy is always newer than its row
             for key in cached - self.artifacts_in_use():
                 self.artifacts.drop_cached(key)
+
+    def _prune_exports(self) -> None:
+        self.exports.prune(self.artifacts_in_use)
 
     def _sweep_scratch(self, older_than: float = ORPHAN_SECONDS) -> None:
         for folder in [*self.scratch.glob("*/"), *self.artifacts.staging_folders()]:

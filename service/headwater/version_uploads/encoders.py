@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from headwater.classifiers.bases import find_base
 from headwater.classifiers.export import base_files
@@ -93,6 +94,10 @@ def _is_same(file: Path, content: Path | bytes) -> bool:
     if file.suffix != ".json":
         return content_hash(file) == content_hash(content)
     theirs = json.loads(content.read_bytes() if isinstance(content, Path) else content)
-    for setting in outside_settings(theirs):  # which a download leaves out
-        del theirs[setting]
-    return bool(json.loads(file.read_bytes()) == theirs)
+    return _encoder_settings(json.loads(file.read_bytes())) == _encoder_settings(theirs)
+
+
+def _encoder_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """Without those that a download leaves out, or that only describe the base's own head."""
+    ignored = {*outside_settings(config), "id2label", "label2id", "problem_type", "num_labels"}
+    return {name: value for name, value in config.items() if name not in ignored}

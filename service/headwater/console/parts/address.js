@@ -8,11 +8,13 @@ const SUBJECTS = {
   data: "dataset",
   regress: "dataset",
   train: "dataset",
+  surprisal: "dataset",
+  pairs: "dataset",
   jobs: "job",
   keys: "id",
   erase: "job",
 };
-const subjectOf = (view) => (Object.hasOwn(SUBJECTS, view) ? SUBJECTS[view] : "model");
+export const subjectOf = (view) => (Object.hasOwn(SUBJECTS, view) ? SUBJECTS[view] : "model");
 
 export function decode(text) {
   try {

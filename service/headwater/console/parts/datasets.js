@@ -11,6 +11,7 @@ const EXAMPLES = new Map([
   ["houses.csv", "invented figures"],
   ["reviews.csv", "invented and model-labelled reviews"],
   ["inbox.csv", "invented tickets without labels"],
+  ["reading.csv", "simulated reading times"],
 ]);
 const storedName = (example) => `example-${example}`;
 const LIST = { path: "v1/datasets" };

@@ -90,7 +90,7 @@ function ModelName({ words, byDefault, ...props }) {
 }
 
 // With `single`, one column is sent as a string and not as a list.
-function Columns({ label, hint, columns, single, value, onValue }) {
+export function Columns({ label, hint, columns, single, value, onValue }) {
   const chosen = [value ?? []].flat();
   const toggle = (name) => (on) => {
     const names = on ? [...chosen, name] : chosen.filter((one) => one !== name);

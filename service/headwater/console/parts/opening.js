@@ -1,7 +1,7 @@
 // What a view opens with when its address names no choice: what was last chosen in it, in this tab,
 // with the file that has been uploaded or chosen in Data since then.
 
-import { go, here } from "./address.js";
+import { go, here, subjectOf } from "./address.js";
 import { DatasetMenu, movedTo } from "./datasets.js";
 import { html } from "./ui.js";
 
@@ -18,13 +18,14 @@ export function forgetChoices() {
   }
 }
 
-// A view takes a file if it has a data set and no model: Label keeps the texts of its model.
-export const takesFile = (choices) => "dataset" in choices && !choices.model;
+// A view takes a file if it has a data set and is not about a model: Label keeps its model's texts.
+export const takesFile = ({ view, choices }) =>
+  "dataset" in choices && (!choices.model || subjectOf(view) === "dataset");
 
 export async function openingChoices(view, start) {
   const { choices, at } = read(`view-${view}`) ?? { choices: start, at: 0 };
   const file = read("file");
-  return file?.at > at && takesFile(choices) ? movedTo(choices, file.id) : choices;
+  return file?.at > at && takesFile({ view, choices }) ? movedTo(choices, file.id) : choices;
 }
 
 // Gives the open view another data set.

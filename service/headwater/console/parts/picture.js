@@ -7,7 +7,7 @@ import { Result } from "./result.js";
 import { useAction, useTask } from "./tasks.js";
 import { html } from "./ui.js";
 
-export const TYPES = { svg: "image/svg+xml", png: "image/png" };
+export const TYPES = { svg: "image/svg+xml", png: "image/png", pdf: "application/pdf" };
 
 export function Picture({ call, description, form }) {
   const task = useTask((signal) => dataUrl(call, signal), call);

@@ -44,6 +44,7 @@ function curl(call) {
   const lines = [
     `curl -sS ${implied ? "" : `-X ${method} `}${quote(addressOf(call))}`,
     apiKey() && '-H "Authorization: Bearer $HEADWATER_API_KEY"',
+    ...Object.entries(call.headers ?? {}).map((header) => `-H ${quote(header.join(": "))}`),
     call.accept && `-H 'Accept: ${call.accept}'`,
     call.body && "-H 'Content-Type: application/json'",
     call.body && `-d ${quote(literal(call.body, JSON.stringify))}`,

@@ -64,7 +64,7 @@ async function store(upload) {
 }
 
 const show = (id, { isReadAgain }) =>
-  isReadAgain || takesFile(here().choices) ? switchDataset(id) : go("data", { dataset: id });
+  isReadAgain || takesFile(here()) ? switchDataset(id) : go("data", { dataset: id });
 
 export async function deleteDataset(id) {
   await remove(datasetPath(id));

@@ -14,11 +14,14 @@ import * as keys from "./keys.js";
 import * as label from "./label.js";
 import * as language from "./language.js";
 import * as models from "./models.js";
+import * as pairs from "./pairs.js";
 import * as regress from "./regress.js";
 import * as rerank from "./rerank.js";
+import * as surprisal from "./surprisal.js";
 import * as tag from "./tag.js";
 import * as train from "./train.js";
 import * as watch from "./watch.js";
+import * as words from "./words.js";
 
 const modules = {
   data,
@@ -30,6 +33,9 @@ const modules = {
   rerank,
   watch,
   language,
+  words,
+  surprisal,
+  pairs,
   attention,
   models,
   jobs,
@@ -46,6 +52,7 @@ const CALLS = {
   tag: ["tagger"],
   rerank: ["classifier"],
   language: ["causal_lm"],
+  words: ["masked_lm", "causal_lm", "encoder"],
   attention: ["causal_lm", "masked_lm", "encoder", "classifier", "tagger"],
 };
 

@@ -102,6 +102,7 @@ function Summary({ dataset, set, onDeleted }) {
         dataset: id,
       }),
       link("Label its texts", "label", { dataset: id }),
+      link("Add its surprisal", "surprisal", { dataset: id }),
     )}
     <${Fold} title="Rename, download or delete">
       <${Text} label="Name" value=${nameOf(dataset)} onValue=${(name) => action.run(() => rename(name))} />

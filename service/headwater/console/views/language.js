@@ -3,7 +3,7 @@
 
 import { Button, Chips, Field, Fold, Text } from "../parts/controls.js";
 import { Card, answeredBy, bar, empty, scale, shaded, table, visible } from "../parts/display.js";
-import { MoreOptions, Option, makeForm, within } from "../parts/forms.js";
+import { MoreOptions, Option, Options, makeForm, within } from "../parts/forms.js";
 import { Frame } from "../parts/frame.js";
 import { Notices } from "../parts/messages.js";
 import { ModelMenu, ofKind } from "../parts/models.js";
@@ -12,6 +12,7 @@ import { SavePicture } from "../parts/picture.js";
 import { Result } from "../parts/result.js";
 import { TYPING, useCall } from "../parts/tasks.js";
 import { html } from "../parts/ui.js";
+import { ablation, headList, lens, tokenColumn } from "./language-inside.js";
 
 const EXAMPLES = {
   Story: "She opened the old wooden door and found a giraffe drinking a cup of",
@@ -52,6 +53,8 @@ function Language({ choices, set }) {
         prompt: () =>
           html`<${Text} live label="Text" rows="6" value=${text} onValue=${(one) => retype({ prompt: one }, true)} />`,
         temperature: temperatureSlider,
+        lens: { label: "Logit lens", hint: "Shows what each layer would predict." },
+        ablate: headList,
       },
     },
   );
@@ -71,8 +74,15 @@ function Language({ choices, set }) {
     python: ["scores = client.score"],
     then: ["print(scores.to_polars())"],
   };
+  const wholeCall = form.values.ablate && {
+    ...nextCall,
+    body: { ...nextCall.body, ablate: undefined, lens: undefined },
+    python: ["whole = client.next_token"],
+    then: ["print(whole.to_polars())"],
+  };
   const delay = followed.length ? 0 : TYPING;
   const [next, scores] = [useCall(nextCall, { delay }), useCall(scoreCall, { delay })];
+  const whole = useCall(wholeCall, { delay });
   // While the next reply loads, the tokens on show follow an earlier text.
   const choose = ({ id, bytes }) => next.loading || follow([...followed, [id, ...bytes]]);
 
@@ -84,14 +94,21 @@ function Language({ choices, set }) {
     <${Button} repeats off=${!followed.length} onPress=${() => follow(followed.slice(0, -1))}>
       Take back a token
     <//>
+    <${Options} form=${form} names=${["lens", "ablate"]} />
     <${MoreOptions} form=${form} title="More options for the next token" />
     <${MoreOptions} form=${scoreForm} title="More options for surprisal" />
   `;
-  return html`<${Frame} title="Language" controls=${controls} calls=${[nextCall, scoreCall]}
+  return html`<${Frame} title="Language" controls=${controls} calls=${[nextCall, wholeCall, scoreCall]}
     lede="See what a language model expects next, and what surprised it so far.">
     <${Result} task=${next} doing="Predicting" form=${form} model=${model}>
       ${(reply, sent) => distribution(reply, sent, choose, form)}
     <//>
+    ${
+      !next.error &&
+      html`<${Result} task=${whole} doing="Predicting with all heads">
+      ${(reply) => whole.data && next.data && ablation(reply, next.data)}
+    <//>`
+    }
     <${Result} task=${scores} doing="Scoring" form=${scoreForm}>
       ${(reply, sent) => surprisal(reply, sent, scoreForm)}
     <//>
@@ -116,6 +133,7 @@ function distribution(reply, sent, choose, form) {
   const rest = Math.max(0, 1 - top.reduce((sum, { prob }) => sum + prob, 0));
   const notes = [
     `Choose one to go on. All other tokens share ${percent(rest)}.`,
+    reply.ablated.length > 0 && "These are without the heads that are switched off.",
     `Entropy: ${fixed(reply.entropy_bits)} bits. ␣ is a space.`,
     top.some(({ token }) => token.startsWith("bytes:")) &&
       "A token written as bytes is a part of a character, which appears once its other parts follow.",
@@ -130,6 +148,12 @@ function distribution(reply, sent, choose, form) {
       ],
       rows,
     );
+  const logits = [
+    tokenColumn,
+    ["Id", ({ id }) => id],
+    ["Logit", ({ logit }) => fixed(logit, 3)],
+    ["Log-probability", ({ logprob }) => fixed(logprob, 3)],
+  ];
   return html`
     <${Notices} list=${reply.notices} form=${form} />
     <${Card} title="Next token" aside=${answeredBy(reply)}>
@@ -137,8 +161,13 @@ function distribution(reply, sent, choose, form) {
       <small>${notes.filter(Boolean).join(" ")}</small>
       ${continuations("Candidate", candidates)}
       ${continuations("Whole word", words)}
-      <${SavePicture} call=${sent} name="next-token" />
+      <${Fold} title="Logits">
+        ${table("Logits", logits, top)}
+        <small>A logit is the model's raw score, before the temperature.</small>
+      <//>
+      <${SavePicture} call=${{ ...sent, body: { ...sent.body, lens: undefined } }} name="next-token" />
     <//>
+    ${reply.layers && lens(reply, sent, form)}
   `;
 }
 

@@ -1,6 +1,6 @@
 // A stored regression: its coefficients, and its prediction for new values.
 
-import { Text } from "../parts/controls.js";
+import { Fold, Text } from "../parts/controls.js";
 import { Card, bars, empty, figures, ranked } from "../parts/display.js";
 import { MoreOptions, makeForm, within } from "../parts/forms.js";
 import { Notices } from "../parts/messages.js";
@@ -9,6 +9,7 @@ import { Result } from "../parts/result.js";
 import { Snippets } from "../parts/snippets.js";
 import { TYPING, useCall, useStored } from "../parts/tasks.js";
 import { html } from "../parts/ui.js";
+import { Effects } from "./regress-effects.js";
 import { FitCard } from "./regress-result.js";
 
 export function StoredFit({ name, version, choices, set }) {
@@ -17,6 +18,9 @@ export function StoredFit({ name, version, choices, set }) {
     <${Predict} fit=${fit} choices=${choices} set=${set} />
     <${FitCard} fit=${fit} />
     <${Notices} list=${fit.notices} />
+    <${Fold} title="Slopes, means and contrasts" startsOpen=${"effects" in choices}>
+      <${Effects} fit=${fit} view=${{ choices, set }} />
+    <//>
   `;
   return html`<${Result} task=${task} doing="Reading the fit">${show}<//>`;
 }

@@ -35,7 +35,8 @@ def run(task: Task, plan: Plan, supervisor: Supervisor, name: str, rank: int = 0
     stops = {math.ceil(steps * (i + 1) / plan.evaluations) for i in range(plan.evaluations)}
     precision = training_precision(task.device.type, allow_bf16=plan.bf16)
     bf16 = precision == "bf16"
-    keep_working_memory()
+    if not plan.shard:
+        keep_working_memory()
     optimizer = _optimizer(task, plan)
     trained = [p for group in optimizer.param_groups for p in group["params"]]
     progress = resume(supervisor.load(name), task, optimizer, plan)

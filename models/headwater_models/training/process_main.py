@@ -10,9 +10,9 @@ def exit_with_launcher(folder: Path) -> None:
     """Standard input ends when the launcher closes it or dies, even by SIGKILL."""
     os.read(0, 1)
     try:
-        # A killed launcher cannot remove its folder, so delete the large files here.
-        for tensors in list(folder.rglob("*.safetensors")):
-            tensors.unlink(missing_ok=True)
+        # A killed launcher cannot remove its folder, so delete the weights and the texts here.
+        for file in [*folder.rglob("*.safetensors"), *folder.rglob("factory.json")]:
+            file.unlink(missing_ok=True)
     finally:
         os._exit(0)  # no failure for torchrun to report
 

@@ -80,6 +80,9 @@ def torchrun(
         "PYTHONSAFEPATH": "1",
         "TORCH_CPP_LOG_LEVEL": "ERROR",  # DDP warns of every model that has no unused parameter
     }
+    if machine.plan.shard:
+        # Or glibc keeps the memory of gathered layers, between small tensors that outlive them.
+        environment["MALLOC_MMAP_THRESHOLD_"] = str(2**18)
     command = [
         *(sys.executable, "-m", "torch.distributed.run", "--max-restarts=0"),
         *(f"--nnodes={machine.machines}", f"--nproc-per-node={machine.processes}"),

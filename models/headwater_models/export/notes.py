@@ -12,6 +12,7 @@ from headwater_models.notices import Notice
 
 ARCHITECTURE = "export"
 _SETTINGS = {"task", "pairs", "label_threshold", "abstain_below", "target"}
+_ONNX_INPUTS = "Both inputs are int64, of shape (batch, tokens), and padded on the right."
 _TAGS = (
     "`labels` in headwater.json names each token's logits, in order. A word has the likeliest tag "
     "of its first token, and a span is a `B-` word with the `I-` words of that label after it."
@@ -39,9 +40,9 @@ def write_notes(served: Served, target: Path, difference: float) -> None:
     paragraphs = [
         f"# {plan.name}@{plan.version} for {plan.format}",
         f"Exported from Headwater. In this folder:\n\n```python\n{code}```",
-        meaning_of_logits(description) if description else _TAGS * (plan.kind == "tagger"),
-        "Inputs are int64, of shape (batch, tokens), padded on the right."
-        * (plan.format == "onnx"),
+        meaning_of_logits(description) if description else "",
+        _TAGS if plan.kind == "tagger" else "",
+        _ONNX_INPUTS if plan.format == "onnx" else "",
         f"On {texts} sample texts, it differs from the served model in fp32 by at most "
         f"{difference:.1g}.",
         "## What it leaves behind",

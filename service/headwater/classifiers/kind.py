@@ -1,6 +1,6 @@
 """Classifiers as a kind of model."""
 
-from headwater.classifiers.export import encoder_files
+from headwater.classifiers.export import download_files
 from headwater.classifiers.loading import load
 from headwater.classifiers.pictures import plot_report
 from headwater.classifiers.promotion import compare
@@ -13,6 +13,7 @@ CLASSIFIER = Kind(
     load,
     low_precision=True,
     plot_report=plot_report,
-    export=encoder_files,
+    export=download_files,
     compare=compare,
+    formats=("onnx", "sentence-transformers", "transformers"),
 )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from headwater.schemas.reports import AnyReport, ReportPlot
 from headwater.storage.catalog import Catalog
+from headwater_models.export.formats import Format
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,6 +50,8 @@ class Kind:
     """The files that a download needs besides, or in place of, those in the version's folder."""
     compare: Callable[[Any, Catalog, Path], Decision] | None = None
     """Compares the new version that its training job passes with the live version's folder."""
+    formats: tuple[Format, ...] = ()
+    """The other libraries' formats that its versions may be exported in."""
 
 
 Kinds = Mapping[str, Kind]

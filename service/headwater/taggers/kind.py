@@ -16,4 +16,6 @@ async def _load(loader: Loader, folder: Path, precision: str) -> LoadedModel:
 
 
 # One changed tag moves a span, so `--precision auto` keeps a tagger in fp32.
-TAGGER = Kind("tagger", "a tagger", {ENCODE, "tag"}, _load, compare=compare)
+TAGGER = Kind(
+    "tagger", "a tagger", {ENCODE, "tag"}, _load, compare=compare, formats=("onnx", "transformers")
+)

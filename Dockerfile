@@ -10,7 +10,7 @@ RUN /opt/headwater/bin/pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} -c
 COPY pyproject.toml README.md LICENSE ./
 COPY models ./models
 COPY service ./service
-RUN /opt/headwater/bin/pip install -c constraints.txt .
+RUN /opt/headwater/bin/pip install -c constraints.txt ".[export]"
 
 FROM python:3.11.14-slim-bookworm
 RUN useradd --uid 10001 --create-home headwater && install -d -o headwater /data

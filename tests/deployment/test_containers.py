@@ -114,6 +114,8 @@ def test_the_built_image_does_the_job_with_the_composed_services(tmp_path, tiny)
             until(healthy, pause=1)
             assert train(client, "reviews", method="auto", epochs=1)["model"] == "reviews"
             assert classify(client, "reviews")["results"][0]["label"] in ("positive", "negative")
+            exported = client.get("/v1/models/reviews/download?format=onnx")
+            assert exported.headers["content-type"] == "application/zip", exported.text
             fit(client, "houses")
             assert predict(client, "houses")["results"][0]["value"] > 0
             assert ok(client.get("/readyz"))["status"] == "ready"

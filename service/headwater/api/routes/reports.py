@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
-from headwater.api.dependencies import AdminDep, StorageDep
+from headwater.api.dependencies import AdminDep, SettingsDep, StorageDep
 from headwater.api.pictures import PICTURES, PictureDep
 from headwater.api.routing import resource
 from headwater.kinds import KINDS
@@ -15,7 +15,9 @@ from headwater.schemas.classifiers import SplitRows
 from headwater.schemas.reports import AnyReport, ReportPlot
 from headwater.versions import reports
 from headwater.versions.downloads import archive_of
+from headwater.versions.exports import export_of
 from headwater.versions.pictures import plot_report
+from headwater_models.export.formats import Format
 
 router = resource("Models")
 admin_router = resource("Models")
@@ -59,11 +61,23 @@ def read_splits(name: Name, storage: StorageDep) -> SplitRows:
     response_class=StreamingResponse,
     responses={200: {"content": {ZIP: {"schema": {"type": "string", "format": "binary"}}}}},
 )
-def download_model(name: Name, storage: StorageDep) -> StreamingResponse:
+async def download_model(
+    name: Name,
+    storage: StorageDep,
+    settings: SettingsDep,
+    format: Annotated[
+        Format | None, Query(description="Export it for this library, to run without Headwater.")
+    ] = None,
+) -> StreamingResponse:
     """A zip of the version's folder, which `--model NAME=FOLDER` serves.
 
-    A transformer also loads in transformers, and a classifier on one in sentence-transformers.
+    With `format`, an export that was checked against the served model. The first request for one
+    waits while it is made. Its `README.md` says how to run it, and what it leaves behind.
     """
-    archive = archive_of(storage.catalog, KINDS, name)
+    archive = (
+        await export_of(storage, settings, KINDS, name, format)
+        if format
+        else await run_in_threadpool(archive_of, storage.catalog, KINDS, name)
+    )
     disposition = {"Content-Disposition": f'attachment; filename="{archive.filename}"'}
     return StreamingResponse(archive.chunks(), media_type=ZIP, headers=disposition)

@@ -18,13 +18,14 @@ const ROUTE = "POST /v1/regressions/compare";
 const OWN = ["models", "validation", "confidence", "row_gains", "seed"]; // the rest are the fit's
 
 // `form` and `formula` are those of the fit on show. With `onRequest` it waits for a button.
-export function Comparison({ form: fitForm, formula, onRequest }) {
+export function Comparison({ form: fitForm, formula: terms, onRequest }) {
+  const formula = fitForm.values.intercept === false ? `${terms} - 1` : terms;
   const own = within(fitForm, "compare");
   const shared = Object.keys(fieldsOf(ROUTE)).filter((name) => !OWN.includes(name));
   const fromFit = (names) => Object.fromEntries(names.map((name) => [name, fitForm.values[name]]));
   const form = {
     ...makeForm(ROUTE, own, {
-      defaults: { ...fromFit(OWN), models: [baselineOf(formula)] },
+      defaults: { ...fromFit(OWN), models: [baselineOf(terms)] },
       omit: shared,
       related: fitForm,
       main: { models: formulaList },
@@ -32,10 +33,7 @@ export function Comparison({ form: fitForm, formula, onRequest }) {
     columns: fitForm.columns,
   };
   const formulas = [...new Set([...form.values.models, formula])];
-  const { intercept } = fitForm.values;
-  const models = formulas.map((one) =>
-    one === formula ? { formula, intercept } : { formula: one },
-  );
+  const models = formulas.map((one) => ({ formula: one }));
   const call = formulas.length > 1 && {
     path: "v1/regressions/compare",
     body: { ...fromFit(shared), ...form.values, models },
@@ -110,7 +108,7 @@ function gains({ models }, confidence) {
     ["Held-out gain", gain(({ total }) => html`<strong>${number(total)}</strong>`)],
     ["For a row", gain(({ mean }) => number(mean, 3))],
     [
-      `${number(100 * confidence, 6)}% interval`,
+      `Its ${number(100 * confidence, 6)}% interval`,
       gain(({ ci_low, ci_high }) => range([ci_low, ci_high], (end) => number(end, 3))),
     ],
     ["p", gain(({ p_value }) => pValue(p_value))],

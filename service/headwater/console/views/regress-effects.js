@@ -8,6 +8,7 @@ import { Columns } from "../parts/generated.js";
 import { Notices } from "../parts/messages.js";
 import { count, number } from "../parts/numbers.js";
 import { Result } from "../parts/result.js";
+import { titleOf } from "../parts/schema.js";
 import { Snippets } from "../parts/snippets.js";
 import { useCall } from "../parts/tasks.js";
 import { html } from "../parts/ui.js";
@@ -69,13 +70,14 @@ function effectsForm(fit, columns, own) {
   const adjustments = Object.entries(ADJUSTMENTS).filter(
     ([name]) => name !== "tukey" || kind === "contrasts",
   );
+  const confidence = fit.confidence === 0.95 ? undefined : fit.confidence;
   const byDefault = kind === "contrasts" ? "tukey" : "none";
   const form = makeForm("POST /v1/regressions/effects", own, {
-    defaults: { kind, variable: kind === "slopes" ? undefined : first },
+    defaults: { kind, variable: kind === "slopes" ? undefined : first, confidence },
     omit: ["model", "rows"],
     main: {
       kind: ({ value }) =>
-        html`<${Menu} label="Estimate" choices=${Object.entries(KINDS)} value=${value}
+        html`<${Menu} label="Estimate" choices=${Object.keys(KINDS).map((one) => [one, titleOf(one)])} value=${value}
           onValue=${(one) => own.set({ kind: one, adjust: undefined })} />`,
       variable: ticks("Of", kind === "slopes" && "With no tick, every predictor.", "by"),
       by: ticks("By", "", "variable"),

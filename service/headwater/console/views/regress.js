@@ -10,7 +10,7 @@ import { Failure, Notices } from "../parts/messages.js";
 import { OwnJob, StartButton, useOwnJob } from "../parts/own-job.js";
 import { Result } from "../parts/result.js";
 import { useAction, useCall, useStored } from "../parts/tasks.js";
-import { html } from "../parts/ui.js";
+import { html, useEffect } from "../parts/ui.js";
 import { useReading } from "../parts/uploads.js";
 import { Comparison } from "./regress-comparison.js";
 import { Effects } from "./regress-effects.js";
@@ -42,7 +42,7 @@ function Regress({ choices, set }) {
   const task = useCall(!asJob && call);
   const own = useOwnJob(view, asJob && call);
   const fit = asJob ? own.result : task.data;
-  const storedTask = useStoredFit(choices.stored, own.result);
+  const storedTask = useStoredFit(view, own.result);
   const stored = fit && storedTask.data && isSameFit(fit, storedTask.data) && storedTask.data;
   const needsStoring = choices.show === "effects" && !stored;
   const keep = html`<${Keep} form=${form} call=${call} stored=${stored} own=${asJob && own} />`;
@@ -121,8 +121,9 @@ function isLong(form, { rows }) {
 }
 
 // The fit that was last stored from this view, by a job or at once.
-function useStoredFit(reference, ofJob) {
-  const wanted = ofJob?.model ? referenceOf(ofJob) : reference;
+function useStoredFit({ choices, set }, ofJob) {
+  const wanted = ofJob?.model ? referenceOf(ofJob) : choices.stored;
+  useEffect(() => void (wanted !== choices.stored && set({ stored: wanted }, true)), [wanted]);
   return useStored(wanted && storedFitCall(wanted));
 }
 

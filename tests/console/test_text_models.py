@@ -66,7 +66,7 @@ def test_from_a_conll_file_to_highlighted_spans_under_another_name(console, clie
 
 def test_a_fast_stage_on_a_chosen_encoder_is_reported_and_can_be_turned_off(console, client):
     name = "console-fast"
-    console.open(f"train/{upload(client, as_csv(labelled(1500)))}?name={name}&method=head")
+    console.open(f"train/{upload(client, as_csv(labelled(600)))}?name={name}&method=head")
     console.unfold("Encoder and speed")
     console.field("Add a fast stage").check()
     console.field("Try several encoders, and take the best").check()

@@ -48,7 +48,6 @@ function Erase({ choices, set }) {
   const [finding, erasing] = [useAction(), useAction()];
   const found = draft.found?.containing === containing && draft.found;
   const dryRun = containing.trim() !== "" && callFor({ containing, dry_run: true });
-  const erasure = found && callFor(form.values);
   const task = useJob(choices.job);
   useEffect(
     () => void (task.data?.status === "succeeded" && setDraft({})),
@@ -67,7 +66,7 @@ function Erase({ choices, set }) {
     forgetChoices(); // they may hold the text, and so may any uploaded file
     await forgetFiles();
     // After a lost reply, the same key finds the same job.
-    const job = await json({ ...erasure, headers: { "Idempotency-Key": found.key } });
+    const job = await json({ ...callFor(form.values), headers: { "Idempotency-Key": found.key } });
     edit({ found: undefined });
     set({ job: job.id });
   }
@@ -83,8 +82,9 @@ function Erase({ choices, set }) {
     <${JobCard} key=${job.id} job=${job} form=${form} retry=${dryRun && runFind} />
     ${job.result && html`<${Findings} result=${job.result} />`}
   `;
+  // Only the dry run is shown as code, so that pasting it erases nothing.
   return html`<${Frame} title="Erase" lede="Remove a person's text from everywhere that it is stored."
-    controls=${controls} calls=${[dryRun, erasure]}>
+    controls=${controls} calls=${[dryRun]}>
     <${Failure} error=${finding.error} form=${form} retry=${dryRun && runFind} />
     ${
       found &&

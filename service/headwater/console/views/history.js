@@ -3,6 +3,7 @@
 import { Card, empty, link, links, table } from "../parts/display.js";
 import { Options, makeForm } from "../parts/forms.js";
 import { Frame } from "../parts/frame.js";
+import { hasRole } from "../parts/identity.js";
 import { time } from "../parts/numbers.js";
 import { Result } from "../parts/result.js";
 import { titleOf } from "../parts/schema.js";
@@ -25,7 +26,9 @@ const COLUMNS = [
 ];
 
 function subject({ model, version, subject: id, before, after }) {
-  if (!model) return (after ?? before)?.name ?? id ?? "–";
+  const name = (after ?? before)?.name ?? id;
+  if (id?.startsWith("key_") && hasRole("admin")) return link(name, "keys", { id });
+  if (!model) return name ?? "–";
   return link(version ? `${model}@${version}` : model, "history", { model });
 }
 

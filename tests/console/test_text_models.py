@@ -47,6 +47,9 @@ def test_from_a_conll_file_to_highlighted_spans_under_another_name(console, clie
 
     console.unfold("Options, labels and export")
     archive = console.saved(console.button("Export as a zip"))
+    console.choose("Format", "transformers")
+    with page.expect_request("**/download?format=transformers"):
+        assert console.saved(console.button("Export as a zip")) != archive
     console.tab("Models")
     console.drop({"pets.zip": archive})
     console.type(f"{name}-moved", "Store it as")

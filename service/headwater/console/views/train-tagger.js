@@ -7,16 +7,12 @@ import { Options, makeForm } from "../parts/forms.js";
 import { highlighted } from "../parts/spans.js";
 import { html } from "../parts/ui.js";
 
-const SPAN_COLUMNS = ["spans", "entities", "ents", "label", "labels", "annotations"];
-const SPAN_LIST = /^\[\s*(\[\s*\d|\{)/; // `[[0, 3, …` or `[{…`, and not a list of labels
+// A cell with an object that has an `end`, or with a list of a start, an end and a label.
+const SPANS = /^\s*[[{].*(["']end(_offset)?["']\s*:|\d"?,\s*"?\d+"?,\s*["'])/s;
 const SHOWN = 3; // rows
 
 export const holdsSpans = ({ columns, head }) =>
-  columns.some(
-    ({ name }) =>
-      name === "spans" ||
-      (SPAN_COLUMNS.includes(name) && head.some((row) => SPAN_LIST.test(row[name]))),
-  );
+  columns.some(({ name }) => name === "spans" || head.some((row) => SPANS.test(row[name])));
 
 export function taggerTraining(view, shared) {
   const form = makeForm("POST /v1/taggers", view, { ...shared, omit: ["replay"] });

@@ -47,9 +47,10 @@ def test_from_a_conll_file_to_highlighted_spans_under_another_name(console, clie
 
     console.unfold("Options, labels and export")
     archive = console.saved(console.button("Export as a zip"))
-    console.choose("Format", "transformers")
-    with page.expect_request("**/download?format=transformers"):
-        assert console.saved(console.button("Export as a zip")) != archive
+    console.choose("Format", "onnx")
+    # A conversion takes long, and has tests of its own.
+    page.route("**/download?format=onnx", lambda route: route.fulfill(body=b"converted"))
+    assert console.saved(console.button("Export as a zip")) == b"converted"
     console.tab("Models")
     console.drop({"pets.zip": archive})
     console.type(f"{name}-moved", "Store it as")

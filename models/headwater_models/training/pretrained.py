@@ -55,7 +55,7 @@ def without_weights(config_folder: Path) -> Iterator[None]:
     token = _config_folder.set(config_folder)
     try:
         with (
-            register_module_parameter_registration_hook(on_meta),
+            register_module_parameter_registration_hook(on_meta),  # type: ignore[arg-type]
             warnings.catch_warnings(action="ignore"),  # that copying to them has no effect
         ):
             yield

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from pydantic import TypeAdapter
 from safetensors.torch import save_file
+from torch.distributed import FileStore, PrefixStore, Store, TCPStore  # type: ignore[attr-defined]
 
 from headwater_models.errors import TrainingError
 from headwater_models.training import rank_messages as messages
@@ -58,11 +59,11 @@ def run_rank(folder: Path) -> None:
     dist.destroy_process_group()
 
 
-def _store(folder: Path, machine: Machine) -> dist.Store:
+def _store(folder: Path, machine: Machine) -> Store:
     if machine.endpoint is None:
-        return dist.FileStore(str(folder / "store"), machine.plan.processes)
+        return FileStore(str(folder / "store"), machine.plan.processes)
     address, _, port = machine.endpoint.rpartition(":")
-    return dist.PrefixStore("ranks", dist.TCPStore(address, int(port)))
+    return PrefixStore("ranks", TCPStore(address, int(port)))
 
 
 def _train_copy(plan: Plan, device: torch.device, supervisor: messages.RankSupervisor) -> History:

@@ -24,7 +24,7 @@ def write_checkpoint(
     """Every process calls this, and adds its own files to the folder."""
     save_shards(_tensors(task, optimizer, progress), folder, task.ranks.rank)
     if task.ranks.rank == 0:
-        names = {parameter: name for name, parameter in task.named_parameters()}
+        names: dict[Tensor, str] = {p: name for name, p in task.named_parameters()}
         steps = {names[p]: float(state["step"]) for p, state in optimizer.state.items()}
         (folder / STEPS).write_text(json.dumps(steps), encoding="utf-8")
         write_progress(task, plan, progress, folder)

@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
-import torch.distributed as dist
 from pydantic import TypeAdapter
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from headwater_models.errors import InputError
 from headwater_models.training.cluster import Machine
@@ -34,7 +34,7 @@ def check_gpus(processes: int, device: str) -> None:
 
 def interface_of(address: str) -> str:
     """gloo and NCCL are given an interface, and listen on its first IPv4 address."""
-    import psutil
+    import psutil  # type: ignore[import-untyped]
 
     for name, entries in psutil.net_if_addrs().items():
         if [one.address for one in entries if one.family == socket.AF_INET][:1] == [address]:
@@ -50,7 +50,7 @@ def rendezvous(address: str) -> Iterator[str]:
     """Host a store on a free port of this address, and give its endpoint."""
     listener = socket.create_server((address, 0))
     port = listener.getsockname()[1]
-    store = dist.TCPStore(
+    store = TCPStore(
         address, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
     )
     try:

@@ -17,7 +17,7 @@ export const isUnfinished = ({ status }) => status in POLL;
 
 // Sends a call that stores a version of the model `name`, and asks first if there is such a model,
 // or a job that makes one. Resolves to the reply, or to nothing if the user declines.
-export async function addVersion(call, name = call.body.name, promote = call.body.promote) {
+export async function addVersion(call, name = call.body.name, promote = call.body?.promote) {
   if (!isUnanswered(call) && !(await agreed(name, promote))) return undefined;
   const reply = await jsonOnce(call);
   storageChanged();

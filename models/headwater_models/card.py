@@ -27,4 +27,11 @@ def read_card(folder: Path) -> dict[str, Any] | None:
             code="newer_format",
             param="model",
         )
+    if card.get("exported_as"):
+        raise InputError(
+            f"This folder is an export for {card['exported_as']}, and lacks what Headwater serves. "
+            "Download the version again without `format`.",
+            code="unsupported_model",
+            param="model",
+        )
     return card

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from headwater.cli import (
+    download,
     effects,
     erasures,
     labelling,
@@ -30,6 +31,7 @@ for call in (remote.train, remote.classify, remote.fit, remote.next_, remote.job
     app.command(call.__name__.rstrip("_"), rich_help_panel="Call a running server")(call)
 for analysis in (effects.effects, effects.table):
     app.command(rich_help_panel="Call a running server")(analysis)
+app.command(rich_help_panel="Call a running server")(download.download)
 for tagging in (taggers.train_tagger, taggers.tag):
     app.command(rich_help_panel="Call a running server")(tagging)
 for step in (

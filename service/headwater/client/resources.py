@@ -23,6 +23,7 @@ from headwater.client.results import ClassifierReport, ModelReport
 from headwater.schemas.datasets import Dataset, DatasetDetail, DatasetList
 from headwater.schemas.jobs import UNFINISHED, Job, JobList, ListedJob, Status
 from headwater.schemas.models import DeletedVersions, Model, ModelDetail, ModelList
+from headwater_models.export.formats import Format
 
 if TYPE_CHECKING:
     import polars as pl
@@ -172,9 +173,9 @@ class Resources:
         )
         return ModelDetail.model_validate_json(reply.content)
 
-    def download_model(self, model: str, path: File) -> None:
-        """A zip of the version's folder."""
-        self._save(path_of("models", model) + "/download", path, {})
+    def download_model(self, model: str, path: File, *, format: Format | None = None) -> None:
+        """A zip of the version's folder; or, with `format`, of an export for that library."""
+        self._save(path_of("models", model) + "/download", path, {"format": format})
 
     def delete_model(
         self, name: str, version: int | None = None, *, force: bool = False

@@ -29,6 +29,7 @@ CAUSAL_LM = Kind(
     {ENCODE, "generate", "score", "zero_shot"},
     _load_causal,
     compare=compare,
+    formats=("transformers",),
 )
 MASKED_LM = Kind(
     "masked_lm",
@@ -36,4 +37,5 @@ MASKED_LM = Kind(
     {ENCODE, "fill_mask", "score"},
     Loader.transformer,
     compare=compare,
+    formats=("transformers",),
 )

@@ -99,7 +99,7 @@ def test_every_route_refuses_an_unknown_query_option_but_those_of_other_clients(
 @pytest.mark.parametrize(
     ("route", "advice"),
     [
-        ("GET /v1/models/any/download?format=tar", "`format`. This route takes none."),
+        ("GET /v1/models/any/splits?format=tar", "`format`. This route takes none."),
         ("GET /v1/datasets/any/rows?limt=5", "Did you mean `limit`?"),
         ("GET /v1/datasets/any/rows?id=5", "This route takes `offset`, `limit`."),
         ("POST /v1/datasets?encodng=latin-1", "Did you mean `encoding`?"),

@@ -109,6 +109,7 @@ def fit(
         keep="last",  # a tagger's dev loss often rises while its F1 still improves
         parts=1,
         processes=options.processes,
+        shard=options.shard,
         device=device,
     )
     tokens = torch.from_numpy(np.concatenate(training + dev))

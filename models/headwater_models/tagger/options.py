@@ -1,9 +1,11 @@
 """A tagger's training options. Imports no torch: requests use these too."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from headwater_models import records
-from headwater_models.training.plan import Processes
+from headwater_models.training.plan import Processes, Shard, check_shard
 
 
 class TaggerOptions(records.Options):
@@ -24,3 +26,10 @@ class TaggerOptions(records.Options):
     seed: int = Field(0, ge=0, le=2**32 - 1)
     """Decides the split, the order of the batches and the head's first weights."""
     processes: Processes = 1
+    shard: Shard = False
+
+    @model_validator(mode="after")
+    def _can_be_sharded(self) -> Self:
+        if self.shard:
+            check_shard(self)
+        return self

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headwater.jobs.cluster import on_cluster
 from headwater.jobs.context import JobContext, Verdict
 from headwater.language_models.promotion import (
     NewVersion,
@@ -34,6 +35,7 @@ from headwater_models.transformer.hardware import choose_device
 STAGE = "final"
 
 
+@on_cluster
 def run(job: JobContext) -> dict[str, Any]:
     version = job.published(STAGE)
     if version is None:

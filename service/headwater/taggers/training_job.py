@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from headwater.jobs.cluster import on_cluster
 from headwater.jobs.context import JobContext, Verdict
 from headwater.schemas.classifiers import SplitRows
 from headwater.schemas.taggers import TaggerData, TaggerPromotion, TaggerReport, TaggerSummary
@@ -31,6 +32,7 @@ STAGE = "final"
 FEW_SPANS = 30
 
 
+@on_cluster
 def run(job: JobContext) -> dict[str, Any]:
     if (version := job.published(STAGE)) is None:
         with memory_advice(), tempfile.TemporaryDirectory(dir=job.scratch) as folder:

@@ -15,6 +15,7 @@ JOB_MODULES = {
     "language_model": "headwater.language_models.training_job",
     "minimal_pairs": "headwater.language_models.minimal_pairs",
     "pool": "headwater.labelling.pool_job",
+    "ranks": "headwater.worker.ranks_job",
     "regression": "headwater.regression.job",
     "tagger": "headwater.taggers.training_job",
     "tagger_evaluation": "headwater.taggers.evaluation",

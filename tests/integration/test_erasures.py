@@ -137,7 +137,7 @@ def test_a_text_is_erased_everywhere_even_if_the_worker_dies(
         job = finish(client, job)
         assert job["status"] == "succeeded" and job["attempts"] == 2, job
         result = job["result"]
-        assert result["restarted_jobs"] == [running]
+        assert result["restarted_jobs"] == [running], ok(client.get(f"/v1/jobs/{running}"))
         for field in ("texts", "datasets", "labels", "traffic", "reports", "versions"):
             assert result[field] == dry[field], field
         assert not holders(server.data_dir)

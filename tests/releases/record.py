@@ -52,7 +52,7 @@ def fill(client):
     for route, body in [
         ("regressions", fit | {"name": "queued"}),
         ("language-models", {"name": "ngram", "dataset": reviews, "method": "ngram"}),
-        ("evaluations", on_reviews),
+        ("evaluations", on_reviews | {"include_trained": True}),
         ("bulk/classify", on_reviews),
         ("bulk/classify", on_reviews | {"dataset": upload(client, "text\n" + "a kettle\n" * 1024)}),
     ]:

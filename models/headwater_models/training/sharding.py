@@ -48,7 +48,10 @@ def sharded_task(
     with without_weights(start):
         task = task_factory()
     if set(task.stored()) != stored_names(start):
-        raise TrainingError(_CANNOT.format("its weights are not tied as its configuration says"))
+        raise TrainingError(
+            _CANNOT.format("its weights are not tied as its configuration says"),
+            code="unsupported_model",
+        )
     task.ranks = Ranks(dist.get_rank(), dist.get_world_size())
     buffers = {name: b.clone() for name, b in task.named_buffers(remove_duplicate=False)}
     uses = Counter(id(p) for _, p in task.named_parameters(remove_duplicate=False))

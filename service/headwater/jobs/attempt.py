@@ -51,9 +51,17 @@ class Attempt:
                 started=sa.func.coalesce(jobs.c.started, time.time()),
             )
         )
-        fields = jobs.c["attempts", "kind", "spec", "served", "crashes", "parent"]
-        for row in database.rows(claim.returning(*fields)):
-            return cls(database, job_id, *row)
+        for row in database.rows(claim.returning(*jobs.c)):
+            return cls(
+                database,
+                job_id,
+                row.attempts,
+                row.kind,
+                row.spec,
+                row.served,
+                row.crashes,
+                row.parent,
+            )
         return None
 
     @property

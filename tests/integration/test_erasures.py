@@ -183,6 +183,7 @@ def test_a_short_or_common_string_needs_force(client):
     assert client.get(f"/v1/datasets/{dataset}").status_code == 404
 
 
+@pytest.mark.slow
 def test_versions_are_named_as_far_as_can_be_known_after_their_data_are_deleted(client, server):
     from typer.testing import CliRunner
 

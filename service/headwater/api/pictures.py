@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from fastapi import Depends, Request, Response
 
 from headwater.plots.canvas import render
-from headwater.schemas.pictures import ImageFormat, Labels, Title, XLabel, YLabel
+from headwater.schemas.pictures import ImageFormat, Labels, Note, Title, XLabel, YLabel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,12 +78,16 @@ def preferred_image(accept: str) -> ImageFormat | None:
 
 
 async def _picture_if_wanted(
-    request: Request, title: Title = None, x_label: XLabel = None, y_label: YLabel = None
+    request: Request,
+    title: Title = None,
+    x_label: XLabel = None,
+    y_label: YLabel = None,
+    note: Note = None,
 ) -> Picture | None:
     format = preferred_image(request.headers.get("accept", ""))
-    return (
-        Picture(format, Labels(title=title, x_label=x_label, y_label=y_label)) if format else None
-    )
+    if format is None:
+        return None
+    return Picture(format, Labels(title=title, x_label=x_label, y_label=y_label, note=note))
 
 
 PictureDep = Annotated[Picture | None, Depends(_picture_if_wanted)]

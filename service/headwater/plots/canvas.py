@@ -101,6 +101,8 @@ def _relabel(fig: Figure, labels: Labels) -> None:
         if text is not None:
             for each in [each for each in shown if each.get_text() == shown[0].get_text()]:
                 each.set_text(_wrapped(text, 0.75 * inches))
+    if labels.note is not None:
+        footnote(fig, labels.note)
     if labels.title is not None:
         if fig.get_suptitle() or len(panels) > 1:
             heading(fig, labels.title)

@@ -16,9 +16,13 @@ XLabel = Annotated[
 YLabel = Annotated[
     str | None, Field(max_length=200, description="For a picture: the vertical axis's label.")
 ]
+Note = Annotated[
+    str | None, Field(max_length=500, description="For a picture: its footnote. Empty for none.")
+]
 
 
 class Labels(Request):
     title: Title = None
     x_label: XLabel = None
     y_label: YLabel = None
+    note: Note = None

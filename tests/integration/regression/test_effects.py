@@ -95,6 +95,13 @@ def test_a_picture_takes_labels_and_comes_as_pdf_with_its_fonts(client, fit):
     picture = fit("y ~ x", SVG, labels).text
     assert all(word in picture for word in ("Dose &lt;$x$&gt;", ">Effect<", ">Figure 1<"))
     assert "y against x" not in picture
+    body = {"model": "effects-lines", "kind": "means", "variable": "x"}
+    plain, noted, bare = (
+        client.post("/v1/regressions/effects", json=body, headers=SVG, params=query).text
+        for query in ({}, {"note": "Simulated."}, {"note": ""})
+    )
+    assert ["confidence intervals" in one for one in (plain, noted, bare)] == [True, False, False]
+    assert ">Simulated.<" in noted and bare.rstrip().endswith("</svg>")
     dataset = upload(client, "year\n1945\n1946\n1947\n")
     path = f"/v1/datasets/{dataset}/plot"
     pdf = client.get(path, params={"column": "year", "format": "pdf"} | labels)

@@ -7,7 +7,12 @@ import { Picture } from "../parts/picture.js";
 import { html } from "../parts/ui.js";
 import { predictorsOf } from "./regress-formula.js";
 
-const LABELS = { title: "Title", x_label: "Horizontal axis", y_label: "Vertical axis" };
+const LABELS = {
+  title: "Title",
+  x_label: "Horizontal axis",
+  y_label: "Vertical axis",
+  note: "Footnote",
+};
 
 // A picture with the user's own title and axis labels, which the address holds as `labels[name]`.
 export function Figure({ name, view, call, description, form }) {
@@ -20,6 +25,7 @@ export function Figure({ name, view, call, description, form }) {
       <div class="fields" role="group" aria-label="Labels of ${name}">
         ${Object.entries(LABELS).map(field)}
         <${Check} label="No title" value=${labels.title === ""} onValue=${(on) => set({ title: on ? "" : undefined })} />
+        <${Check} label="No footnote" value=${labels.note === ""} onValue=${(on) => set({ note: on ? "" : undefined })} />
       </div>
     <//>
   `;

@@ -61,7 +61,10 @@ def test_a_releases_data_and_queued_jobs_survive_the_upgrade(
         for dataset in ok(client.get("/v1/datasets"))["data"]:
             assert client.delete(f"/v1/datasets/{dataset['id']}").status_code == 204
         until(lambda: not files_holding(data, texts), 10)
-        assert "mean of area, age" in ok(effects("means"), 409)["error"]["message"]
+        if release.name.startswith("0.1."):  # its fits kept no means of their columns
+            assert "mean of area, age" in ok(effects("means"), 409)["error"]["message"]
+        else:
+            assert ok(effects("means"))["results"] == means["results"]
         assert ok(effects("means", at=means["held"]))["results"] == means["results"]
         assert ok(effects("contrasts")) == contrasts
         for method, path, body, answer in answers:

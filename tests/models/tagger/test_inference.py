@@ -1,5 +1,7 @@
 """Spans equal those of transformers' pipeline, and long texts lose none."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import transformers
@@ -68,7 +70,10 @@ def test_a_real_tagger_gives_the_pipelines_spans():
         "🎉 Wolfgang Schäuble-O'Neill left Łódź for Acme Corp. in New York.",
     )
     assert_same(answers(tagger, text, "first"), pipeline(text))
-    [spans] = tagger.predict(["I met Angela Merkel in New York City. " * 70], lambda _: None)
+    # Late in a full window this model makes mistakes, as it does in transformers.
+    sentence = "I met Angela Merkel in New York City. "
+    assert_same(answers(tagger, sentence * 46, "first"), pipeline(sentence * 46))
+    [spans] = replace(tagger, max_tokens=128).predict([sentence * 70], lambda _: None)
     assert [(span.end - span.start, span.label) for span in spans] == [
         (13, "PER"),
         (13, "LOC"),

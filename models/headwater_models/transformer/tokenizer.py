@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -119,12 +119,14 @@ class Tokenizer:
         limit: int | None = None,
         param: str = "inputs",
         offsets: bool = True,
-        serial: bool = False,
+        pause: Callable[[], object] | None = None,
     ) -> list[WindowedText]:
         """Encode texts and fit each to the context, or to a smaller `limit`.
 
-        Without `offsets` all are (0, 0), which takes a third of the memory. With `serial` the work
-        stays on this thread, and so at its priority, and not on the library's pool.
+        Without `offsets` all are (0, 0), which takes a third of the memory.
+
+        `pause` is called before each text. With it, the work stays on this thread and so at its
+        priority, and does not use the library's pool.
         """
         limit = min(limit or self.context, self.context)
         many = len(texts) > 1
@@ -139,7 +141,7 @@ class Tokenizer:
                 param=f"{param}[{index}]" if many else param,
                 truncation=self.truncation,
             )
-            for index, tokens in enumerate(self._encode(texts, True, offsets, serial))
+            for index, tokens in enumerate(self._encode(texts, True, offsets, pause))
         ]
 
     def word_ids(self, text: str) -> list[int | None]:
@@ -174,11 +176,17 @@ class Tokenizer:
         return piece.replace("▁", " ").encode()
 
     def _encode(
-        self, texts: Sequence[Text], special: bool, offsets: bool, serial: bool = False
+        self,
+        texts: Sequence[Text],
+        special: bool,
+        offsets: bool,
+        pause: Callable[[], object] | None = None,
     ) -> Iterator[Tokens]:
         # Unlike `encode`, these two let other Python threads run meanwhile.
         encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
-        for chunk in _chunks(texts, 0 if serial else _CHUNK_CHARACTERS):
+        for chunk in _chunks(texts, 0 if pause else _CHUNK_CHARACTERS):
+            if pause:
+                pause()
             for one in encode(chunk, add_special_tokens=special):
                 spans = one.offsets if offsets else [(0, 0)] * len(one)
                 yield Tokens(one.ids, one.type_ids if self.typed else None, spans, one.sequence_ids)

@@ -39,6 +39,7 @@ _ACTIVE_SECONDS = 10
 _AHEAD_SECONDS = 0.02
 # A batch that is quicker than this is not worth pausing.
 _SLOW_SECONDS = 0.025
+_LONGEST_WAIT_SECONDS = 0.01
 
 
 @dataclass(eq=False)
@@ -102,6 +103,9 @@ class Batcher:
         self._queued, self._places = Places(), Places()  # places also count `prepare`
         self._turn_seconds = 0.0  # the time that the latest turn's key had had before it
         self._last_short: deque[tuple[str, float]] = deque(maxlen=2)  # of the last two keys
+        self._short_requests = 0  # waiting or running
+        self._no_short_requests = threading.Event()
+        self._no_short_requests.set()
         self._changed = asyncio.Event()
         self._driver: asyncio.Task[None] | None = None
         self._closed = False
@@ -114,6 +118,11 @@ class Batcher:
         """Whether another key has sent a short request lately."""
         latest = max((at for other, at in self._last_short if other != key), default=-math.inf)
         return time.monotonic() - latest < _ACTIVE_SECONDS
+
+    def wait_for_short_work(self) -> None:
+        """For a thread that prepares a large input: a pass would wait for it to release the GIL
+        after each operator. The wait is bounded, so that the large input still advances."""
+        self._no_short_requests.wait(_LONGEST_WAIT_SECONDS)
 
     def admit(self) -> None:
         if not self._places.has_room(self._capacity):
@@ -162,9 +171,11 @@ class Batcher:
             self._changed.set()
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
+        self._count_short(int(short))
         try:
             return await work.future
         finally:
+            self._count_short(-int(short))
             self._dequeue(work)  # if it was cancelled, or one of its slices has failed
 
     async def close(self) -> None:
@@ -176,6 +187,13 @@ class Batcher:
             await asyncio.wait([self._driver])
         self._threads.close()
         self._end_overtaking_threads()
+
+    def _count_short(self, change: int) -> None:
+        self._short_requests += change
+        if self._short_requests:
+            self._no_short_requests.clear()
+        elif change:
+            self._no_short_requests.set()
 
     def _dequeue(self, work: _Work) -> None:
         if work.queue is not None:

@@ -135,7 +135,8 @@ class Runtime:
         )
         if (characters := work_of(texts)) <= INLINE_CHARACTERS:
             return encode()
-        return await self.batcher.prepare(partial(encode, serial=others_active.get()), characters)
+        pause = self.batcher.wait_for_short_work if others_active.get() else None
+        return await self.batcher.prepare(partial(encode, pause=pause), characters)
 
     async def map(
         self,

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,6 +31,9 @@ ReadOptions = Annotated[
     ),
 ]
 Plot = Annotated[Path | None, Option(help="Also save the picture, as .png, .svg or .pdf.")]
+Model = Annotated[str, Argument(help="NAME or NAME@VERSION.")]
+Texts = Annotated[list[str] | None, Argument(show_default="each line of standard input")]
+TextColumn = Annotated[str | None, Option(help="With --file.", show_default="text")]
 Classifier = Annotated[str, Argument(help="The classifier's name.")]
 Wait = Annotated[bool, Option(help="Wait for the job, showing its progress.")]
 OffTopicRate = Annotated[
@@ -42,6 +46,13 @@ Target = Annotated[
         help="A precision, recall or false_positive_rate to keep, such as spam:precision=0.99.",
     ),
 ]
+
+
+def given_texts(texts: list[str] | None, file: str | None) -> Iterable[str]:
+    """The arguments, or else the lines of standard input, which are read only when iterated."""
+    if file and texts:
+        raise typer.BadParameter("Give texts or --file, not both.")
+    return texts or (line.rstrip("\r\n") for line in sys.stdin)
 
 
 def parse_pairs(assignments: list[str] | None) -> Iterator[tuple[str, str]]:

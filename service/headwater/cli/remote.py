@@ -16,12 +16,16 @@ from headwater.cli.options import (
     Data,
     Fields,
     Json,
+    Model,
     OffTopicRate,
     Plot,
     ReadOptions,
     Target,
+    TextColumn,
+    Texts,
     Url,
     Wait,
+    given_texts,
     parse_fields,
     parse_label_names,
     parse_safeguards,
@@ -107,26 +111,25 @@ def retrain(
 
 
 def classify(
-    model: Annotated[str, Argument(help="NAME or NAME@VERSION.")],
-    texts: Annotated[list[str] | None, Argument(show_default="each line of standard input")] = None,
+    model: Model,
+    texts: Texts = None,
     file: Annotated[
         str | None, Option(help="Classify a table's rows, and print the table as CSV with labels.")
     ] = None,
-    text_column: Annotated[str | None, Option(help="With --file.", show_default="text")] = None,
+    text_column: TextColumn = None,
     fields: Fields = None,
     read: ReadOptions = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """Label texts, or the rows of a table."""
-    if file and texts:
-        raise typer.BadParameter("Give texts or --file, not both.")
+    given = given_texts(texts, file)
     with connect(url) as client:
         if file:
             body = {"model": model, "text_column": text_column} | parse_fields(fields)
             print_bulk_result(client, "classify", file, read, body, as_json)
             return
-        texts = texts or [line.rstrip("\r\n") for line in sys.stdin]
+        texts = list(given)
         reply = client.classify(model, texts, **parse_fields(fields))
     if as_json:
         print_json(reply)

@@ -1,13 +1,22 @@
 """The commands that train and call a tagger."""
 
-import sys
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from headwater.cli.connection import connect, dataset_id, wait_for
-from headwater.cli.options import Fields, Json, ReadOptions, Url, Wait, parse_fields
+from headwater.cli.options import (
+    Fields,
+    Json,
+    Model,
+    ReadOptions,
+    TextColumn,
+    Texts,
+    Url,
+    Wait,
+    given_texts,
+    parse_fields,
+)
 from headwater.cli.printing import print_job, print_json, print_notices, print_table
 from headwater.cli.remote import print_bulk_result
 
@@ -36,27 +45,25 @@ def train_tagger(
 
 
 def tag(
-    model: Annotated[str, Argument(help="NAME or NAME@VERSION.")],
-    texts: Annotated[list[str] | None, Argument(show_default="each line of standard input")] = None,
+    model: Model,
+    texts: Texts = None,
     file: Annotated[
         str | None, Option(help="Tag a table's rows, and print the table as CSV with spans.")
     ] = None,
-    text_column: Annotated[str | None, Option(help="With --file.", show_default="text")] = None,
+    text_column: TextColumn = None,
     fields: Fields = None,
     read: ReadOptions = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """Find the spans in texts, or in the rows of a table."""
-    if file and texts:
-        raise typer.BadParameter("Give texts or --file, not both.")
+    given = given_texts(texts, file)
     with connect(url) as client:
         if file:
             body = {"model": model, "text_column": text_column} | parse_fields(fields)
             print_bulk_result(client, "tag", file, read, body, as_json)
             return
-        lines = (line.rstrip("\r\n") for line in sys.stdin)
-        reply = client.tag(model, texts or lines, **parse_fields(fields))
+        reply = client.tag(model, given, **parse_fields(fields))
     if as_json:
         print_json(reply)
         return

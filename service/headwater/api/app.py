@@ -78,7 +78,6 @@ ROUTERS = (
     models.router,
     evaluations.router,
     reports.router,
-    reports.admin_router,
     version_uploads.router,
     keys.router,
     erasures.router,

@@ -20,7 +20,6 @@ from headwater.versions.pictures import plot_report
 from headwater_models.export.formats import Format
 
 router = resource("Models")
-admin_router = resource("Models")
 
 Name = Annotated[
     str, Path(description="`name` for the live version, or `name@3`.", examples=["reviews"])
@@ -49,13 +48,13 @@ async def read_report(
     return await picture.draw(plot_report(KINDS[report.kind], report, plot)) if picture else report
 
 
-@admin_router.get("/v1/models/{name}/splits", summary="Read a classifier's splits")
+@router.get("/v1/models/{name}/splits", summary="Read a classifier's splits")
 def read_splits(name: Name, storage: StorageDep) -> SplitRows:
     """Which rows of its data set the version trained on, and which it held out."""
     return reports.read_splits(storage.catalog, name)
 
 
-@admin_router.get(
+@router.get(
     "/v1/models/{name}/download",
     summary="Download a version",
     response_class=StreamingResponse,
